@@ -1,0 +1,34 @@
+//! The release binary beside its peers and the floor. `benches/run` installs what it needs.
+
+mod measure;
+mod records;
+mod ticks;
+
+use std::process::ExitCode;
+
+use measure::Table;
+
+type Section = (&'static str, fn(&mut Table));
+
+const SECTIONS: &[Section] = &[("ticks", ticks::run), ("records", records::run)];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if let Some(unknown) = wanted.iter().find(|name| SECTIONS.iter().all(|(known, _)| known != name)) {
+        let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
+        eprintln!("no section `{unknown}`; there are {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+    // Detached processes become our children, so that a measurement can wait for all of them.
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).unwrap();
+    let mut table = Table::default();
+    for (name, run) in
+        SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    {
+        println!("\n## {name}\n");
+        run(&mut table);
+    }
+    println!("\n{} of {} targets missed", table.missed, table.targets);
+    ExitCode::from(u8::from(table.missed > 0))
+}

@@ -1,0 +1,38 @@
+//! Commands with few and with many runs stored.
+
+use crate::measure::Target::AtMost;
+use crate::measure::{Project, Table, idle_cron, interleaved, time};
+
+/// 1,000 events, the first due each minute, with `runs` records spread evenly over them and over
+/// the past week. One in 50 has failed.
+pub fn stocked(runs: i64) -> Project {
+    let cron = |number| if number == 0 { "* * * * *".to_owned() } else { idle_cron(number) };
+    let project = Project::new(1000, |number| vec![format!("cron: \"{}\"", cron(number))]);
+    time(project.sched(&["run"]));
+    let fill = format!(
+        "DELETE FROM runs;
+         WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {runs}),
+         times AS (SELECT n, unixepoch() - 604800 + n * 604800 / {runs} AS at, n / 1000 % 50 = 7 AS bad FROM numbers)
+         INSERT INTO runs (id, event, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms, outcome, exit_code)
+         SELECT lower(hex(randomblob(8))), n % 1000 + 1, at, 'schedule', 1, 'bench', 2, at * 1000, at * 1000 + 40, 40,
+                iif(bad, 'failed', 'succeeded'), bad FROM times;
+         UPDATE events SET (kept, run_count, last_run, last_result, last_success) =
+             (SELECT count(*), count(*), max(seq), max(seq), max(seq) FROM runs WHERE event = events.id);
+         REPLACE INTO totals SELECT event, outcome, count(*), sum(duration_ms) FROM runs GROUP BY 1, 2;"
+    );
+    project.database().execute_batch(&fill).unwrap();
+    project
+}
+
+pub fn run(table: &mut Table) {
+    let (few, many) = (stocked(1000), stocked(1_000_000));
+    for name in ["list", "status", "history", "run"] {
+        let cost = |project: &Project| match name {
+            "run" => time(project.sched(&["run", "--at", &project.fresh_minute()])),
+            _ => time(project.sched(&[name])),
+        };
+        let [with_many, with_few] = interleaved(25, [&|| cost(&many), &|| cost(&few)]);
+        table.figure(&format!("{name}, 1,000 events, 1,000,000 runs stored"), with_many, "ms");
+        table.hold("  its cost with 1,000 stored", with_many / with_few, "times", AtMost(2.0));
+    }
+}

@@ -1,0 +1,120 @@
+//! One tick, beside Laravel and the cost of merely starting the commands.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::measure::Target::{AtLeast, AtMost};
+use crate::measure::{Project, SCHED, Table, idle_cron, interleaved, peak_memory, time};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Work {
+    Idle,
+    Foreground,
+    BackgroundLocked,
+}
+
+/// The same events for both schedulers.
+fn project(count: usize, work: Work) -> Project {
+    let cron = |number| if work == Work::Idle { idle_cron(number) } else { "* * * * *".to_owned() };
+    let detached = work == Work::BackgroundLocked;
+    let project = Project::new(count, |number| {
+        let extra = ["run_in_background: true", "without_overlapping: true"].into_iter().filter(|_| detached);
+        std::iter::once(format!("cron: \"{}\"", cron(number))).chain(extra.map(String::from)).collect()
+    });
+    let event = |number| json!({ "name": format!("event-{number}"), "cron": cron(number), "command": "true", "background": detached, "without_overlapping": detached });
+    fs::write(project.path("events.json"), json!((0..count).map(event).collect::<Vec<_>>()).to_string())
+        .unwrap();
+    project
+}
+
+fn laravel(project: &Project) -> Command {
+    let mut command = project.program("php");
+    command.args([concat!(env!("CARGO_MANIFEST_DIR"), "/benches/laravel-peer/artisan"), "schedule:run"]);
+    command.env("APP_BASE", project.path("laravel")).env("EVENTS", project.path("events.json"));
+    command
+}
+
+fn due_tick(project: &Project) -> f64 {
+    time(project.sched(&["run", "--at", &project.fresh_minute()]))
+}
+
+fn floor(project: &Project) -> f64 {
+    let shell = |_| {
+        let mut command = project.program("/bin/sh");
+        command.args(["-c", "true"]);
+        time(command)
+    };
+    (0..100).map(shell).sum()
+}
+
+pub fn run(table: &mut Table) {
+    idle(table);
+    due(table);
+
+    let flood = Project::new(1, |_| {
+        vec!["command: head -c 1073741824 /dev/zero".to_owned(), "cron: '* * * * *'".to_owned()]
+    });
+    table.hold(
+        "A job prints 1 GiB: peak memory",
+        peak_memory(&flood, &flood.sched(&["run"])),
+        "MiB",
+        AtMost(16.0),
+    );
+    let excess = project(300_000, Work::Idle);
+    let text = fs::read_to_string(excess.path("schedules/bench.yaml")).unwrap();
+    fs::write(excess.path("schedules/bench.yaml"), &text[..text[..16 << 20].rfind("  - ").unwrap()]).unwrap();
+    let start = std::time::Instant::now();
+    let memory = peak_memory(&excess, &excess.sched(&["check"]));
+    table.hold("Refusing 16 MiB with too many events", start.elapsed().as_secs_f64(), "s", AtMost(2.0));
+    table.hold("  peak memory", memory, "MiB", AtMost(256.0));
+}
+
+fn idle(table: &mut Table) {
+    let [small, medium, large] = [100, 1000, 10_000].map(|count| project(count, Work::Idle));
+    let tick = |project: &Project| time(project.sched(&["run"]));
+    let [ours, theirs, floor] =
+        interleaved(40, [&|| tick(&small), &|| time(laravel(&small)), &|| time(small.program("true"))]);
+    table.figure("Tick, 100 events, none due", ours, "ms");
+    table.figure("  Laravel", theirs, "ms");
+    table.figure("  floor (true)", floor, "ms");
+    table.hold("  faster than Laravel", theirs / ours, "times", AtLeast(25.0));
+    table.hold("  peak memory", peak_memory(&small, &small.sched(&["run"])), "MiB", AtMost(8.0));
+    table.figure("  Laravel's peak memory", peak_memory(&small, &laravel(&small)), "MiB");
+
+    let [ours, theirs, tenth] =
+        interleaved(15, [&|| tick(&large), &|| time(laravel(&large)), &|| tick(&medium)]);
+    table.figure("Tick, 10,000 events, none due", ours, "ms");
+    table.figure("  Laravel", theirs, "ms");
+    table.hold("  faster than Laravel", theirs / ours, "times", AtLeast(3.0));
+    table.hold("  the cost of 1,000 events", ours / tenth, "times", AtMost(12.0));
+}
+
+fn due(table: &mut Table) {
+    for (what, work, rounds, faster, of_floor) in [
+        ("100 due, foreground", Work::Foreground, 15, 2.0, 2.0),
+        ("100 due, background and locked, until all have finished", Work::BackgroundLocked, 5, 20.0, 3.0),
+    ] {
+        let project = project(100, work);
+        let [ours, theirs, floor] =
+            interleaved(rounds, [&|| due_tick(&project), &|| time(laravel(&project)), &|| floor(&project)]);
+        assert_eq!(project.successes(), 100 * (rounds as i64 + 1));
+        table.figure(what, ours, "ms");
+        table.figure("  Laravel", theirs, "ms");
+        table.figure("  floor (100 x sh -c true)", floor, "ms");
+        table.hold("  faster than Laravel", theirs / ours, "times", AtLeast(faster));
+        table.hold("  the floor", ours / floor, "times", AtMost(of_floor));
+    }
+
+    let [hundred, thousand] = [100, 1000].map(|count| project(count, Work::BackgroundLocked));
+    let limited = |project: &Project| {
+        let mut command = project.program("/bin/sh");
+        command.args(["-c", "ulimit -n 1024; exec \"$0\" run --at \"$1\"", SCHED, &project.fresh_minute()]);
+        time(command)
+    };
+    let [ours, tenth] = interleaved(7, [&|| limited(&thousand), &|| limited(&hundred)]);
+    assert_eq!(thousand.successes(), 8000);
+    table.figure("1,000 due, background and locked, 1,024 open files (all ran)", ours, "ms");
+    table.hold("  the cost of 100", ours / tenth, "times", AtMost(12.0));
+}

@@ -1,0 +1,42 @@
+//! `sched check`
+
+use chrono::Utc;
+
+use super::exit::{Answer, Exit};
+use super::output::{self, GREEN, RED, YELLOW, paint, say};
+use super::places::Places;
+use crate::diagnostic::Severity;
+use crate::lint;
+use crate::text::counted;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let schedule = places.schedule();
+    let warnings = lint::warnings(&schedule, Utc::now());
+    let mut all: Vec<_> = schedule.errors.iter().chain(&warnings).collect();
+    all.sort_by_key(|diagnostic| (&diagnostic.file, diagnostic.line));
+    let exit = if schedule.errors.is_empty() { Exit::Fine } else { Exit::Invalid };
+    if arguments.json {
+        output::json(&all)?;
+        return Ok(exit);
+    }
+    for diagnostic in &all {
+        say(paint(if diagnostic.severity == Severity::Error { RED } else { YELLOW }, diagnostic))?;
+    }
+    let events = counted(schedule.events.len(), "valid event");
+    say(match all.len() {
+        0 => paint(GREEN, format!("{events}; all is well.")),
+        _ => format!(
+            "{events}, {}, {}.",
+            counted(schedule.errors.len(), "error"),
+            counted(warnings.len(), "warning")
+        ),
+    })?;
+    Ok(exit)
+}

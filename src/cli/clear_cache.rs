@@ -1,0 +1,46 @@
+//! `sched clear-cache`
+
+use std::collections::HashSet;
+
+use chrono::Utc;
+
+use super::exit::{Answer, Exit};
+use super::output::{self, say};
+use super::places::{Places, warn_if_never_ticked};
+use super::reporter::Reporter;
+use crate::run::Background;
+use crate::text::counted;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also release the locks of jobs that still run, as `finish` does
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let project = places.project()?;
+    let schedule = &project.schedule;
+    let exit = output::schedule_errors(schedule);
+    warn_if_never_ticked(&project, &schedule.apps);
+    let standings = project.standings(Utc::now(), None)?;
+    let supervisor = places.supervisor(Background::Detached, Reporter::default())?;
+    let closed = supervisor.recover(schedule, |app| schedule.apps.is_empty() || schedule.apps.contains(app));
+    let exit = exit.max(Exit::unless_failed(supervisor.finish()));
+    say(format_args!("Closed {}.", counted(closed, "lost run")))?;
+
+    let mut seen = HashSet::new();
+    let held =
+        standings.iter().filter_map(|standing| standing.event.job.mutex().zip(standing.holder.as_ref()));
+    for (mutex, holder) in held.filter(|(mutex, _)| seen.insert(mutex.clone())) {
+        if arguments.force {
+            super::finish::tell(&mutex, &supervisor.finish_lock(&mutex, None, None, schedule)?)?;
+        } else {
+            say(format_args!(
+                "The lock {mutex} is held by {}; --force releases it.",
+                holder.describe(Utc::now())
+            ))?;
+        }
+    }
+    Ok(exit)
+}

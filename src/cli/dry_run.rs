@@ -1,0 +1,109 @@
+//! `sched run --dry-run`. Its output is itself a shell script: whatever is not a command is a comment.
+
+use std::collections::HashMap;
+
+use chrono::{SecondsFormat, Utc};
+
+use super::exit::Answer;
+use super::output::{self, DIM, paint, say};
+use crate::job::{Job, OnOverlap, Output, Placement, shell_word};
+use crate::plan::{self, Due};
+use crate::project::Project;
+use crate::record::Trigger;
+use crate::state::{self, Claim, Mode};
+use crate::text::{counted, one_line, quoted};
+use crate::tick::Tick;
+use crate::upkeep;
+
+pub fn run(project: &Project, tick: Tick) -> Answer {
+    let Project { schedule, state, environment } = project;
+    let exit = output::schedule_errors(schedule);
+    let mut dues: HashMap<usize, Vec<Due>> = HashMap::new();
+    for due in plan::due(schedule, environment, tick.minute).into_iter().chain(upkeep::missed(
+        state,
+        schedule,
+        environment,
+        tick.span(),
+    )?) {
+        dues.entry(due.position).or_default().push(due);
+    }
+    for (position, event) in schedule.events.iter().enumerate() {
+        let comment =
+            |text: String| say(paint(DIM, format!("# {}: {}", schedule.label(event.id()), one_line(&text))));
+        let dues = dues.remove(&position).unwrap_or_default();
+        if dues.is_empty() {
+            let next =
+                event.rule.next_after(tick.minute.last_second()).map(|slot| event.rule.zone().local(slot));
+            let next = next.map_or_else(|| "never".to_owned(), |next| next.to_rfc3339());
+            comment(format!(
+                "would not run: {}",
+                event.job.standby(environment).unwrap_or(format!("not due (next: {next})"))
+            ))?;
+            continue;
+        }
+        let mut open = Vec::new();
+        for due in dues {
+            open.extend((!is_served(project, &due, tick.mode)?).then_some(due));
+        }
+        match (open.first(), obstacle(project, &event.job)?) {
+            (None, _) => comment("would not run: its slot has been served already".to_owned())?,
+            (_, Some(reason)) => comment(format!("would not run: {reason}"))?,
+            (Some(first), None) => {
+                comment(format!("would run{}", manner(first, open.len())))?;
+                say(command_line(&event.job))?;
+            }
+        }
+    }
+    Ok(exit)
+}
+
+fn is_served(project: &Project, due: &Due, mode: Mode) -> state::Result<bool> {
+    match project.state.existing_store()? {
+        Some(store) if due.claim == Claim::Boot => store.ran_this_boot(due.event.id()),
+        Some(store) if due.trigger == Trigger::Schedule => store.is_claimed(due.event.id(), due.slot, mode),
+        _ => Ok(false),
+    }
+}
+
+fn obstacle(project: &Project, job: &Job) -> state::Result<Option<String>> {
+    if let Some(pause) = project.state.pause_of(job) {
+        return Ok(Some(pause.reason().to_owned()));
+    }
+    let skips = job.lock.as_ref().is_some_and(|lock| lock.on_overlap == OnOverlap::Skip);
+    let Some(mutex) = job.mutex().filter(|_| skips) else { return Ok(None) };
+    Ok(project
+        .state
+        .lock_holder(&mutex)?
+        .map(|holder| format!("the lock {mutex} is held by {}", holder.describe(Utc::now()))))
+}
+
+fn manner(due: &Due, times: usize) -> String {
+    let job = &due.event.job;
+    let mut parts = Vec::new();
+    parts.extend((times > 1).then(|| counted(times, "time")));
+    parts.extend(
+        (due.trigger == Trigger::CatchUp)
+            .then(|| format!("to catch up on {}", due.slot.to_rfc3339_opts(SecondsFormat::Secs, true))),
+    );
+    parts.extend((job.placement == Placement::Background).then(|| "in the background".to_owned()));
+    parts.extend(job.setting.user.as_ref().map(|user| format!("as {user}")));
+    parts.extend(job.mutex().map(|mutex| format!("under the lock {mutex}")));
+    let names: Vec<&str> = job.setting.variables().map(|(name, _)| name).collect();
+    parts.extend((!names.is_empty()).then(|| format!("with {} set", names.join(", "))));
+    parts.extend(job.hooks.when.iter().map(|test| format!("if {} succeeds", quoted(test))));
+    parts.extend(job.hooks.skip.iter().map(|test| format!("unless {} succeeds", quoted(test))));
+    parts.iter().map(|part| format!(" {part}")).collect::<Vec<_>>().join(",")
+}
+
+fn command_line(job: &Job) -> String {
+    let setting = &job.setting;
+    let home = std::env::home_dir();
+    let word = |path: std::path::PathBuf| shell_word(&path.to_string_lossy()).into_owned();
+    let shell: Vec<_> = setting.shell.iter().map(|part| shell_word(part)).collect();
+    let redirect = setting.output.as_ref().map(|output| {
+        let arrow = if matches!(output, Output::Append(_)) { ">>" } else { ">" };
+        format!(" {arrow} {} 2>&1", word(setting.resolve(output.path(), home.as_deref())))
+    });
+    let (folder, script) = (word(setting.folder(home.as_deref())), job.script());
+    format!("cd {folder} && {} -c {}{}", shell.join(" "), shell_word(&script), redirect.unwrap_or_default())
+}

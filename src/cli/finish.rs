@@ -1,0 +1,94 @@
+//! `sched finish`
+
+use chrono::Utc;
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::say;
+use super::places::Places;
+use super::reporter::Reporter;
+use crate::event::ambiguous;
+use crate::name::{EventId, MutexId};
+use crate::project::Project;
+use crate::record::RunId;
+use crate::run::{Background, Finished};
+use crate::state::Released;
+use crate::text::{quoted, suggest};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// APP/NAME as `list` prints it, or the name of a mutex or an event
+    mutex: String,
+    /// The exit code to record for a run whose supervisor has died; without one it is lost
+    code: Option<u8>,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let project = places.project()?;
+    project.state.check_format()?;
+    let mutex = resolve(&project, &arguments.mutex)?;
+    let own_run = std::env::var("SCHED_RUN_ID").ok().and_then(|id| id.parse::<RunId>().ok());
+    let supervisor = places.supervisor(Background::Detached, Reporter::default())?;
+    let finished = supervisor.finish_lock(&mutex, arguments.code, own_run, &project.schedule)?;
+    let told = tell(&mutex, &finished);
+    // The code that it was given is not this command's own failure.
+    supervisor.finish();
+    told?;
+    Ok(Exit::Fine)
+}
+
+pub fn tell(mutex: &MutexId, finished: &Finished) -> std::io::Result<()> {
+    say(match &finished.released {
+        Released::WasFree => format!("The lock {mutex} is free."),
+        Released::Kept => format!("The lock {mutex} is not this run's, so it stays held."),
+        Released::From(holder) => {
+            format!(
+                "Released {mutex}, held by {}. That job is still running, and goes on.",
+                holder.describe(Utc::now())
+            )
+        }
+    })?;
+    finished
+        .closed
+        .iter()
+        .try_for_each(|record| say(format_args!("Closed run {} as {}.", record.id, record.outcome)))
+}
+
+fn resolve(project: &Project, typed: &str) -> Result<MutexId, Failure> {
+    let schedule = &project.schedule;
+    let full = EventId::parse(typed).map(MutexId);
+    let declared: Vec<MutexId> = schedule.events.iter().filter_map(|event| event.job.mutex()).collect();
+    let mut found: Vec<MutexId> = declared
+        .iter()
+        .filter(|mutex| full.as_ref() == Some(mutex) || mutex.0.name.as_str() == typed)
+        .cloned()
+        .collect();
+    if found.is_empty() {
+        // A lock outlives its event's place in the schedule.
+        let in_apps =
+            schedule.apps.iter().filter_map(|app| EventId::parse(&format!("{app}/{typed}"))).map(MutexId);
+        found.extend(full.into_iter().chain(in_apps).filter(|mutex| project.state.knows_lock(mutex)));
+        if !found.iter().any(|mutex| project.state.lock_holder(mutex).is_ok_and(|holder| holder.is_some())) {
+            let of_events = schedule
+                .matching(typed)
+                .map(|event| event.job.mutex().unwrap_or(MutexId(event.id().clone())));
+            found = Some(of_events.collect::<Vec<_>>())
+                .filter(|of_events| !of_events.is_empty())
+                .unwrap_or(found);
+        }
+    }
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    found.dedup();
+    match found.len() {
+        1 => Ok(found.remove(0)),
+        0 => {
+            let hint = match suggest(typed, declared.iter().map(|mutex| mutex.0.name.as_str())) {
+                hint if hint.is_empty() && !schedule.errors.is_empty() => {
+                    "; the schedule has errors, so write APP/NAME".to_owned()
+                }
+                hint => hint,
+            };
+            Err(Failure::Usage(format!("no lock or event is named {}{hint}", quoted(typed))))
+        }
+        _ => Err(Failure::Usage(ambiguous(typed, found.iter()))),
+    }
+}

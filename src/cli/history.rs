@@ -1,0 +1,66 @@
+//! `sched history`
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::{self, BOLD, DIM, PLAIN, style_of};
+use super::places::Places;
+use super::table::{Fit, Table, cell};
+use super::time;
+use crate::record::{Record, Trigger};
+use crate::state::Filter;
+use crate::text::brief;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Show only this event's runs
+    event: Option<String>,
+    /// How many runs to show [default: 20, or with --json 1000]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<u32>,
+    /// Show only runs that failed, timed out, were interrupted or were lost
+    #[arg(long)]
+    failed: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let project = places.project()?;
+    let event = arguments.event.map(|typed| project.identify(&typed)?.map_err(Failure::Usage)).transpose()?;
+    let limit = arguments.limit.unwrap_or(if arguments.json { 1000 } else { 20 });
+    let records = project.history(&Filter { event, failed: arguments.failed, before: None, limit })?;
+    if arguments.json {
+        output::json(&records)?;
+    } else if records.is_empty() {
+        output::say(if arguments.failed { "No failed runs." } else { "No runs yet." })?;
+    } else {
+        let mut table = Table::new(&[
+            ("RUN", Fit::Keep),
+            ("EVENT", Fit::Shrink),
+            ("STARTED", Fit::Keep),
+            ("OUTCOME", Fit::Keep),
+            ("TOOK", Fit::Drop),
+            ("", Fit::Shrink),
+        ]);
+        for record in &records {
+            let cells = vec![
+                cell(record.id, DIM),
+                cell(project.schedule.label(&record.event_id()), BOLD),
+                cell(time::show_here(record.started_at), PLAIN),
+                cell(record.outcome, style_of(record.outcome)),
+                cell(record.duration().map(brief).unwrap_or_default(), PLAIN),
+                cell(remarks(record), DIM),
+            ];
+            table.push(cells, Vec::new());
+        }
+        table.print()?;
+    }
+    Ok(Exit::Fine)
+}
+
+fn remarks(record: &Record) -> String {
+    let trigger = (record.trigger != Trigger::Schedule).then(|| record.trigger.to_string());
+    let attempt = (record.attempt > 1).then(|| format!("attempt {}", record.attempt));
+    let host = (record.host != crate::sys::host_name()).then(|| format!("on {}", record.host));
+    [record.detail(), trigger, attempt, host].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,43 @@
+//! `sched kill`
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::{complain, say};
+use super::places::{Places, warn_if_never_ticked};
+use crate::record::RunId;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A run's id, or an event for all its runs
+    #[arg(value_name = "EVENT or RUN-ID")]
+    subject: String,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let project = places.project()?;
+    let mut runs = project.open_runs()?;
+    match arguments.subject.parse::<RunId>() {
+        Ok(id) if runs.iter().any(|(open, _)| *open == id) || project.record(id)?.is_some() => {
+            runs.retain(|(open, _)| *open == id)
+        }
+        _ => {
+            let event = project.identify(&arguments.subject)?.map_err(Failure::Usage)?;
+            warn_if_never_ticked(&project, [&event.app]);
+            runs.retain(|(_, of)| *of == event);
+        }
+    }
+    if runs.is_empty() {
+        say(format_args!("{} is not running.", arguments.subject))?;
+    }
+    project.kill(&runs.iter().map(|(id, _)| *id).collect::<Vec<_>>(), "sched kill")?;
+    let left = project.open_runs()?;
+    let mut exit = Exit::Fine;
+    for run @ (id, event) in &runs {
+        if left.contains(run) {
+            complain(format_args!("sched: run {id} of {event} was told to stop, but has not ended yet"));
+            exit = Exit::Failed;
+        } else {
+            say(format_args!("Stopped run {id} of {event}."))?;
+        }
+    }
+    Ok(exit)
+}

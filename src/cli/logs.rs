@@ -1,0 +1,67 @@
+//! `sched logs`
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::complain;
+use super::places::Places;
+use crate::project::Project;
+use crate::record::{Outcome, RunId};
+use crate::state::LogReader;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A run's id, or an event for its latest run
+    #[arg(value_name = "EVENT or RUN-ID")]
+    subject: String,
+    /// Keep printing until the run ends
+    #[arg(short, long)]
+    follow: bool,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let project = places.project()?;
+    let Some(id) = find_run(&project, &arguments)? else {
+        complain(format_args!("sched: {} has not run yet", arguments.subject));
+        return Ok(Exit::Fine);
+    };
+    let mut reader = LogReader::new(id);
+    let mut out = io::stdout().lock();
+    loop {
+        // Asked first, so that the last read comes after the end.
+        let open = arguments.follow && project.open_runs()?.iter().any(|(open, _)| *open == id);
+        let record = project.record(id)?;
+        out.write_all(&project.read_log(&mut reader)?)?;
+        out.flush()?;
+        if !open || record.as_ref().is_some_and(|record| record.outcome != Outcome::Running) {
+            if let Some(record) = record.filter(|_| reader.position == 0 && io::stderr().is_terminal()) {
+                complain(format_args!("sched: no output; run {id} {}", record.summary()));
+            }
+            return Ok(Exit::Fine);
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, Failure> {
+    let typed = &arguments.subject;
+    let open = project.open_runs()?;
+    let id = typed.parse::<RunId>().ok();
+    if let Some(id) = id
+        && (project.record(id)?.is_some() || open.iter().any(|(open, _)| *open == id))
+    {
+        return Ok(Some(id));
+    }
+    let event = project.identify(typed)?.map_err(|complaint| match id {
+        Some(id) => Failure::Usage(format!("no run {id} is on record; it may have been pruned")),
+        None => Failure::Usage(complaint),
+    })?;
+    let last = project.last_run(&event)?;
+    // A run that is about to start is the one that someone who follows is after.
+    let waiting = open.iter().find(|(_, of)| arguments.follow && *of == event).map(|(id, _)| *id);
+    Ok(match last {
+        Some(last) if last.outcome == Outcome::Running => Some(last.id),
+        last => waiting.or(last.map(|last| last.id)),
+    })
+}

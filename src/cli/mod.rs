@@ -1,0 +1,142 @@
+//! The command line: one file for each command, and all of the printing.
+
+mod check;
+mod clear_cache;
+mod dry_run;
+mod exit;
+mod finish;
+mod history;
+mod kill;
+mod list;
+mod logs;
+mod next;
+mod output;
+mod pause;
+mod places;
+mod reporter;
+mod run;
+mod status;
+mod table;
+mod test;
+mod time;
+mod trigger;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::run::{SUPERVISE_COMMAND, serve_handover};
+use crate::sys::signals;
+use exit::{Answer, Exit};
+use places::Places;
+
+/// Laravel's task scheduler as one fast binary, for any project in any language
+#[derive(Parser)]
+#[command(
+    name = "sched",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Example:
+  * * * * * sched run --schedule /srv/shop/schedules     the one crontab line
+  sched list                                             see what it will run"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the events that are due this minute
+    #[command(alias = "schedule:run", after_help = "Example:\n  sched run --dry-run --at '2027-03-14 02:30'")]
+    Run(run::Arguments),
+    /// Show each event with its next run and last result
+    #[command(alias = "schedule:list", after_help = "Example:\n  sched list --next --timezone Asia/Tokyo")]
+    List(list::Arguments),
+    /// Release a lock
+    #[command(alias = "schedule:finish", after_help = "Example:\n  sched finish shop/backup")]
+    Finish(finish::Arguments),
+    /// Show the coming slots of an event, a timing or the whole schedule
+    #[command(after_help = "Example:\n  sched next '30 2 * * mon-fri' --timezone Europe/Berlin")]
+    Next(next::Arguments),
+    /// Show every error and warning in the schedule
+    #[command(after_help = "Example:\n  sched check --schedule schedules/backups.yaml")]
+    Check(check::Arguments),
+    /// Run one event now with live output, and exit with its code
+    #[command(alias = "schedule:test", after_help = "Example:\n  sched test backup")]
+    Test(test::Arguments),
+    /// Show past runs, newest first
+    #[command(after_help = "Example:\n  sched history backup --failed")]
+    History(history::Arguments),
+    /// Print a run's output
+    #[command(after_help = "Example:\n  sched logs backup --follow")]
+    Logs(logs::Arguments),
+    /// Say whether all is well, and exit 1 with the reasons if not
+    #[command(after_help = "Example:\n  sched status || echo 'look into it'")]
+    Status(status::Arguments),
+    /// Hold back one event, or the whole app
+    #[command(alias = "schedule:pause", after_help = "Example:\n  sched pause backup")]
+    Pause(pause::Arguments),
+    /// End a pause
+    #[command(aliases = ["schedule:resume", "schedule:continue"], after_help = "Example:\n  sched resume backup")]
+    Resume(pause::Arguments),
+    /// Start one event now, in the background
+    #[command(after_help = "Example:\n  sched trigger backup && sched logs backup --follow")]
+    Trigger(trigger::Arguments),
+    /// Stop a run: TERM, then KILL after its kill_after
+    #[command(after_help = "Example:\n  sched kill backup")]
+    Kill(kill::Arguments),
+    /// Close the runs whose supervisor has died
+    #[command(alias = "schedule:clear-cache", after_help = "Example:\n  sched clear-cache --force")]
+    ClearCache(clear_cache::Arguments),
+}
+
+/// The whole command line. The shared flags are declared on each level rather than as global
+/// ones, with which `-s a run -s b` would drop `a`.
+fn definition() -> clap::Command {
+    places::Flags::augment_args(Cli::command()).mut_subcommands(places::Flags::augment_args)
+}
+
+/// Runs the `sched` command.
+pub fn main() -> ExitCode {
+    signals::prepare_process();
+    match dispatch() {
+        Ok(exit) => exit.into(),
+        Err(failure) => {
+            if let Some(message) = failure.message() {
+                let _ = writeln!(std::io::stderr(), "sched: {message}");
+            }
+            failure.exit().into()
+        }
+    }
+}
+
+fn dispatch() -> Answer {
+    if std::env::args_os().nth(1).is_some_and(|first| first == SUPERVISE_COMMAND) {
+        serve_handover()?;
+        return Ok(Exit::Fine);
+    }
+    let matches = definition().get_matches();
+    let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+    let flags =
+        levels.map(|level| places::Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()));
+    let places = &Places::new(flags);
+    match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Run(arguments) => run::run(places, arguments),
+        Command::List(arguments) => list::run(places, arguments),
+        Command::Finish(arguments) => finish::run(places, arguments),
+        Command::Next(arguments) => next::run(places, arguments),
+        Command::Check(arguments) => check::run(places, arguments),
+        Command::Test(arguments) => test::run(places, arguments),
+        Command::History(arguments) => history::run(places, arguments),
+        Command::Logs(arguments) => logs::run(places, arguments),
+        Command::Status(arguments) => status::run(places, arguments),
+        Command::Pause(arguments) => pause::pause(places, arguments),
+        Command::Resume(arguments) => pause::resume(places, arguments),
+        Command::Trigger(arguments) => trigger::run(places, arguments),
+        Command::Kill(arguments) => kill::run(places, arguments),
+        Command::ClearCache(arguments) => clear_cache::run(places, arguments),
+    }
+}

@@ -1,0 +1,110 @@
+//! `sched next`
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::{self, IsTerminal};
+
+use chrono::{DateTime, Utc};
+use serde_json::json;
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::{self, BOLD, DIM, PLAIN};
+use super::places::Places;
+use super::table::{Fit, Table, cell};
+use super::time;
+use crate::event::{Event, Schedule};
+use crate::name::{EventId, Name};
+use crate::timing::{Draft, Rule, Slot, Zone};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// An event, a cron expression or a frequency [default: every event]
+    #[arg(value_name = "EVENT or TIMING")]
+    subject: Option<String>,
+    /// Show the slots after this time [default: now]
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    from: Option<DateTime<Utc>>,
+    /// How many slots to show in all
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    count: u32,
+    /// The zone of a TIMING, or the one to show the table's times in
+    #[arg(long, value_name = "ZONE", value_parser = Zone::named)]
+    timezone: Option<Zone>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let subject = arguments.subject.as_deref();
+    let may_be_event = subject.is_none_or(|text| Name::parse(text).is_ok() || EventId::parse(text).is_some());
+    let schedule = if may_be_event { places.schedule() } else { Schedule::default() };
+    let events: Vec<&Event> = match subject {
+        None => schedule.events.iter().collect(),
+        Some(text) if schedule.matching(text).next().is_some() => {
+            vec![schedule.find(text).map_err(Failure::Usage)?]
+        }
+        Some(text) => {
+            let rule = Draft::parse(text).and_then(|draft| draft.in_zone(arguments.timezone.clone()));
+            let rule = rule.map_err(|reason| match schedule.find(text) {
+                Err(unknown) if may_be_event => {
+                    Failure::Usage(format!("{unknown}\nsched: nor is it a timing: {reason}"))
+                }
+                _ => Failure::Usage(reason),
+            })?;
+            print(&arguments, &schedule, &[(None, &rule)])?;
+            return Ok(Exit::Fine);
+        }
+    };
+    let exit = output::schedule_errors(&schedule);
+    let active = events.iter().filter(|event| event.is_active(&places.environment));
+    print(&arguments, &schedule, &active.map(|event| (Some(event.id()), &event.rule)).collect::<Vec<_>>())?;
+    Ok(exit)
+}
+
+fn print(arguments: &Arguments, schedule: &Schedule, rules: &[(Option<&EventId>, &Rule)]) -> io::Result<()> {
+    let from = arguments.from.unwrap_or_else(Utc::now);
+    let slots = merged(rules, from).take(arguments.count as usize).map(|(slot, (event, rule))| {
+        (event, arguments.timezone.as_ref().filter(|_| !arguments.json).unwrap_or(rule.zone()).local(slot))
+    });
+    if arguments.json {
+        let object = |(event, at): (Option<&EventId>, DateTime<_>)| json!({ "app": event.map(|id| &id.app), "event": event.map(|id| &id.name), "at": at.to_rfc3339() });
+        return output::json(&slots.map(object).collect::<Vec<_>>());
+    }
+    if let ([(_, rule)], Some(_), true) = (rules, &arguments.subject, io::stdout().is_terminal()) {
+        output::say(format_args!("Runs {} ({}).\n", rule.describe(), rule.zone().name()))?;
+    }
+    let mut table = Table::new(&[("", Fit::Drop), ("", Fit::Keep), ("", Fit::Drop), ("", Fit::Shrink)]);
+    let mut slots = slots.peekable();
+    if slots.peek().is_none() && arguments.count > 0 {
+        return output::say("never: no slot is coming");
+    }
+    for (event, at) in slots {
+        let label = event.map(|id| schedule.label(id)).unwrap_or_default();
+        let relative = time::relative(at.to_utc(), from);
+        table.push(
+            vec![
+                cell(at.format("%a"), DIM),
+                cell(at.to_rfc3339(), PLAIN),
+                cell(relative, DIM),
+                cell(label, BOLD),
+            ],
+            Vec::new(),
+        );
+    }
+    table.print()
+}
+
+/// The slots of all the rules in order of time, and within one instant in file order.
+fn merged<'a, T: Copy>(
+    rules: &[(T, &'a Rule)],
+    from: DateTime<Utc>,
+) -> impl Iterator<Item = (Slot, (T, &'a Rule))> {
+    let after = |position: usize, instant| Some(Reverse((rules[position].1.next_after(instant)?, position)));
+    let mut coming: BinaryHeap<_> = (0..rules.len()).filter_map(|position| after(position, from)).collect();
+    std::iter::from_fn(move || {
+        let Reverse((slot, position)) = coming.pop()?;
+        coming.extend(after(position, slot));
+        Some((slot, rules[position]))
+    })
+}

@@ -1,0 +1,68 @@
+//! Writing to the standard streams without a panic when they are closed.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::exit::Exit;
+use crate::event::Schedule;
+use crate::record::Outcome;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Prints a line, and returns the error of a closed pipe.
+pub fn say(line: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+/// Prints a line on standard error, in one piece. If that fails there is nobody left to tell.
+pub fn complain(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer_pretty(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+/// Text for standard output, in colour if that is a terminal and NO_COLOR is not set.
+pub fn paint(style: Style, text: impl Display) -> String {
+    static COLOUR: LazyLock<bool> = LazyLock::new(|| {
+        let variable = |name| std::env::var_os(name).unwrap_or_default();
+        io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+    });
+    if *COLOUR { format!("{style}{text}{style:#}") } else { text.to_string() }
+}
+
+pub fn style_of(outcome: Outcome) -> Style {
+    match outcome {
+        Outcome::Succeeded => GREEN,
+        Outcome::Running => CYAN,
+        Outcome::Skipped => YELLOW,
+        Outcome::Failed | Outcome::TimedOut | Outcome::Interrupted | Outcome::Lost => RED,
+    }
+}
+
+/// Prints the schedule's errors, and gives the exit status that they call for.
+pub fn schedule_errors(schedule: &Schedule) -> Exit {
+    const MOST: usize = 100;
+    schedule.errors.iter().take(MOST).for_each(complain);
+    if schedule.errors.len() > MOST {
+        complain(format_args!(
+            "sched: and {} more errors; `sched check` lists them all",
+            schedule.errors.len() - MOST
+        ));
+    }
+    if schedule.errors.is_empty() { Exit::Fine } else { Exit::Invalid }
+}

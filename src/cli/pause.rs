@@ -1,0 +1,72 @@
+//! `sched pause` and `sched resume`
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::{self, say};
+use super::places::{Places, warn_if_never_ticked};
+use crate::name::Name;
+use crate::project::Project;
+use crate::state::Pause;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// One event [default: the whole app]
+    event: Option<String>,
+}
+
+/// An app, and one of its events or none for all.
+type Target<'a> = (&'a Name, Option<&'a Name>);
+
+pub fn pause(places: &Places, arguments: Arguments) -> Answer {
+    let project = places.project()?;
+    let (targets, exit) = targets(&project, &arguments)?;
+    targets.iter().try_for_each(|(app, event)| project.pause(app, *event))?;
+    for target in targets {
+        say(format_args!("Paused {}. Runs that have started go on.", label(target)))?;
+    }
+    Ok(exit)
+}
+
+pub fn resume(places: &Places, arguments: Arguments) -> Answer {
+    let project = places.project()?;
+    let (targets, exit) = targets(&project, &arguments)?;
+    let resumed: Result<Vec<bool>, _> =
+        targets.iter().map(|(app, event)| project.resume(app, *event)).collect();
+    for (target, was_paused) in targets.iter().zip(resumed?) {
+        say(if was_paused {
+            format!("Resumed {}.", label(*target))
+        } else {
+            format!("There was no pause of {}.", label(*target))
+        })?;
+    }
+    for standing in project.standings(chrono::Utc::now(), None)? {
+        let id = standing.event.id();
+        let concerned =
+            targets.iter().any(|(app, event)| **app == id.app && event.is_none_or(|event| *event == id.name));
+        match standing.pause.filter(|_| concerned) {
+            Some(Pause::App) => {
+                say(format_args!("The whole app is still paused; `sched resume` ends that."))?
+            }
+            Some(Pause::Event) => say(format_args!("{id} still has a pause of its own."))?,
+            None => {}
+        }
+    }
+    Ok(exit)
+}
+
+fn targets<'a>(project: &'a Project, arguments: &Arguments) -> Result<(Vec<Target<'a>>, Exit), Failure> {
+    let schedule = &project.schedule;
+    let (targets, exit): (Vec<Target>, _) = match &arguments.event {
+        Some(typed) => {
+            let id = schedule.find(typed).map_err(Failure::Usage)?.id();
+            (vec![(&id.app, Some(&id.name))], Exit::Fine)
+        }
+        // A file that cannot be read may belong to an app that is now left out.
+        None => (schedule.apps.iter().map(|app| (app, None)).collect(), output::schedule_errors(schedule)),
+    };
+    warn_if_never_ticked(project, targets.iter().map(|(app, _)| *app));
+    Ok((targets, exit))
+}
+
+fn label((app, event): Target) -> String {
+    event.map_or_else(|| format!("the app {app}"), |event| format!("{app}/{event}"))
+}

@@ -1,0 +1,124 @@
+//! Where the schedule and the state are.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::exit::Failure;
+use super::output;
+use crate::diagnostic::Diagnostic;
+use crate::event::Schedule;
+use crate::load;
+use crate::name::Name;
+use crate::project::Project;
+use crate::run::{Background, Observer, Options, Supervisor};
+use crate::state::{self, State};
+use crate::sys::signals::Stop;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Finding things")]
+pub struct Flags {
+    /// A schedule file, a folder of them, or - for stdin; repeatable [env: SCHED_SCHEDULE]
+    /// [default: ./schedules, ~/.config/sched or /etc/sched]
+    #[arg(short, long, value_name = "PATH")]
+    schedule: Vec<PathBuf>,
+    /// The folder of locks, run records and logs [env: SCHED_STATE_DIR] [default: ~/.local/state/sched]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// The name that `environments` is matched against [env: SCHED_ENV] [default: production]
+    #[arg(long, value_name = "NAME")]
+    env: Option<String>,
+}
+
+pub struct Places {
+    /// Empty if none was named.
+    schedules: Vec<PathBuf>,
+    state_dir: Option<PathBuf>,
+    pub environment: String,
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+impl Places {
+    /// Takes the flags from before the command and then those from after it.
+    pub fn new(levels: impl Iterator<Item = Flags>) -> Self {
+        let (mut schedules, mut state_dir, mut environment) = (Vec::new(), None, None);
+        for mut flags in levels {
+            schedules.append(&mut flags.schedule);
+            state_dir = flags.state_dir.or(state_dir);
+            environment = flags.env.or(environment);
+        }
+        if schedules.is_empty() {
+            schedules.extend(variable("SCHED_SCHEDULE"));
+        }
+        let environment = environment.or_else(|| env::var("SCHED_ENV").ok().filter(|name| !name.is_empty()));
+        Self {
+            schedules,
+            state_dir: state_dir.or_else(|| variable("SCHED_STATE_DIR")),
+            environment: environment.unwrap_or_else(|| "production".to_owned()),
+        }
+    }
+
+    /// The paths that were named, or else the first usual one that exists.
+    pub fn schedule_paths(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+        if !self.schedules.is_empty() {
+            return Ok(self.schedules.clone());
+        }
+        let personal = state::user_folder("XDG_CONFIG_HOME", ".config");
+        let usual: Vec<PathBuf> =
+            [Some("schedules".into()), personal, Some("/etc/sched".into())].into_iter().flatten().collect();
+        let found = usual.iter().find(|path| path.exists());
+        found.map(|path| vec![path.clone()]).ok_or_else(|| {
+            let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
+            let message =
+                format!("no schedule found here or in {}; name one with --schedule", others.join(" or "));
+            Diagnostic::error(Path::new("./schedules"), None, message)
+        })
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        match self.schedule_paths() {
+            Ok(paths) => load::load(&paths),
+            Err(error) => Schedule { errors: vec![error], ..Schedule::default() },
+        }
+    }
+
+    pub fn state(&self) -> Result<State, Failure> {
+        let folder = self.state_dir.clone().or_else(state::default_folder);
+        folder
+            .map(|folder| State::at(&folder))
+            .ok_or_else(|| Failure::Usage("there is no home folder; give --state-dir".to_owned()))
+    }
+
+    pub fn project(&self) -> Result<Project, Failure> {
+        Ok(Project {
+            schedule: Arc::new(self.schedule()),
+            state: Arc::new(self.state()?),
+            environment: self.environment.clone(),
+        })
+    }
+
+    /// A supervisor that passes this process's signals on.
+    pub fn supervisor(
+        &self,
+        background: Background,
+        observer: impl Observer + 'static,
+    ) -> Result<Arc<Supervisor>, Failure> {
+        Ok(Supervisor::new(
+            self.state()?,
+            Options::new(&self.environment, background, Stop::on_termination()?),
+            observer,
+        ))
+    }
+}
+
+/// Cron may be using another account's state folder, in which case this command has no effect on it.
+pub fn warn_if_never_ticked<'a>(project: &Project, apps: impl IntoIterator<Item = &'a Name>) {
+    for app in apps.into_iter().filter(|app| project.state.last_tick(app).is_none()) {
+        output::complain(format_args!("sched: warning: {}", project.never_ticked(app)));
+    }
+}

@@ -1,0 +1,51 @@
+//! What a tick prints: everything if someone is watching, else only trouble, since cron mails it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use chrono::Utc;
+
+use super::output::{BOLD, DIM, PLAIN, complain, paint, say, style_of};
+use super::time;
+use crate::event::Schedule;
+use crate::run::{Observer, Report};
+use crate::text::one_line;
+
+#[derive(Clone, Default)]
+pub struct Reporter {
+    /// `None` reports only trouble.
+    narrated: Option<Arc<Schedule>>,
+    heard_of_run: Arc<AtomicBool>,
+}
+
+impl Reporter {
+    pub fn narrating(schedule: &Arc<Schedule>) -> Self {
+        Self { narrated: Some(schedule.clone()), ..Self::default() }
+    }
+
+    pub fn heard_of_run(&self) -> bool {
+        self.heard_of_run.load(Ordering::Relaxed)
+    }
+}
+
+impl Observer for Reporter {
+    fn report(&self, report: &Report) {
+        self.heard_of_run.fetch_or(report.run().is_some(), Ordering::Relaxed);
+        if report.is_trouble() {
+            return complain(report.complaint());
+        }
+        let Some((schedule, event)) = self.narrated.as_ref().zip(report.event()) else { return };
+        let (style, excerpt) = match report {
+            Report::Ended { record, excerpt, .. } => (style_of(record.outcome), excerpt.as_str()),
+            _ => (PLAIN, ""),
+        };
+        let now = paint(DIM, time::show_here(Utc::now()));
+        let mut lines =
+            format!("{now} {} {}", paint(BOLD, schedule.label(&event)), paint(style, report.headline()));
+        for line in excerpt.lines() {
+            lines += &format!("\n  {} {}", paint(DIM, "|"), one_line(line));
+        }
+        // A closed pipe must not stop the jobs.
+        let _ = say(lines);
+    }
+}

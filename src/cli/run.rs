@@ -1,0 +1,75 @@
+//! `sched run`
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+use super::exit::{Answer, Exit};
+use super::places::Places;
+use super::reporter::Reporter;
+use super::{dry_run, output, time};
+use crate::event::Schedule;
+use crate::name::stable_hash;
+use crate::run::Background;
+use crate::state::State;
+use crate::sys::init;
+use crate::tick::Tick;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Serve this minute instead of the current one; a future one is a rehearsal
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    at: Option<DateTime<Utc>>,
+    /// Print what would run and what would not, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also wait for background runs
+    #[arg(long)]
+    wait: bool,
+    /// Report each run even off a terminal
+    #[arg(short, long)]
+    verbose: bool,
+    /// Say nothing when no event is due
+    #[arg(long)]
+    whisper: bool,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    if init::is_init() {
+        return Ok(Exit::Status(init::run_as_parent(if arguments.wait { &[] } else { &["--wait"] })?));
+    }
+    let tick = Tick::new(arguments.at);
+    if arguments.dry_run {
+        return dry_run::run(&places.project()?, tick);
+    }
+    let schedule = Arc::new(places.schedule());
+    let watched = arguments.verbose || io::stdout().is_terminal();
+    let reporter = if watched { Reporter::narrating(&schedule) } else { Reporter::default() };
+    let background = if arguments.wait { Background::Attached } else { Background::Detached };
+    let supervisor = places.supervisor(background, reporter.clone())?;
+
+    if errors_are_news(places, &schedule, &supervisor.state, tick) || watched {
+        output::schedule_errors(&schedule);
+    }
+    tick.serve(&supervisor, &schedule);
+    let fine = supervisor.finish();
+    if watched && fine && !arguments.whisper && !reporter.heard_of_run() {
+        let _ = output::say("Nothing to run: no event is due, or this minute has been served.");
+    }
+    let exit = if schedule.errors.is_empty() { Exit::unless_failed(fine) } else { Exit::Invalid };
+    // Freeing a large schedule piece by piece would only delay the exit.
+    std::mem::forget(schedule);
+    Ok(exit)
+}
+
+/// Cron mails whatever is printed, so the same errors are printed once an hour.
+fn errors_are_news(places: &Places, schedule: &Schedule, state: &State, tick: Tick) -> bool {
+    if state.check_format().is_err() {
+        return true;
+    }
+    let paths = places.schedule_paths().unwrap_or_default();
+    let source: Vec<_> = paths.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
+    let errors = (!schedule.errors.is_empty()).then(|| stable_hash(format!("{:?}", schedule.errors)));
+    state.should_complain(&format!("{source:?}"), errors, tick.minute.start())
+}

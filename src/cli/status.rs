@@ -1,0 +1,90 @@
+//! `sched status`
+
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+
+use super::exit::{Answer, Exit};
+use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint, say};
+use super::places::Places;
+use super::table::{Fit, Table, cell};
+use super::time;
+use crate::project::{Judged, Project, Status};
+use crate::text::counted;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Judge as if it were this time
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    at: Option<DateTime<Utc>>,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let project = places.project()?;
+    let now = arguments.at.unwrap_or_else(Utc::now);
+    let status = project.status(now)?;
+    let printed =
+        if arguments.json { output::json(&as_json(&status)) } else { print(&project, &status, now) };
+    // A closed pipe must not turn "unhealthy" into exit status 0.
+    if status.is_healthy() {
+        printed?;
+    }
+    Ok(Exit::unless_failed(status.is_healthy()))
+}
+
+fn as_json(status: &Status) -> Value {
+    let event = |Judged { standing, problems, note }: &Judged| {
+        json!({
+            "app": standing.event.id().app,
+            "name": standing.event.id().name,
+            "healthy": problems.is_empty(),
+            "reasons": problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "note": note,
+            "paused": standing.pause.is_some(),
+            "last_run": standing.summary.last_run,
+        })
+    };
+    json!({
+        "healthy": status.is_healthy(),
+        "reasons": status.problems,
+        "last_tick": status.last_tick,
+        "events": status.events.iter().map(event).collect::<Vec<_>>(),
+    })
+}
+
+fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Result<()> {
+    let unhealthy = status.events.iter().filter(|judged| !judged.problems.is_empty()).count();
+    let events = counted(status.events.len(), "event");
+    let tick =
+        status.last_tick.map(|tick| format!("; last tick {}", time::relative(tick, now))).unwrap_or_default();
+    say(match (status.is_healthy(), unhealthy) {
+        (true, _) => format!("{}: {events}{tick}", paint(GREEN.bold(), "OK")),
+        (false, 0) => format!("{}: {events}{tick}", paint(RED.bold(), "UNHEALTHY")),
+        (false, _) => format!("{}: {unhealthy} of {events}{tick}", paint(RED.bold(), "UNHEALTHY")),
+    })?;
+    status.problems.iter().try_for_each(|problem| say(format_args!("  {}", paint(RED, problem))))?;
+
+    let mut events: Vec<&Judged> = status.events.iter().collect();
+    events.sort_by_key(|judged| judged.problems.is_empty());
+    let mut table = Table::new(&[("", Fit::Keep), ("", Fit::Keep), ("", Fit::Keep)]);
+    for Judged { standing, problems, note } in events {
+        let last = standing.summary.last_run.as_ref();
+        let last = last.map_or_else(
+            || "has not run yet".to_owned(),
+            |last| format!("{}, started {}", last.outcome, time::relative(last.started_at, now)),
+        );
+        let verdict = if problems.is_empty() { cell("ok", GREEN) } else { cell("unhealthy", RED) };
+        let notes = problems
+            .iter()
+            .map(|problem| cell(problem, RED))
+            .chain(note.iter().map(|note| cell(note, PLAIN)));
+        table.push(
+            vec![cell(project.schedule.label(standing.event.id()), BOLD), verdict, cell(last, DIM)],
+            notes.collect(),
+        );
+    }
+    // A reason is never cut short.
+    table.print_within(None)
+}

@@ -1,0 +1,72 @@
+//! `sched test`
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, OnceLock};
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::complain;
+use super::places::Places;
+use crate::record::{Outcome, Record, Ticket, Trigger};
+use crate::run::{Background, Observer, Report};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The event to run
+    #[arg(required_unless_present = "name", conflicts_with = "name")]
+    event: Option<String>,
+    /// The same, as Laravel spells it
+    #[arg(long, value_name = "EVENT")]
+    name: Option<String>,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    let schedule = places.schedule();
+    let event =
+        schedule.find(&arguments.event.or(arguments.name).unwrap_or_default()).map_err(Failure::Usage)?;
+    let result = Arc::new(OnceLock::new());
+    let supervisor = places.supervisor(Background::Attached, Live { result: result.clone() })?;
+    supervisor.start(&event.job, &schedule.followers, Trigger::Manual, None);
+    supervisor.finish();
+    Ok(match result.get() {
+        Some(record) if record.outcome == Outcome::Succeeded => {
+            Exit::Status(record.exit_code.unwrap_or(0) as u8)
+        }
+        // As timeout(1) does.
+        Some(record) if record.outcome == Outcome::TimedOut => Exit::Status(124),
+        Some(record) => record
+            .shell_status()
+            .filter(|status| *status != 0)
+            .map_or(Exit::Failed, |status| Exit::Status(status as u8)),
+        None => Exit::Failed,
+    })
+}
+
+/// The job's output goes to standard output, and what sched has to say to standard error.
+struct Live {
+    result: Arc<OnceLock<Record>>,
+}
+
+impl Observer for Live {
+    fn report(&self, report: &Report) {
+        let went_well = match report {
+            Report::Ended { record, retry_in, .. } => {
+                if record.trigger == Trigger::Manual && retry_in.is_none() {
+                    let _ = self.result.set(Record::clone(record));
+                }
+                record.outcome == Outcome::Succeeded
+            }
+            _ => !report.is_trouble(),
+        };
+        match report.event() {
+            _ if went_well && !io::stderr().is_terminal() => {}
+            Some(event) => complain(format_args!("sched: {}: {}", event.name, report.headline())),
+            None => complain(report.complaint()),
+        }
+    }
+
+    fn output(&self, _: &Ticket, bytes: &[u8]) {
+        // A closed pipe must not stop the job.
+        let mut out = io::stdout().lock();
+        let _ = out.write_all(bytes).and_then(|()| out.flush());
+    }
+}

@@ -1,0 +1,113 @@
+//! The keys of a schedule file.
+
+/// Declares a set of keys once, for the loader, its suggestions and the JSON Schema.
+macro_rules! keys {
+    ($set:ident { $($variant:ident $name:literal $meaning:literal,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $set { $($variant,)* }
+
+        impl $set {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn meaning(self) -> &'static str {
+                match self { $(Self::$variant => $meaning,)* }
+            }
+
+            pub fn names() -> impl Iterator<Item = &'static str> {
+                Self::ALL.iter().map(|key| key.name())
+            }
+
+            /// Reads the snake_case or the camelCase spelling.
+            pub fn parse(written: &str) -> Option<Self> {
+                match written {
+                    $($name => Some(Self::$variant),)*
+                    _ => Self::ALL.iter().copied().find(|key| camel_case(key.name()).eq(written.chars())),
+                }
+            }
+        }
+    };
+}
+
+keys!(TopKey {
+    App "app" "The name that identifies this project's events, whatever folder it is in",
+    Defaults "defaults" "Keys that every event of this file starts from",
+    Events "events" "The events, in the order in which foreground ones run",
+    KeepDays "keep_days" "Days for which runs and their output are kept",
+    KeepRuns "keep_runs" "Runs that are kept of each event",
+});
+
+keys!(Key {
+    Name "name" "Identifies the event in its app",
+    Description "description" "Shown by `sched list`",
+    Enabled "enabled" "`false` keeps the event listed but never due",
+    Command "command" "Shell text, handed unchanged to the shell",
+    Args "args" "Escaped and appended to the command",
+    Cron "cron" "A cron expression or a descriptor such as @daily",
+    Frequency "frequency" "A chain of Laravel's frequency methods",
+    Timezone "timezone" "An IANA zone; the host's by default",
+    Days "days" "Weekdays on which it may run, on top of the timing",
+    Between "between" "Run only between these two times of day",
+    UnlessBetween "unless_between" "Do not run between these two times of day",
+    Environments "environments" "Due only under these --env names",
+    When "when" "Shell tests that must all exit 0",
+    Skip "skip" "Shell tests of which none may exit 0",
+    WithoutOverlapping "without_overlapping" "Skip while the last run lives; a duration says when its holder counts as blocking",
+    Mutex "mutex" "A lock name shared with other events of the app",
+    RunInBackground "run_in_background" "Detach; the tick does not wait",
+    SendOutputTo "send_output_to" "A file that each run's output replaces",
+    AppendOutputTo "append_output_to" "A file that each run's output is added to",
+    Cwd "cwd" "The working folder",
+    Shell "shell" "The shell and its flags; /bin/sh by default",
+    Env "env" "Variables for the command, its tests and its hooks",
+    EnvFile "env_file" "Files of NAME=value lines, read at each run",
+    Stdin "stdin" "Text for the command's standard input",
+    User "user" "The account to run as; needs root",
+    Timeout "timeout" "Send TERM to the process group after this long",
+    KillAfter "kill_after" "Send KILL this long after TERM",
+    Retries "retries" "Further attempts after a failure or a timeout",
+    RetryDelay "retry_delay" "The pause before the first retry; it doubles each time",
+    SuccessCodes "success_codes" "The exit codes that count as success",
+    OnOverlap "on_overlap" "What a run does when its lock is held",
+    CatchUp "catch_up" "Run the latest missed slot, once; a duration is its greatest age",
+    Jitter "jitter" "Start up to this much later",
+    EvenWhenPaused "even_when_paused" "Ignore a pause of the whole app",
+    Before "before" "Shell hooks before the command; a failing one fails the run",
+    After "after" "Shell hooks after every run",
+    OnSuccess "on_success" "Shell hooks after a success",
+    OnFailure "on_failure" "Shell hooks after a failure",
+    ThenRun "then_run" "Events to start after a success",
+    PingBefore "ping_before" "URLs to GET before the command",
+    ThenPing "then_ping" "URLs to GET after every run",
+    PingOnSuccess "ping_on_success" "URLs to GET after a success",
+    PingOnFailure "ping_on_failure" "URLs to GET after a failure",
+    Healthcheck "healthcheck" "A healthchecks.io-style ping URL",
+    AlertWebhook "alert_webhook" "URLs that get JSON when the event turns unhealthy or recovers",
+    EmailOutputTo "email_output_to" "Addresses that get any output",
+    EmailOutputOnFailure "email_output_on_failure" "Addresses that get the output of a failure",
+});
+
+impl Key {
+    /// The key that sets the same thing in another way.
+    pub fn rival(self) -> Option<Self> {
+        match self {
+            Self::Cron => Some(Self::Frequency),
+            Self::Frequency => Some(Self::Cron),
+            Self::SendOutputTo => Some(Self::AppendOutputTo),
+            Self::AppendOutputTo => Some(Self::SendOutputTo),
+            _ => None,
+        }
+    }
+}
+
+pub fn camel_case(snake_case: &str) -> impl Iterator<Item = char> {
+    let before = std::iter::once(' ').chain(snake_case.chars());
+    snake_case.chars().zip(before).filter_map(|pair| match pair {
+        ('_', _) => None,
+        (letter, '_') => Some(letter.to_ascii_uppercase()),
+        (letter, _) => Some(letter),
+    })
+}

@@ -1,0 +1,63 @@
+//! The limits on a schedule, and the check that refuses a file before it can fill memory.
+
+use crate::sys::yaml::{Token, Tokens};
+
+pub const MAX_BYTES: usize = 16 << 20;
+pub const MAX_EVENTS: usize = 100_000;
+/// Keys and values in one file, with aliases expanded.
+pub const MAX_NODES: usize = 3_000_000;
+const MAX_DEPTH: usize = 64;
+
+pub fn too_many_events() -> String {
+    "the schedule has more than 100,000 events, which is the limit".to_owned()
+}
+
+pub fn too_deep() -> String {
+    format!("lists and maps nest more than {MAX_DEPTH} deep, or an alias contains itself")
+}
+
+/// `serde_yaml` holds a whole file before any of it can be counted, at some 130 bytes a value, and
+/// takes quadratic time on nested brackets. So a file that could hurt is first read as a stream.
+pub fn screen(text: &str, events_left: usize) -> Result<(), String> {
+    if text.len() < 1 << 20 && bracket_depth(text) <= MAX_DEPTH {
+        return Ok(());
+    }
+    let (mut depth, mut nodes, mut events) = (0usize, 0, 0);
+    let mut in_events = false;
+    for token in Tokens::new(text) {
+        if token == Token::Close {
+            depth = depth.saturating_sub(1);
+            in_events &= depth > 1;
+            continue;
+        }
+        nodes += 1;
+        events += usize::from(in_events && depth == 2);
+        match token {
+            Token::Open => depth += 1,
+            Token::Word { is_events } if depth == 1 => in_events = is_events,
+            _ => {}
+        }
+        if events > events_left {
+            return Err(too_many_events());
+        } else if depth > MAX_DEPTH {
+            return Err(too_deep());
+        } else if nodes > MAX_NODES {
+            return Err("the file has more than 3,000,000 keys and values, which is the limit".to_owned());
+        }
+    }
+    Ok(())
+}
+
+/// An estimate: it also counts brackets inside text.
+fn bracket_depth(text: &str) -> usize {
+    let (mut depth, mut deepest) = (0usize, 0);
+    for byte in text.bytes() {
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => continue,
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}

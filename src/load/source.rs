@@ -1,0 +1,100 @@
+//! Finding and reading schedule files.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::limits::MAX_BYTES;
+use super::syntax::line_at;
+use crate::diagnostic::Diagnostic;
+use crate::sys::account;
+
+/// The path that stands for standard input.
+pub const STDIN: &str = "-";
+
+/// The files that `path` means: itself, or a folder's YAML files in name order.
+pub fn files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    if path == Path::new(STDIN) || !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.map_err(|error| unreadable(path, &error))?;
+    files.retain(|file| {
+        let hidden = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let yaml = file
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
+        yaml && !hidden && !file.is_dir()
+    });
+    files.sort();
+    Ok(files)
+}
+
+/// What messages call the file.
+pub fn label(file: &Path) -> &Path {
+    if file == Path::new(STDIN) { Path::new("<stdin>") } else { file }
+}
+
+/// The file's folder, or the one above if that is named `schedules`. Links are resolved, so that
+/// every way to reach a project gives it the same identity.
+pub fn base(file: &Path) -> Result<PathBuf, Diagnostic> {
+    let find = || {
+        // A pipe, as from `-s <(generate)`, has no folder of its own either.
+        if file == Path::new(STDIN) || file.starts_with("/dev/fd") || file == Path::new("/dev/stdin") {
+            return std::env::current_dir();
+        }
+        let mut folder = std::path::absolute(file)?;
+        folder.pop();
+        if !folder.ends_with("schedules") {
+            folder = folder.canonicalize()?;
+        }
+        if folder.ends_with("schedules") {
+            folder.pop();
+        }
+        folder.canonicalize()
+    };
+    find().map_err(|error| unreadable(file, &error))
+}
+
+/// The file's text, without a byte-order mark.
+pub fn read(file: &Path) -> Result<String, Diagnostic> {
+    let refuse = |line, message: &str| Diagnostic::error(label(file), line, message);
+    let bytes = read_bytes(file).map_err(|error| unreadable(file, &error))?;
+    if bytes.len() > MAX_BYTES {
+        return Err(refuse(None, "the file is larger than 16 MiB, which is the limit"));
+    }
+    let mut text = String::from_utf8(bytes).map_err(|error| {
+        let line = line_at(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+        refuse(Some(line), "the file is in another encoding; save it as UTF-8")
+    })?;
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    Ok(text)
+}
+
+fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let limit = MAX_BYTES as u64 + 1;
+    if file == Path::new(STDIN) {
+        io::stdin().take(limit).read_to_end(&mut bytes)?;
+        return Ok(bytes);
+    }
+    let file = File::open(file)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() && metadata.mode() & 0o002 != 0 && account::is_root() {
+        return Err(io::Error::other(
+            "everyone can write this file, so root refuses it; run `chmod o-w` on it",
+        ));
+    }
+    bytes.reserve(metadata.len().min(limit) as usize);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
+    let message = match error.kind() {
+        io::ErrorKind::NotFound => "no schedule here: the file or folder does not exist".to_owned(),
+        _ => format!("cannot read the schedule: {error}"),
+    };
+    Diagnostic::error(label(path), None, message)
+}

@@ -1,0 +1,107 @@
+//! Mail, through `SCHED_SMTP_URL` or else the local `sendmail`.
+
+use std::env;
+use std::process::Command;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use lettre::message::header::ContentType;
+use lettre::message::{Mailbox, Mailboxes};
+use lettre::{Address, Message, SmtpTransport, Transport};
+
+use super::Notifier;
+use crate::process::{Exit, Limits, Process};
+use crate::record::Record;
+use crate::sys::account::Account;
+use crate::text::one_line;
+
+/// For each step of the exchange, and for all of it.
+const STEP_TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub fn send(
+    notifier: &Notifier,
+    recipients: &[&String],
+    record: &Record,
+    output: &[u8],
+) -> Result<(), String> {
+    let variable = |name| (notifier.variable)(name).filter(|value| !value.is_empty());
+    let from = match variable("SCHED_MAIL_FROM") {
+        Some(from) => from.parse().map_err(|_| "SCHED_MAIL_FROM is not a mail address")?,
+        None => default_sender(&record.host)?,
+    };
+    let description = notifier.job.description.as_deref().map(|text| format!(": {text}")).unwrap_or_default();
+    let subject = format!("[sched] {} {} on {}{description}", notifier.job.id, record.outcome, record.host);
+    let subject: String = one_line(&subject).chars().take(300).collect();
+    let mut message =
+        Message::builder().from(from).subject(subject).message_id(None).header(ContentType::TEXT_PLAIN);
+    let mut seen = Vec::new();
+    for mailbox in recipients.iter().flat_map(|text| mailboxes(text)) {
+        if !seen.contains(&mailbox.email) {
+            seen.push(mailbox.email.clone());
+            message = message.to(mailbox);
+        }
+    }
+    let body = format!(
+        "{}\n-- \n{} {} (run {})\n",
+        String::from_utf8_lossy(output),
+        notifier.job.id,
+        record.summary(),
+        record.id
+    );
+    let message = message.body(body).map_err(|error| error.to_string())?;
+    match variable("SCHED_SMTP_URL") {
+        Some(url) => by_smtp(&url, message),
+        None => by_sendmail(&message, variable("PATH")),
+    }
+}
+
+fn default_sender(host: &str) -> Result<Mailbox, String> {
+    let user = Account::current().map_or_else(|| "sched".to_owned(), |account| account.name);
+    let address = Address::new(user, host).or_else(|_| Address::new("sched", "localhost"));
+    Ok(Mailbox::new(Some("sched".to_owned()), address.map_err(|error| error.to_string())?))
+}
+
+/// A bare name is an account on this host.
+fn mailboxes(text: &str) -> Vec<Mailbox> {
+    let bare = |part: &str| part.parse().or_else(|_| Address::new(part, "localhost")).ok().map(Mailbox::from);
+    text.parse::<Mailboxes>()
+        .map_or_else(|_| text.split(',').map(str::trim).filter_map(bare).collect(), Vec::from)
+}
+
+fn by_smtp(url: &str, message: Message) -> Result<(), String> {
+    let invalid = "SCHED_SMTP_URL is not like smtps://user:password@host or smtp://host:587?tls=required";
+    let transport = SmtpTransport::from_url(url).map_err(|_| invalid)?.timeout(Some(STEP_TIMEOUT)).build();
+    let (answer, answered) = mpsc::channel();
+    let exchange = move || answer.send(transport.send(&message).map(drop).map_err(|error| describe(&error)));
+    std::thread::Builder::new().spawn(exchange).map_err(|error| error.to_string())?;
+    answered.recv_timeout(TIMEOUT).unwrap_or_else(|_| Err("the mail server did not finish in 30s".to_owned()))
+}
+
+/// A server's own words are left out, since they may repeat the login.
+fn describe(error: &lettre::transport::smtp::Error) -> String {
+    match error.status() {
+        Some(code) => format!("the mail server answered {code}"),
+        None if error.is_timeout() => "the mail server gave no answer in 10s".to_owned(),
+        None if error.is_response() => "the mail server's answer is not SMTP".to_owned(),
+        None => one_line(&error.to_string()).into_owned(),
+    }
+}
+
+fn by_sendmail(message: &Message, path: Option<String>) -> Result<(), String> {
+    // Cron's PATH lacks the folders in which sendmail usually is.
+    let path = format!("{}:/usr/sbin:/usr/lib", path.as_deref().unwrap_or("/usr/bin"));
+    let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let program = folders.map(|folder| folder.join("sendmail")).find(|file| file.is_file());
+    let mut command = Command::new(program.ok_or("there is no sendmail; install one or set SCHED_SMTP_URL")?);
+    command.args(["-i", "--"]).args(message.envelope().to().iter().map(Address::to_string));
+    // A local program expects local line ends.
+    let text = String::from_utf8_lossy(&message.formatted()).replace("\r\n", "\n");
+    let limits = Limits { timeout: Some(TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
+    match Process::start(command, text.as_bytes(), None, None).and_then(|process| process.finish(limits)) {
+        Ok((ending, _)) if ending.cut.is_some() => Err("sendmail did not end in 30s".to_owned()),
+        Ok((ending, _)) if ending.exit == Exit::Code(0) => Ok(()),
+        Ok((ending, tail)) => Err(format!("sendmail failed: {} {}", ending.exit, one_line(&tail.excerpt()))),
+        Err(error) => Err(format!("cannot start sendmail: {error}")),
+    }
+}

@@ -1,0 +1,193 @@
+//! From a claim to the first attempt: jitter, pause, `when` and `skip`, and the lock.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+
+use super::context::{Context, Extras};
+use super::lane::Turn;
+use super::{Report, Run, Supervisor, halt};
+use crate::job::OnOverlap;
+use crate::name::{MutexId, stable_hash};
+use crate::process::{Cut, Exit, Limits, Tail};
+use crate::record::{Outcome, Record, Trigger};
+use crate::state::{self, Hold, Holder, Taken};
+use crate::sys::{host_name, signals};
+use crate::text::{brief, quoted};
+
+const TEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Why a run does not get to its attempt.
+pub(super) enum Obstacle {
+    /// This process is ending.
+    Closing,
+    /// Someone asked for the run to be stopped.
+    Halted(String),
+    Skip(String),
+    Failure(String),
+}
+
+impl From<state::Error> for Obstacle {
+    fn from(error: state::Error) -> Self {
+        Self::Failure(format!("could not start: {error}"))
+    }
+}
+
+impl Supervisor {
+    /// The whole life of a claimed run.
+    pub(super) fn conduct(self: &Arc<Self>, run: Run, turn: &mut Turn) {
+        let cleared = self.await_start(&run, turn).and_then(|()| {
+            let context = Context::prepare(&run.job, self.state.folder());
+            if let Some(obstacle) = &context.obstacle {
+                return Err(Obstacle::Failure(format!("could not start: {obstacle}")));
+            }
+            self.pass_tests(&run, &context)?;
+            Ok((self.take_lock(&run, turn)?, context))
+        });
+        match cleared {
+            Ok((hold, context)) => self.attempt_until_done(run, &context, hold, turn),
+            Err(obstacle) => self.give_up(&run, obstacle),
+        }
+    }
+
+    /// Records a run, or a retry, that will not be attempted.
+    pub(super) fn give_up(self: &Arc<Self>, run: &Run, obstacle: Obstacle) {
+        let (outcome, reason) = match obstacle {
+            Obstacle::Closing => {
+                let signal =
+                    self.closing.requested().map(|signal| signals::name(signal.as_raw())).unwrap_or_default();
+                let reason = format!("never started: sched was interrupted by {signal}");
+                if run.ticket.attempt == 1 {
+                    return self.abandon(run, reason);
+                }
+                (Outcome::Interrupted, reason)
+            }
+            Obstacle::Halted(reason) => (Outcome::Interrupted, reason),
+            Obstacle::Skip(reason) => (Outcome::Skipped, reason),
+            Obstacle::Failure(reason) => (Outcome::Failed, reason),
+        };
+        let record = Record::begin(&run.ticket).ended(outcome, Some(reason));
+        self.record_end(run, &record, None);
+        self.conclude(run, None, record, Tail::default(), None);
+    }
+
+    pub(super) fn abandon(&self, run: &Run, reason: String) {
+        let record = Record::begin(&run.ticket).ended(Outcome::Skipped, Some(reason));
+        if run.recorded {
+            self.check(self.state.store().and_then(|store| store.abandon(&record)));
+        }
+        self.report(Report::Error(format!("{} {}", run.job.id, record.summary())));
+    }
+
+    fn await_start(&self, run: &Run, turn: &mut Turn) -> Result<(), Obstacle> {
+        let jitter =
+            run.job.control.jitter.filter(|jitter| run.ticket.trigger.is_timed() && !jitter.is_zero());
+        let mut offset = Duration::ZERO;
+        if let Some(jitter) = jitter {
+            let share =
+                fastrand::Rng::with_seed(stable_hash(format!("{} {}", host_name(), run.job.id))).f64();
+            offset = jitter.mul_f64(share);
+            self.step_aside(run, turn, format!("jitter of {}", brief(offset)));
+        }
+        self.bide(run, offset)?;
+        if run.ticket.trigger == Trigger::Manual {
+            return Ok(());
+        }
+        let pause = || self.state.pause_of(&run.job).map(|pause| pause.reason().to_owned());
+        run.job.standby(&self.environment).or_else(pause).map_or(Ok(()), |reason| Err(Obstacle::Skip(reason)))
+    }
+
+    fn step_aside(&self, run: &Run, turn: &mut Turn, reason: String) {
+        turn.pass();
+        self.report(Report::Waiting { ticket: run.ticket.clone(), reason });
+    }
+
+    /// Waits, unless this process closes or someone stops the run.
+    pub(super) fn bide(&self, run: &Run, length: Duration) -> Result<(), Obstacle> {
+        let end = Instant::now() + length;
+        loop {
+            let left = end.saturating_duration_since(Instant::now());
+            if self.closing.requested().is_some() {
+                return Err(Obstacle::Closing);
+            } else if let Some(reason) = self.stop_reason(run) {
+                return Err(Obstacle::Halted(reason));
+            } else if left.is_zero() {
+                return Ok(());
+            }
+            self.closing.interrupts(left.min(Duration::from_millis(500)));
+        }
+    }
+
+    pub(super) fn stop_reason(&self, run: &Run) -> Option<String> {
+        run.recorded.then(|| self.state.store().ok()?.stop_reason(run.ticket.id).ok()?)?
+    }
+
+    /// As in Laravel, a run that was asked for is not subject to `when` and `skip`.
+    fn pass_tests(&self, run: &Run, context: &Context) -> Result<(), Obstacle> {
+        if run.ticket.trigger == Trigger::Manual {
+            return Ok(());
+        }
+        let hooks = &run.job.hooks;
+        let tests =
+            hooks.when.iter().map(|test| ("when", test)).chain(hooks.skip.iter().map(|test| ("skip", test)));
+        for (key, script) in tests {
+            let test = format!("the `{key}` test {}", quoted(script));
+            let limits = Limits {
+                timeout: Some(TEST_TIMEOUT),
+                kill_after: Duration::from_secs(1),
+                stop: Some(&self.closing),
+            };
+            let (ending, tail) = context
+                .start(script, &run.ticket, Extras::default())
+                .and_then(|process| process.finish(limits))
+                .map_err(|error| Obstacle::Failure(format!("could not start {test}: {error}")))?;
+            match ending.cut {
+                Some(Cut::Stop(_)) => return Err(Obstacle::Closing),
+                Some(Cut::Timeout) => return Err(Obstacle::Failure(format!("{test} gave no answer in 30s"))),
+                None => {}
+            }
+            // The shell's codes for a program that it cannot run: a mistake, not an answer.
+            if matches!(ending.exit, Exit::Code(126 | 127)) {
+                self.warn(&run.job.id, format!("{test} could not run: {}", quoted(&tail.excerpt())));
+            }
+            if (ending.exit == Exit::Code(0)) != (key == "when") {
+                return Err(Obstacle::Skip(format!("{test} gave {}", ending.exit)));
+            }
+        }
+        Ok(())
+    }
+
+    fn take_lock(&self, run: &Run, turn: &mut Turn) -> Result<Option<Hold>, Obstacle> {
+        let Some((lock, mutex)) = run.job.lock.as_ref().zip(run.job.mutex()) else { return Ok(None) };
+        let mut waiting_place = None;
+        let mut halted = None;
+        loop {
+            let holder = match self.state.take_lock(&mutex, &Holder::new(&run.ticket))? {
+                Taken::Held(hold) => return Ok(Some(hold)),
+                Taken::Busy(holder) => holder,
+            };
+            if lock.on_overlap == OnOverlap::Skip {
+                return Err(Obstacle::Skip(held(&mutex, &holder)));
+            }
+            if waiting_place.is_none() {
+                let crowded = || {
+                    Obstacle::Skip(format!("{}, and another run is already waiting", held(&mutex, &holder)))
+                };
+                waiting_place = Some(self.state.take_waiting_place(&run.job.id)?.ok_or_else(crowded)?);
+                self.step_aside(run, turn, held(&mutex, &holder));
+            }
+            match holder.run.filter(|old| lock.on_overlap == OnOverlap::Replace && halted != Some(*old)) {
+                Some(old) => {
+                    halt(&self.state, old, &format!("replaced by run {}", run.ticket.id))?;
+                    halted = Some(old);
+                }
+                None => self.bide(run, Duration::from_millis(100))?,
+            }
+        }
+    }
+}
+
+fn held(mutex: &MutexId, holder: &Holder) -> String {
+    format!("the lock {mutex} is held by {}", holder.describe(Utc::now()))
+}

@@ -1,0 +1,204 @@
+//! The end of a run, however it came: the record, the hooks, its followers and the notifications.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use chrono::Utc;
+use tempfile::NamedTempFile;
+
+use super::context::{Context, Extras};
+use super::{Report, Run, Supervisor};
+use crate::job::Job;
+use crate::notify::Notifier;
+use crate::process::{Exit, Limits, Tail};
+use crate::record::{Outcome, Record, Ticket, Trigger};
+use crate::state::LogReader;
+use crate::sys::hold;
+use crate::text::quoted;
+use crate::timing::Slot;
+use crate::{health, state};
+
+pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Start pings that are under way. It disconnects when they are done.
+pub(super) type Pending = mpsc::Receiver<()>;
+
+impl Supervisor {
+    /// Says whether the end, and with it the retry, is on record.
+    pub(super) fn record_end(&self, run: &Run, record: &Record, retry: Option<&Ticket>) -> bool {
+        let close = || {
+            let owner = self.owner()?;
+            self.state.store()?.close(record, retry.map(|ticket| (ticket, owner)))
+        };
+        run.recorded
+            && self.check(close()).unwrap_or_else(|| {
+                hold(&self.unwritten).push(record.clone());
+                false
+            })
+    }
+
+    /// Sends the start pings beside the job, after a short head start, so that a server that
+    /// hangs delays no job and holds no lock.
+    pub(super) fn announce_start(self: &Arc<Self>, run: &Run, context: &Context) -> Option<Pending> {
+        if run.job.notify.ping_before.is_empty() && run.job.notify.healthcheck.is_empty() {
+            return None;
+        }
+        let (done, pending) = mpsc::channel();
+        let (job, context) = (run.job.clone(), context.clone());
+        self.spawn(move |supervisor| {
+            supervisor.notifier(&job, &context, |notifier| notifier.started());
+            drop(done);
+        });
+        let _ = pending.recv_timeout(Duration::from_millis(300));
+        Some(pending)
+    }
+
+    /// Everything that follows a run's last record, once its lock is free.
+    pub(super) fn conclude(
+        self: &Arc<Self>,
+        run: &Run,
+        context: Option<&Context>,
+        record: Record,
+        tail: Tail,
+        start_pings: Option<Pending>,
+    ) {
+        let job = &run.job;
+        self.report(Report::Ended { record: record.clone().into(), excerpt: tail.excerpt(), retry_in: None });
+        if record.outcome != Outcome::Skipped {
+            let context = context.cloned().unwrap_or_else(|| Context::prepare(job, self.state.folder()));
+            if job.notify.tells_of_ends() {
+                let (job, context, record, tail) =
+                    (job.clone(), context.clone(), record.clone(), tail.clone());
+                self.spawn(move |supervisor| {
+                    let _ = start_pings.map(|pending| pending.recv());
+                    let output = || supervisor.kept_output(&record, &tail);
+                    supervisor.notifier(&job, &context, |notifier| notifier.ended(&record, &tail, output));
+                });
+            }
+            self.run_hooks(job, &context, &record, &tail);
+        }
+        if record.outcome == Outcome::Succeeded {
+            self.start_followers(run);
+        }
+        if run.recorded {
+            if record.outcome != Outcome::Skipped || record.trigger.is_timed() {
+                self.review_health(job, None);
+            }
+            self.check(self.state.prune(&job.id, job.retention, Utc::now()));
+        }
+    }
+
+    fn start_followers(self: &Arc<Self>, run: &Run) {
+        for name in run.job.hooks.then_run.iter() {
+            match run.followers.get(&run.job.id.sibling(name)) {
+                Some(follower) => {
+                    self.start(follower, &run.followers, Trigger::Parent, run.ticket.slot);
+                }
+                None => self
+                    .report(Report::Error(format!("{} cannot start `{name}`, which is invalid", run.job.id))),
+            }
+        }
+    }
+
+    fn run_hooks(&self, job: &Job, context: &Context, record: &Record, tail: &Tail) {
+        let hooks = &job.hooks;
+        let (key, specific) = match record.outcome {
+            Outcome::Succeeded => ("on_success", &hooks.on_success),
+            _ => ("on_failure", &hooks.on_failure),
+        };
+        // `after` cleans up, which is unsafe without the job's own folder and variables.
+        let after = hooks.after.iter().filter(|_| context.obstacle.is_none());
+        let scripts: Vec<_> = specific
+            .iter()
+            .map(|script| (key, script))
+            .chain(after.map(|script| ("after", script)))
+            .collect();
+        if scripts.is_empty() {
+            return;
+        }
+        let copy = (context.account().is_some() || self.state.ensure_log(record.id).is_err())
+            .then(|| self.copy_log(context, record, tail).ok())
+            .flatten();
+        let log = copy.as_ref().map_or_else(|| self.state.log_path(record.id), |copy| copy.path().to_owned());
+        let status = record.shell_status().map(|status| status.to_string()).unwrap_or_default();
+        let variables = [
+            ("SCHED_OUTCOME", OsStr::new(record.outcome.word())),
+            ("SCHED_EXIT_CODE", OsStr::new(&status)),
+            ("SCHED_LOG", log.as_os_str()),
+        ];
+        for (key, script) in scripts {
+            let limits =
+                Limits { timeout: Some(HOOK_TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
+            let extras = Extras { variables: &variables, ..Extras::default() };
+            let how =
+                match context.start(script, &record.ticket(), extras).and_then(|hook| hook.finish(limits)) {
+                    Ok((ending, _)) if ending.cut.is_some() => "did not end in 60s".to_owned(),
+                    Ok((ending, _)) if ending.exit == Exit::Code(0) => continue,
+                    Ok((ending, tail)) if tail.bytes().is_empty() => format!("failed: {}", ending.exit),
+                    Ok((ending, tail)) => {
+                        format!("failed: {}: {}", ending.exit, crate::text::one_line(&tail.excerpt()))
+                    }
+                    Err(error) => format!("could not start: {error}"),
+                };
+            self.warn(&job.id, format!("the `{key}` hook {} {how}", quoted(script)));
+        }
+    }
+
+    /// The log for a hook that cannot read the state folder.
+    fn copy_log(&self, context: &Context, record: &Record, tail: &Tail) -> std::io::Result<NamedTempFile> {
+        let mut copy = NamedTempFile::with_prefix("sched-")?;
+        copy.write_all(&self.kept_output(record, tail))?;
+        rustix::fs::fchown(copy.as_file(), context.account().map(|account| account.user), None)?;
+        Ok(copy)
+    }
+
+    fn kept_output(&self, record: &Record, tail: &Tail) -> Vec<u8> {
+        let log = LogReader::new(record.id).read(&self.state).unwrap_or_default();
+        if log.len() < tail.bytes().len() { tail.bytes().to_owned() } else { log }
+    }
+
+    /// Says whether every notification arrived.
+    fn notifier(&self, job: &Job, context: &Context, send: impl FnOnce(Notifier) -> Vec<String>) -> bool {
+        let failures = send(Notifier { job, variable: &|name| context.variable(name) });
+        let delivered = failures.is_empty();
+        failures.into_iter().for_each(|failure| self.warn(&job.id, failure));
+        delivered
+    }
+
+    /// Tells the event's webhook if its health has changed since the webhook last heard.
+    pub fn review_health(self: &Arc<Self>, job: &Arc<Job>, unserved: Option<Slot>) {
+        if job.notify.alert_webhook.is_empty() {
+            return;
+        }
+        let review = || {
+            let store = self.state.store()?;
+            // A failure that a retry may yet mend is not news.
+            if store.is_retrying(&job.id)? {
+                return Ok(None);
+            }
+            let summary = store.summary(&job.id)?;
+            let holder = job.mutex().map(|mutex| self.state.lock_holder(&mutex)).transpose()?.flatten();
+            let problems = health::problems(job, &summary, holder.as_ref(), unserved, Utc::now());
+            let unhealthy = !problems.is_empty();
+            let news = summary.alerted != unhealthy && store.set_alerted(&job.id, unhealthy)?;
+            state::Result::Ok(news.then_some((problems, summary.last_run)))
+        };
+        let Some((problems, last_run)) = self.check(review()).flatten() else { return };
+        let job = job.clone();
+        self.spawn(move |supervisor| {
+            let context = Context::prepare(&job, supervisor.state.folder());
+            if !supervisor.notifier(&job, &context, |notifier| notifier.health(&problems, last_run.as_ref()))
+            {
+                // So that the next tick tries again.
+                supervisor.check(
+                    supervisor
+                        .state
+                        .store()
+                        .and_then(|store| store.set_alerted(&job.id, problems.is_empty())),
+                );
+            }
+        });
+    }
+}

@@ -1,0 +1,181 @@
+//! The account, folder and variables of a run, as they are at the moment that it starts.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::{env, ffi::OsStr};
+
+use chrono::{SecondsFormat, Utc};
+
+use crate::job::{Job, Output};
+use crate::process::Process;
+use crate::record::Ticket;
+use crate::sys::account::{self, Account};
+
+/// What another account inherits. The rest of root's environment may hold root's secrets.
+const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
+
+/// Set for a run or a hook, and never inherited from a job that calls `sched`.
+const OWN: [&str; 6] = [
+    "SCHED_MUTEX",
+    "SCHED_OUTCOME",
+    "SCHED_EXIT_CODE",
+    "SCHED_LOG",
+    "SCHED_SHARD_INDEX",
+    "SCHED_SHARD_TOTAL",
+];
+
+#[derive(Clone)]
+pub struct Context {
+    job: Arc<Job>,
+    /// `Ok(None)` is our own. If the wanted one cannot be had, nothing runs.
+    account: Result<Option<Account>, String>,
+    home: Option<PathBuf>,
+    folder: PathBuf,
+    state_folder: PathBuf,
+    variables: BTreeMap<String, String>,
+    /// Why the command cannot start. Its `on_failure` hooks still can.
+    pub obstacle: Option<String>,
+}
+
+impl Context {
+    pub fn prepare(job: &Arc<Job>, state_folder: &Path) -> Self {
+        let setting = &job.setting;
+        let account = setting.user.as_deref().map_or(Ok(None), other_account);
+        let home = match &account {
+            Ok(Some(account)) => Some(account.home.clone()),
+            _ => env::home_dir(),
+        };
+        let mut context = Self {
+            job: job.clone(),
+            obstacle: account.as_ref().err().cloned(),
+            account,
+            folder: setting.folder(home.as_deref()),
+            home,
+            state_folder: state_folder.to_owned(),
+            variables: BTreeMap::new(),
+        };
+        if let Err(error) = context.as_account(|| fs::metadata(context.folder.join("."))) {
+            let folder = std::mem::replace(&mut context.folder, setting.base.to_path_buf());
+            context.obstacle.get_or_insert(match error.kind() {
+                io::ErrorKind::NotFound => format!("the working folder {} does not exist", folder.display()),
+                _ => format!("cannot enter the working folder {}: {error}", folder.display()),
+            });
+        }
+        for path in setting.env_files.iter() {
+            if let Err(reason) = context.read_env_file(&setting.resolve(path, context.home.as_deref())) {
+                context.obstacle.get_or_insert(reason);
+            }
+        }
+        context
+            .variables
+            .extend(setting.variables().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        context
+    }
+
+    fn read_env_file(&mut self, path: &Path) -> Result<(), String> {
+        let text = self.as_account(|| fs::read_to_string(path));
+        let text = text.map_err(|error| format!("cannot read the env_file {}: {error}", path.display()))?;
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n") + "\n";
+        for entry in dotenvy::from_read_iter(text.as_bytes()) {
+            // The parser's own message would quote the line, which may hold a secret.
+            let (name, value) = entry.map_err(|error| {
+                let offset =
+                    if let dotenvy::Error::LineParse(line, _) = &error { text.find(line) } else { None };
+                let line = offset.map(|offset| format!(":{}", 1 + text[..offset].matches('\n').count()));
+                format!(
+                    "{}{}: expected NAME=value, with quotes around a value that has spaces",
+                    path.display(),
+                    line.unwrap_or_default()
+                )
+            })?;
+            self.variables.insert(name, value);
+        }
+        Ok(())
+    }
+
+    pub fn account(&self) -> Option<&Account> {
+        self.account.as_ref().ok()?.as_ref()
+    }
+
+    fn as_account<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        match &self.account {
+            Ok(Some(account)) => account.act(work),
+            Ok(None) => work(),
+            Err(reason) => Err(io::Error::other(reason.clone())),
+        }
+    }
+
+    /// A variable of the job, or else of this process.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.variables.get(name).cloned().or_else(|| env::var(name).ok())
+    }
+
+    pub fn output_path(&self) -> Option<PathBuf> {
+        let setting = &self.job.setting;
+        Some(setting.resolve(setting.output.as_ref()?.path(), self.home.as_deref()))
+    }
+
+    /// Opens the user's own file for the output, making its folders.
+    pub fn open_output(&self) -> io::Result<Option<File>> {
+        let Some(path) = self.output_path() else { return Ok(None) };
+        self.as_account(|| {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            let file = File::options().append(true).create(true).open(&path)?;
+            if matches!(self.job.setting.output, Some(Output::Replace(_))) && file.metadata()?.is_file() {
+                file.set_len(0)?;
+            }
+            Ok(Some(file))
+        })
+    }
+
+    /// Starts `script` in the job's shell.
+    pub fn start(&self, script: &str, ticket: &Ticket, extras: Extras) -> io::Result<Process> {
+        let account = self.account.as_ref().map_err(|reason| io::Error::other(reason.clone()))?.as_ref();
+        let (shell, flags) = self.job.setting.shell.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = Command::new(match shell.contains('/') {
+            true => self.job.setting.resolve(shell, self.home.as_deref()),
+            false => shell.into(),
+        });
+        command.args(flags).arg("-c").arg(script).current_dir(&self.folder);
+        if let Some(account) = account {
+            command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+            command.env("HOME", &account.home).env("USER", &account.name).env("LOGNAME", &account.name);
+            command.env("SHELL", shell);
+        } else {
+            OWN.iter().for_each(|name| _ = command.env_remove(name));
+            // So that `sched finish "$SCHED_MUTEX"` in the job finds this state.
+            command.env("SCHED_STATE_DIR", &self.state_folder);
+        }
+        command.envs(&self.variables).envs(extras.variables.iter().copied());
+        command.env("SCHED_APP", ticket.event.app.as_str()).env("SCHED_EVENT", ticket.event.name.as_str());
+        command.env("SCHED_RUN_ID", ticket.id.to_string()).env("SCHED_ATTEMPT", ticket.attempt.to_string());
+        command.env(
+            "SCHED_SLOT",
+            ticket.slot.unwrap_or_else(Utc::now).to_rfc3339_opts(SecondsFormat::Secs, true),
+        );
+        command.envs(self.job.mutex().map(|mutex| ("SCHED_MUTEX", mutex.to_string())));
+        Process::start(command, extras.input.as_bytes(), extras.lock, account)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot start {shell}: {error}")))
+    }
+}
+
+/// What only some of a run's processes get.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    pub input: &'a str,
+    pub lock: Option<BorrowedFd<'a>>,
+    pub variables: &'a [(&'a str, &'a OsStr)],
+}
+
+fn other_account(name: &str) -> Result<Option<Account>, String> {
+    match Account::named(name)? {
+        account if account.is_current() => Ok(None),
+        account if account::is_root() => Ok(Some(account)),
+        account => Err(format!("only root can run a job as {}", account.name)),
+    }
+}

@@ -1,0 +1,29 @@
+//! Stopping a run that another process, or another thread, supervises.
+
+use std::time::{Duration, Instant};
+
+use crate::record::RunId;
+use crate::state::{Phase, Result, State};
+use crate::sys::signals::Signal;
+
+/// Sends TERM to the run's group and KILL after its `kill_after`, and waits until the run is
+/// closed. A run that has not started is cancelled when its supervisor next looks at it.
+pub fn halt(state: &State, id: RunId, reason: &str) -> Result<()> {
+    let store = state.store()?;
+    store.request_stop(id, reason)?;
+    let mut patience = Instant::now() + Duration::from_secs(2);
+    while let Some(run) = store.open_run(id)? {
+        if let Some((group, watch)) = run.group().zip(run.watch) {
+            group.signal(Signal::TERM);
+            group.end_by(Instant::now() + watch.kill_after);
+            if group.is_alive() {
+                break;
+            }
+            patience = Instant::now() + Duration::from_secs(2);
+        } else if run.phase == Phase::Orphaned || !state.is_alive(run.owner) || Instant::now() > patience {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
+}

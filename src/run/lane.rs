@@ -1,0 +1,46 @@
+//! Runs that go one after another.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{Background, Run, Supervisor};
+use crate::job::Placement;
+
+pub type Lane = VecDeque<Run>;
+
+/// The runs behind the current one.
+pub(super) struct Turn<'a> {
+    supervisor: &'a Arc<Supervisor>,
+    behind: Lane,
+}
+
+impl Turn<'_> {
+    /// Lets them go ahead, for a run that is about to wait.
+    pub fn pass(&mut self) {
+        self.supervisor.start_lane(std::mem::take(&mut self.behind));
+    }
+}
+
+impl Supervisor {
+    /// Starts each lane at once, and waits for none.
+    pub fn launch(self: &Arc<Self>, lanes: Vec<Lane>) {
+        let (detached, attached): (Vec<Lane>, Vec<Lane>) = lanes.into_iter().partition(|lane| {
+            self.background == Background::Detached
+                && lane.iter().all(|run| run.job.placement == Placement::Background)
+        });
+        self.detach(detached);
+        attached.into_iter().for_each(|lane| self.start_lane(lane));
+    }
+
+    pub(super) fn start_lane(self: &Arc<Self>, lane: Lane) {
+        if lane.is_empty() {
+            return;
+        }
+        self.spawn(|supervisor| {
+            let mut turn = Turn { supervisor, behind: lane };
+            while let Some(run) = turn.behind.pop_front() {
+                supervisor.conduct(run, &mut turn);
+            }
+        });
+    }
+}

@@ -1,0 +1,107 @@
+//! What a supervisor tells whoever is watching.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::name::EventId;
+use crate::record::{Record, RunId, Ticket};
+use crate::text::brief;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// The run will take a while to start.
+    Waiting {
+        ticket: Ticket,
+        reason: String,
+    },
+    Started {
+        ticket: Ticket,
+        pid: i32,
+    },
+    /// Every outcome, skips included.
+    Ended {
+        record: Box<Record>,
+        excerpt: String,
+        retry_in: Option<Duration>,
+    },
+    /// Something went wrong that changes no outcome.
+    Warning {
+        event: EventId,
+        message: String,
+    },
+    /// Something went wrong that makes the exit status 1.
+    Error(String),
+    /// What background runs had to say after their tick had ended.
+    Earlier(String),
+}
+
+pub trait Observer: Send + Sync {
+    fn report(&self, report: &Report);
+
+    /// A job's output, as it comes.
+    fn output(&self, _ticket: &Ticket, _bytes: &[u8]) {}
+}
+
+impl Report {
+    pub fn event(&self) -> Option<EventId> {
+        match self {
+            Self::Waiting { ticket, .. } | Self::Started { ticket, .. } => Some(ticket.event.clone()),
+            Self::Ended { record, .. } => Some(record.event_id()),
+            Self::Warning { event, .. } => Some(event.clone()),
+            Self::Error(_) | Self::Earlier(_) => None,
+        }
+    }
+
+    pub fn run(&self) -> Option<RunId> {
+        match self {
+            Self::Waiting { ticket, .. } | Self::Started { ticket, .. } => Some(ticket.id),
+            Self::Ended { record, .. } => Some(record.id),
+            _ => None,
+        }
+    }
+
+    /// The record, if this tells of a failure that no retry will follow.
+    pub fn failure(&self) -> Option<&Record> {
+        match self {
+            Self::Ended { record, retry_in: None, .. } if record.outcome.is_failure() => Some(record),
+            _ => None,
+        }
+    }
+
+    /// Whether it must be heard even when nobody asked for reports.
+    pub fn is_trouble(&self) -> bool {
+        self.failure().is_some() || matches!(self, Self::Warning { .. } | Self::Error(_) | Self::Earlier(_))
+    }
+
+    /// What happened, on one line and without the event's name.
+    pub fn headline(&self) -> String {
+        match self {
+            Self::Waiting { reason, .. } => format!("waiting: {reason}"),
+            Self::Started { ticket, pid } if ticket.attempt > 1 => {
+                format!("started attempt {} (pid {pid})", ticket.attempt)
+            }
+            Self::Started { pid, .. } => format!("started (pid {pid})"),
+            Self::Ended { record, retry_in: Some(delay), .. } => {
+                format!("{}; retrying in {}", record.summary(), brief(*delay))
+            }
+            Self::Ended { record, .. } => record.summary(),
+            Self::Warning { message, .. } => format!("warning: {message}"),
+            Self::Error(message) | Self::Earlier(message) => message.clone(),
+        }
+    }
+
+    /// The text for cron to mail.
+    pub fn complaint(&self) -> String {
+        match (self, self.event()) {
+            (Self::Earlier(messages), _) => messages.clone(),
+            (Self::Ended { record, excerpt, .. }, Some(event)) => {
+                let started = record.started_at.format("%Y-%m-%d %H:%M:%S UTC");
+                let lines: String = excerpt.lines().map(|line| format!("\n  | {line}")).collect();
+                format!("sched: {event} {} (run {}, {started}){lines}", self.headline(), record.id)
+            }
+            (_, Some(event)) => format!("sched: {event}: {}", self.headline()),
+            (_, None) => format!("sched: {}", self.headline()),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What all the runs of one process share: the state, the stop requests and the threads.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::{Observer, Report};
+use crate::name::EventId;
+use crate::record::{Outcome, Record};
+use crate::state::{self, Owner, Presence, State};
+use crate::sys::signals::Stop;
+use crate::sys::{hold, spawn};
+
+/// The most descriptors that one run has open at once.
+pub(super) const DESCRIPTORS_PER_RUN: usize = 8;
+
+/// Where background runs are supervised.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Background {
+    /// In another process, which outlives this one.
+    Detached,
+    /// On threads of this one.
+    Attached,
+}
+
+pub struct Options {
+    pub environment: String,
+    pub background: Background,
+    /// Once requested, nothing new starts.
+    pub closing: Arc<Stop>,
+    /// Once requested, its signal is passed on to the jobs.
+    pub stop: Arc<Stop>,
+}
+
+impl Options {
+    /// One request both closes and stops.
+    pub fn new(environment: &str, background: Background, stop: Arc<Stop>) -> Self {
+        Self { environment: environment.to_owned(), background, closing: stop.clone(), stop }
+    }
+}
+
+pub struct Supervisor {
+    pub state: State,
+    pub environment: String,
+    pub closing: Arc<Stop>,
+    pub(super) stop: Arc<Stop>,
+    pub(super) background: Background,
+    pub(super) observer: Box<dyn Observer>,
+    presence: OnceLock<Presence>,
+    tasks: Mutex<usize>,
+    idle: Condvar,
+    failed: AtomicBool,
+    /// The last error of the state, so that a full disk is reported once and not for each run.
+    last_error: Mutex<Option<Instant>>,
+    /// Ends that could not be recorded when they came.
+    pub(super) unwritten: Mutex<Vec<Record>>,
+}
+
+impl Supervisor {
+    pub fn new(state: State, options: Options, observer: impl Observer + 'static) -> Arc<Self> {
+        let Options { environment, background, closing, stop } = options;
+        Arc::new(Self {
+            state,
+            environment,
+            closing,
+            stop,
+            background,
+            observer: Box::new(observer),
+            presence: OnceLock::new(),
+            tasks: Mutex::new(0),
+            idle: Condvar::new(),
+            failed: AtomicBool::new(false),
+            last_error: Mutex::new(None),
+            unwritten: Mutex::default(),
+        })
+    }
+
+    pub fn report(&self, report: Report) {
+        // A lost run is someone else's: this process did not wait for it.
+        let own_failure = report.failure().is_some_and(|record| record.outcome != Outcome::Lost);
+        if own_failure || matches!(report, Report::Error(_)) {
+            self.failed.store(true, Ordering::Relaxed);
+        }
+        self.observer.report(&report);
+    }
+
+    pub(super) fn warn(&self, event: &EventId, message: String) {
+        self.report(Report::Warning { event: event.clone(), message });
+    }
+
+    /// Reports a failure of the state, and carries on without the value.
+    pub fn check<T>(&self, result: state::Result<T>) -> Option<T> {
+        let error = match result {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        let mut last = hold(&self.last_error);
+        if last.is_none_or(|last| last.elapsed() > Duration::from_secs(50)) {
+            *last = Some(Instant::now());
+            self.report(Report::Error(error.to_string()));
+        }
+        None
+    }
+
+    /// This process as the owner of runs.
+    pub(super) fn owner(&self) -> state::Result<Owner> {
+        if let Some(presence) = self.presence.get() {
+            return Ok(presence.owner);
+        }
+        let presence = self.state.announce()?;
+        if let Err(spare) = self.presence.set(presence) {
+            self.state.withdraw(&spare)?;
+        }
+        self.owner()
+    }
+
+    /// Runs `task` on a thread that [`Supervisor::finish`] waits for.
+    pub fn spawn(self: &Arc<Self>, task: impl FnOnce(&Arc<Self>) + Send + 'static) {
+        struct Counted(Arc<Supervisor>);
+        impl Drop for Counted {
+            fn drop(&mut self) {
+                let mut tasks = hold(&self.0.tasks);
+                *tasks -= 1;
+                if *tasks == 0 {
+                    self.0.idle.notify_all();
+                }
+            }
+        }
+        let tasks = {
+            let mut tasks = hold(&self.tasks);
+            *tasks += 1;
+            *tasks
+        };
+        if tasks > 16 {
+            spawn::allow_descriptors(64 + tasks * DESCRIPTORS_PER_RUN);
+        }
+        let counted = Counted(self.clone());
+        if let Err(error) = std::thread::Builder::new().spawn(move || task(&counted.0)) {
+            self.report(Report::Error(format!("cannot start a thread: {error}")));
+        }
+    }
+
+    /// Whether every run and notification ended within the limit.
+    pub fn await_idle(&self, limit: Duration) -> bool {
+        let waited = self.idle.wait_timeout_while(hold(&self.tasks), limit, |tasks| *tasks > 0);
+        *waited.unwrap_or_else(PoisonError::into_inner).0 == 0
+    }
+
+    /// Waits for everything that it started, and says whether all of it went well.
+    pub fn finish(&self) -> bool {
+        while !self.await_idle(Duration::from_secs(3600)) {}
+        self.write_unwritten();
+        if let Some(presence) = self.presence.get() {
+            let open = self.state.store().and_then(|store| store.has_open_runs(presence.owner));
+            if !open.unwrap_or(true) {
+                self.check(self.state.withdraw(presence));
+            }
+        }
+        !self.failed.load(Ordering::Relaxed)
+    }
+
+    /// Tries again to record the ends that a full disk refused.
+    pub fn write_unwritten(&self) {
+        hold(&self.unwritten)
+            .retain(|record| self.state.store().and_then(|store| store.close(record, None)).is_err());
+    }
+}

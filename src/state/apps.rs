@@ -1,0 +1,139 @@
+//! Small files for each app. They are not in the database so that an idle tick need not open it,
+//! and so that a pause still holds when the disk is full.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+
+use super::{Result, State, absent_as_none, at, file_name, remove};
+use crate::job::Job;
+use crate::name::{EventId, Name};
+use crate::record::RunId;
+
+/// The trace that a tick leaves.
+#[derive(Clone, Copy)]
+pub struct Heartbeat {
+    pub at: DateTime<Utc>,
+    /// Stands for what the tick told the database about the schedule.
+    pub fingerprint: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    App,
+    Event,
+}
+
+impl Pause {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::App => "the app is paused",
+            Self::Event => "the event is paused",
+        }
+    }
+}
+
+impl State {
+    fn app_file(&self, app: &Name, name: &str) -> PathBuf {
+        self.folder.join("apps").join(file_name(app.as_str())).join(name)
+    }
+
+    fn read_stamp(&self, path: PathBuf) -> Option<Heartbeat> {
+        let text = fs::read_to_string(path).ok()?;
+        let (millis, fingerprint) = text.trim().split_once(' ')?;
+        let at = DateTime::from_timestamp_millis(millis.parse().ok()?)?;
+        Some(Heartbeat { at, fingerprint: u64::from_str_radix(fingerprint, 16).ok()? })
+    }
+
+    fn write_stamp(&self, path: PathBuf, stamp: Heartbeat) -> Result<()> {
+        self.write_file(
+            &path,
+            format!("{} {:016x}\n", stamp.at.timestamp_millis(), stamp.fingerprint).as_bytes(),
+        )
+    }
+
+    pub fn last_tick(&self, app: &Name) -> Option<Heartbeat> {
+        self.read_stamp(self.app_file(app, "tick"))
+    }
+
+    pub fn note_tick(&self, app: &Name, heartbeat: Heartbeat) -> Result<()> {
+        self.write_stamp(self.app_file(app, "tick"), heartbeat)
+    }
+
+    /// Ends the sub-minute repeats of every tick that is running now.
+    pub fn interrupt(&self, app: &Name) -> Result<()> {
+        self.write_stamp(
+            self.app_file(app, "interrupt"),
+            Heartbeat { at: Utc::now(), fingerprint: fastrand::u64(..) },
+        )
+    }
+
+    /// Changes with each [`State::interrupt`], whatever the clock does.
+    pub fn interruption(&self, app: &Name) -> Option<u64> {
+        self.read_stamp(self.app_file(app, "interrupt")).map(|stamp| stamp.fingerprint)
+    }
+
+    /// Whether these errors of a schedule are new, or were last printed an hour ago or more.
+    pub fn should_complain(&self, schedule: &str, errors: Option<u64>, now: DateTime<Utc>) -> bool {
+        let path = self.folder.join("complaints").join(file_name(schedule));
+        let Some(fingerprint) = errors else {
+            let _ = remove(&path);
+            return false;
+        };
+        let last = self.read_stamp(path.clone()).filter(|last| last.fingerprint == fingerprint);
+        let due = last.is_none_or(|last| (now - last.at).abs().num_hours() >= 1);
+        if due {
+            // If this fails the errors are only printed more often.
+            let _ = self.write_stamp(path, Heartbeat { at: now, fingerprint });
+        }
+        due
+    }
+
+    fn pause_file(&self, app: &Name, event: Option<&Name>) -> PathBuf {
+        match event {
+            Some(event) => self.app_file(app, &format!("paused-{}", file_name(event.as_str()))),
+            None => self.app_file(app, "paused"),
+        }
+    }
+
+    /// Pauses one event, or the whole app.
+    pub fn pause(&self, app: &Name, event: Option<&Name>) -> Result<()> {
+        self.write_file(&self.pause_file(app, event), b"")
+    }
+
+    /// Says whether it was paused.
+    pub fn resume(&self, app: &Name, event: Option<&Name>) -> Result<bool> {
+        remove(&self.pause_file(app, event))
+    }
+
+    /// The pause that holds this job back, if any does.
+    pub fn pause_of(&self, job: &Job) -> Option<Pause> {
+        let EventId { app, name } = &job.id;
+        if self.pause_file(app, Some(name)).exists() {
+            return Some(Pause::Event);
+        }
+        (!job.even_when_paused && self.pause_file(app, None).exists()).then_some(Pause::App)
+    }
+
+    /// Leaves a message for the next tick to print, from a supervisor that has no output.
+    pub fn leave_message(&self, app: &Name, message: &str) -> Result<()> {
+        const MOST: u64 = 1 << 20;
+        let path = self.app_file(app, "untold");
+        let mut file = self.create(&path, File::options().append(true))?;
+        if file.metadata().is_ok_and(|metadata| metadata.len() > MOST) {
+            return Ok(());
+        }
+        file.write_all(format!("{message}\n").as_bytes()).map_err(at(&path))
+    }
+
+    /// The messages left since the last call. Of several callers only one gets them.
+    pub fn take_messages(&self, app: &Name) -> Option<String> {
+        let taken = self.app_file(app, &format!("untold-{}", RunId::random()));
+        absent_as_none(fs::rename(self.app_file(app, "untold"), &taken)).ok()??;
+        let bytes = fs::read(&taken).ok()?;
+        let _ = remove(&taken);
+        Some(String::from_utf8_lossy(&bytes).trim_end().to_owned()).filter(|text| !text.is_empty())
+    }
+}

@@ -1,0 +1,160 @@
+//! Reading the run records.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use rusqlite::Row;
+
+use super::store::{Db, Sql, Store, from_millis, from_seconds};
+use super::{Phase, Result, State};
+use crate::name::EventId;
+use crate::record::{Outcome, Record, RunId};
+use crate::timing::Slot;
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub event: Option<EventId>,
+    pub failed: bool,
+    /// Only runs older than this one.
+    pub before: Option<RunId>,
+    pub limit: u32,
+}
+
+/// What is known of one event.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// Attempts that were not skipped, pruned ones included.
+    pub run_count: i64,
+    /// The latest that was not skipped.
+    pub last_run: Option<Record>,
+    /// The latest that says something about its health.
+    pub last_result: Option<Record>,
+    pub abandoned_slot: Option<Slot>,
+    pub made_up_at: Option<DateTime<Utc>>,
+    pub alerted: bool,
+}
+
+const SELECT: &str =
+    "SELECT r.id, app, name, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms,
+    outcome, exit_code, signal, reason FROM runs r CROSS JOIN events e ON e.id = r.event";
+
+fn record(row: &Row) -> Sql<Record> {
+    Ok(Record {
+        id: row.get(0)?,
+        app: row.get(1)?,
+        event: row.get(2)?,
+        slot: from_seconds(row.get(3)?),
+        trigger: row.get(4)?,
+        attempt: row.get(5)?,
+        host: row.get(6)?,
+        pid: row.get(7)?,
+        started_at: from_millis(row.get(8)?).unwrap_or_default(),
+        finished_at: from_millis(row.get(9)?),
+        duration_ms: row.get(10)?,
+        outcome: row.get(11)?,
+        exit_code: row.get(12)?,
+        signal: row.get(13)?,
+        reason: row.get(14)?,
+    })
+}
+
+impl Db<'_> {
+    fn record_at(self, seq: Option<i64>) -> Sql<Option<Record>> {
+        seq.map_or(Ok(None), |seq| self.row(&format!("{SELECT} WHERE seq = ?"), [seq], record))
+    }
+}
+
+impl Store {
+    pub fn record(&self, id: RunId) -> Result<Option<Record>> {
+        self.read(|db| db.row(&format!("{SELECT} WHERE r.id = ?"), [id], record))
+    }
+
+    /// Newest first.
+    pub fn history(&self, filter: &Filter) -> Result<Vec<Record>> {
+        self.read(|db| {
+            let event = match &filter.event {
+                Some(event) => Some(db.find_event(event)?.unwrap_or(-1)),
+                None => None,
+            };
+            let before = match filter.before {
+                Some(id) => db.value("SELECT seq FROM runs WHERE id = ?", [id])?.unwrap_or(0),
+                None => i64::MAX,
+            };
+            let of_event = if event.is_some() { "r.event = ?1" } else { "?1 IS NULL" };
+            let failed = if filter.failed {
+                "AND outcome IN ('failed', 'timed_out', 'interrupted', 'lost')"
+            } else {
+                ""
+            };
+            let query = format!("{SELECT} WHERE {of_event} AND seq < ?2 {failed} ORDER BY seq DESC LIMIT ?3");
+            db.rows(&query, (event, before, filter.limit), record)
+        })
+    }
+
+    pub fn summary(&self, event: &EventId) -> Result<Summary> {
+        self.read(|db| {
+            let summary = db.row(
+                "SELECT run_count, last_run, last_result, abandoned_slot, made_up_at, alerted FROM events
+                 WHERE app = ? AND name = ?",
+                (&event.app, &event.name),
+                |row| {
+                    Ok(Summary {
+                        run_count: row.get(0)?,
+                        last_run: db.record_at(row.get(1)?)?,
+                        last_result: db.record_at(row.get(2)?)?,
+                        abandoned_slot: from_seconds(row.get(3)?),
+                        made_up_at: from_millis(row.get(4)?),
+                        alerted: row.get(5)?,
+                    })
+                },
+            )?;
+            Ok(summary.unwrap_or_default())
+        })
+    }
+
+    /// Those that no schedule has any more are included.
+    pub fn events_with_runs(&self) -> Result<Vec<EventId>> {
+        self.read(|db| {
+            db.rows("SELECT app, name FROM events WHERE kept > 0", [], |row| {
+                Ok(EventId { app: row.get(0)?, name: row.get(1)? })
+            })
+        })
+    }
+
+    /// Notes what the webhook is being told. Of several callers only one gets `true`.
+    pub fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<bool> {
+        self.write(|db| {
+            db.run(
+                "UPDATE events SET alerted = ?2 WHERE id = ?1 AND alerted != ?2",
+                (db.event(event)?, alerted),
+            )
+        })
+    }
+}
+
+/// The runs whose supervisor has died, but which no tick has recorded as lost yet.
+#[derive(Default)]
+pub struct Unattended(HashSet<RunId>);
+
+impl Unattended {
+    pub const REASON: &str = "its supervisor died";
+
+    /// Shows the record as the next tick will leave it.
+    pub fn amend(&self, record: &mut Record) {
+        if record.outcome == Outcome::Running && self.0.contains(&record.id) {
+            record.outcome = Outcome::Lost;
+            record.reason = Some(Self::REASON.to_owned());
+        }
+    }
+}
+
+impl State {
+    pub fn unattended(&self) -> Result<Unattended> {
+        let Some(store) = self.existing_store()? else { return Ok(Unattended::default()) };
+        let runs = store
+            .open_runs()?
+            .into_iter()
+            .filter(|run| run.phase == Phase::Running && !self.is_alive(run.owner));
+        Ok(Unattended(runs.map(|run| run.ticket.id).collect()))
+    }
+}

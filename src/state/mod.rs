@@ -1,0 +1,163 @@
+//! The state folder: locks, run records and logs. docs/state.md describes its layout.
+
+mod apps;
+mod claims;
+mod history;
+mod log;
+mod mutex;
+mod open_runs;
+mod presence;
+mod prune;
+mod store;
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+pub use apps::{Heartbeat, Pause};
+pub use claims::{Claim, Mode};
+pub use history::{Filter, Summary, Unattended};
+pub use log::{LogReader, LogWriter};
+pub use mutex::{Hold, Holder, Released, Taken};
+pub use open_runs::{OpenRun, Phase, Watch};
+pub use presence::{Owner, Presence};
+pub use store::Store;
+
+use crate::name::stable_hash;
+
+/// The version of the folder's layout and of the database in it.
+const FORMAT: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use the state at {}: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error("cannot use the run records in {}: {source}", path.display())]
+    Records { path: PathBuf, source: rusqlite::Error },
+    #[error(
+        "the state at {} has format {found}, from a newer release; this one reads format {FORMAT}. \
+         Upgrade sched, or use another --state-dir",
+        path.display()
+    )]
+    Newer { path: PathBuf, found: u32 },
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+pub struct State {
+    folder: PathBuf,
+    /// Opened on first use: an idle tick should not pay for it.
+    store: OnceLock<Store>,
+}
+
+impl State {
+    /// Touches nothing yet.
+    pub fn at(folder: &Path) -> Self {
+        Self {
+            folder: std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned()),
+            store: OnceLock::new(),
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Refuses a folder that a newer release has laid out, and says whether this one has.
+    pub fn check_format(&self) -> Result<bool> {
+        let path = self.folder.join("format");
+        match absent_as_none(fs::read_to_string(&path))
+            .map_err(at(&self.folder))?
+            .map(|text| text.trim().parse())
+        {
+            Some(Ok(found)) if found > FORMAT => Err(Error::Newer { path: self.folder.clone(), found }),
+            found => Ok(matches!(found, Some(Ok(_)))),
+        }
+    }
+
+    /// Makes the folder ready for writing.
+    pub fn prepare(&self) -> Result<()> {
+        if self.check_format()? {
+            return Ok(());
+        }
+        self.write_file(&self.folder.join("format"), format!("{FORMAT}\n").as_bytes())
+    }
+
+    /// The run records, created if need be.
+    pub fn store(&self) -> Result<&Store> {
+        if let Some(store) = self.store.get() {
+            return Ok(store);
+        }
+        self.prepare()?;
+        let store = Store::open(self)?;
+        Ok(self.store.get_or_init(|| store))
+    }
+
+    /// The run records, for a command that must not create them.
+    pub fn existing_store(&self) -> Result<Option<&Store>> {
+        let exists = self.store.get().is_some() || {
+            self.check_format()?;
+            self.database().try_exists().map_err(at(&self.folder))?
+        };
+        exists.then(|| self.store()).transpose()
+    }
+
+    fn database(&self) -> PathBuf {
+        self.folder.join("state.db")
+    }
+
+    /// Opens a private file, creating it and its folders if need be.
+    fn create(&self, path: &Path, options: &mut OpenOptions) -> Result<File> {
+        options.custom_flags(libc::O_CREAT).mode(0o600);
+        let opened = options.open(path).or_else(|error| match (error.kind(), path.parent()) {
+            (io::ErrorKind::NotFound, Some(parent)) => {
+                DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+                options.open(path)
+            }
+            _ => Err(error),
+        });
+        opened.map_err(at(path))
+    }
+
+    /// Overwrites in place, which works on a full disk and shows a reader no empty file.
+    fn write_file(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        use std::io::Write;
+        let mut file = self.create(path, File::options().write(true))?;
+        file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64)).map_err(at(path))
+    }
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |source| Error::File { path: path.to_owned(), source }
+}
+
+fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Whether there was a file to remove.
+fn remove(path: &Path) -> Result<bool> {
+    Ok(absent_as_none(fs::remove_file(path)).map_err(at(path))?.is_some())
+}
+
+/// A file name for any text: a readable start, then a hash, since a name can be too long for one.
+fn file_name(text: &str) -> String {
+    let readable = text.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' });
+    format!("{}-{:016x}", readable.take(60).collect::<String>(), stable_hash(text))
+}
+
+/// Where the state is kept unless someone says otherwise.
+pub fn default_folder() -> Option<PathBuf> {
+    user_folder("XDG_STATE_HOME", ".local/state")
+}
+
+/// Our folder under an XDG base directory.
+pub fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let base = std::env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute());
+    Some(base.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("sched"))
+}

@@ -1,0 +1,200 @@
+//! File locks that last exactly as long as their job.
+//!
+//! The job inherits the lock's descriptor, so the lock survives its supervisor and dies with the
+//! job. Looking at a lock means taking it for an instant, which would make a real taker fail; so
+//! every taker and looker first passes a gate.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use fs2::FileExt;
+use serde::{Deserialize, Serialize};
+
+use super::{Result, State, absent_as_none, at, file_name, remove};
+use crate::name::{EventId, MutexId, Name};
+use crate::record::{RunId, Ticket};
+use crate::sys::hold;
+
+/// Who has a lock, as its file says.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Holder {
+    pub event: Option<Name>,
+    pub run: Option<RunId>,
+    pub pid: Option<i32>,
+    pub since: Option<DateTime<Utc>>,
+}
+
+impl Holder {
+    pub fn new(ticket: &Ticket) -> Self {
+        Self {
+            event: Some(ticket.event.name.clone()),
+            run: Some(ticket.id),
+            pid: None,
+            since: Some(Utc::now()),
+        }
+    }
+
+    pub fn age(&self, now: DateTime<Utc>) -> Duration {
+        self.since.and_then(|since| (now - since).to_std().ok()).unwrap_or_default()
+    }
+
+    /// "pid 4312 for 5m 2s"
+    pub fn describe(&self, now: DateTime<Utc>) -> String {
+        let who = self.pid.map_or_else(|| "a run".to_owned(), |pid| format!("pid {pid}"));
+        format!("{who} for {}", crate::text::brief(Duration::from_secs(self.age(now).as_secs().max(1))))
+    }
+}
+
+/// A file lock, released on drop.
+pub(super) struct Locked(pub File);
+
+impl Locked {
+    /// `None` if someone else has it.
+    pub fn take(file: File) -> io::Result<Option<Self>> {
+        match FileExt::try_lock_exclusive(&file) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+            other => other.map(|()| Some(Self(file))),
+        }
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        // Closing is not enough: a daemon that the job left has the same descriptor.
+        let _ = FileExt::unlock(&self.0);
+    }
+}
+
+/// A lock that this process has.
+pub struct Hold {
+    lock: Locked,
+    path: PathBuf,
+}
+
+impl AsFd for Hold {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.lock.0.as_fd()
+    }
+}
+
+pub enum Taken {
+    Held(Hold),
+    Busy(Holder),
+}
+
+pub enum Released {
+    WasFree,
+    From(Holder),
+    /// It belongs to another run than the one that asked.
+    Kept,
+}
+
+pub(super) struct Gate {
+    _lock: Locked,
+    _threads: MutexGuard<'static, ()>,
+}
+
+impl State {
+    pub(super) fn gate(&self) -> Result<Gate> {
+        static THREADS: Mutex<()> = Mutex::new(());
+        let threads = hold(&THREADS);
+        let path = self.folder.join("locks/gate");
+        // It is held for microseconds, unless its holder was suspended; that must not hang us.
+        let deadline = Instant::now() + Duration::from_secs(15);
+        let mut pause = Duration::from_micros(50);
+        loop {
+            if let Some(lock) =
+                Locked::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?
+            {
+                return Ok(Gate { _lock: lock, _threads: threads });
+            }
+            if Instant::now() > deadline {
+                return Err(at(&path)(io::Error::other("another process has held it for 15s")));
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(2));
+        }
+    }
+
+    fn lock_file(&self, mutex: &MutexId) -> PathBuf {
+        self.folder.join("locks").join(file_name(&mutex.to_string()) + ".lock")
+    }
+
+    pub fn take_lock(&self, mutex: &MutexId, holder: &Holder) -> Result<Taken> {
+        let path = self.lock_file(mutex);
+        let _gate = self.gate()?;
+        // Read-only, since the job gets this descriptor.
+        match Locked::take(self.create(&path, File::options().read(true))?).map_err(at(&path))? {
+            Some(lock) => {
+                self.write_holder(&path, holder)?;
+                Ok(Taken::Held(Hold { lock, path }))
+            }
+            None => Ok(Taken::Busy(read_holder(&path))),
+        }
+    }
+
+    /// Updates what the lock's file says. `false` if `finish` has taken the lock away.
+    pub fn relabel_lock(&self, hold: &Hold, holder: &Holder) -> Result<bool> {
+        let _gate = self.gate()?;
+        let ours = hold.lock.0.metadata().map_err(at(&hold.path))?.nlink() > 0;
+        if ours {
+            self.write_holder(&hold.path, holder)?;
+        }
+        Ok(ours)
+    }
+
+    fn write_holder(&self, path: &Path, holder: &Holder) -> Result<()> {
+        self.write_file(path, &serde_json::to_vec(holder).unwrap_or_default())
+    }
+
+    /// The one place in which a run of this event may wait for its lock, unless another has it.
+    pub fn take_waiting_place(&self, event: &EventId) -> Result<Option<Hold>> {
+        let path = self.folder.join("locks").join(file_name(&event.to_string()) + ".wait");
+        let lock = Locked::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?;
+        Ok(lock.map(|lock| Hold { lock, path }))
+    }
+
+    /// Whether a lock of this name was ever taken here.
+    pub fn knows_lock(&self, mutex: &MutexId) -> bool {
+        self.lock_file(mutex).exists()
+    }
+
+    pub fn lock_holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {
+        if !self.knows_lock(mutex) {
+            return Ok(None);
+        }
+        let _gate = self.gate()?;
+        probe(&self.lock_file(mutex))
+    }
+
+    /// Frees a lock by replacing its file: the old holder keeps a lock on the old one, so its end
+    /// cannot release a successor's. With `only`, it frees no other run's hold.
+    pub fn release_lock(&self, mutex: &MutexId, only: Option<RunId>) -> Result<Released> {
+        let path = self.lock_file(mutex);
+        let _gate = self.gate()?;
+        Ok(match probe(&path)? {
+            None => Released::WasFree,
+            Some(holder) if only.is_some() && holder.run != only => Released::Kept,
+            Some(holder) => {
+                remove(&path)?;
+                self.create(&path, File::options().read(true))?;
+                Released::From(holder)
+            }
+        })
+    }
+}
+
+fn probe(path: &Path) -> Result<Option<Holder>> {
+    let Some(file) = absent_as_none(File::open(path)).map_err(at(path))? else { return Ok(None) };
+    Ok(Locked::take(file).map_err(at(path))?.is_none().then(|| read_holder(path)))
+}
+
+fn read_holder(path: &Path) -> Holder {
+    fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+}

@@ -1,0 +1,255 @@
+//! A run's way from its claim to its record. Each step is conditional on the one before, so a
+//! supervisor and a tick that takes it for dead cannot both act.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use rusqlite::{Row, params};
+
+use super::store::{Db, EventRow, Sql, Store, from_millis, from_seconds};
+use super::{Owner, Result};
+use crate::name::{EventId, MutexId, Name};
+use crate::record::{Outcome, Record, RunId, Ticket};
+use crate::sys::group::Group;
+use crate::sys::linux;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Waiting for its turn, its jitter, its lock or its retry. It has no record yet.
+    Queued,
+    Running,
+    /// Recorded as lost, but its processes live and may need stopping.
+    Orphaned,
+}
+
+impl Phase {
+    pub(super) fn word(self) -> &'static str {
+        ["queued", "running", "orphaned"][self as usize]
+    }
+
+    pub(super) fn from_word(word: &str) -> Option<Self> {
+        [Self::Queued, Self::Running, Self::Orphaned].into_iter().find(|phase| phase.word() == word)
+    }
+}
+
+/// What another process needs to stop a job.
+#[derive(Clone, Copy, Debug)]
+pub struct Watch {
+    pub pid: i32,
+    pub pid_started: i64,
+    pub deadline: Option<DateTime<Utc>>,
+    pub kill_after: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct OpenRun {
+    pub ticket: Ticket,
+    pub owner: Owner,
+    pub boot: String,
+    pub phase: Phase,
+    pub mutex: Option<MutexId>,
+    pub watch: Option<Watch>,
+}
+
+impl OpenRun {
+    /// The job's processes, if they live. A reused pid is never returned.
+    pub fn group(&self) -> Option<Group> {
+        let watch = self.watch?;
+        Group::find(&self.boot, watch.pid, watch.pid_started, &format!("SCHED_RUN_ID={}", self.ticket.id))
+    }
+}
+
+const SELECT: &str =
+    "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
+    deadline, kill_after_ms FROM open_runs o JOIN events e ON e.id = o.event";
+
+fn open_run(row: &Row) -> Sql<OpenRun> {
+    let event = EventId { app: row.get(1)?, name: row.get(2)? };
+    let watch = match row.get(10)? {
+        Some(pid) => Some(Watch {
+            pid,
+            pid_started: row.get(11)?,
+            deadline: from_millis(row.get(12)?),
+            kill_after: Duration::from_millis(row.get::<_, i64>(13)?.unsigned_abs()),
+        }),
+        None => None,
+    };
+    Ok(OpenRun {
+        mutex: row.get::<_, Option<Name>>(9)?.map(|name| MutexId(event.sibling(&name))),
+        ticket: Ticket {
+            id: row.get(0)?,
+            event,
+            slot: from_seconds(row.get(3)?),
+            trigger: row.get(4)?,
+            attempt: row.get(5)?,
+        },
+        owner: row.get(6)?,
+        boot: row.get(7)?,
+        phase: row.get(8)?,
+        watch,
+    })
+}
+
+impl Store {
+    pub fn open_runs(&self) -> Result<Vec<OpenRun>> {
+        self.read(|db| db.rows(SELECT, [], open_run))
+    }
+
+    pub fn open_run(&self, id: RunId) -> Result<Option<OpenRun>> {
+        self.read(|db| db.row(&format!("{SELECT} WHERE o.id = ?"), [id], open_run))
+    }
+
+    pub fn has_open_runs(&self, owner: Owner) -> Result<bool> {
+        self.read(|db| Ok(db.value::<bool>("SELECT 1 FROM open_runs WHERE owner = ?", [owner])?.is_some()))
+    }
+
+    pub fn is_retrying(&self, event: &EventId) -> Result<bool> {
+        let retry = "SELECT 1 FROM open_runs WHERE event = ? AND attempt > 1 AND phase != 'orphaned'";
+        self.read(|db| Ok(db.value::<bool>(retry, [db.find_event(event)?])?.is_some()))
+    }
+
+    pub fn stop_reason(&self, id: RunId) -> Result<Option<String>> {
+        self.read(|db| db.value("SELECT stop_reason FROM open_runs WHERE id = ?", [id]))
+    }
+
+    /// Makes a detached supervisor the owner of the runs that a tick queued for it.
+    pub fn adopt(&self, runs: impl Iterator<Item = RunId>, owner: Owner) -> Result<()> {
+        self.write(|db| {
+            for id in runs {
+                db.run("UPDATE open_runs SET owner = ? WHERE id = ? AND phase = 'queued'", (owner, id))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Records the start, before the job exists. `false` if someone else has closed the run.
+    pub fn begin(&self, record: &Record, mutex: Option<&MutexId>) -> Result<bool> {
+        self.write(|db| {
+            let event = db.value(
+                "UPDATE open_runs SET phase = 'running', mutex = ? WHERE id = ? AND phase = 'queued' RETURNING event",
+                (mutex.map(|mutex| &mutex.0.name), record.id),
+            )?;
+            event.map_or(Ok(false), |event| db.insert_record(event, record).map(|_| true))
+        })
+    }
+
+    pub fn watch(&self, id: RunId, watch: Watch) -> Result<()> {
+        self.write(|db| {
+            let deadline = watch.deadline.map(|deadline| deadline.timestamp_millis());
+            db.run(
+                "UPDATE open_runs SET pid = ?, pid_started = ?, deadline = ?, kill_after_ms = ? WHERE id = ?",
+                (watch.pid, watch.pid_started, deadline, watch.kill_after.as_millis() as i64, id),
+            )?;
+            db.run("UPDATE runs SET pid = ? WHERE id = ?", (watch.pid, id)).map(drop)
+        })
+    }
+
+    /// Tells the run's supervisor that its end was asked for.
+    pub fn request_stop(&self, id: RunId, reason: &str) -> Result<()> {
+        self.write(|db| {
+            db.run("UPDATE open_runs SET stop_reason = ? WHERE id = ? AND stop_reason IS NULL", (reason, id))
+                .map(drop)
+        })
+    }
+
+    /// Records the end and, in the same step, queues the retry if there is to be one. `false` if
+    /// someone else has closed the run.
+    pub fn close(&self, record: &Record, retry: Option<(&Ticket, Owner)>) -> Result<bool> {
+        self.write(|db| {
+            let Some(event) = db.take_open(record.id)? else { return Ok(false) };
+            db.finish_record(event, record)?;
+            if let Some((ticket, owner)) = retry {
+                db.queue(event, ticket, owner)?;
+            }
+            Ok(true)
+        })
+    }
+
+    /// Closes a run that never started through no choice of its own, so that `catch_up` may serve it.
+    pub fn abandon(&self, record: &Record) -> Result<bool> {
+        self.write(|db| {
+            let queued = "DELETE FROM open_runs WHERE id = ? AND phase = 'queued' RETURNING event";
+            let Some(event) = db.value(queued, [record.id])? else { return Ok(false) };
+            db.finish_record(event, record)?;
+            if let Some(slot) = record.slot.filter(|_| record.trigger.is_timed()) {
+                let note = "UPDATE events SET abandoned_slot = ?2 WHERE id = ?1 AND coalesce(abandoned_slot < ?2, 1)";
+                db.run(note, (event, slot.timestamp()))?;
+            }
+            Ok(true)
+        })
+    }
+
+    /// Records the end of a run whose processes go on, and keeps what is needed to stop them.
+    pub fn orphan(&self, record: &Record) -> Result<bool> {
+        self.write(|db| {
+            let running =
+                "UPDATE open_runs SET phase = 'orphaned' WHERE id = ? AND phase = 'running' RETURNING event";
+            db.value(running, [record.id])?
+                .map_or(Ok(false), |event| db.finish_record(event, record).map(|()| true))
+        })
+    }
+
+    pub fn forget_orphan(&self, id: RunId) -> Result<()> {
+        self.write(|db| db.run("DELETE FROM open_runs WHERE id = ? AND phase = 'orphaned'", [id]).map(drop))
+    }
+}
+
+impl Db<'_> {
+    pub(super) fn queue(self, event: EventRow, ticket: &Ticket, owner: Owner) -> Sql<()> {
+        let slot = ticket.slot.map(|slot| slot.timestamp());
+        self.run(
+            "INSERT INTO open_runs (id, event, slot, trigger, attempt, owner, boot, phase) VALUES (?, ?, ?, ?, ?, ?, ?, 'queued')",
+            (ticket.id, event, slot, ticket.trigger, ticket.attempt, owner, linux::boot_id()),
+        )
+        .map(drop)
+    }
+
+    fn take_open(self, id: RunId) -> Sql<Option<EventRow>> {
+        self.value("DELETE FROM open_runs WHERE id = ? AND phase != 'orphaned' RETURNING event", [id])
+    }
+
+    /// Adds a record as running, and returns its `seq`.
+    fn insert_record(self, event: EventRow, record: &Record) -> Sql<i64> {
+        let (slot, started) =
+            (record.slot.map(|slot| slot.timestamp()), record.started_at.timestamp_millis());
+        self.run(
+            "INSERT INTO runs (id, event, slot, trigger, attempt, host, started_at, outcome) VALUES (?, ?, ?, ?, ?, ?, ?, 'running')",
+            (record.id, event, slot, record.trigger, record.attempt, &record.host, started),
+        )?;
+        let seq = self.last_inserted();
+        let ran = record.outcome != Outcome::Skipped;
+        self.run(
+            "UPDATE events SET kept = kept + 1, run_count = run_count + ?2, last_run = iif(?2, ?3, last_run),
+             made_up_at = iif(?4, ?5, made_up_at) WHERE id = ?1",
+            (event, ran, seq, ran && !record.trigger.is_timed(), started),
+        )?;
+        Ok(seq)
+    }
+
+    fn finish_record(self, event: EventRow, record: &Record) -> Sql<()> {
+        let seq = match self.value("SELECT seq FROM runs WHERE id = ?", [record.id])? {
+            Some(seq) => seq,
+            None => self.insert_record(event, record)?,
+        };
+        let Record { pid, duration_ms, outcome, exit_code, signal, reason, .. } = record;
+        let finished = record.finished_at.map(|finished| finished.timestamp_millis());
+        self.run(
+            "UPDATE runs SET pid = ?, finished_at = ?, duration_ms = ?, outcome = ?, exit_code = ?, signal = ?, reason = ?
+             WHERE seq = ?",
+            params![pid, finished, duration_ms, outcome, exit_code, signal, reason, seq],
+        )?;
+        self.run(
+            "INSERT INTO totals VALUES (?, ?, 1, ?3) ON CONFLICT DO UPDATE SET runs = runs + 1, duration_ms = duration_ms + ?3",
+            (event, outcome, duration_ms.unwrap_or(0)),
+        )?;
+        let pointers = match outcome {
+            Outcome::Succeeded => "UPDATE events SET last_result = ?2, last_success = ?2 WHERE id = ?1",
+            Outcome::Failed | Outcome::TimedOut | Outcome::Lost => {
+                "UPDATE events SET last_result = ?2, last_failure = ?2 WHERE id = ?1"
+            }
+            // These say nothing about the event's health.
+            Outcome::Running | Outcome::Interrupted | Outcome::Skipped => return Ok(()),
+        };
+        self.run(pointers, (event, seq)).map(drop)
+    }
+}

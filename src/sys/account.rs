@@ -1,0 +1,69 @@
+//! User accounts.
+
+use std::ffi::CString;
+use std::io;
+use std::path::PathBuf;
+
+use nix::unistd::{User, getgrouplist};
+use rustix::process::{Gid, Uid, geteuid};
+
+use super::linux;
+use crate::text::quoted;
+
+pub fn is_root() -> bool {
+    geteuid().is_root()
+}
+
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub name: String,
+    pub home: PathBuf,
+    pub user: Uid,
+    pub group: Gid,
+}
+
+impl Account {
+    /// The account with this name, or else this number.
+    pub fn named(name: &str) -> Result<Self, String> {
+        let by_number = || User::from_uid(name.parse::<u32>().ok()?.into()).ok()?;
+        let user = User::from_name(name).ok().flatten().or_else(by_number);
+        user.map(Self::from).ok_or_else(|| format!("this host has no account {}", quoted(name)))
+    }
+
+    pub fn current() -> Option<Self> {
+        User::from_uid(geteuid().as_raw().into()).ok()?.map(Self::from)
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.user == geteuid()
+    }
+
+    pub fn groups(&self) -> io::Result<Vec<Gid>> {
+        let groups = getgrouplist(&CString::new(&*self.name)?, self.group.as_raw().into())?;
+        Ok(groups.into_iter().map(|group| Gid::from_raw(group.as_raw())).collect())
+    }
+
+    /// Does file work with this account's rights, so that a link which it planted leads only
+    /// where it could go itself.
+    pub fn act<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        let groups = self.groups()?;
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, || {
+                linux::borrow_identity(self.user, self.group, &groups)?;
+                work()
+            })?;
+            thread.join().unwrap_or_else(|_| Err(io::Error::other("the thread panicked")))
+        })
+    }
+}
+
+impl From<User> for Account {
+    fn from(user: User) -> Self {
+        Self {
+            name: user.name,
+            home: user.dir,
+            user: Uid::from_raw(user.uid.as_raw()),
+            group: Gid::from_raw(user.gid.as_raw()),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Processes, signals, descriptors and accounts. All of the crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+pub mod account;
+pub mod group;
+pub mod init;
+pub mod linux;
+pub mod signals;
+pub mod spawn;
+pub mod yaml;
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+pub fn host_name() -> &'static str {
+    static NAME: LazyLock<String> =
+        LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+    &NAME
+}
+
+/// The width of the terminal on standard output.
+pub fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
+    Some(usize::from(size.ws_col)).filter(|width| *width > 0)
+}
+
+/// Locks a mutex whose data stays valid even if an earlier holder panicked.
+pub fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

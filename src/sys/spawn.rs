@@ -1,0 +1,114 @@
+//! Starting children. Every child must start here, or it could inherit another job's lock.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::account::Account;
+use super::{linux, signals};
+
+/// Scripts reuse low descriptors, which would close the lock.
+const LOCK_DESCRIPTOR_FLOOR: i32 = 100;
+
+/// Held exclusively while a lock's descriptor is inheritable. Handing it over in `pre_exec`
+/// instead would make `Command` fork, which copies the page tables for every job.
+static INHERITANCE: RwLock<()> = RwLock::new(());
+
+/// Starts a child in a process group of its own, with default signal handling.
+pub fn in_own_group(
+    command: &mut Command,
+    lock: Option<BorrowedFd>,
+    account: Option<&Account>,
+) -> io::Result<Child> {
+    static SIGNALS_LEAK: LazyLock<bool> = LazyLock::new(signals::would_leak);
+    command.process_group(0);
+    if *SIGNALS_LEAK {
+        // SAFETY: `reset_all` is safe between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                signals::reset_all();
+                Ok(())
+            })
+        };
+    }
+    let high =
+        |lock| fcntl_dupfd_cloexec(lock, LOCK_DESCRIPTOR_FLOOR).or_else(|_| fcntl_dupfd_cloexec(lock, 10));
+    let inherited = lock.map(high).transpose()?;
+    if let Some(account) = account {
+        drop_privileges(command, account, inherited)?;
+        return plain(command);
+    }
+    let Some(inherited) = inherited else { return plain(command) };
+    let _exclusive = INHERITANCE.write().unwrap_or_else(PoisonError::into_inner);
+    fcntl_setfd(&inherited, FdFlags::empty())?;
+    let child = command.spawn();
+    drop(inherited);
+    child
+}
+
+pub fn plain(command: &mut Command) -> io::Result<Child> {
+    let _shared = INHERITANCE.read().unwrap_or_else(PoisonError::into_inner);
+    command.spawn()
+}
+
+/// Starts a child in a session of its own. It gets none of the caller's other descriptors, since
+/// cron waits for the last holder of the tick's output.
+pub fn detached(command: &mut Command) -> io::Result<Child> {
+    // SAFETY: each of these calls is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            rustix::process::setsid()?;
+            signals::reset_all();
+            linux::withhold_descriptors();
+            Ok(())
+        })
+    };
+    plain(command)
+}
+
+/// Of root's descriptors, the child keeps only the lock.
+fn drop_privileges(command: &mut Command, account: &Account, lock: Option<OwnedFd>) -> io::Result<()> {
+    let (user, group, groups) = (account.user, account.group, account.groups()?);
+    // `Command` enters the folder before the drop, with root's rights, so enter it again after.
+    let folder =
+        command.get_current_dir().map(|folder| CString::new(folder.as_os_str().as_bytes())).transpose()?;
+    // SAFETY: the closure allocates nothing and makes only system calls.
+    unsafe {
+        command.pre_exec(move || {
+            linux::withhold_descriptors();
+            lock.as_ref().map_or(Ok(()), |lock| fcntl_setfd(lock, FdFlags::empty()))?;
+            linux::assume_identity(user, group, &groups)?;
+            folder.as_deref().map_or(Ok(()), |folder| Ok(rustix::process::chdir(folder)?))
+        })
+    };
+    Ok(())
+}
+
+/// Takes standard input and output for private use, and puts /dev/null in their place.
+pub fn take_standard_streams() -> io::Result<(OwnedFd, OwnedFd)> {
+    let streams = (fcntl_dupfd_cloexec(io::stdin(), 3)?, fcntl_dupfd_cloexec(io::stdout(), 3)?);
+    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    Ok(streams)
+}
+
+pub fn descriptor_limit() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+}
+
+/// Raises the limit on open files only as far as needed, because jobs inherit it.
+pub fn allow_descriptors(needed: usize) {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|current| current < needed as u64) {
+        let current = Some((2 * needed as u64).min(maximum.unwrap_or(u64::MAX)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
+}

@@ -1,0 +1,105 @@
+//! Limits on top of a timing: weekdays, and times of day.
+
+use std::fmt;
+
+use super::DAY;
+use super::field::{Bits, Field, number};
+use crate::text::quoted;
+
+/// Seconds since midnight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TimeOfDay(pub u32);
+
+impl TimeOfDay {
+    /// Reads `7`, `07:30` or `07:30:15`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let parts: Option<Vec<u32>> = text.trim().split(':').map(number).collect();
+        match parts.as_deref() {
+            Some(&[hour @ 0..24]) => Ok(Self(hour * 3600)),
+            Some(&[hour @ 0..24, minute @ 0..60]) => Ok(Self(hour * 3600 + minute * 60)),
+            Some(&[hour @ 0..24, minute @ 0..60, second @ 0..60]) => {
+                Ok(Self(hour * 3600 + minute * 60 + second))
+            }
+            _ => Err(format!("{} is not a time of day; write 00:00 to 23:59", quoted(text))),
+        }
+    }
+}
+
+impl fmt::Display for TimeOfDay {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{:02}:{:02}", self.0 / 3600, self.0 / 60 % 60)?;
+        match self.0 % 60 {
+            0 => Ok(()),
+            second => write!(formatter, ":{second:02}"),
+        }
+    }
+}
+
+/// Part of the day with both ends included. It wraps past midnight if it ends before it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub start: TimeOfDay,
+    pub end: TimeOfDay,
+}
+
+impl Window {
+    pub fn parse(start: &str, end: &str) -> Result<Self, String> {
+        // "Until 24:00" is how many people write the end of the day.
+        let end = if end.trim() == "24:00" { "23:59:59" } else { end };
+        Ok(Self { start: TimeOfDay::parse(start)?, end: TimeOfDay::parse(end)? })
+    }
+
+    fn contains(self, time: i64) -> bool {
+        let (start, end) = (i64::from(self.start.0), i64::from(self.end.0));
+        (time - start).rem_euclid(DAY) <= (end - start).rem_euclid(DAY)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// Sunday is 0.
+    Days(Bits),
+    Between(Window),
+    UnlessBetween(Window),
+}
+
+impl Limit {
+    /// Reads weekdays given as names, numbers or ranges.
+    pub fn days<'a>(days: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
+        let mut all = Bits::default();
+        for day in days.into_iter().flat_map(|days| days.split(',')) {
+            all.0 |= Field::Weekday.bits(day.trim())?.0;
+        }
+        match all.count() {
+            0 => Err("name at least one weekday, such as [mon, fri]".to_owned()),
+            _ => Ok(Self::Days(all)),
+        }
+    }
+
+    /// If the limit rules out this wall-clock time, the seconds until it may allow one.
+    pub fn wait(self, local: i64) -> Option<i64> {
+        let time = local.rem_euclid(DAY);
+        let until = |edge: u32| (i64::from(edge) - time - 1).rem_euclid(DAY) + 1;
+        match self {
+            Self::Days(days) => {
+                // The epoch fell on a Thursday.
+                let weekday = (local.div_euclid(DAY) + 4).rem_euclid(7) as u32;
+                (!days.contains(weekday)).then(|| until(0))
+            }
+            Self::Between(window) => (!window.contains(time)).then(|| until(window.start.0)),
+            Self::UnlessBetween(window) => window.contains(time).then(|| until(window.end.0 + 1)),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Days(days) => write!(formatter, "only on {}", super::describe::weekdays(*days)),
+            Self::Between(Window { start, end }) => write!(formatter, "between {start} and {end}"),
+            Self::UnlessBetween(Window { start, end }) => {
+                write!(formatter, "except between {start} and {end}")
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What takes root to set up. Mounts are made in a namespace of the test's own.
+
+use std::os::unix::fs::MetadataExt;
+
+use crate::world::{Ran, World, event};
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_its_tests_and_its_hooks_run_as_its_user() {
+    let keys = [
+        "user: nobody",
+        "without_overlapping: true",
+        "send_output_to: open/logs/out",
+        "when: id -un > open/when",
+        "after: echo $(id -un) $(cat $SCHED_LOG) > open/after",
+    ];
+    let command =
+        "echo $(id -un) $(id -G) $USER ${ROOTS:-clean} $(ls /proc/$$/fd/ | grep -c ...) >/dev/stderr";
+    let world = World::with_job(command, &keys).set("ROOTS", "secret");
+    world.shell("chmod 755 .; mkdir -m 777 open").ok();
+    world.tick(0).silent();
+    assert_eq!(world.read("open/logs/out"), "nobody 65534 nobody clean 1\n");
+    assert_eq!(
+        world.read("open/when") + &world.read("open/after"),
+        "nobody\nnobody nobody 65534 nobody clean 1\n"
+    );
+    assert_eq!(world.path("open/logs/out").metadata().unwrap().uid(), 65534);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_users_paths_are_opened_with_that_users_rights() {
+    for key in ["send_output_to: open/link", "env_file: open/link", "cwd: private"] {
+        let world = World::with_job("echo overwritten", &["user: nobody", key]);
+        world.shell("chmod 755 .; mkdir -m 777 open; mkdir -m 700 private; echo A=1 > private/file; ln -s ../private/file open/link").ok();
+        world.tick(0).exits(1).complains("Permission denied");
+        assert_eq!(world.read("private/file"), "A=1\n");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_refuses_a_schedule_that_everyone_can_write() {
+    let world = World::with_job("touch ran", &[]);
+    world.shell("chmod 666 schedules/main.yaml; $SCHED run").exits(2).complains("everyone can write");
+    assert!(!world.has("ran"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_full_disk_an_unlocked_job_runs_and_nothing_is_damaged() {
+    let world = World::with_events(&[
+        event("plain", "echo output; echo $SCHED_SLOT >> plain", &[]),
+        event("locked", "echo $SCHED_SLOT >> locked", &["without_overlapping: true"]),
+        event("paused", "touch paused", &[]),
+    ]);
+    let script = "mkdir state; mount -t tmpfs -o size=2m none state || exit
+        tick() { $SCHED run --at 2026-01-05T10:0$1Z; echo $? >> codes; }
+        $SCHED pause paused; tick 0; cat /dev/zero > state/filler; tick 1; rm state/filler; tick 2; tick 0
+        cp -r state kept";
+    Ran::of(world.program("unshare").args(["--mount", "sh", "-c", script]))
+        .ok()
+        .complains("shop/locked did not run");
+    assert_eq!(world.lines("codes"), ["0", "1", "0", "0"]);
+    assert_eq!((world.lines("plain").len(), world.lines("locked").len(), world.has("paused")), (3, 2, false));
+    let store = rusqlite::Connection::open(world.path("kept/state.db")).unwrap();
+    assert_eq!(store.pragma_query_value(None, "integrity_check", |row| row.get(0)), Ok("ok".to_owned()));
+    assert_eq!(world.json(&["history", "--state-dir", "kept"]).len(), 6);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn as_pid_1_a_tick_waits_for_background_runs() {
+    let world = World::with_job("sleep 0.3; touch done; exit 3", &["run_in_background: true"]);
+    world.shell("unshare --pid --fork --mount-proc $SCHED run").exits(1).complains("exit code 3");
+    assert!(world.has("done"));
+}

@@ -1,0 +1,284 @@
+//! Timeouts, retries, overlap, jitter, catch-up, hooks and followers.
+
+use chrono::DateTime;
+
+use crate::world::{World, await_death, column, crash, event, eventually, is_alive, minute, pid_of};
+
+/// Runs the event `job` in each way that there is, until a hook writes `ended`.
+fn in_every_way(command: &str, keys: &[&str], check: impl Fn(&World) + Sync) {
+    let ways: [(&[&str], &str); 4] = [
+        (&["run"], "false"),
+        (&["run"], "true"),
+        (&["test", "job"], "false"),
+        (&["trigger", "job"], "false"),
+    ];
+    std::thread::scope(|scope| {
+        for (arguments, background) in ways {
+            let check = &check;
+            scope.spawn(move || {
+                let placement = format!("run_in_background: {background}");
+                let world = World::with_job(command, &[keys, &[&placement, "after: touch ended"]].concat());
+                world.sched(arguments);
+                world.await_file("ended");
+                check(&world);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_timeout_ends_the_whole_group() {
+    let keys = [
+        "timeout: 1s",
+        "kill_after: 1s",
+        "without_overlapping: true",
+        "on_failure: echo $SCHED_OUTCOME >> hook",
+    ];
+    for command in [
+        "trap '' TERM; sleep 999 & echo $! > child; wait",
+        "(trap '' TERM; exec sleep 999) & echo $! > child; wait",
+    ] {
+        in_every_way(command, &keys, |world| {
+            assert!(!is_alive(pid_of(&world.read("child"))) && !world.is_locked());
+            assert_eq!(world.outcomes(), ["timed_out"]);
+            assert_eq!(world.lines("hook"), ["timed_out"]);
+        });
+    }
+}
+
+#[test]
+fn retries_are_records_of_their_own_and_hooks_come_once() {
+    let keys = [
+        "retries: 5",
+        "retry_delay: 100ms",
+        "before: echo before >> hook",
+        "on_failure: echo no >> hook",
+        "on_success: echo yes >> hook",
+    ];
+    in_every_way("test $SCHED_ATTEMPT = 3", &keys, |world| {
+        let history = world.history();
+        assert_eq!(column(&history, "outcome"), ["failed", "failed", "succeeded"]);
+        assert_eq!(column(&history, "attempt"), ["1", "2", "3"]);
+        assert_eq!(world.lines("hook"), ["before", "yes"]);
+        let time =
+            |run: usize, key| DateTime::parse_from_rfc3339(history[run][key].as_str().unwrap()).unwrap();
+        assert!((time(2, "started_at") - time(1, "finished_at")).num_milliseconds() >= 199);
+    });
+    World::with_job("exit 5", &["retries: 1", "retry_delay: 0s"]).tick(0).exits(1).complains("exit code 5");
+    World::with_job("test $SCHED_ATTEMPT = 2", &["retries: 1", "retry_delay: 0s"]).tick(0).silent();
+}
+
+#[test]
+fn waiting_holds_up_no_other_event_and_a_retry_keeps_the_lock() {
+    let world = World::with_events(&[
+        event("retrying", "false", &["retries: 1", "retry_delay: 1h", "mutex: db", "cron: 0 10 * * *"]),
+        event("jittered", "true", &["jitter: 3650d", "cron: 0 10 * * *"]),
+        event("waiting", "touch waited", &["mutex: db", "on_overlap: wait", "cron: 0 10 * * *"]),
+        event("last", "touch last", &["cron: 0 10 * * *"]),
+    ]);
+    let mut tick = world.start_tick(0);
+    world.await_file("last");
+    assert!(world.is_locked() && !world.has("waited"));
+    world.sched(&["kill", "retrying"]).ok();
+    world.await_file("waited");
+    world.sched(&["kill", "jittered"]).ok();
+    assert_eq!(tick.code(), 1);
+    assert_eq!(column(&world.json(&["history", "retrying"]), "outcome"), ["interrupted", "failed"]);
+}
+
+#[test]
+fn jitter_is_stable_for_an_event_and_differs_between_events() {
+    let keys = ["jitter: 3650d", "run_in_background: true"];
+    let world = World::with_events(&[event("a", "true", &keys), event("b", "true", &keys)]);
+    let offsets = |number| {
+        let report = world.sched(&["run", "-v", "--at", &minute(number)]).out;
+        let mut lines: Vec<String> = report.lines().map(|line| line[20..].to_owned()).collect();
+        lines.sort();
+        lines
+    };
+    let (first, second) = (offsets(0), offsets(1));
+    ["a", "b"].into_iter().for_each(|name| drop(world.sched(&["kill", name]).ok()));
+    assert_eq!(first, second);
+    assert_ne!(first[0][1..], first[1][1..]);
+    World::with_job("true", &["jitter: 200ms"]).tick(0).silent();
+}
+
+#[test]
+fn success_codes_decide_the_outcome() {
+    in_every_way("exit 24", &["success_codes: [0, 24]"], |world| assert_eq!(world.outcomes(), ["succeeded"]));
+    World::with_job("true", &["success_codes: 1"]).tick(0).exits(1).complains("exit code 0");
+}
+
+#[test]
+fn one_run_waits_for_a_shared_mutex() {
+    let world = World::with_events(&[
+        event(
+            "backup",
+            "$AWAIT_GO; echo backup >> order",
+            &["mutex: db", "run_in_background: true", "frequency: hourly"],
+        ),
+        event(
+            "prune",
+            "echo prune >> order",
+            &["mutex: db", "run_in_background: true", "on_overlap: wait", "cron: 1,2 * * * *"],
+        ),
+    ]);
+    (0..3).for_each(|number| world.tick(number).silent());
+    world.go();
+    world.await_outcomes(&["succeeded", "skipped", "succeeded"]);
+    assert_eq!(world.lines("order"), ["backup", "prune"]);
+    assert!(column(&world.history(), "reason")[1].contains("already waiting"));
+}
+
+#[test]
+fn replace_ends_the_old_run_before_the_new_one_starts() {
+    let command = "if mkdir first; then (trap '' TERM; echo ready > ready; exec sleep 999) & echo $! > child; wait; \
+        else ! grep -s 'State:.[^Z]' /proc/$(cat child)/status; fi";
+    let world = World::with_job(
+        command,
+        &["on_overlap: replace", "kill_after: 300ms", "retries: 3", "run_in_background: true"],
+    );
+    world.tick(0).silent();
+    world.await_file("ready");
+    world.await_lines("child", 1);
+    world.tick(1).ok();
+    world.await_outcomes(&["interrupted", "succeeded"]);
+    assert!(column(&world.history(), "reason")[0].starts_with("replaced by run"));
+}
+
+#[test]
+fn catch_up_serves_the_latest_missed_slot_once() {
+    for year in [2025, 2999] {
+        let job = |name: &str, keys: &[&str]| event(name, "echo $SCHED_EVENT $SCHED_SLOT >> ran", keys);
+        let old = [
+            job("daily", &["frequency: dailyAt(3)", "catch_up: true"]),
+            job("young", &["frequency: dailyAt(3)", "catch_up: 1h"]),
+            job("plain", &["frequency: dailyAt(3)"]),
+            job("edited", &["frequency: dailyAt(4)", "catch_up: true"]),
+        ];
+        let world = World::with_events(&old);
+        world.tick_at(&format!("{year}-03-01 02:59")).silent();
+        let new = job("new", &["frequency: dailyAt(3)", "catch_up: true"]);
+        world.schedule(&format!(
+            "app: shop\nevents:\n{}{new}",
+            old.concat().replace("dailyAt(4)", "dailyAt(5)")
+        ));
+        world.tick_at(&format!("{year}-03-05 09:00")).silent();
+        world.tick_at(&format!("{year}-03-05 09:01")).silent();
+        assert_eq!(world.lines("ran"), [format!("daily {year}-03-05T03:00:00Z")]);
+        assert_eq!(column(&world.history(), "trigger"), ["catch_up"]);
+    }
+}
+
+#[test]
+fn after_a_years_gap_an_event_that_is_due_runs_once() {
+    let world = World::with_job("true", &["catch_up: true"]);
+    world.tick_at("2025-01-01 00:00").silent();
+    world.tick_at("2026-01-01 00:00").silent();
+    assert_eq!(column(&world.history(), "trigger"), ["schedule"; 2]);
+}
+
+#[test]
+fn hooks_see_the_result_after_the_lock_is_free_and_change_nothing() {
+    let hook = "on_failure: ['echo $SCHED_OUTCOME $SCHED_EXIT_CODE $(cat $SCHED_LOG) > hook', '$SCHED finish job >> hook']";
+    in_every_way("echo boom; exit 3", &[hook, "without_overlapping: true"], |world| {
+        assert_eq!(world.lines("hook"), ["failed 3 boom", "The lock shop/job is free."]);
+    });
+    let world = World::with_job("true", &["on_success: echo oops; exit 9"]);
+    world.tick(0).ok().complains("warning: the `on_success` hook").complains("oops");
+    assert_eq!(world.outcomes(), ["succeeded"]);
+}
+
+#[test]
+fn a_failing_before_hook_fails_the_run() {
+    in_every_way("touch ran", &["before: echo not mounted; false", "on_failure: touch told"], |world| {
+        assert!(!world.has("ran") && world.has("told"));
+        assert_eq!(world.outcomes(), ["failed"]);
+        world.sched(&["logs", "job"]).says("not mounted");
+    });
+}
+
+#[test]
+fn followers_start_only_after_a_success() {
+    for placement in ["run_in_background: false", "run_in_background: true"] {
+        let world = World::with_events(&[
+            event("parent", "test -e fine", &["then_run: child", placement]),
+            event("child", "true", &["frequency: never", "then_run: [grandchild]"]),
+            event("grandchild", "true", &["frequency: never", "run_in_background: true"]),
+        ]);
+        world.tick(0);
+        world.await_outcomes(&["failed"]);
+        world.write("fine", "");
+        world.tick(1).ok();
+        world.await_outcomes(&["failed", "succeeded", "succeeded", "succeeded"]);
+        assert_eq!(column(&world.history(), "trigger")[2..], ["parent"; 2]);
+    }
+}
+
+#[test]
+fn every_event_on_a_cycle_is_refused_and_no_other() {
+    let link = |name: &str, next: &str| event(name, "true", &[&format!("then_run: [{next}]")]);
+    let world = World::with_events(&[
+        link("before", "a"),
+        link("a", "b"),
+        link("b", "a, beyond"),
+        link("beyond", ""),
+    ]);
+    assert_eq!(column(&world.json(&["check"]), "event"), ["a", "b"]);
+}
+
+#[test]
+fn a_lost_run_is_reported_once_like_any_failure() {
+    let keys = ["run_in_background: true", "cron: 0 10 * * *", "on_failure: echo $SCHED_OUTCOME >> hook"];
+    let world = World::with_job("echo half done; $NOTE_PIDS; $AWAIT_GO", &keys);
+    world.tick(0).silent();
+    eventually(|| world.sched(&["logs", "job"]).out.contains("half"), || "no output".to_owned());
+    crash(world.pids(0).0);
+    let reports: Vec<String> = std::thread::scope(|scope| {
+        let ticks: Vec<_> = (0..8).map(|_| scope.spawn(|| world.tick(1).ok().err)).collect();
+        ticks.into_iter().map(|tick| tick.join().unwrap()).filter(|report| !report.is_empty()).collect()
+    });
+    assert!(
+        reports.len() == 1 && reports[0].contains("shop/job lost") && reports[0].contains("| half done"),
+        "{reports:?}"
+    );
+    assert_eq!(world.lines("hook"), ["lost"]);
+    world.sched(&["status"]).exits(1).says("its supervisor died");
+}
+
+#[test]
+fn an_orphan_is_stopped_at_its_timeout() {
+    let keys = ["run_in_background: true", "cron: 0 10 * * *", "timeout: 3s", "kill_after: 200ms"];
+    let world = World::with_job("trap '' TERM; $NOTE_PIDS; $AWAIT_GO", &keys);
+    world.tick(0).silent();
+    let (supervisor, job) = world.pids(0);
+    crash(supervisor);
+    eventually(|| world.tick(1).ok().err.contains("past its timeout"), || "never stopped".to_owned());
+    await_death(job);
+    world.tick(1).silent();
+    assert_eq!(world.outcomes(), ["lost"]);
+    assert_eq!(std::fs::read_dir(world.path("state/live")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_reused_pid_is_never_signalled() {
+    let world = World::with_job(
+        "$NOTE_PIDS; $AWAIT_GO",
+        &["run_in_background: true", "cron: 0 10 * * *", "timeout: 1h"],
+    );
+    world.tick(0).silent();
+    crash(world.pids(0).0);
+    let store = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+    let started: i64 = store.query_row("SELECT pid_started FROM open_runs", [], |row| row.get(0)).unwrap();
+    // An innocent group leader now has the recorded pid, and the run is long overdue.
+    let mut bystander = world.start_as("bystander", world.program("sleep").arg("999"));
+    store
+        .execute(
+            "UPDATE open_runs SET pid = ?, pid_started = ?, deadline = 1",
+            (bystander.0.id(), started - 1),
+        )
+        .unwrap();
+    world.sched(&["kill", "job"]).ok();
+    world.tick(1).ok().complains("lost").hides("past its timeout");
+    assert!(bystander.0.try_wait().unwrap().is_none());
+}

@@ -1,0 +1,15 @@
+//! Tests of the real binary, with real processes. Each works in a temporary folder of its own.
+
+mod as_root;
+mod commands;
+mod control;
+mod loading;
+mod locks;
+mod mail;
+mod notifications;
+mod operating;
+mod output;
+mod servers;
+mod tick;
+mod timing;
+mod world;

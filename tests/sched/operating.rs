@@ -1,0 +1,117 @@
+//! status, pause, resume, trigger, kill and clear-cache.
+
+use chrono::{TimeDelta, Utc};
+
+use crate::world::{World, column, crash, event, eventually, is_alive};
+
+#[test]
+fn status_follows_the_ticks_the_schedule_and_the_last_run() {
+    let world = World::with_job("test -e fine", &["frequency: never"]);
+    world.sched(&["status"]).exits(1).says("never seen a tick");
+    world.sched(&["run"]).silent();
+    world.sched(&["status"]).ok().says("OK");
+    world
+        .sched(&["status", "--at", &(Utc::now() + TimeDelta::minutes(4)).to_rfc3339()])
+        .exits(1)
+        .says("no tick of shop for 4m");
+    world.sched(&["test", "job"]).exits(1);
+    let status: serde_json::Value = world.sched(&["status", "--json"]).exits(1).json();
+    assert!(status["events"][0]["reasons"][0].as_str().unwrap().contains("exit code 1"));
+    world.write("fine", "");
+    world.sched(&["test", "job"]).ok();
+    world.sched(&["status"]).ok();
+    world.write("schedules/broken.yaml", "a: [");
+    world.sched(&["status"]).exits(1).says("the schedule is invalid");
+}
+
+#[test]
+fn an_unserved_slot_is_unhealthy_until_a_run_makes_up_for_it() {
+    let world = World::with_job("true", &["cron: 0 0 3 1 3 ? 2025"]);
+    world.tick_at("2025-03-01 02:59").silent();
+    world.sched(&["run"]).silent();
+    world.sched(&["status"]).exits(1).says("its slot at 2025-03-01T03:00:00Z went unserved");
+    world.sched(&["test", "job"]).ok();
+    world.sched(&["status"]).ok();
+}
+
+#[test]
+fn status_says_why_a_job_did_not_run_and_when_a_lock_is_blocking() {
+    let world = World::with_events(&[
+        event("job", "$AWAIT_GO", &["without_overlapping: 10", "run_in_background: true"]),
+        event("guarded", "true", &["skip: test -d schedules"]),
+        event("off", "true", &["enabled: false"]),
+    ]);
+    world.sched(&["run"]).silent();
+    world
+        .sched(&["status"])
+        .ok()
+        .says("the `skip` test `test -d schedules` gave exit code 0")
+        .says("it is disabled");
+    let at = |minutes| (Utc::now() + TimeDelta::minutes(minutes)).to_rfc3339();
+    world.sched(&["status", "--at", &at(9)]).hides("blocking");
+    world.sched(&["status", "--at", &at(11)]).exits(1).says("its lock shop/job is blocking");
+}
+
+#[test]
+fn a_pause_holds_events_back_without_building_up_a_debt() {
+    let note = "echo $SCHED_EVENT >> ran";
+    let world = World::with_events(&[
+        event("plain", note, &["cron: 0-2 10 * * *", "catch_up: true"]),
+        event("vital", note, &["cron: 0-2 10 * * *", "even_when_paused: true"]),
+    ]);
+    world.sched(&["schedule:pause"]).ok().complains("never seen a tick");
+    world.tick(0).silent();
+    assert_eq!(column(&world.json(&["list"]), "paused"), ["true", "false"]);
+    world.sched(&["list"]).says("paused");
+    assert_eq!(world.sched(&["pause", "vital"]).ok().err, "");
+    world.tick(2).silent();
+    world.sched(&["resume"]).ok().says("shop/vital still has a pause");
+    world.sched(&["resume", "vital"]).ok();
+    world.tick(3).silent();
+    assert_eq!(world.lines("ran"), ["vital"]);
+    world.tick(1).silent();
+    assert_eq!(world.lines("ran"), ["vital", "plain", "vital"]);
+    assert_eq!(world.history()[0]["reason"], "the app is paused");
+}
+
+#[test]
+fn trigger_starts_in_the_background_and_kill_stops_it_for_good() {
+    let keys = ["frequency: never", "retries: 3", "kill_after: 200ms", "without_overlapping: true"];
+    let world = World::with_job("trap '' TERM; $NOTE_PIDS; $AWAIT_GO", &keys);
+    world.sched(&["trigger", "job"]).ok().says("started");
+    world.sched(&["trigger", "job"]).ok().says("skipped");
+    let (_, job) = world.pids(0);
+    world.sched(&["kill", &column(&world.history(), "id")[0]]).ok().says("Stopped");
+    assert!(!is_alive(job));
+    assert_eq!(world.outcomes(), ["interrupted", "skipped"]);
+    world.sched(&["kill", "job"]).ok().says("not running");
+    world.sched(&["kill", "other"]).exits(2);
+}
+
+#[test]
+fn clear_cache_closes_lost_runs_and_only_by_force_frees_live_locks() {
+    let world =
+        World::with_job("$NOTE_PIDS; $AWAIT_GO", &["without_overlapping: true", "run_in_background: true"]);
+    world.tick(0).silent();
+    let (supervisor, job) = world.pids(0);
+    crash(supervisor);
+    world.sched(&["schedule:clear-cache"]).ok().says("Closed 1 lost run.").says("--force");
+    assert!(world.is_locked());
+    world.sched(&["clear-cache", "--force"]).ok().says("Released");
+    assert!(!world.is_locked() && is_alive(job));
+    world.sched(&["kill", "job"]).ok();
+    eventually(|| !is_alive(job), || "the orphan lives".to_owned());
+}
+
+#[test]
+fn an_unchanged_schedule_error_is_printed_once_an_hour() {
+    let world = World::with_job("true", &["colour: red"]);
+    let printed = |number| !world.tick(number).exits(2).err.is_empty();
+    assert_eq!([0, 1, 59, 60, 61].map(printed), [true, false, false, true, false]);
+    world.schedule("size: large");
+    assert_eq!([62, 63].map(printed), [true, false]);
+    world.schedule("");
+    world.tick(64).silent();
+    world.schedule("size: large");
+    assert!(printed(65));
+}

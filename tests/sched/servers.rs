@@ -1,0 +1,79 @@
+//! Servers that tests start on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use crate::world::eventually;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// "GET /path"
+    pub target: String,
+    pub headers: String,
+    pub body: String,
+}
+
+/// Answers 500 under /broken, never under /silent, and else 200.
+pub struct HttpServer {
+    pub url: String,
+    requests: Arc<Mutex<Vec<Request>>>,
+}
+
+impl HttpServer {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server =
+            Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let requests = server.requests.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let requests = requests.clone();
+                std::thread::spawn(move || while serve(&stream, &requests).is_some() {});
+            }
+        });
+        server
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    pub fn targets(&self) -> Vec<String> {
+        self.requests().into_iter().map(|request| request.target).collect()
+    }
+
+    #[track_caller]
+    pub fn await_requests(&self, count: usize) -> Vec<Request> {
+        eventually(|| self.requests().len() >= count, || format!("only {:?}", self.targets()));
+        self.requests()
+    }
+}
+
+fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Request>>) -> Option<()> {
+    let mut reader = BufReader::new(stream);
+    let mut lines = reader.by_ref().lines().map_while(Result::ok);
+    let target = lines.next()?.rsplit_once(' ')?.0.to_owned();
+    let headers = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
+    let length = headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = String::new();
+    reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
+    requests.lock().unwrap().push(Request { target: target.clone(), headers, body });
+    if !target.contains("/silent") {
+        let status = if target.contains("/broken") { 500 } else { 200 };
+        stream.write_all(format!("HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n").as_bytes()).ok()?;
+    }
+    Some(())
+}
+
+/// A port that was free a moment ago.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Shell text that writes a CA to ca.pem, and a certificate for localhost to cert.pem and key.pem.
+pub const MAKE_CERTIFICATE: &str =
+    "set -e; new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+    $new -subj /CN=test-ca -keyout ca.key -out ca.pem
+    $new -subj /CN=localhost -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem \
+        -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
