@@ -26,7 +26,7 @@ impl Project {
         let event = |number| {
             let mut keys = keys(number);
             if !keys.iter().any(|key| key.starts_with("command:")) {
-                keys.insert(0, "command: \"true\"".to_owned());
+                keys.insert(0, format!("command: true {number}"));
             }
             format!("  - name: event-{number}\n    {}\n", keys.join("\n    "))
         };

@@ -15,7 +15,7 @@ enum Work {
     BackgroundLocked,
 }
 
-/// The same events for both schedulers.
+/// The same events for both schedulers. Their commands differ, since Laravel names a lock after its command.
 fn project(count: usize, work: Work) -> Project {
     let cron = |number| if work == Work::Idle { idle_cron(number) } else { "* * * * *".to_owned() };
     let detached = work == Work::BackgroundLocked;
@@ -23,7 +23,7 @@ fn project(count: usize, work: Work) -> Project {
         let extra = ["run_in_background: true", "without_overlapping: true"].into_iter().filter(|_| detached);
         std::iter::once(format!("cron: \"{}\"", cron(number))).chain(extra.map(String::from)).collect()
     });
-    let event = |number| json!({ "name": format!("event-{number}"), "cron": cron(number), "command": "true", "background": detached, "without_overlapping": detached });
+    let event = |number| json!({ "name": format!("event-{number}"), "cron": cron(number), "command": format!("true {number}"), "background": detached, "without_overlapping": detached });
     fs::write(project.path("events.json"), json!((0..count).map(event).collect::<Vec<_>>()).to_string())
         .unwrap();
     project
