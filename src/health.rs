@@ -8,7 +8,7 @@ use crate::event::Event;
 use crate::job::Job;
 use crate::name::MutexId;
 use crate::record::Record;
-use crate::state::{self, Holder, Mode, State, Summary};
+use crate::state::{self, Holder, Mode, State, Summary, Waiting};
 use crate::text::brief;
 use crate::timing::Slot;
 
@@ -18,10 +18,14 @@ pub const TICK_PATIENCE: TimeDelta = TimeDelta::minutes(3);
 /// A tick has its whole minute to claim a slot.
 pub const SLOT_PATIENCE: TimeDelta = TimeDelta::seconds(65);
 
+/// A run that foreground events before it hold up for this long counts as unserved.
+const TURN_PATIENCE: TimeDelta = TimeDelta::hours(1);
+
 #[derive(Clone, Debug)]
 pub enum Problem {
     LastRun(Box<Record>),
     Unserved(Slot),
+    HeldUp(Waiting, DateTime<Utc>),
     Blocking { mutex: MutexId, holder: Holder, now: DateTime<Utc> },
 }
 
@@ -36,9 +40,14 @@ impl fmt::Display for Problem {
                     slot.to_rfc3339_opts(SecondsFormat::Secs, true)
                 )
             }
+            Self::HeldUp(waiting, now) => formatter.write_str(&waiting.describe(*now)),
             Self::Blocking { mutex, holder, now } => {
                 let who = holder.pid.map(|pid| format!(" by pid {pid}")).unwrap_or_default();
-                write!(formatter, "its lock {mutex} is blocking: held{who} for {}", brief(holder.age(*now)))
+                let age = brief(holder.age(*now));
+                write!(
+                    formatter,
+                    "its lock {mutex} is blocking: held{who} for {age}; see `sched kill` and `sched finish`"
+                )
             }
         }
     }
@@ -69,12 +78,19 @@ pub fn problems(
     let failure = summary.last_result.clone().filter(|record| record.outcome.is_failure());
     // Running the event by hand makes up for a slot.
     let unserved = unserved
-        .max(summary.abandoned_slot)
+        .max(summary.abandoned_slot.filter(|slot| *slot <= now))
         .filter(|slot| summary.made_up_at.is_none_or(|start| start < *slot));
     let holder =
         holder.filter(|holder| job.lock.as_ref().is_some_and(|lock| holder.age(now) > lock.blocking_after));
     let blocking =
         job.mutex().zip(holder.cloned()).map(|(mutex, holder)| Problem::Blocking { mutex, holder, now });
     let failure = failure.map(|record| Problem::LastRun(record.into()));
-    [failure, unserved.map(Problem::Unserved), blocking].into_iter().flatten().collect()
+    let held_up = summary
+        .waiting
+        .clone()
+        .filter(|waiting| waiting.reason.is_none() && now - waiting.since > TURN_PATIENCE);
+    [failure, unserved.map(Problem::Unserved), held_up.map(|waiting| Problem::HeldUp(waiting, now)), blocking]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -5,6 +5,7 @@ use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
@@ -99,6 +100,24 @@ impl Process {
     /// Waits for the exit, not for end-of-file, which a daemon that it left would put off for ever.
     /// Once it has been told to end, the wait is for its whole group.
     pub fn wait(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<Ending> {
+        let Some(timeout) = limits.timeout else { return self.watch(limits, sink) };
+        // A sink that blocks, as a pager does, keeps `watch` from seeing the time.
+        let last_moment = timeout + limits.kill_after + LINGER;
+        let (group, (done, ended)) = (self.group(), mpsc::channel::<()>());
+        let backstop = thread::Builder::new().spawn(move || {
+            let overdue = ended.recv_timeout(last_moment) == Err(mpsc::RecvTimeoutError::Timeout);
+            overdue.then(|| group.signal(Signal::KILL)).map(|()| Cut::Timeout)
+        });
+        let ending = self.watch(limits, sink);
+        drop(done);
+        let killed = backstop.ok().and_then(|backstop| backstop.join().ok()?);
+        ending.map(|ending| Ending {
+            cut: ending.cut.or(killed.filter(|_| matches!(ending.exit, Exit::Signal(_)))),
+            ..ending
+        })
+    }
+
+    fn watch(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<Ending> {
         let group = self.group();
         let notice = linux::exit_notice(group.leader());
         let mut deadline = limits.timeout.map(|timeout| Instant::now() + timeout);

@@ -116,9 +116,11 @@ impl Project {
         let unserved = health::unserved(&self.state, event, now - health::SLOT_PATIENCE, now, Mode::Live)?;
         let problems =
             health::problems(&event.job, &standing.summary, standing.holder.as_ref(), unserved, now);
-        let note = match standing.pause {
-            Some(pause) => Some(pause.reason().to_owned()),
-            None => {
+        let note = match (standing.pause, &standing.summary.waiting) {
+            (Some(pause), _) => Some(pause.reason().to_owned()),
+            _ if problems.iter().any(|problem| matches!(problem, Problem::HeldUp(..))) => None,
+            (_, Some(waiting)) => Some(waiting.describe(now)),
+            _ => {
                 let latest = self
                     .recorded(&Filter { event: Some(event.id().clone()), limit: 1, ..Filter::default() })?
                     .pop();

@@ -1,8 +1,10 @@
 //! The release binary beside its peers and the floor. `benches/run` installs what it needs.
 
+mod library;
 mod measure;
 mod records;
 mod ticks;
+mod work;
 
 use std::process::ExitCode;
 
@@ -10,7 +12,13 @@ use measure::Table;
 
 type Section = (&'static str, fn(&mut Table));
 
-const SECTIONS: &[Section] = &[("ticks", ticks::run), ("records", records::run)];
+const SECTIONS: &[Section] = &[
+    ("ticks", ticks::run),
+    ("records", records::run),
+    ("work", work::run),
+    ("soak", work::soak),
+    ("library", library::run),
+];
 
 fn main() -> ExitCode {
     let wanted: Vec<String> =

@@ -108,6 +108,7 @@ fn notes(project: &Project, standing: &Standing) -> Vec<Cell> {
         job.mutex().filter(|_| standing.holder.is_none()).map(|mutex| format!("lock {mutex} is free")),
     );
     notes.extend((!conditions.is_empty()).then(|| cell(conditions.join("; "), DIM)));
+    notes.extend(standing.summary.waiting.as_ref().map(|waiting| cell(waiting.describe(Utc::now()), YELLOW)));
     if let Some((mutex, holder)) = job.mutex().zip(standing.holder.as_ref()) {
         notes.push(cell(format!("lock {mutex} is held by {}", holder.describe(Utc::now())), YELLOW));
     }

@@ -6,6 +6,7 @@ mod dry_run;
 mod exit;
 mod finish;
 mod history;
+mod interrupt;
 mod kill;
 mod list;
 mod logs;
@@ -15,11 +16,14 @@ mod pause;
 mod places;
 mod reporter;
 mod run;
+mod spool;
 mod status;
 mod table;
 mod test;
 mod time;
 mod trigger;
+mod work;
+mod work_log;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -91,6 +95,12 @@ enum Command {
     /// Close the runs whose supervisor has died
     #[command(alias = "schedule:clear-cache", after_help = "Example:\n  sched clear-cache --force")]
     ClearCache(clear_cache::Arguments),
+    /// Stay running and start each slot as it comes, in place of cron
+    #[command(alias = "schedule:work", after_help = "Example:\n  sched work --grace 30s --log-format json")]
+    Work(work::Arguments),
+    /// End the current tick's sub-minute repeats, as after a deploy
+    #[command(alias = "schedule:interrupt", after_help = "Example:\n  git pull && sched interrupt")]
+    Interrupt,
 }
 
 /// The whole command line. The shared flags are declared on each level rather than as global
@@ -137,6 +147,8 @@ fn dispatch() -> Answer {
         Command::Resume(arguments) => pause::resume(places, arguments),
         Command::Trigger(arguments) => trigger::run(places, arguments),
         Command::Kill(arguments) => kill::run(places, arguments),
+        Command::Work(arguments) => work::run(places, arguments),
+        Command::Interrupt => interrupt::run(places),
         Command::ClearCache(arguments) => clear_cache::run(places, arguments),
     }
 }

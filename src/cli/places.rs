@@ -1,11 +1,12 @@
 //! Where the schedule and the state are.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{env, io};
 
 use super::exit::Failure;
 use super::output;
+use crate::daemon::Watched;
 use crate::diagnostic::Diagnostic;
 use crate::event::Schedule;
 use crate::load;
@@ -87,6 +88,11 @@ impl Places {
         }
     }
 
+    pub fn watched(&self) -> Result<Watched, Failure> {
+        let paths = self.schedule_paths().map_err(|error| Failure::Usage(error.to_string()))?;
+        Ok(Watched::new(paths.iter().map(|path| as_typed(path)).collect::<io::Result<_>>()?))
+    }
+
     pub fn state(&self) -> Result<State, Failure> {
         let folder = self.state_dir.clone().or_else(state::default_folder);
         folder
@@ -114,6 +120,17 @@ impl Places {
             observer,
         ))
     }
+}
+
+/// The absolute path with its links kept, those in the shell's idea of the current folder too, so
+/// that it follows a deploy.
+pub fn as_typed(path: &Path) -> io::Result<PathBuf> {
+    if path == Path::new(load::source::STDIN) {
+        return Ok(path.to_owned());
+    }
+    let shells = variable("PWD")
+        .filter(|folder| folder.is_absolute() && folder.canonicalize().ok() == env::current_dir().ok());
+    std::path::absolute(shells.unwrap_or_default().join(path))
 }
 
 /// Cron may be using another account's state folder, in which case this command has no effect on it.

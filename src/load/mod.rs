@@ -38,6 +38,16 @@ pub fn load(paths: &[PathBuf]) -> Schedule {
     finish(schedule)
 }
 
+/// The schedule in a tree that no file holds. Messages call it `label`.
+pub fn from_tree(root: &node::Node, label: &Path, base: &Path) -> Schedule {
+    let mut schedule = Schedule::default();
+    match document::read(root, &label.into(), base.into(), limits::MAX_EVENTS) {
+        Ok(document) => add(&mut schedule, document),
+        Err(error) => schedule.errors.push(error),
+    }
+    finish(schedule)
+}
+
 fn add(schedule: &mut Schedule, mut document: Document) {
     schedule.apps.extend(document.app);
     schedule.events.append(&mut document.events);

@@ -42,6 +42,21 @@ pub struct KeyError {
 }
 
 impl<'a> Node<'a> {
+    pub fn of_text(text: impl Into<String>) -> Self {
+        Self { line: 0, value: Value::Text(Cow::Owned(text.into())) }
+    }
+
+    pub fn of_list(items: Vec<Self>) -> Self {
+        Self { line: 0, value: Value::List(items.into()) }
+    }
+
+    pub fn of_map(pairs: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
+        Self {
+            line: 0,
+            value: Value::Map(pairs.into_iter().map(|(key, value)| (Self::of_text(key), value)).collect()),
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.value, Value::Null(_))
     }

@@ -44,9 +44,8 @@ fn advice(line: &str, complaint: &str) -> String {
     let unquoted_timing = ["cron: *", "cron: @"].iter().any(|start| line.contains(start));
     if indentation.contains('\t') {
         "this line is indented with a tab; YAML needs spaces".to_owned()
-    } else if line.trim_start_matches(' ').starts_with('\u{a0}') {
-        "this line is indented with no-break spaces, as text copied from a web page can be; use plain ones"
-            .to_owned()
+    } else if line.contains('\u{a0}') {
+        "this line holds no-break spaces, as text copied from a web page can be; use plain ones".to_owned()
     } else if complaint.starts_with("recursion limit") {
         limits::too_deep()
     } else if key == "cron" && value.starts_with(['*', '@']) {

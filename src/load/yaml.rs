@@ -17,7 +17,15 @@ pub const EXPANDS_TOO_FAR: &str = "its aliases expand past the limit of 16 MiB o
 
 pub fn parse(text: &str) -> Result<Node<'_>, serde_yaml::Error> {
     let reader = Reader::new(text);
-    let shape = reader.read(None)?;
+    let shape = match reader.read(None) {
+        Ok(shape) => shape,
+        // JSON is YAML, but for the surrogate pairs with which many programs write an emoji.
+        Err(error) if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
+            let seed = Seed { reader: &Reader::new(text), shape: None };
+            return seed.deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|_| error);
+        }
+        Err(error) => return Err(error),
+    };
     // Numbers and booleans arrive converted. If one may have been spelled unusually, read
     // again, now knowing which nodes are scalars and asking for those as text.
     let odd = ["True", "TRUE", "False", "FALSE", "0x", "0o", "0b", "+", "-0"];

@@ -43,7 +43,12 @@ impl Supervisor {
                 return Err(Obstacle::Failure(format!("could not start: {obstacle}")));
             }
             self.pass_tests(&run, &context)?;
-            Ok((self.take_lock(&run, turn)?, context))
+            let hold = self.take_lock(&run, turn)?;
+            // Tests and locks take time, in which someone may have stopped or paused it.
+            if !run.job.hooks.when.is_empty() || !run.job.hooks.skip.is_empty() || hold.is_some() {
+                self.still_wanted(&run, Duration::ZERO)?;
+            }
+            Ok((hold, context))
         });
         match cleared {
             Ok((hold, context)) => self.attempt_until_done(run, &context, hold, turn),
@@ -90,7 +95,11 @@ impl Supervisor {
             offset = jitter.mul_f64(share);
             self.step_aside(run, turn, format!("jitter of {}", brief(offset)));
         }
-        self.bide(run, offset)?;
+        self.still_wanted(run, offset)
+    }
+
+    fn still_wanted(&self, run: &Run, after: Duration) -> Result<(), Obstacle> {
+        self.bide(run, after)?;
         if run.ticket.trigger == Trigger::Manual {
             return Ok(());
         }
@@ -100,6 +109,9 @@ impl Supervisor {
 
     fn step_aside(&self, run: &Run, turn: &mut Turn, reason: String) {
         turn.pass();
+        if run.recorded {
+            self.check(self.state.store().and_then(|store| store.note_wait(run.ticket.id, &reason)));
+        }
         self.report(Report::Waiting { ticket: run.ticket.clone(), reason });
     }
 
@@ -149,7 +161,11 @@ impl Supervisor {
             }
             // The shell's codes for a program that it cannot run: a mistake, not an answer.
             if matches!(ending.exit, Exit::Code(126 | 127)) {
-                self.warn(&run.job.id, format!("{test} could not run: {}", quoted(&tail.excerpt())));
+                let mistake = format!("{test} could not run: {}", quoted(&tail.excerpt()));
+                if key == "when" {
+                    return Err(Obstacle::Failure(mistake));
+                }
+                self.warn(&run.job.id, mistake);
             }
             if (ending.exit == Exit::Code(0)) != (key == "when") {
                 return Err(Obstacle::Skip(format!("{test} gave {}", ending.exit)));

@@ -13,7 +13,7 @@ use super::{Report, Run, Supervisor};
 use crate::job::Job;
 use crate::notify::Notifier;
 use crate::process::{Exit, Limits, Tail};
-use crate::record::{Outcome, Record, Ticket, Trigger};
+use crate::record::{Outcome, Record, RunId, Ticket, Trigger};
 use crate::state::LogReader;
 use crate::sys::hold;
 use crate::text::quoted;
@@ -25,7 +25,27 @@ pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
 /// Start pings that are under way. It disconnects when they are done.
 pub(super) type Pending = mpsc::Receiver<()>;
 
+/// While a clone lives, the run is on record as concluding.
+struct Conclusion(Arc<Supervisor>, RunId);
+
+impl Drop for Conclusion {
+    fn drop(&mut self) {
+        self.0.check(self.0.state.store().and_then(|store| store.end_conclusion(self.1)));
+    }
+}
+
 impl Supervisor {
+    fn note_conclusion(self: &Arc<Self>, run: &Run) -> Option<Arc<Conclusion>> {
+        let hooks = &run.job.hooks;
+        let has_hooks =
+            [&hooks.on_success, &hooks.on_failure, &hooks.after].iter().any(|scripts| !scripts.is_empty());
+        if !run.recorded || !(has_hooks || !hooks.then_run.is_empty() || run.job.notify.tells_of_ends()) {
+            return None;
+        }
+        self.check(self.state.store().and_then(|store| store.begin_conclusion(&run.ticket, self.owner()?)))?;
+        Some(Arc::new(Conclusion(self.clone(), run.ticket.id)))
+    }
+
     /// Says whether the end, and with it the retry, is on record.
     pub(super) fn record_end(&self, run: &Run, record: &Record, retry: Option<&Ticket>) -> bool {
         let close = || {
@@ -65,13 +85,16 @@ impl Supervisor {
         start_pings: Option<Pending>,
     ) {
         let job = &run.job;
+        let conclusion = (record.outcome != Outcome::Skipped).then(|| self.note_conclusion(run)).flatten();
         self.report(Report::Ended { record: record.clone().into(), excerpt: tail.excerpt(), retry_in: None });
         if record.outcome != Outcome::Skipped {
             let context = context.cloned().unwrap_or_else(|| Context::prepare(job, self.state.folder()));
             if job.notify.tells_of_ends() {
                 let (job, context, record, tail) =
                     (job.clone(), context.clone(), record.clone(), tail.clone());
+                let conclusion = conclusion.clone();
                 self.spawn(move |supervisor| {
+                    let _conclusion = conclusion;
                     let _ = start_pings.map(|pending| pending.recv());
                     let output = || supervisor.kept_output(&record, &tail);
                     supervisor.notifier(&job, &context, |notifier| notifier.ended(&record, &tail, output));
@@ -159,12 +182,11 @@ impl Supervisor {
         if log.len() < tail.bytes().len() { tail.bytes().to_owned() } else { log }
     }
 
-    /// Says whether every notification arrived.
-    fn notifier(&self, job: &Job, context: &Context, send: impl FnOnce(Notifier) -> Vec<String>) -> bool {
+    /// Returns how many notifications did not arrive.
+    fn notifier(&self, job: &Job, context: &Context, send: impl FnOnce(Notifier) -> Vec<String>) -> usize {
         let failures = send(Notifier { job, variable: &|name| context.variable(name) });
-        let delivered = failures.is_empty();
-        failures.into_iter().for_each(|failure| self.warn(&job.id, failure));
-        delivered
+        failures.iter().for_each(|failure| self.warn(&job.id, failure.clone()));
+        failures.len()
     }
 
     /// Tells the event's webhook if its health has changed since the webhook last heard.
@@ -189,9 +211,10 @@ impl Supervisor {
         let job = job.clone();
         self.spawn(move |supervisor| {
             let context = Context::prepare(&job, supervisor.state.folder());
-            if !supervisor.notifier(&job, &context, |notifier| notifier.health(&problems, last_run.as_ref()))
-            {
-                // So that the next tick tries again.
+            let failures =
+                supervisor.notifier(&job, &context, |notifier| notifier.health(&problems, last_run.as_ref()));
+            if failures == job.notify.alert_webhook.len() {
+                // Nobody has heard, so the next tick tries again.
                 supervisor.check(
                     supervisor
                         .state

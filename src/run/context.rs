@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::{env, ffi::OsStr};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+};
 
 use chrono::{SecondsFormat, Utc};
 
+use super::env_file;
 use crate::job::{Job, Output};
 use crate::process::Process;
 use crate::record::Ticket;
@@ -80,22 +85,13 @@ impl Context {
     fn read_env_file(&mut self, path: &Path) -> Result<(), String> {
         let text = self.as_account(|| fs::read_to_string(path));
         let text = text.map_err(|error| format!("cannot read the env_file {}: {error}", path.display()))?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n") + "\n";
-        for entry in dotenvy::from_read_iter(text.as_bytes()) {
-            // The parser's own message would quote the line, which may hold a secret.
-            let (name, value) = entry.map_err(|error| {
-                let offset =
-                    if let dotenvy::Error::LineParse(line, _) = &error { text.find(line) } else { None };
-                let line = offset.map(|offset| format!(":{}", 1 + text[..offset].matches('\n').count()));
-                format!(
-                    "{}{}: expected NAME=value, with quotes around a value that has spaces",
-                    path.display(),
-                    line.unwrap_or_default()
-                )
-            })?;
-            self.variables.insert(name, value);
-        }
-        Ok(())
+        let account = self.account().cloned();
+        let inherited = |name: &str| match &account {
+            Some(account) => environment_of(account).find(|(own, _)| *own == name)?.1.into_string().ok(),
+            None => env::var(name).ok(),
+        };
+        env_file::read(&text, &mut self.variables, inherited)
+            .map_err(|(line, cause)| format!("{}:{line}: {cause}", path.display()))
     }
 
     pub fn account(&self) -> Option<&Account> {
@@ -110,7 +106,7 @@ impl Context {
         }
     }
 
-    /// A variable of the job, or else of this process.
+    /// A variable of the job, or else of this process. Only the schedule asks for one, and no job can.
     pub fn variable(&self, name: &str) -> Option<String> {
         self.variables.get(name).cloned().or_else(|| env::var(name).ok())
     }
@@ -125,7 +121,10 @@ impl Context {
         let Some(path) = self.output_path() else { return Ok(None) };
         self.as_account(|| {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            let file = File::options().append(true).create(true).open(&path)?;
+            // Opening a FIFO that nobody reads must fail, not hang.
+            let file =
+                File::options().append(true).create(true).custom_flags(libc::O_NONBLOCK).open(&path)?;
+            rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)?;
             if matches!(self.job.setting.output, Some(Output::Replace(_))) && file.metadata()?.is_file() {
                 file.set_len(0)?;
             }
@@ -143,9 +142,7 @@ impl Context {
         });
         command.args(flags).arg("-c").arg(script).current_dir(&self.folder);
         if let Some(account) = account {
-            command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
-            command.env("HOME", &account.home).env("USER", &account.name).env("LOGNAME", &account.name);
-            command.env("SHELL", shell);
+            command.env_clear().envs(environment_of(account)).env("SHELL", shell);
         } else {
             OWN.iter().for_each(|name| _ = command.env_remove(name));
             // So that `sched finish "$SCHED_MUTEX"` in the job finds this state.
@@ -178,4 +175,14 @@ fn other_account(name: &str) -> Result<Option<Account>, String> {
         account if account::is_root() => Ok(Some(account)),
         account => Err(format!("only root can run a job as {}", account.name)),
     }
+}
+
+/// All that another account's job starts with.
+fn environment_of(account: &Account) -> impl Iterator<Item = (&'static str, OsString)> {
+    let own = [
+        ("HOME", account.home.clone().into()),
+        ("USER", account.name.clone().into()),
+        ("LOGNAME", account.name.clone().into()),
+    ];
+    INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?))).chain(own)
 }

@@ -7,6 +7,7 @@ mod capture;
 mod conclude;
 mod context;
 mod detach;
+mod env_file;
 mod halt;
 mod lane;
 mod recover;

@@ -11,7 +11,7 @@ use crate::event::Schedule;
 use crate::name::{MutexId, Name};
 use crate::process::{Exit, Tail};
 use crate::record::{Outcome, Record, RunId};
-use crate::state::{LogReader, OpenRun, Phase, Released, Result, Unattended};
+use crate::state::{LogReader, OpenRun, Phase, Released, Result, Store, Unattended};
 use crate::sys::linux;
 use crate::sys::signals::Signal;
 
@@ -45,6 +45,20 @@ impl Supervisor {
                         overdue.push(group);
                     }
                     Some(_) => {}
+                }
+            }
+            for (run, event, owner) in
+                self.state.existing_store()?.map_or(Ok(Vec::new()), Store::conclusions)?
+            {
+                if ours(&event.app)
+                    && !self.state.is_alive(owner)
+                    && self.state.store()?.end_conclusion(run)?
+                {
+                    let lost = "its hooks, `then_run` and notifications may not all have run";
+                    self.warn(
+                        &event,
+                        format!("the supervisor of run {run} died after the run had ended; {lost}"),
+                    );
                 }
             }
             // One that ends promptly frees its lock in time for this tick.

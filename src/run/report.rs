@@ -34,6 +34,8 @@ pub enum Report {
     Error(String),
     /// What background runs had to say after their tick had ended.
     Earlier(String),
+    /// What a daemon says of itself.
+    Notice(String),
 }
 
 pub trait Observer: Send + Sync {
@@ -49,7 +51,7 @@ impl Report {
             Self::Waiting { ticket, .. } | Self::Started { ticket, .. } => Some(ticket.event.clone()),
             Self::Ended { record, .. } => Some(record.event_id()),
             Self::Warning { event, .. } => Some(event.clone()),
-            Self::Error(_) | Self::Earlier(_) => None,
+            Self::Error(_) | Self::Earlier(_) | Self::Notice(_) => None,
         }
     }
 
@@ -87,7 +89,7 @@ impl Report {
             }
             Self::Ended { record, .. } => record.summary(),
             Self::Warning { message, .. } => format!("warning: {message}"),
-            Self::Error(message) | Self::Earlier(message) => message.clone(),
+            Self::Error(message) | Self::Earlier(message) | Self::Notice(message) => message.clone(),
         }
     }
 

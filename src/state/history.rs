@@ -9,6 +9,7 @@ use super::store::{Db, Sql, Store, from_millis, from_seconds};
 use super::{Phase, Result, State};
 use crate::name::EventId;
 use crate::record::{Outcome, Record, RunId};
+use crate::text::brief;
 use crate::timing::Slot;
 
 #[derive(Clone, Debug, Default)]
@@ -32,6 +33,25 @@ pub struct Summary {
     pub abandoned_slot: Option<Slot>,
     pub made_up_at: Option<DateTime<Utc>>,
     pub alerted: bool,
+    /// The run that has been waiting longest to start.
+    pub waiting: Option<Waiting>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub since: DateTime<Utc>,
+    /// `None` if it waits for the foreground events before it.
+    pub reason: Option<String>,
+}
+
+impl Waiting {
+    pub fn describe(&self, now: DateTime<Utc>) -> String {
+        let reason = self.reason.as_deref().unwrap_or("a foreground event before it has not ended");
+        format!(
+            "a run has been waiting for {}: {reason}",
+            brief((now - self.since).to_std().unwrap_or_default())
+        )
+    }
 }
 
 const SELECT: &str =
@@ -94,7 +114,7 @@ impl Store {
     pub fn summary(&self, event: &EventId) -> Result<Summary> {
         self.read(|db| {
             let summary = db.row(
-                "SELECT run_count, last_run, last_result, abandoned_slot, made_up_at, alerted FROM events
+                "SELECT run_count, last_run, last_result, abandoned_slot, made_up_at, alerted, id FROM events
                  WHERE app = ? AND name = ?",
                 (&event.app, &event.name),
                 |row| {
@@ -105,6 +125,12 @@ impl Store {
                         abandoned_slot: from_seconds(row.get(3)?),
                         made_up_at: from_millis(row.get(4)?),
                         alerted: row.get(5)?,
+                        waiting: db.row(
+                            "SELECT queued_at, iif(attempt > 1, 'the delay before its retry', waits_for) FROM open_runs
+                             WHERE event = ? AND phase = 'queued' ORDER BY queued_at LIMIT 1",
+                            [row.get::<_, i64>(6)?],
+                            |row| Ok(Waiting { since: from_millis(row.get(0)?).unwrap_or_default(), reason: row.get(1)? }),
+                        )?,
                     })
                 },
             )?;

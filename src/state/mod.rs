@@ -2,6 +2,7 @@
 
 mod apps;
 mod claims;
+mod concluding;
 mod history;
 mod log;
 mod mutex;
@@ -18,7 +19,7 @@ use std::sync::OnceLock;
 
 pub use apps::{Heartbeat, Pause};
 pub use claims::{Claim, Mode};
-pub use history::{Filter, Summary, Unattended};
+pub use history::{Filter, Summary, Unattended, Waiting};
 pub use log::{LogReader, LogWriter};
 pub use mutex::{Hold, Holder, Released, Taken};
 pub use open_runs::{OpenRun, Phase, Watch};

@@ -100,7 +100,9 @@ impl Store {
     }
 
     pub fn has_open_runs(&self, owner: Owner) -> Result<bool> {
-        self.read(|db| Ok(db.value::<bool>("SELECT 1 FROM open_runs WHERE owner = ?", [owner])?.is_some()))
+        let query =
+            "SELECT 1 FROM open_runs WHERE owner = ?1 UNION ALL SELECT 1 FROM concluding WHERE owner = ?1";
+        self.read(|db| Ok(db.value::<bool>(query, [owner])?.is_some()))
     }
 
     pub fn is_retrying(&self, event: &EventId) -> Result<bool> {
@@ -131,6 +133,10 @@ impl Store {
             )?;
             event.map_or(Ok(false), |event| db.insert_record(event, record).map(|_| true))
         })
+    }
+
+    pub fn note_wait(&self, id: RunId, reason: &str) -> Result<()> {
+        self.write(|db| db.run("UPDATE open_runs SET waits_for = ? WHERE id = ?", (reason, id)).map(drop))
     }
 
     pub fn watch(&self, id: RunId, watch: Watch) -> Result<()> {
@@ -172,7 +178,9 @@ impl Store {
             let Some(event) = db.value(queued, [record.id])? else { return Ok(false) };
             db.finish_record(event, record)?;
             if let Some(slot) = record.slot.filter(|_| record.trigger.is_timed()) {
-                let note = "UPDATE events SET abandoned_slot = ?2 WHERE id = ?1 AND coalesce(abandoned_slot < ?2, 1)";
+                let note =
+                    "UPDATE events SET abandoned_slot = ?2 WHERE id = ?1 AND coalesce(abandoned_slot < ?2, 1)
+                    AND NOT EXISTS (SELECT 1 FROM claims WHERE event = ?1 AND NOT rehearsal AND last > ?2)";
                 db.run(note, (event, slot.timestamp()))?;
             }
             Ok(true)
@@ -198,8 +206,18 @@ impl Db<'_> {
     pub(super) fn queue(self, event: EventRow, ticket: &Ticket, owner: Owner) -> Sql<()> {
         let slot = ticket.slot.map(|slot| slot.timestamp());
         self.run(
-            "INSERT INTO open_runs (id, event, slot, trigger, attempt, owner, boot, phase) VALUES (?, ?, ?, ?, ?, ?, ?, 'queued')",
-            (ticket.id, event, slot, ticket.trigger, ticket.attempt, owner, linux::boot_id()),
+            "INSERT INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, phase)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
+            (
+                ticket.id,
+                event,
+                slot,
+                ticket.trigger,
+                ticket.attempt,
+                owner,
+                linux::boot_id(),
+                Utc::now().timestamp_millis(),
+            ),
         )
         .map(drop)
     }

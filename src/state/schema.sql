@@ -40,12 +40,21 @@ CREATE TABLE open_runs (
     owner         TEXT NOT NULL,  -- a file in live/
     boot          TEXT NOT NULL,
     phase         TEXT NOT NULL,
+    queued_at     INTEGER NOT NULL,
+    waits_for     TEXT,           -- NULL: its turn, or its retry
     mutex         TEXT,
     pid           INTEGER,
     pid_started   INTEGER,
     deadline      INTEGER,
     kill_after_ms INTEGER,
     stop_reason   TEXT
+) WITHOUT ROWID;
+
+-- Runs that have ended, while their hooks, followers and notifications are under way.
+CREATE TABLE concluding (
+    id    TEXT PRIMARY KEY,
+    event INTEGER NOT NULL,
+    owner TEXT NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE runs (

@@ -2,13 +2,16 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use crate::world::{Ran, World, event};
+use rustix::process::{Signal, kill_process};
+
+use crate::world::{Ran, SCHED, World, column, event, pid_of};
 
 #[test]
 #[ignore = "needs root"]
 fn a_job_its_tests_and_its_hooks_run_as_its_user() {
     let keys = [
         "user: nobody",
+        "env_file: .env",
         "without_overlapping: true",
         "send_output_to: open/logs/out",
         "when: id -un > open/when",
@@ -17,7 +20,7 @@ fn a_job_its_tests_and_its_hooks_run_as_its_user() {
     let command =
         "echo $(id -un) $(id -G) $USER ${ROOTS:-clean} $(ls /proc/$$/fd/ | grep -c ...) >/dev/stderr";
     let world = World::with_job(command, &keys).set("ROOTS", "secret");
-    world.shell("chmod 755 .; mkdir -m 777 open").ok();
+    world.shell("chmod 755 .; mkdir -m 777 open; echo 'ROOTS=${ROOTS}' > .env").ok();
     world.tick(0).silent();
     assert_eq!(world.read("open/logs/out"), "nobody 65534 nobody clean 1\n");
     assert_eq!(
@@ -74,4 +77,30 @@ fn as_pid_1_a_tick_waits_for_background_runs() {
     let world = World::with_job("sleep 0.3; touch done; exit 3", &["run_in_background: true"]);
     world.shell("unshare --pid --fork --mount-proc $SCHED run").exits(1).complains("exit code 3");
     assert!(world.has("done"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn as_pid_1_work_reaps_orphans_and_loses_no_exit_status() {
+    let world = World::with_events(&[
+        event("orphans", "for i in 1 2 3 4 5 6; do (true &); done; exit 7", &["frequency: everySecond"]),
+        event(
+            "zombies",
+            "grep -l 'State:.Z' /proc/[0-9]*/status | tr '\\n' ' ' >> zombies; echo >> zombies",
+            &["frequency: everySecond"],
+        ),
+    ]);
+    let mut namespace = world.start_as(
+        "work",
+        world.program("unshare").args(["--pid", "--kill-child", "--mount-proc", SCHED, "work"]),
+    );
+    world.await_lines("zombies", 4);
+    let children = format!("/proc/{0}/task/{0}/children", namespace.0.id());
+    kill_process(pid_of(&std::fs::read_to_string(children).unwrap()), Signal::TERM).unwrap();
+    assert_eq!(namespace.code(), 0);
+    let looks = world.lines("zombies");
+    assert!(looks[1].split_whitespace().all(|zombie| !looks[3].contains(zombie)), "{looks:?}");
+    let mut codes = column(&world.json(&["history", "orphans"]), "exit_code");
+    codes.retain(|code| code != "null");
+    assert!(codes.len() >= 3 && codes.iter().all(|code| code == "7"), "{codes:?}");
 }

@@ -282,3 +282,27 @@ fn a_reused_pid_is_never_signalled() {
     world.tick(1).ok().complains("lost").hides("past its timeout");
     assert!(bystander.0.try_wait().unwrap().is_none());
 }
+
+#[test]
+fn a_supervisor_that_dies_in_a_hook_is_reported() {
+    let world = World::with_job("true", &["on_success: 'touch ready; $AWAIT_GO'", "cron: 0 10 * * *"]);
+    let tick = world.start_tick(0);
+    world.await_file("ready");
+    crash(rustix::process::Pid::from_child(&tick.0));
+    world.tick(1).ok().complains("may not all have run");
+    world.tick(2).silent();
+}
+
+#[test]
+fn a_timeout_holds_when_nobody_reads_the_output() {
+    let world = World::with_job("$NOTE_PIDS; yes", &["timeout: 1s", "kill_after: 0s"]);
+    let script = format!("$SCHED test job | {{ {}; cat >/dev/null; }}", crate::world::AWAIT_GO);
+    let _pager = world.start_as("pager", world.program("/bin/sh").args(["-c", &script]));
+    await_death(world.pids(0).1);
+    world.go();
+    world.await_outcomes(&["timed_out"]);
+    World::with_job("true", &["send_output_to: fifo"])
+        .shell("mkfifo fifo; $SCHED run")
+        .exits(1)
+        .complains("cannot open");
+}

@@ -174,9 +174,8 @@ fn scalars_keep_their_spelling() {
 #[test]
 fn a_schedule_comes_from_stdin_flags_variables_and_usual_places() {
     let world = World::empty();
-    let json =
-        r#"{"events": [{"name": "piped", "command": "touch piped", "cron": "* * * * *", "timeout": null}]}"#;
-    world.shell(&format!("echo '{json}' | $SCHED run -s -")).silent();
+    let json = r#"{"events": [{"name": "piped", "command": "touch piped", "cron": "* * * * *", "timeout": null, "description": "\ud83d\ude00"}]}"#;
+    world.shell(&format!("printf %s '{json}' | $SCHED run -s -")).silent();
     assert!(world.has("piped"));
 
     for path in ["one.yaml", "two.yaml", ".config/sched/own.yaml"] {

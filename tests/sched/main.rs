@@ -3,6 +3,7 @@
 mod as_root;
 mod commands;
 mod control;
+mod library;
 mod loading;
 mod locks;
 mod mail;
@@ -12,4 +13,5 @@ mod output;
 mod servers;
 mod tick;
 mod timing;
+mod work;
 mod world;

@@ -170,7 +170,7 @@ fn no_output_shows_a_secret() {
     ])
     .set("SCHED_SMTP_URL", &format!("smtp://user:hunter2@{closed}"));
     world.write(".env", "FILED=hunter2");
-    world.write("bad.env", "A=1\nPASSWORD=hunter2 and more");
+    world.write("bad.env", "A=1\nPASSWORD='hunter2");
     world.write("schedules/syntax.yaml", "events:\n- name: x\n  env:\n    TOKEN: *hunter2\n");
     world.sched(&["run", "--dry-run"]).hides("hunter2");
     world
@@ -192,4 +192,12 @@ fn no_output_shows_a_secret() {
     ] {
         world.sched(&command.split(' ').collect::<Vec<_>>()).hides("hunter2");
     }
+}
+
+#[test]
+fn one_broken_webhook_does_not_repeat_the_alert_to_the_others() {
+    let server = HttpServer::start();
+    let world = World::with_job("false", &[&format!("alert_webhook: [{0}/hook, {0}/broken]", server.url)]);
+    (0..3).for_each(|number| drop(world.tick(number).exits(1)));
+    assert_eq!(server.targets().len(), 2);
 }

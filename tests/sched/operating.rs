@@ -115,3 +115,49 @@ fn an_unchanged_schedule_error_is_printed_once_an_hour() {
     world.schedule("size: large");
     assert!(printed(65));
 }
+
+#[test]
+fn a_run_behind_a_hung_one_shows_as_waiting_and_then_as_unhealthy() {
+    let world = World::with_events(&[
+        event("hung", "touch ready; $AWAIT_GO", &[]),
+        event("behind", "true", &["cron: 0 0 10 5 1 ? 2026"]),
+    ]);
+    let _tick = world.start_tick(0);
+    world.await_file("ready");
+    let judged = |minutes| {
+        let at = (Utc::now() + TimeDelta::minutes(minutes)).to_rfc3339();
+        world.sched(&["status", "--json", "--at", &at]).json::<serde_json::Value>()["events"][1].clone()
+    };
+    assert!(
+        judged(1)["healthy"] == true
+            && judged(1)["note"].as_str().unwrap().contains("a foreground event before it")
+    );
+    assert_eq!(judged(61)["healthy"], false);
+}
+
+#[test]
+fn a_kill_or_a_pause_during_a_test_keeps_the_job_from_starting() {
+    for (command, outcome) in [("kill", "interrupted"), ("pause", "skipped")] {
+        let world = World::with_job("touch ran", &["when: 'touch ready; $AWAIT_GO'"]);
+        let mut tick = world.start_tick(0);
+        world.await_file("ready");
+        world.sched(&[command, "job"]);
+        world.go();
+        tick.code();
+        assert_eq!((world.outcomes(), world.has("ran")), (vec![outcome.to_owned()], false));
+    }
+}
+
+#[test]
+fn an_interrupted_rehearsal_is_no_unserved_slot() {
+    let keys = ["frequency: yearly"];
+    let world = World::with_events(&[
+        event("first", "touch ready; $AWAIT_GO", &keys),
+        event("second", "true", &keys),
+    ]);
+    let mut tick = world.start(&["run", "--at", "2999-01-01"]);
+    world.await_file("ready");
+    tick.signal(rustix::process::Signal::TERM);
+    assert_eq!(tick.code(), 1);
+    world.sched(&["status"]).ok();
+}

@@ -231,7 +231,8 @@ fn when_skip_and_environments_decide_whether_it_runs() {
     assert_eq!(world.history()[1]["reason"], "the `when` test `exit 3` gave exit code 3");
     world.sched(&["--env", "staging", "run", "--at", &minute(0)]).silent();
     assert_eq!(column(&world.history(), "event")[3..], ["staged"]);
-    World::with_job("true", &["when: no-such-program"]).tick(0).ok().complains("could not run");
+    World::with_job("true", &["skip: no-such-program"]).tick(0).ok().complains("could not run");
+    World::with_job("true", &["when: no-such-program"]).tick(0).exits(1).complains("could not run");
 }
 
 #[test]

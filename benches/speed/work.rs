@@ -1,0 +1,115 @@
+//! `sched work`: how promptly it starts a job, what it costs at rest, and whether it grows.
+
+use std::fs;
+use std::process::Child;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use chrono::DateTime;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::measure::Target::AtMost;
+use crate::measure::{Project, Table, idle_cron, median};
+
+/// A `sched` that stays running until it is dropped.
+pub struct Daemon(Child);
+
+impl Daemon {
+    pub fn start(mut command: std::process::Command) -> Self {
+        Self(command.spawn().unwrap())
+    }
+
+    fn proc(&self, name: &str) -> String {
+        format!("/proc/{}/{name}", self.0.id())
+    }
+
+    fn resident_mib(&self) -> f64 {
+        let status = fs::read_to_string(self.proc("status")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+    }
+
+    fn descriptors(&self) -> f64 {
+        fs::read_dir(self.proc("fd")).unwrap().count() as f64
+    }
+
+    fn cpu_seconds(&self) -> f64 {
+        let of_thread = |task: std::io::Result<fs::DirEntry>| {
+            let text = fs::read_to_string(task.unwrap().path().join("schedstat")).unwrap();
+            text.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
+        };
+        fs::read_dir(self.proc("task")).unwrap().map(of_thread).sum()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+/// An event that notes each second's slot and the moment at which its own `date` ran.
+pub fn stopwatch_keys() -> Vec<String> {
+    vec!["command: date \"+$SCHED_SLOT %s.%N\" >> starts".to_owned(), "frequency: everySecond".to_owned()]
+}
+
+/// The median of what that event noted, in milliseconds.
+pub fn median_delay(project: &Project) -> f64 {
+    let delay = |line: &str| {
+        let (slot, start) = line.split_once(' ').unwrap();
+        (start.parse::<f64>().unwrap() - DateTime::parse_from_rfc3339(slot).unwrap().timestamp() as f64)
+            * 1000.0
+    };
+    median(fs::read_to_string(project.path("starts")).unwrap().lines().map(delay).collect())
+}
+
+pub fn run(table: &mut Table) {
+    let project = Project::new(1, |_| stopwatch_keys());
+    let daemon = Daemon::start(project.sched(&["work"]));
+    sleep(Duration::from_secs(30));
+    drop(daemon);
+    table.hold("From the slot to the job's own clock reading", median_delay(&project), "ms", AtMost(5.0));
+
+    let project = Project::new(1000, |number| vec![format!("cron: \"{}\"", idle_cron(number))]);
+    let daemon = Daemon::start(project.sched(&["work"]));
+    sleep(Duration::from_secs(2));
+    let before = daemon.cpu_seconds();
+    sleep(Duration::from_secs(60));
+    table.hold(
+        "Idle with 1,000 events: share of a core",
+        (daemon.cpu_seconds() - before) / 60.0 * 100.0,
+        "%",
+        AtMost(0.1),
+    );
+    table.hold("  memory", daemon.resident_mib(), "MiB", AtMost(12.0));
+}
+
+pub fn soak(table: &mut Table) {
+    let keys = |number| {
+        vec![
+            format!("command: echo {number}"),
+            "frequency: everySecond".to_owned(),
+            format!("without_overlapping: {}", number % 2 == 0),
+        ]
+    };
+    let project = Project::new(400, keys);
+    let daemon = Daemon::start(project.sched(&["work"]));
+    sleep(Duration::from_secs(2));
+    // The least of several looks, so that no job that happens to be running counts.
+    let at_rest_after = |runs| {
+        while project.successes() < runs {
+            sleep(Duration::from_millis(500));
+        }
+        let (start, mut least) = (Instant::now(), (f64::MAX, f64::MAX));
+        while start.elapsed() < Duration::from_secs(3) {
+            least = (least.0.min(daemon.resident_mib()), least.1.min(daemon.descriptors()));
+            sleep(Duration::from_millis(20));
+        }
+        least
+    };
+    let (early, late) = (at_rest_after(20_000), at_rest_after(100_000));
+    table.figure("Memory after 20,000 runs", early.0, "MiB");
+    table.hold("  after 100,000", late.0, "MiB", AtMost((early.0 * 1.1).ceil()));
+    table.hold("Open descriptors after 100,000 runs (bound: after 20,000)", late.1, "", AtMost(early.1));
+}

@@ -1,0 +1,67 @@
+//! `sched work`
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::exit::{Answer, Exit};
+use super::output;
+use super::places::Places;
+use super::work_log::{Format, Log};
+use crate::daemon;
+use crate::run::{Background, Options, Report, Supervisor};
+use crate::sys::init;
+use crate::sys::signals::{Signal, Stop};
+use crate::text::{brief, counted, parse_duration};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How long running jobs may go on after TERM or INT, before they are stopped
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    grace: Duration,
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+    /// Accepted as in Laravel; an idle minute is silent anyway
+    #[arg(long)]
+    whisper: bool,
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    if init::is_init() {
+        return Ok(Exit::Status(init::run_as_parent(&[])?));
+    }
+    let closing = Stop::new()?;
+    closing.listen(&[Signal::TERM, Signal::INT, Signal::QUIT])?;
+    let reload = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(libc::SIGHUP, reload.clone())?;
+
+    let watched = Arc::new(places.watched()?);
+    let schedule = watched.current();
+    if schedule.events.is_empty() && !schedule.errors.is_empty() {
+        return Ok(output::schedule_errors(&schedule));
+    }
+    let state = places.state()?;
+    if let Err(newer @ crate::state::Error::Newer { .. }) = state.store() {
+        return Err(newer.into());
+    }
+    let log = Log::start(arguments.log_format, watched.clone())?;
+    let stop = Stop::new()?;
+    let options =
+        Options { closing, ..Options::new(&places.environment, Background::Attached, stop.clone()) };
+    let supervisor = Supervisor::new(state, options, log.clone());
+    schedule.errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
+    supervisor.report(Report::Notice(format!("working: {}", counted(schedule.events.len(), "event"))));
+    drop(schedule);
+
+    daemon::work(&supervisor, &watched, &reload);
+
+    supervisor.report(Report::Notice(format!("stopping; running jobs have {}", brief(arguments.grace))));
+    if !supervisor.await_idle(arguments.grace) {
+        stop.request(Signal::TERM);
+    }
+    supervisor.finish();
+    supervisor.report(Report::Notice("stopped".to_owned()));
+    log.flush();
+    Ok(Exit::Fine)
+}

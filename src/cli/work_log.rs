@@ -1,0 +1,132 @@
+//! What `sched work` prints: each start, end and skip, and every line of each job's output.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use chrono::{SecondsFormat, Utc};
+use serde_json::{Value, json};
+
+use super::output::{BOLD, DIM, paint};
+use super::spool::{Spool, Stream};
+use crate::daemon::Watched;
+use crate::name::EventId;
+use crate::record::{Outcome, RunId, Ticket};
+use crate::run::{Observer, Report};
+use crate::sys::hold;
+
+/// A longer line is printed in pieces.
+const LONGEST_LINE: usize = 64 << 10;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone)]
+pub struct Log {
+    format: Format,
+    watched: Arc<Watched>,
+    spool: Arc<Spool>,
+    /// Each running job's last line, while it lacks its end.
+    partial: Arc<Mutex<HashMap<RunId, Vec<u8>>>>,
+}
+
+impl Log {
+    pub fn start(format: Format, watched: Arc<Watched>) -> io::Result<Self> {
+        Ok(Self { format, watched, spool: Spool::start()?, partial: Arc::default() })
+    }
+
+    pub fn flush(&self) {
+        self.spool.flush();
+    }
+
+    fn line(
+        &self,
+        kind: &str,
+        subject: (Option<&EventId>, Option<RunId>),
+        message: &str,
+        details: Option<Value>,
+    ) -> String {
+        let (event, run) = subject;
+        let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
+        match self.format {
+            Format::Text => {
+                let name =
+                    event.map_or_else(|| "sched".to_owned(), |event| self.watched.current().label(event));
+                let separator = if kind == "output" { " |" } else { ":" };
+                format!("{} {}{separator} {message}\n", paint(DIM, time), paint(BOLD, name))
+            }
+            Format::Json => {
+                let (app, event) = event.map(|event| (&event.app, &event.name)).unzip();
+                let mut object = json!({ "time": time, "type": kind, "app": app, "event": event, "run_id": run, "message": message });
+                if let (Some(object), Some(Value::Object(details))) = (object.as_object_mut(), details) {
+                    object.extend(details);
+                }
+                format!("{object}\n")
+            }
+        }
+    }
+
+    fn print_output<'a>(&self, ticket: &Ticket, lines: impl Iterator<Item = &'a [u8]>) {
+        let line = |bytes: &[u8]| {
+            let text = String::from_utf8_lossy(bytes);
+            self.line(
+                "output",
+                (Some(&ticket.event), Some(ticket.id)),
+                text.trim_end_matches(['\n', '\r']),
+                None,
+            )
+        };
+        self.send(Stream::Out, lines.map(line).collect());
+    }
+
+    fn send(&self, stream: Stream, text: String) {
+        let dropped = self.spool.send(stream, text);
+        if dropped > 0 {
+            let message = format!("{dropped} lines of this log were dropped, because nothing read it");
+            self.spool.send(Stream::Err, self.line("warning", (None, None), &message, None));
+        }
+    }
+}
+
+impl Observer for Log {
+    fn report(&self, report: &Report) {
+        let (kind, stream, details) = match report {
+            Report::Waiting { .. } => ("wait", Stream::Out, None),
+            Report::Started { ticket, pid } => (
+                "start",
+                Stream::Out,
+                Some(json!({ "slot": ticket.slot, "attempt": ticket.attempt, "pid": pid })),
+            ),
+            Report::Ended { record, .. } => {
+                let rest = hold(&self.partial).remove(&record.id);
+                self.print_output(&record.ticket(), rest.as_deref().into_iter());
+                (
+                    if record.outcome == Outcome::Skipped { "skip" } else { "end" },
+                    Stream::Out,
+                    Some(json!(record)),
+                )
+            }
+            Report::Notice(_) => ("notice", Stream::Out, None),
+            Report::Warning { .. } | Report::Earlier(_) => ("warning", Stream::Err, None),
+            Report::Error(_) => ("error", Stream::Err, None),
+        };
+        self.send(
+            stream,
+            self.line(kind, (report.event().as_ref(), report.run()), &report.headline(), details),
+        );
+    }
+
+    fn output(&self, ticket: &Ticket, bytes: &[u8]) {
+        let mut text = hold(&self.partial).remove(&ticket.id).unwrap_or_default();
+        text.extend_from_slice(bytes);
+        let whole = text.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        let rest = text.split_off(if text.len() - whole > LONGEST_LINE { text.len() } else { whole });
+        if !rest.is_empty() {
+            hold(&self.partial).insert(ticket.id, rest);
+        }
+        self.print_output(ticket, text.split_inclusive(|byte| *byte == b'\n'));
+    }
+}

@@ -1,0 +1,108 @@
+//! A schedule that follows its files.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::diagnostic::Diagnostic;
+use crate::event::Schedule;
+use crate::load::{self, source};
+use crate::sys::hold;
+use crate::timing::Zone;
+
+/// An edit must stand this long, so that a file is not read half-written.
+pub const SETTLE: Duration = Duration::from_millis(200);
+
+/// Files are looked at no more often than this.
+const INTERVAL: Duration = Duration::from_millis(700);
+
+pub enum Change {
+    None,
+    Applied,
+    Refused(Vec<Diagnostic>),
+}
+
+pub struct Watched {
+    /// `None` if one is a pipe, which cannot be read twice.
+    paths: Option<Vec<PathBuf>>,
+    current: Mutex<Arc<Schedule>>,
+    looks: Mutex<Looks>,
+}
+
+struct Looks {
+    /// The files as they were when they were last read.
+    read: Vec<Stamp>,
+    /// The files at the last look, if that was otherwise.
+    changed: Option<Vec<Stamp>>,
+    last: Instant,
+}
+
+/// A file's path, where that leads, and its inode, size and change time.
+type Stamp = (PathBuf, Option<PathBuf>, Option<(u64, u64, i64, i64)>);
+
+impl Watched {
+    /// Each look resolves the paths again, so a link that a deploy moves is followed.
+    pub fn new(paths: Vec<PathBuf>) -> Self {
+        let is_pipe = |path: &PathBuf| {
+            path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())
+        };
+        let looks = Looks { read: stamps(&paths), changed: None, last: Instant::now() };
+        let current = Mutex::new(Arc::new(load::load(&paths)));
+        Self {
+            paths: Some(paths).filter(|paths| !paths.iter().any(is_pipe)),
+            current,
+            looks: Mutex::new(looks),
+        }
+    }
+
+    pub fn current(&self) -> Arc<Schedule> {
+        hold(&self.current).clone()
+    }
+
+    pub fn is_settling(&self) -> bool {
+        hold(&self.looks).changed.is_some()
+    }
+
+    /// Reads the schedule again if it has changed, or if `forced`.
+    pub fn refresh(&self, forced: bool) -> Change {
+        let Some(paths) = &self.paths else { return Change::None };
+        let mut looks = hold(&self.looks);
+        if !forced && looks.last.elapsed() < if looks.changed.is_some() { SETTLE } else { INTERVAL } {
+            return Change::None;
+        }
+        let now = stamps(paths);
+        looks.last = Instant::now();
+        if !forced && looks.changed.take().as_ref() != Some(&now) {
+            looks.changed = Some(now).filter(|now| *now != looks.read);
+            return Change::None;
+        }
+        (looks.read, looks.changed) = (now, None);
+        Zone::forget_all();
+        let new = load::load(paths);
+        let mut current = hold(&self.current);
+        if !new.errors.is_empty() && !is_no_worse(&new, &current) {
+            return Change::Refused(new.errors);
+        }
+        *current = Arc::new(new);
+        Change::Applied
+    }
+}
+
+/// A schedule that had errors from the start may be replaced by one that loses none of its events.
+fn is_no_worse(new: &Schedule, old: &Schedule) -> bool {
+    let kept: HashSet<_> = new.events.iter().map(|event| event.id()).collect();
+    !old.errors.is_empty() && old.events.iter().all(|event| kept.contains(event.id()))
+}
+
+fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
+    let files = paths.iter().flat_map(|path| source::files(path).unwrap_or_else(|_| vec![path.clone()]));
+    let stamp = |file: PathBuf| {
+        let metadata =
+            file.metadata().ok().map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()));
+        let base = source::base(&file).ok();
+        (file, base, metadata)
+    };
+    files.map(stamp).collect()
+}

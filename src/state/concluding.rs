@@ -1,0 +1,29 @@
+//! Runs whose hooks, followers and notifications are under way, so that their loss is noticed too.
+
+use super::store::Store;
+use super::{Owner, Result};
+use crate::name::EventId;
+use crate::record::{RunId, Ticket};
+
+impl Store {
+    pub fn begin_conclusion(&self, ticket: &Ticket, owner: Owner) -> Result<()> {
+        self.write(|db| {
+            db.run("REPLACE INTO concluding VALUES (?, ?, ?)", (ticket.id, db.event(&ticket.event)?, owner))
+                .map(drop)
+        })
+    }
+
+    /// Of several callers only one gets `true`.
+    pub fn end_conclusion(&self, id: RunId) -> Result<bool> {
+        self.write(|db| db.run("DELETE FROM concluding WHERE id = ?", [id]))
+    }
+
+    pub fn conclusions(&self) -> Result<Vec<(RunId, EventId, Owner)>> {
+        let query = "SELECT c.id, app, name, owner FROM concluding c JOIN events e ON e.id = c.event";
+        self.read(|db| {
+            db.rows(query, [], |row| {
+                Ok((row.get(0)?, EventId { app: row.get(1)?, name: row.get(2)? }, row.get(3)?))
+            })
+        })
+    }
+}
