@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::job::Job;
-use crate::key::Key;
+use crate::key::{Key, Warning};
 use crate::name::{EventId, Name};
 use crate::text::{quoted, suggest};
 use crate::timing::{Rule, Slot};
@@ -20,6 +20,7 @@ pub struct Event {
     pub catch_up: Option<CatchUp>,
     pub job: Arc<Job>,
     pub origin: Origin,
+    pub ignored_warnings: Arc<[Warning]>,
 }
 
 impl Event {
@@ -77,6 +78,8 @@ pub type Followers = Arc<HashMap<EventId, Arc<Job>>>;
 pub struct Schedule {
     pub events: Vec<Event>,
     pub errors: Vec<Diagnostic>,
+    /// What reading a crontab had to say. Other warnings are found only on request.
+    pub warnings: Vec<Diagnostic>,
     /// Every app that a file declares, with or without valid events.
     pub apps: Vec<Name>,
     pub followers: Followers,

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::name::{EventId, MutexId, Name};
+use crate::sys::account::Account;
 
 /// Shell commands, run one after another.
 pub type Scripts = Arc<[String]>;
@@ -137,6 +138,11 @@ impl Setting {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.base.join(path),
         }
+    }
+
+    /// What `~` stands for.
+    pub fn home(&self) -> Option<PathBuf> {
+        self.user.as_deref().map_or_else(std::env::home_dir, |user| Some(Account::named(user).ok()?.home))
     }
 
     pub fn folder(&self, home: Option<&Path>) -> PathBuf {

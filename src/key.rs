@@ -1,4 +1,4 @@
-//! The keys of a schedule file.
+//! The keys of a schedule file, and the warnings that it can silence.
 
 /// Declares a set of keys once, for the loader, its suggestions and the JSON Schema.
 macro_rules! keys {
@@ -75,6 +75,7 @@ keys!(Key {
     CatchUp "catch_up" "Run the latest missed slot, once; a duration is its greatest age",
     Jitter "jitter" "Start up to this much later",
     EvenWhenPaused "even_when_paused" "Ignore a pause of the whole app",
+    IgnoreWarnings "ignore_warnings" "Warnings of `sched check` that do not apply to this event",
     Before "before" "Shell hooks before the command; a failing one fails the run",
     After "after" "Shell hooks after every run",
     OnSuccess "on_success" "Shell hooks after a success",
@@ -88,6 +89,19 @@ keys!(Key {
     AlertWebhook "alert_webhook" "URLs that get JSON when the event turns unhealthy or recovers",
     EmailOutputTo "email_output_to" "Addresses that get any output",
     EmailOutputOnFailure "email_output_on_failure" "Addresses that get the output of a failure",
+});
+
+keys!(Warning {
+    NeverDue "never_due" "The timing names a date that never comes",
+    EveryMinute "every_minute" "A timing such as `* 3 * * *` runs sixty times",
+    EitherDay "either_day" "Both day fields are restricted, so either may match",
+    ClockChange "clock_change" "A clock change in the coming year skips or repeats one of its times",
+    NotOnPath "not_on_path" "A program is not on cron's PATH",
+    BashSyntax "bash_syntax" "The command has bash syntax but runs under /bin/sh",
+    Pipeline "pipeline" "A pipeline hides the failure of all but its last command",
+    ArgsAfterComment "args_after_comment" "The command ends in a comment, which swallows `args`",
+    MissingPath "missing_path" "The working folder or an env_file does not exist",
+    ReleaseFolder "release_folder" "The file lies in a release folder and has no `app`; its first event can silence this",
 });
 
 impl Key {

@@ -1,5 +1,6 @@
 //! The release binary beside its peers and the floor. `benches/run` installs what it needs.
 
+mod import;
 mod library;
 mod measure;
 mod records;
@@ -18,6 +19,7 @@ const SECTIONS: &[Section] = &[
     ("work", work::run),
     ("soak", work::soak),
     ("library", library::run),
+    ("import", import::run),
 ];
 
 fn main() -> ExitCode {

@@ -97,7 +97,7 @@ fn manner(due: &Due, times: usize) -> String {
 
 fn command_line(job: &Job) -> String {
     let setting = &job.setting;
-    let home = std::env::home_dir();
+    let home = setting.home();
     let word = |path: std::path::PathBuf| shell_word(&path.to_string_lossy()).into_owned();
     let shell: Vec<_> = setting.shell.iter().map(|part| shell_word(part)).collect();
     let redirect = setting.output.as_ref().map(|output| {

@@ -5,7 +5,11 @@ mod clear_cache;
 mod dry_run;
 mod exit;
 mod finish;
+mod generate;
 mod history;
+mod import;
+mod init;
+mod install;
 mod interrupt;
 mod kill;
 mod list;
@@ -101,6 +105,27 @@ enum Command {
     /// End the current tick's sub-minute repeats, as after a deploy
     #[command(alias = "schedule:interrupt", after_help = "Example:\n  git pull && sched interrupt")]
     Interrupt,
+    /// Write a starter schedule
+    #[command(after_help = "Example:\n  sched init && sched test hello")]
+    Init,
+    /// Add the line that calls sched to your crontab, or a systemd unit
+    #[command(after_help = "Example:\n  sched install --print")]
+    Install(install::Arguments),
+    /// Remove what `install` added for this schedule
+    #[command(after_help = "Example:\n  sched uninstall --schedule /srv/shop/schedules")]
+    Uninstall(install::Target),
+    /// Print a crontab or a Laravel schedule as a schedule file
+    #[command(after_help = "Example:\n  crontab -l | sched import crontab - > schedules/cron.yaml")]
+    Import(import::Arguments),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(sched completions bash)")]
+    Completions(generate::Arguments),
+    /// Print the man page
+    #[command(after_help = "Example:\n  sched man | man -l -")]
+    Man,
+    /// Print the schedule file's JSON Schema, for editors
+    #[command(after_help = "Example:\n  sched schema > schedules/.schema.json")]
+    Schema,
 }
 
 /// The whole command line. The shared flags are declared on each level rather than as global
@@ -148,6 +173,13 @@ fn dispatch() -> Answer {
         Command::Trigger(arguments) => trigger::run(places, arguments),
         Command::Kill(arguments) => kill::run(places, arguments),
         Command::Work(arguments) => work::run(places, arguments),
+        Command::Init => init::run(places),
+        Command::Install(arguments) => install::install(places, arguments),
+        Command::Uninstall(target) => install::uninstall(places, target),
+        Command::Import(arguments) => import::run(arguments),
+        Command::Completions(arguments) => generate::completions(definition(), arguments),
+        Command::Man => generate::man(definition(), Cli::command()),
+        Command::Schema => generate::schema(),
         Command::Interrupt => interrupt::run(places),
         Command::ClearCache(arguments) => clear_cache::run(places, arguments),
     }

@@ -6,10 +6,11 @@ use std::{env, io};
 
 use super::exit::Failure;
 use super::output;
-use crate::daemon::Watched;
 use crate::diagnostic::Diagnostic;
 use crate::event::Schedule;
+use crate::import::crontab::Form;
 use crate::load;
+use crate::load::source::{Format, Source};
 use crate::name::Name;
 use crate::project::Project;
 use crate::run::{Background, Observer, Options, Supervisor};
@@ -24,6 +25,12 @@ pub struct Flags {
     /// [default: ./schedules, ~/.config/sched or /etc/sched]
     #[arg(short, long, value_name = "PATH")]
     schedule: Vec<PathBuf>,
+    /// A crontab to run in place; repeatable
+    #[arg(long, value_name = "FILE")]
+    crontab: Vec<PathBuf>,
+    /// The same with a user column: /etc/crontab, or the folder /etc/cron.d
+    #[arg(long, value_name = "FILE")]
+    system_crontab: Vec<PathBuf>,
     /// The folder of locks, run records and logs [env: SCHED_STATE_DIR] [default: ~/.local/state/sched]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -34,7 +41,7 @@ pub struct Flags {
 
 pub struct Places {
     /// Empty if none was named.
-    schedules: Vec<PathBuf>,
+    schedules: Vec<Source>,
     state_dir: Option<PathBuf>,
     pub environment: String,
 }
@@ -48,13 +55,20 @@ impl Places {
     /// Takes the flags from before the command and then those from after it.
     pub fn new(levels: impl Iterator<Item = Flags>) -> Self {
         let (mut schedules, mut state_dir, mut environment) = (Vec::new(), None, None);
-        for mut flags in levels {
-            schedules.append(&mut flags.schedule);
+        for flags in levels {
+            let crontab = Format::Crontab;
+            for (paths, format) in [
+                (flags.schedule, Format::Yaml),
+                (flags.crontab, crontab(Form::User)),
+                (flags.system_crontab, crontab(Form::System)),
+            ] {
+                schedules.extend(paths.into_iter().map(|path| Source { path, format }));
+            }
             state_dir = flags.state_dir.or(state_dir);
             environment = flags.env.or(environment);
         }
         if schedules.is_empty() {
-            schedules.extend(variable("SCHED_SCHEDULE"));
+            schedules.extend(variable("SCHED_SCHEDULE").map(|path| Source::yaml(&path)));
         }
         let environment = environment.or_else(|| env::var("SCHED_ENV").ok().filter(|name| !name.is_empty()));
         Self {
@@ -64,8 +78,12 @@ impl Places {
         }
     }
 
-    /// The paths that were named, or else the first usual one that exists.
-    pub fn schedule_paths(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+    pub fn named_sources(&self) -> &[Source] {
+        &self.schedules
+    }
+
+    /// Those that were named, or else the first usual one that exists.
+    pub fn sources(&self) -> Result<Vec<Source>, Diagnostic> {
         if !self.schedules.is_empty() {
             return Ok(self.schedules.clone());
         }
@@ -73,31 +91,36 @@ impl Places {
         let usual: Vec<PathBuf> =
             [Some("schedules".into()), personal, Some("/etc/sched".into())].into_iter().flatten().collect();
         let found = usual.iter().find(|path| path.exists());
-        found.map(|path| vec![path.clone()]).ok_or_else(|| {
+        found.map(|path| vec![Source::yaml(path)]).ok_or_else(|| {
             let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
-            let message =
-                format!("no schedule found here or in {}; name one with --schedule", others.join(" or "));
+            let message = format!(
+                "no schedule found here or in {}; name one with --schedule, or start one with `sched init`",
+                others.join(" or ")
+            );
             Diagnostic::error(Path::new("./schedules"), None, message)
         })
     }
 
     pub fn schedule(&self) -> Schedule {
-        match self.schedule_paths() {
-            Ok(paths) => load::load(&paths),
+        match self.sources() {
+            Ok(sources) => load::load(&sources),
             Err(error) => Schedule { errors: vec![error], ..Schedule::default() },
         }
     }
 
-    pub fn watched(&self) -> Result<Watched, Failure> {
-        let paths = self.schedule_paths().map_err(|error| Failure::Usage(error.to_string()))?;
-        Ok(Watched::new(paths.iter().map(|path| as_typed(path)).collect::<io::Result<_>>()?))
+    /// The sources by paths that hold from any folder, and after a deploy.
+    pub fn lasting_sources(&self) -> Result<Vec<Source>, Failure> {
+        let sources = self.sources().map_err(|error| Failure::Usage(error.to_string()))?;
+        sources.into_iter().map(|source| Ok(Source { path: as_typed(&source.path)?, ..source })).collect()
+    }
+
+    pub fn state_folder(&self) -> Result<PathBuf, Failure> {
+        let folder = self.state_dir.clone().or_else(state::default_folder);
+        folder.ok_or_else(|| Failure::Usage("there is no home folder; give --state-dir".to_owned()))
     }
 
     pub fn state(&self) -> Result<State, Failure> {
-        let folder = self.state_dir.clone().or_else(state::default_folder);
-        folder
-            .map(|folder| State::at(&folder))
-            .ok_or_else(|| Failure::Usage("there is no home folder; give --state-dir".to_owned()))
+        Ok(State::at(&self.state_folder()?))
     }
 
     pub fn project(&self) -> Result<Project, Failure> {

@@ -68,8 +68,8 @@ fn errors_are_news(places: &Places, schedule: &Schedule, state: &State, tick: Ti
     if state.check_format().is_err() {
         return true;
     }
-    let paths = places.schedule_paths().unwrap_or_default();
-    let source: Vec<_> = paths.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
+    let paths = places.sources().unwrap_or_default();
+    let source: Vec<_> = paths.iter().filter_map(|source| std::path::absolute(&source.path).ok()).collect();
     let errors = (!schedule.errors.is_empty()).then(|| stable_hash(format!("{:?}", schedule.errors)));
     state.should_complain(&format!("{source:?}"), errors, tick.minute.start())
 }

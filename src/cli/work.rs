@@ -8,7 +8,7 @@ use super::exit::{Answer, Exit};
 use super::output;
 use super::places::Places;
 use super::work_log::{Format, Log};
-use crate::daemon;
+use crate::daemon::{self, Watched};
 use crate::run::{Background, Options, Report, Supervisor};
 use crate::sys::init;
 use crate::sys::signals::{Signal, Stop};
@@ -36,7 +36,7 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     let reload = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(libc::SIGHUP, reload.clone())?;
 
-    let watched = Arc::new(places.watched()?);
+    let watched = Arc::new(Watched::new(places.lasting_sources()?));
     let schedule = watched.current();
     if schedule.events.is_empty() && !schedule.errors.is_empty() {
         return Ok(output::schedule_errors(&schedule));

@@ -8,7 +8,10 @@ use std::time::{Duration, Instant};
 
 use crate::diagnostic::Diagnostic;
 use crate::event::Schedule;
-use crate::load::{self, source};
+use crate::load::{
+    self,
+    source::{self, Source},
+};
 use crate::sys::hold;
 use crate::timing::Zone;
 
@@ -26,7 +29,7 @@ pub enum Change {
 
 pub struct Watched {
     /// `None` if one is a pipe, which cannot be read twice.
-    paths: Option<Vec<PathBuf>>,
+    sources: Option<Vec<Source>>,
     current: Mutex<Arc<Schedule>>,
     looks: Mutex<Looks>,
 }
@@ -44,14 +47,14 @@ type Stamp = (PathBuf, Option<PathBuf>, Option<(u64, u64, i64, i64)>);
 
 impl Watched {
     /// Each look resolves the paths again, so a link that a deploy moves is followed.
-    pub fn new(paths: Vec<PathBuf>) -> Self {
-        let is_pipe = |path: &PathBuf| {
+    pub fn new(sources: Vec<Source>) -> Self {
+        let is_pipe = |Source { path, .. }: &Source| {
             path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())
         };
-        let looks = Looks { read: stamps(&paths), changed: None, last: Instant::now() };
-        let current = Mutex::new(Arc::new(load::load(&paths)));
+        let looks = Looks { read: stamps(&sources), changed: None, last: Instant::now() };
+        let current = Mutex::new(Arc::new(load::load(&sources)));
         Self {
-            paths: Some(paths).filter(|paths| !paths.iter().any(is_pipe)),
+            sources: Some(sources).filter(|sources| !sources.iter().any(is_pipe)),
             current,
             looks: Mutex::new(looks),
         }
@@ -67,12 +70,12 @@ impl Watched {
 
     /// Reads the schedule again if it has changed, or if `forced`.
     pub fn refresh(&self, forced: bool) -> Change {
-        let Some(paths) = &self.paths else { return Change::None };
+        let Some(sources) = &self.sources else { return Change::None };
         let mut looks = hold(&self.looks);
         if !forced && looks.last.elapsed() < if looks.changed.is_some() { SETTLE } else { INTERVAL } {
             return Change::None;
         }
-        let now = stamps(paths);
+        let now = stamps(sources);
         looks.last = Instant::now();
         if !forced && looks.changed.take().as_ref() != Some(&now) {
             looks.changed = Some(now).filter(|now| *now != looks.read);
@@ -80,7 +83,7 @@ impl Watched {
         }
         (looks.read, looks.changed) = (now, None);
         Zone::forget_all();
-        let new = load::load(paths);
+        let new = load::load(sources);
         let mut current = hold(&self.current);
         if !new.errors.is_empty() && !is_no_worse(&new, &current) {
             return Change::Refused(new.errors);
@@ -96,8 +99,9 @@ fn is_no_worse(new: &Schedule, old: &Schedule) -> bool {
     !old.errors.is_empty() && old.events.iter().all(|event| kept.contains(event.id()))
 }
 
-fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
-    let files = paths.iter().flat_map(|path| source::files(path).unwrap_or_else(|_| vec![path.clone()]));
+fn stamps(sources: &[Source]) -> Vec<Stamp> {
+    let files =
+        sources.iter().flat_map(|source| source.files().unwrap_or_else(|_| vec![source.path.clone()]));
     let stamp = |file: PathBuf| {
         let metadata =
             file.metadata().ok().map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()));

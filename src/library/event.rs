@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::key::Key;
-use crate::load::node::Node;
+use crate::node::Node;
 
 /// A shell event in the making, from [`Schedule::exec`](crate::Schedule::exec).
 ///

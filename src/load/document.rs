@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::limits;
-use super::node::{Entry, KeyError, Node, Value};
 use super::settings::Settings;
 use crate::diagnostic::Diagnostic;
 use crate::event::{Event, Origin};
 use crate::job::Retention;
 use crate::key::{Key, TopKey};
 use crate::name::Name;
+use crate::node::{Entry, KeyError, Node, Value};
 use crate::text::{nearest, suggest};
 
 pub struct Document {

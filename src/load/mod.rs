@@ -3,7 +3,6 @@
 mod document;
 mod limits;
 mod links;
-pub mod node;
 mod settings;
 pub mod source;
 mod syntax;
@@ -11,22 +10,26 @@ mod values;
 mod yaml;
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Severity};
 use crate::event::Schedule;
+use crate::import::crontab;
+use crate::name::Name;
+use crate::node::Node;
 use document::Document;
+use source::{Format, Source};
 
-/// Reads every file that `paths` name. It cannot fail: what is wrong is listed beside what is valid.
-pub fn load(paths: &[PathBuf]) -> Schedule {
+/// Reads every file that `sources` name. It cannot fail: what is wrong is listed beside what is valid.
+pub fn load(sources: &[Source]) -> Schedule {
     let mut schedule = Schedule::default();
     let mut events_left = limits::MAX_EVENTS;
     let mut seen = HashSet::new();
-    for path in paths {
-        let files = source::files(path).map_err(|error| schedule.errors.push(error)).unwrap_or_default();
+    for source in sources {
+        let files = source.files().map_err(|error| schedule.errors.push(error)).unwrap_or_default();
         for file in files.into_iter().filter(|file| seen.insert(file.clone())) {
-            match read_file(&file, events_left) {
+            match read_file(&file, source.format, events_left, &mut schedule.warnings) {
                 Ok(document) => {
                     events_left -= document.declared;
                     add(&mut schedule, document);
@@ -39,7 +42,7 @@ pub fn load(paths: &[PathBuf]) -> Schedule {
 }
 
 /// The schedule in a tree that no file holds. Messages call it `label`.
-pub fn from_tree(root: &node::Node, label: &Path, base: &Path) -> Schedule {
+pub fn from_tree(root: &Node, label: &Path, base: &Path) -> Schedule {
     let mut schedule = Schedule::default();
     match document::read(root, &label.into(), base.into(), limits::MAX_EVENTS) {
         Ok(document) => add(&mut schedule, document),
@@ -61,10 +64,27 @@ fn finish(mut schedule: Schedule) -> Schedule {
     schedule
 }
 
-fn read_file(file: &Path, events_left: usize) -> Result<Document, Diagnostic> {
+fn read_file(
+    file: &Path,
+    format: Format,
+    events_left: usize,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Document, Diagnostic> {
     let label: Arc<Path> = source::label(file).into();
     let text = source::read(file)?;
+    let base: Arc<Path> = source::base(file)?.into();
+    if let Format::Crontab(form) = format {
+        let imported = crontab::read(&text, form, &label);
+        // Each crontab is an app of its own, since two may well give a job the same name.
+        let app = Name::of_folder(&base.join(file.file_name().unwrap_or_default()));
+        let mut document = document::read(&imported.tree(app.as_str()), &label, base, events_left)?;
+        let (errors, others): (Vec<_>, Vec<_>) =
+            imported.remarks.into_iter().partition(|remark| remark.severity == Severity::Error);
+        document.errors.extend(errors);
+        warnings.extend(others);
+        return Ok(document);
+    }
     limits::screen(&text, events_left).map_err(|message| Diagnostic::error(&label, None, message))?;
     let root = yaml::parse(&text).map_err(|error| syntax::explain(&label, &text, &error))?;
-    document::read(&root, &label, source::base(file)?.into(), events_left)
+    document::read(&root, &label, base, events_left)
 }

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::node::Node;
 use super::values;
 use crate::event::{CatchUp, Event, Origin};
 use crate::job::{Control, Job, Lock, OnOverlap, Output, Placement, Retention, Setting};
-use crate::key::Key;
+use crate::key::{Key, Warning};
 use crate::name::{EventId, Name};
+use crate::node::Node;
 use crate::timing::{Draft, Limit, Zone};
 
 /// An event in the making. `defaults` is one too, which each event starts as a copy of.
@@ -23,6 +23,7 @@ pub struct Settings {
     between: Option<Limit>,
     unless_between: Option<Limit>,
     catch_up: Option<CatchUp>,
+    ignored_warnings: Arc<[Warning]>,
 }
 
 impl Settings {
@@ -53,6 +54,7 @@ impl Settings {
             between: None,
             unless_between: None,
             catch_up: None,
+            ignored_warnings: Arc::default(),
         }
     }
 
@@ -81,6 +83,7 @@ impl Settings {
             }
             Key::Environments => job.environments = values::environments(node)?,
             Key::CatchUp => self.catch_up = node.optional(values::catch_up)?.flatten(),
+            Key::IgnoreWarnings => self.ignored_warnings = node.each(values::warning)?,
             Key::EvenWhenPaused => job.even_when_paused = flag(false)?,
             Key::RunInBackground => {
                 job.placement = if flag(false)? { Placement::Background } else { Placement::Foreground };
@@ -174,7 +177,8 @@ impl Settings {
         self.job.lock = self.locked.then_some(self.lock);
         match timing.in_zone(self.zone) {
             Ok(rule) if problems.is_empty() => {
-                return Ok(Event { rule, catch_up: self.catch_up, job: Arc::new(self.job), origin });
+                let Self { catch_up, job, ignored_warnings, .. } = self;
+                return Ok(Event { rule, catch_up, job: Arc::new(job), origin, ignored_warnings });
             }
             Ok(_) => {}
             Err(message) => problems.push((Key::Timezone, message)),

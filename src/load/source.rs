@@ -8,27 +8,67 @@ use std::path::{Path, PathBuf};
 use super::limits::MAX_BYTES;
 use super::syntax::line_at;
 use crate::diagnostic::Diagnostic;
+use crate::import::crontab::Form;
 use crate::sys::account;
 
 /// The path that stands for standard input.
 pub const STDIN: &str = "-";
 
-/// The files that `path` means: itself, or a folder's YAML files in name order.
-pub fn files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
-    if path == Path::new(STDIN) || !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Yaml,
+    Crontab(Form),
+}
+
+impl Format {
+    /// The flag that names a source of this format.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::Yaml => "--schedule",
+            Self::Crontab(Form::User) => "--crontab",
+            Self::Crontab(Form::System) => "--system-crontab",
+        }
     }
-    let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = entries.map_err(|error| unreadable(path, &error))?;
-    files.retain(|file| {
-        let hidden = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        let yaml = file
-            .extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
-        yaml && !hidden && !file.is_dir()
-    });
-    files.sort();
-    Ok(files)
+}
+
+/// A file, a folder of them, or standard input.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub path: PathBuf,
+    pub format: Format,
+}
+
+impl Source {
+    pub fn yaml(path: &Path) -> Self {
+        Self { path: path.to_owned(), format: Format::Yaml }
+    }
+
+    /// Itself, or a folder's files in name order.
+    pub fn files(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+        let path = &self.path;
+        if path == Path::new(STDIN) || !path.is_dir() {
+            return Ok(vec![path.to_owned()]);
+        }
+        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut files: Vec<PathBuf> = entries.map_err(|error| unreadable(path, &error))?;
+        files.retain(|file| {
+            let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+            let wanted = match self.format {
+                Format::Yaml => is_yaml(file) && !name.starts_with(b"."),
+                // As cron reads /etc/cron.d, where this passes over backups such as `x.dpkg-old`.
+                Format::Crontab(_) => {
+                    name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
+                }
+            };
+            wanted && !file.is_dir()
+        });
+        files.sort();
+        Ok(files)
+    }
+}
+
+pub fn is_yaml(file: &Path) -> bool {
+    file.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"))
 }
 
 /// What messages call the file.

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use lettre::message::Mailboxes;
 
-use super::node::{Node, Value};
 use crate::event::CatchUp;
 use crate::job::{Lock, OnOverlap, Scripts, Secret, Setting};
+use crate::key::Warning;
+use crate::node::{Node, Value};
 use crate::sys::account::Account;
 use crate::text::{parse_duration, quoted, suggest};
 use crate::timing::{Limit, Window};
@@ -87,6 +88,11 @@ fn choice<T: Copy>(node: &Node, choices: &[(&str, T)]) -> Result<T, String> {
         let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
         format!("{} is not one of {}{}", quoted(text), names.join(", "), suggest(text, names.iter().copied()))
     })
+}
+
+pub fn warning(name: &str) -> Result<Warning, String> {
+    Warning::parse(name)
+        .ok_or_else(|| format!("there is no warning {}{}", quoted(name), suggest(name, Warning::names())))
 }
 
 pub fn shell(node: &Node) -> Result<Arc<[String]>, String> {

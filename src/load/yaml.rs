@@ -11,7 +11,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, IgnoredAny, Map
 use serde::de::{VariantAccess, Visitor};
 
 use super::limits::{MAX_BYTES, MAX_NODES};
-use super::node::{Node, Value};
+use crate::node::{Node, Value};
 
 pub const EXPANDS_TOO_FAR: &str = "its aliases expand past the limit of 16 MiB or 3,000,000 values";
 

@@ -1,6 +1,5 @@
 //! Mail, through `SCHED_SMTP_URL` or else the local `sendmail`.
 
-use std::env;
 use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -91,8 +90,7 @@ fn describe(error: &lettre::transport::smtp::Error) -> String {
 fn by_sendmail(message: &Message, path: Option<String>) -> Result<(), String> {
     // Cron's PATH lacks the folders in which sendmail usually is.
     let path = format!("{}:/usr/sbin:/usr/lib", path.as_deref().unwrap_or("/usr/bin"));
-    let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let program = folders.map(|folder| folder.join("sendmail")).find(|file| file.is_file());
+    let program = crate::sys::find_program("sendmail", &path);
     let mut command = Command::new(program.ok_or("there is no sendmail; install one or set SCHED_SMTP_URL")?);
     command.args(["-i", "--"]).args(message.envelope().to().iter().map(Address::to_string));
     // A local program expects local line ends.

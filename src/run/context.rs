@@ -51,10 +51,7 @@ impl Context {
     pub fn prepare(job: &Arc<Job>, state_folder: &Path) -> Self {
         let setting = &job.setting;
         let account = setting.user.as_deref().map_or(Ok(None), other_account);
-        let home = match &account {
-            Ok(Some(account)) => Some(account.home.clone()),
-            _ => env::home_dir(),
-        };
+        let home = setting.home();
         let mut context = Self {
             job: job.clone(),
             obstacle: account.as_ref().err().cloned(),

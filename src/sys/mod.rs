@@ -9,12 +9,24 @@ pub mod signals;
 pub mod spawn;
 pub mod yaml;
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub fn host_name() -> &'static str {
     static NAME: LazyLock<String> =
         LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
     &NAME
+}
+
+/// The first executable file of this name in the folders of a PATH.
+pub fn find_program(name: &str, path: &str) -> Option<PathBuf> {
+    let is_executable =
+        |file: &PathBuf| file.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0);
+    std::env::split_paths(path)
+        .filter(|folder| folder.is_absolute())
+        .map(|folder| folder.join(name))
+        .find(is_executable)
 }
 
 /// The width of the terminal on standard output.

@@ -9,10 +9,11 @@ mod frequency;
 mod window;
 mod zone;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDateTime, Utc};
 
 use crate::text::{parse_duration, quoted, suggest};
-use expression::Expression;
+use expression::{Expression, OnClockChange};
+pub use field::Field;
 pub use window::{Limit, Window};
 pub use zone::Zone;
 
@@ -144,6 +145,26 @@ impl Rule {
 
     pub fn restricts_both_day_fields(&self) -> bool {
         matches!(&self.pattern, Pattern::Cron(cron) if cron.days.dates.is_some() && cron.days.weekdays.is_some())
+    }
+
+    /// Whether it is like `* 3 * * *`: every minute, of hours that do not follow one another.
+    pub fn fills_lone_hours(&self) -> bool {
+        matches!(&self.pattern, Pattern::Cron(cron)
+            if cron.minutes.count() == 60 && cron.hours.0 & cron.hours.0 >> 1 == 0 && !self.is_sub_minute())
+    }
+
+    /// The first of its fixed times in the coming year that a clock change skips (`true`) or repeats.
+    pub fn next_unsteady_time(&self, now: DateTime<Utc>) -> Option<(NaiveDateTime, bool)> {
+        let Pattern::Cron(cron) = &self.pattern else { return None };
+        let next_change = |after: &i64| self.zone.next_change(*after, now.timestamp() + 366 * DAY);
+        let mut changes = std::iter::successors(next_change(&now.timestamp()), next_change);
+        let unsteady = changes.find_map(|change| {
+            let (before, after) = (self.zone.offset_at(change - 1), self.zone.offset_at(change));
+            let times = change + before.min(after)..change + before.max(after);
+            let time = cron.first_local(times.start, times.end).filter(|time| times.contains(time))?;
+            Some((DateTime::from_timestamp_secs(time)?.naive_utc(), after > before))
+        });
+        unsteady.filter(|_| cron.on_clock_change == OnClockChange::KeepFixedTimes)
     }
 
     pub fn is_reboot(&self) -> bool {

@@ -3,7 +3,11 @@
 mod as_root;
 mod commands;
 mod control;
+mod editors;
+mod import;
+mod install;
 mod library;
+mod lint;
 mod loading;
 mod locks;
 mod mail;

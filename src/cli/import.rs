@@ -1,0 +1,58 @@
+//! `sched import`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::complain;
+use crate::diagnostic::Severity;
+use crate::import::crontab::{self, Form};
+use crate::import::laravel;
+use crate::lint;
+use crate::load::{self, source};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What the file is
+    kind: Kind,
+    /// The file, or - for stdin
+    file: PathBuf,
+    /// The crontab has a user column, as /etc/crontab and /etc/cron.d do
+    #[arg(long)]
+    system: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    /// A crontab
+    Crontab,
+    /// The output of `php artisan schedule:list --json`
+    Laravel,
+}
+
+pub fn run(arguments: Arguments) -> Answer {
+    let label = source::label(&arguments.file);
+    let invalid = |error: crate::diagnostic::Diagnostic| Failure::Usage(error.to_string());
+    let text = source::read(&arguments.file).map_err(invalid)?;
+    let imported = match (arguments.kind, arguments.system) {
+        (Kind::Crontab, system) => {
+            crontab::read(&text, if system { Form::System } else { Form::User }, label)
+        }
+        (Kind::Laravel, false) => laravel::read(&text, label).map_err(invalid)?,
+        (Kind::Laravel, true) => return Err(Failure::Usage("--system is for a crontab".to_owned())),
+    };
+    // What the loader or `check` would say of the result is best heard now, with the old line numbers.
+    let schedule = load::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
+    let mut remarks =
+        [&imported.remarks[..], &schedule.errors, &lint::warnings(&schedule, chrono::Utc::now())].concat();
+    remarks.sort_by_key(|remark| remark.line);
+    io::stdout().write_all(imported.into_yaml().as_bytes())?;
+    if !remarks.is_empty() {
+        complain(remarks.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
+    }
+    Ok(if remarks.iter().any(|remark| remark.severity == Severity::Error) {
+        Exit::Invalid
+    } else {
+        Exit::Fine
+    })
+}
