@@ -1,6 +1,6 @@
 //! A validated event, and the schedule that holds them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,7 +39,12 @@ impl Event {
 
     /// Changes when the slots do. Slots from before a change were not missed.
     pub fn signature(&self) -> String {
-        if self.job.enabled { self.rule.signature() } else { String::new() }
+        match (self.job.enabled, self.job.sharing) {
+            (false, _) => String::new(),
+            (true, None) => self.rule.signature(),
+            // What other hosts served while it was shared has no claim in this one's state.
+            (true, Some(_)) => self.rule.signature() + " shared",
+        }
     }
 
     /// A remark about one of this event's keys.
@@ -88,6 +93,11 @@ pub struct Schedule {
 impl Schedule {
     pub fn get(&self, id: &EventId) -> Option<&Event> {
         self.events.iter().find(|event| event.id() == id)
+    }
+
+    /// The apps that have events in Redis, in order.
+    pub fn shared_apps(&self) -> BTreeSet<&Name> {
+        self.events.iter().filter(|event| event.job.sharing.is_some()).map(|event| &event.id().app).collect()
     }
 
     /// The events that `NAME` or `APP/NAME` may mean.

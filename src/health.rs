@@ -8,7 +8,7 @@ use crate::event::Event;
 use crate::job::Job;
 use crate::name::MutexId;
 use crate::record::Record;
-use crate::state::{self, Holder, Mode, State, Summary, Waiting};
+use crate::state::{self, Holder, Ledger, Mode, Summary, Waiting};
 use crate::text::brief;
 use crate::timing::Slot;
 
@@ -43,6 +43,7 @@ impl fmt::Display for Problem {
             Self::HeldUp(waiting, now) => formatter.write_str(&waiting.describe(*now)),
             Self::Blocking { mutex, holder, now } => {
                 let who = holder.pid.map(|pid| format!(" by pid {pid}")).unwrap_or_default();
+                let who = who + &holder.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
                 let age = brief(holder.age(*now));
                 write!(
                     formatter,
@@ -55,15 +56,14 @@ impl fmt::Display for Problem {
 
 /// The event's last slot up to `until`, if nobody served it or any later one up to `now`.
 pub fn unserved(
-    state: &State,
+    ledger: &dyn Ledger,
     event: &Event,
     until: DateTime<Utc>,
     now: DateTime<Utc>,
     mode: Mode,
 ) -> state::Result<Option<Slot>> {
-    let Some(store) = state.existing_store()? else { return Ok(None) };
-    Ok(match store.missed_slot(event, now, mode)? {
-        Some(slot) if slot > until => store.missed_slot(event, until, mode)?,
+    Ok(match ledger.missed_slot(event, now, mode)? {
+        Some(slot) if slot > until => ledger.missed_slot(event, until, mode)?,
         missed => missed,
     })
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::name::{EventId, MutexId, Name};
+use crate::record::Shard;
 use crate::sys::account::Account;
 
 /// Shell commands, run one after another.
@@ -27,6 +28,8 @@ pub struct Job {
     pub args: Arc<[String]>,
     pub placement: Placement,
     pub lock: Option<Lock>,
+    /// `None` for an event that each host runs for itself.
+    pub sharing: Option<Sharing>,
     pub setting: Arc<Setting>,
     pub control: Arc<Control>,
     pub hooks: Arc<Hooks>,
@@ -55,6 +58,22 @@ impl Job {
     pub fn mutex(&self) -> Option<MutexId> {
         let lock = self.lock.as_ref()?;
         Some(MutexId(self.id.sibling(lock.name.as_ref().unwrap_or(&self.id.name))))
+    }
+
+    pub fn route(&self) -> Option<Route> {
+        self.sharing?.route
+    }
+
+    /// The same job for this host to run itself, as the only shard if it is a broadcast.
+    pub fn unrouted(&self) -> Self {
+        let mut job =
+            Self { sharing: self.sharing.map(|sharing| Sharing { route: None, ..sharing }), ..self.clone() };
+        if self.route() == Some(Route::Broadcast) {
+            let variables = Shard { index: 0, total: 1 }.variables();
+            let variables = variables.map(|(name, value)| (name.to_owned(), Secret::new(value)));
+            Arc::make_mut(&mut job.setting).env.push(variables.into());
+        }
+        job
     }
 
     /// Why the job stays idle under this environment name, if it does.
@@ -94,10 +113,60 @@ impl Default for Lock {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum OnOverlap {
     Skip,
     Wait,
     Replace,
+}
+
+/// How the hosts of an app share an event.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Sharing {
+    /// `None` runs it on the host that claims its slot.
+    pub route: Option<Route>,
+    /// It names no zone, so the hosts' own must agree.
+    pub in_host_zone: bool,
+}
+
+/// How an executor is chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    First,
+    Last,
+    RoundRobin,
+    Random,
+    ConsistentHash,
+    LeastFrequent,
+    LeastRecent,
+    Failover,
+    Busyover,
+    Broadcast,
+}
+
+impl Route {
+    pub const NAMED: [(&str, Self); 10] = [
+        ("first", Self::First),
+        ("last", Self::Last),
+        ("round_robin", Self::RoundRobin),
+        ("random", Self::Random),
+        ("consistent_hash", Self::ConsistentHash),
+        ("least_frequent", Self::LeastFrequent),
+        ("least_recent", Self::LeastRecent),
+        ("failover", Self::Failover),
+        ("busyover", Self::Busyover),
+        ("broadcast", Self::Broadcast),
+    ];
+}
+
+impl fmt::Display for Sharing {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match Route::NAMED.iter().find(|(_, route)| Some(*route) == self.route) {
+            Some((name, _)) => write!(formatter, "on an executor, by {name}"),
+            None => formatter.write_str("on one server"),
+        }
+    }
 }
 
 /// Where and as whom the command, its tests and its hooks run.

@@ -89,6 +89,8 @@ keys!(Key {
     AlertWebhook "alert_webhook" "URLs that get JSON when the event turns unhealthy or recovers",
     EmailOutputTo "email_output_to" "Addresses that get any output",
     EmailOutputOnFailure "email_output_on_failure" "Addresses that get the output of a failure",
+    OnOneServer "on_one_server" "One run for each slot among all hosts with this app; needs Redis",
+    Route "route" "How to choose the executor that runs it; needs Redis",
 });
 
 keys!(Warning {

@@ -28,6 +28,7 @@
 
 #[doc(hidden)]
 pub mod cli;
+mod cluster;
 mod daemon;
 mod diagnostic;
 mod engine;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::name::{EventId, Name};
+use crate::name::{EventId, Name, stable_hash};
 use crate::process::Exit;
 use crate::text::brief;
 use crate::timing::Slot;
@@ -22,6 +22,16 @@ impl RunId {
         use std::hash::BuildHasher;
         // The hasher's keys come from the system's random source.
         Self(std::hash::RandomState::new().hash_one(0u8))
+    }
+
+    /// What marks the run's processes in their environment.
+    pub fn variable(self) -> String {
+        format!("SCHED_RUN_ID={self}")
+    }
+
+    /// The same on every host that is given the same text.
+    pub fn derived(from: &str) -> Self {
+        Self(stable_hash(from))
     }
 }
 
@@ -128,6 +138,19 @@ impl Trigger {
     }
 }
 
+/// One executor's part of a broadcast.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: u32,
+    pub total: u32,
+}
+
+impl Shard {
+    pub fn variables(self) -> [(&'static str, String); 2] {
+        [("SCHED_SHARD_INDEX", self.index.to_string()), ("SCHED_SHARD_TOTAL", self.total.to_string())]
+    }
+}
+
 /// One attempt at running an event, before anything is known of how it goes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ticket {
@@ -137,11 +160,14 @@ pub struct Ticket {
     pub slot: Option<Slot>,
     pub trigger: Trigger,
     pub attempt: u32,
+    pub shard: Option<Shard>,
+    /// Redis has its record, and the host that runs it has a copy.
+    pub shared: bool,
 }
 
 impl Ticket {
     pub fn new(event: EventId, slot: Option<Slot>, trigger: Trigger) -> Self {
-        Self { id: RunId::random(), event, slot, trigger, attempt: 1 }
+        Self { id: RunId::random(), event, slot, trigger, attempt: 1, shard: None, shared: false }
     }
 
     pub fn next_attempt(&self) -> Self {
@@ -167,6 +193,9 @@ pub struct Record {
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
     pub reason: Option<String>,
+    pub shard: Option<Shard>,
+    #[serde(skip)]
+    pub shared: bool,
 }
 
 impl Record {
@@ -188,6 +217,8 @@ impl Record {
             exit_code: None,
             signal: None,
             reason: None,
+            shard: ticket.shard,
+            shared: ticket.shared,
         }
     }
 
@@ -207,6 +238,8 @@ impl Record {
             slot: self.slot,
             trigger: self.trigger,
             attempt: self.attempt,
+            shard: self.shard,
+            shared: self.shared,
         }
     }
 

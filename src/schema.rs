@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::job::Route;
 use crate::key::{Key, TopKey, Warning, camel_case};
 use crate::name::Name;
 
@@ -63,7 +64,8 @@ fn shape(key: Key) -> (Value, Value) {
         Key::SendOutputTo | Key::AppendOutputTo => (text(), json!("logs/backup.log")),
         Key::Cwd => (text(), json!("/")),
         Key::User => (text(), json!("root")),
-        Key::Enabled | Key::RunInBackground | Key::EvenWhenPaused => (flag(), json!(true)),
+        Key::Route => (json!({ "enum": Route::NAMED.map(|(name, _)| name) }), json!("round_robin")),
+        Key::Enabled | Key::RunInBackground | Key::EvenWhenPaused | Key::OnOneServer => (flag(), json!(true)),
         Key::Timeout | Key::KillAfter | Key::RetryDelay | Key::Jitter => (duration(), json!("1h30m")),
         Key::WithoutOverlapping => {
             (json!({ "anyOf": [flag(), duration(), { "type": "integer", "minimum": 1 }] }), json!(true))

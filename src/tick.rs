@@ -7,10 +7,8 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 
 use crate::event::Schedule;
-use crate::job::Placement;
 use crate::plan::{self, Due, Minute, SECOND};
-use crate::record::Ticket;
-use crate::run::{Lane, Run, Supervisor};
+use crate::run::Supervisor;
 use crate::state::Mode;
 use crate::upkeep::{self, Span};
 
@@ -40,7 +38,7 @@ impl Tick {
     }
 
     /// Starts everything that is due. The caller then waits for the supervisor.
-    pub fn serve(self, supervisor: &Arc<Supervisor>, schedule: &Schedule) {
+    pub fn serve(self, supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>) {
         let state = &supervisor.state;
         let interruptions: BTreeMap<_, _> =
             schedule.apps.iter().map(|app| (app, state.interruption(app))).collect();
@@ -50,7 +48,7 @@ impl Tick {
         for due in now.extract_if(.., |due| !self.time_until(due.slot).is_zero()) {
             later.entry(due.slot).or_default().push(due);
         }
-        launch(supervisor, schedule, now, self.mode);
+        supervisor.serve(schedule, now, self.mode);
         upkeep::after(supervisor, schedule, self.span());
 
         while let Some(slot) = later.keys().next().copied() {
@@ -62,7 +60,7 @@ impl Tick {
                 later.retain(|_, dues| !dues.is_empty());
             }
             if self.time_until(slot).is_zero() {
-                launch(supervisor, schedule, later.remove(&slot).unwrap_or_default(), self.mode);
+                supervisor.serve(schedule, later.remove(&slot).unwrap_or_default(), self.mode);
             }
         }
     }
@@ -73,23 +71,4 @@ impl Tick {
         }
         (slot - self.clock.0).to_std().unwrap_or_default().saturating_sub(self.clock.1.elapsed())
     }
-}
-
-/// Claims these slots and starts those that it wins.
-///
-/// Foreground events share one lane, in file order. Background and sub-minute events each have
-/// their own, so that nothing else delays them.
-pub fn launch(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Vec<Due>, mode: Mode) {
-    dues.sort_by_key(|due| (due.position, due.slot));
-    let wanted = dues.into_iter().map(|due| {
-        let Due { event, position, .. } = due;
-        let ticket = Ticket::new(event.id().clone(), Some(due.slot), due.trigger);
-        let own_lane = event.job.placement == Placement::Background || event.rule.is_sub_minute();
-        (Run::new(ticket, &event.job, &schedule.followers), due.claim, own_lane.then_some(position))
-    });
-    let mut lanes: BTreeMap<Option<usize>, Lane> = BTreeMap::new();
-    for (run, lane) in supervisor.admit(wanted.collect(), mode) {
-        lanes.entry(lane).or_default().push_back(run);
-    }
-    supervisor.launch(lanes.into_values().collect());
 }

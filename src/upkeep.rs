@@ -6,16 +6,19 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::event::{Event, Schedule};
 use crate::health;
 use crate::job::Retention;
 use crate::name::Name;
-use crate::plan::{self, Due, SECOND};
+use crate::plan::{self, Due};
 use crate::record::Trigger;
 use crate::run::{Report, Supervisor};
-use crate::state::{self, Heartbeat, Mode, State};
+use crate::state::{self, Heartbeat, Ledger, Mode};
+
+/// A slot this recent may be another tick's, which is about to claim it.
+const ABOUT_TO_BE_CLAIMED: TimeDelta = TimeDelta::seconds(5);
 
 /// The slots that are being served now. Those before it may have been missed.
 #[derive(Clone, Copy)]
@@ -38,7 +41,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Sp
         .any(|app| state.last_tick(app).is_none_or(|last| last.fingerprint != fingerprint));
     let mut noted = fingerprint;
     if changed {
-        let here = |event: &&Event| !event.job.enabled || event.is_active(&supervisor.environment);
+        let here = |event: &&Event| is_noted(event, &supervisor.environment);
         let seen = state
             .store()
             .and_then(|store| store.see(schedule.events.iter().filter(here), span.from, span.mode));
@@ -56,43 +59,85 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Sp
     if (changed && noted != 0) || !state.dead_owners().is_empty() {
         supervisor.recover(schedule, |app| schedule.apps.binary_search(app).is_ok());
     }
-    supervisor.check(missed(state, schedule, &supervisor.environment, span)).unwrap_or_default()
+    let events = own_events(schedule, &supervisor.environment);
+    supervisor
+        .check(events.filter_map(|event| missed(state, event, span).transpose()).collect())
+        .unwrap_or_default()
+}
+
+/// Reviews this host's own events, and starts the upkeep of the shared ones.
+pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: Span) {
+    own_events(schedule, &supervisor.environment).for_each(|(_, event)| alert(supervisor, event, span));
+    for app in schedule.shared_apps() {
+        let (schedule, app) = (schedule.clone(), app.clone());
+        // A Redis that hangs must delay no other event.
+        supervisor
+            .spawn(move |supervisor| _ = supervisor.check(among_hosts(supervisor, &schedule, &app, span)));
+    }
+}
+
+fn own_events<'a>(schedule: &'a Schedule, environment: &str) -> impl Iterator<Item = (usize, &'a Event)> {
+    plan::active(schedule, environment).filter(|(_, event)| event.job.sharing.is_none())
+}
+
+/// A disabled event is noted too, so that the slots of that time do not count as missed.
+fn is_noted(event: &Event, environment: &str) -> bool {
+    !event.job.enabled || event.is_active(environment)
+}
+
+/// The same for an app's shared events, whose books Redis keeps.
+fn among_hosts(
+    supervisor: &Arc<Supervisor>,
+    schedule: &Schedule,
+    app: &Name,
+    span: Span,
+) -> state::Result<()> {
+    let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
+    let is_shared = |event: &Event| event.job.sharing.is_some() && event.id().app == *app;
+    let noted: Vec<_> =
+        schedule.events.iter().filter(|event| is_shared(event) && is_noted(event, environment)).collect();
+    if noted.is_empty() {
+        return Ok(());
+    }
+    cluster.note_tick(app, &noted, span.from, span.mode)?;
+    supervisor.sweep(schedule, app)?;
+    let mut dues = Vec::new();
+    for (position, event) in plan::active(schedule, environment).filter(|(_, event)| is_shared(event)) {
+        match missed(cluster, (position, event), span)?
+            .filter(|due| due.slot <= span.from - ABOUT_TO_BE_CLAIMED)
+        {
+            Some(due) => dues.push(due),
+            None => alert(supervisor, event, span),
+        }
+    }
+    supervisor.serve(schedule, dues, span.mode);
+    Ok(())
 }
 
 /// Alerts on what no run's end would bring up: an unserved slot, or a lock that has begun to block.
-pub fn after(supervisor: &Arc<Supervisor>, schedule: &Schedule, span: Span) {
-    for (_, event) in plan::active(schedule, &supervisor.environment) {
-        if event.job.notify.alert_webhook.is_empty() {
-            continue;
-        }
-        // A slot of the last few seconds may be another tick's, which is about to claim it.
-        let unserved =
-            health::unserved(&supervisor.state, event, span.from - SECOND * 5, span.until, span.mode);
-        if let Some(unserved) = supervisor.check(unserved) {
-            supervisor.review_health(&event.job, unserved);
-        }
+fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: Span) {
+    if event.job.notify.alert_webhook.is_empty() {
+        return;
+    }
+    let ledger = supervisor.ledger(&event.job);
+    let unserved = health::unserved(ledger, event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
+    if let Some(unserved) = supervisor.check(unserved) {
+        supervisor.review_health(&event.job, unserved);
     }
 }
 
-/// The latest missed slot of each event with `catch_up`, unless the event is due anyway.
+/// The latest missed slot of an event with `catch_up`, unless the event is due anyway.
 pub fn missed<'a>(
-    state: &State,
-    schedule: &'a Schedule,
-    environment: &str,
+    ledger: &dyn Ledger,
+    (position, event): (usize, &'a Event),
     span: Span,
-) -> state::Result<Vec<Due<'a>>> {
-    let mut missed = Vec::new();
-    for (position, event) in plan::active(schedule, environment).filter(|(_, event)| event.catch_up.is_some())
-    {
-        if let Some(store) = state.existing_store()?
-            && let Some(slot) = store.missed_slot(event, span.until, span.mode)?
-            && slot < span.from
-            && plan::worth_catching_up(event, slot, span.from)
-        {
-            missed.push(Due { trigger: Trigger::CatchUp, ..Due::at(position, event, slot) });
-        }
+) -> state::Result<Option<Due<'a>>> {
+    if event.catch_up.is_none() {
+        return Ok(None);
     }
-    Ok(missed)
+    let slot = ledger.missed_slot(event, span.until, span.mode)?;
+    let slot = slot.filter(|slot| *slot < span.from && plan::worth_catching_up(event, *slot, span.from));
+    Ok(slot.map(|slot| Due { trigger: Trigger::CatchUp, ..Due::at(position, event, slot) }))
 }
 
 /// Changes when the database must hear of the schedule again, and at least daily for the sweep.

@@ -25,7 +25,11 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     warn_if_never_ticked(&project, &schedule.apps);
     let standings = project.standings(Utc::now(), None)?;
     let supervisor = places.supervisor(Background::Detached, Reporter::default())?;
-    let closed = supervisor.recover(schedule, |app| schedule.apps.is_empty() || schedule.apps.contains(app));
+    let mut closed =
+        supervisor.recover(schedule, |app| schedule.apps.is_empty() || schedule.apps.contains(app));
+    for app in schedule.shared_apps().into_iter().filter(|_| project.outage.get().is_none()) {
+        closed += supervisor.check(supervisor.sweep(schedule, app)).unwrap_or(0);
+    }
     let exit = exit.max(Exit::unless_failed(supervisor.finish()));
     say(format_args!("Closed {}.", counted(closed, "lost run")))?;
 

@@ -16,16 +16,15 @@ use crate::tick::Tick;
 use crate::upkeep;
 
 pub fn run(project: &Project, tick: Tick) -> Answer {
-    let Project { schedule, state, environment } = project;
+    let Project { schedule, environment, .. } = project;
     let exit = output::schedule_errors(schedule);
     let mut dues: HashMap<usize, Vec<Due>> = HashMap::new();
-    for due in plan::due(schedule, environment, tick.minute).into_iter().chain(upkeep::missed(
-        state,
-        schedule,
-        environment,
-        tick.span(),
-    )?) {
+    for due in plan::due(schedule, environment, tick.minute) {
         dues.entry(due.position).or_default().push(due);
+    }
+    for placed @ (position, event) in plan::active(schedule, environment) {
+        let missed = project.ask(&event.job, |ledger| upkeep::missed(ledger, placed, tick.span()))?;
+        dues.entry(position).or_default().extend(missed);
     }
     for (position, event) in schedule.events.iter().enumerate() {
         let comment =
@@ -58,22 +57,25 @@ pub fn run(project: &Project, tick: Tick) -> Answer {
 }
 
 fn is_served(project: &Project, due: &Due, mode: Mode) -> state::Result<bool> {
-    match project.state.existing_store()? {
-        Some(store) if due.claim == Claim::Boot => store.ran_this_boot(due.event.id()),
-        Some(store) if due.trigger == Trigger::Schedule => store.is_claimed(due.event.id(), due.slot, mode),
+    match (due.claim, due.trigger) {
+        (Claim::Boot, _) => project.state.ask(|store| store.ran_this_boot(due.event.id())),
+        (_, Trigger::Schedule) => {
+            project.ask(&due.event.job, |ledger| ledger.is_claimed(due.event, due.slot, mode))
+        }
         _ => Ok(false),
     }
 }
 
 fn obstacle(project: &Project, job: &Job) -> state::Result<Option<String>> {
-    if let Some(pause) = project.state.pause_of(job) {
+    if let Some(pause) = project.ask(job, |ledger| ledger.pause_on(job))? {
         return Ok(Some(pause.reason().to_owned()));
+    } else if job.sharing.is_some() && project.outage.get().is_some() {
+        return Ok(Some("Redis cannot be used".to_owned()));
     }
     let skips = job.lock.as_ref().is_some_and(|lock| lock.on_overlap == OnOverlap::Skip);
     let Some(mutex) = job.mutex().filter(|_| skips) else { return Ok(None) };
     Ok(project
-        .state
-        .lock_holder(&mutex)?
+        .ask(job, |ledger| ledger.holder(&mutex))?
         .map(|holder| format!("the lock {mutex} is held by {}", holder.describe(Utc::now()))))
 }
 
@@ -86,6 +88,7 @@ fn manner(due: &Due, times: usize) -> String {
             .then(|| format!("to catch up on {}", due.slot.to_rfc3339_opts(SecondsFormat::Secs, true))),
     );
     parts.extend((job.placement == Placement::Background).then(|| "in the background".to_owned()));
+    parts.extend(job.sharing.map(|sharing| sharing.to_string()));
     parts.extend(job.setting.user.as_ref().map(|user| format!("as {user}")));
     parts.extend(job.mutex().map(|mutex| format!("under the lock {mutex}")));
     let names: Vec<&str> = job.setting.variables().map(|(name, _)| name).collect();

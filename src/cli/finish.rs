@@ -66,7 +66,7 @@ fn resolve(project: &Project, typed: &str) -> Result<MutexId, Failure> {
         // A lock outlives its event's place in the schedule.
         let in_apps =
             schedule.apps.iter().filter_map(|app| EventId::parse(&format!("{app}/{typed}"))).map(MutexId);
-        found.extend(full.into_iter().chain(in_apps).filter(|mutex| project.state.knows_lock(mutex)));
+        found.extend(full.into_iter().chain(in_apps).filter(|mutex| project.knows_lock(mutex)));
         if !found.iter().any(|mutex| project.state.lock_holder(mutex).is_ok_and(|holder| holder.is_some())) {
             let of_events = schedule
                 .matching(typed)

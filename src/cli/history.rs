@@ -61,6 +61,8 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
 fn remarks(record: &Record) -> String {
     let trigger = (record.trigger != Trigger::Schedule).then(|| record.trigger.to_string());
     let attempt = (record.attempt > 1).then(|| format!("attempt {}", record.attempt));
-    let host = (record.host != crate::sys::host_name()).then(|| format!("on {}", record.host));
-    [record.detail(), trigger, attempt, host].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let host = (!record.host.is_empty() && record.host != crate::sys::host_name())
+        .then(|| format!("on {}", record.host));
+    let shard = record.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
+    [record.detail(), trigger, attempt, shard, host].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

@@ -35,8 +35,19 @@ pub fn install(places: &Places, arguments: Arguments) -> Answer {
     if sources.iter().any(|source| source.path == Path::new(source::STDIN)) {
         return Err(Failure::Usage("a schedule from stdin cannot be installed".to_owned()));
     }
-    if output::schedule_errors(&places.schedule()) != Exit::Fine {
+    let schedule = places.schedule();
+    if output::schedule_errors(&schedule) != Exit::Fine {
         return Err(Failure::Usage("the schedule is invalid, so nothing was installed".to_owned()));
+    }
+    if !schedule.shared_apps().is_empty() {
+        let place = if arguments.target.systemd {
+            "with `systemctl edit`"
+        } else {
+            "above the line, with `crontab -e`"
+        };
+        complain(format_args!(
+            "sched: warning: set SCHED_REDIS_URL {place}; it may hold a password, so it is not written"
+        ));
     }
     let (invocation, label) = (invocation(places, &sources)?, label(&sources));
     if arguments.target.systemd {

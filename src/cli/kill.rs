@@ -25,14 +25,13 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
             runs.retain(|(_, of)| *of == event);
         }
     }
-    if runs.is_empty() {
+    if runs.is_empty() && project.outage.get().is_none() {
         say(format_args!("{} is not running.", arguments.subject))?;
     }
-    project.kill(&runs.iter().map(|(id, _)| *id).collect::<Vec<_>>(), "sched kill")?;
-    let left = project.open_runs()?;
+    let left = project.kill(&runs, "sched kill")?;
     let mut exit = Exit::Fine;
-    for run @ (id, event) in &runs {
-        if left.contains(run) {
+    for (id, event) in &runs {
+        if left.contains(id) {
             complain(format_args!("sched: run {id} of {event} was told to stop, but has not ended yet"));
             exit = Exit::Failed;
         } else {

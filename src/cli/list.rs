@@ -103,9 +103,14 @@ fn notes(project: &Project, standing: &Standing) -> Vec<Cell> {
     if !Zone::host().is_ok_and(|host| host.name() == rule.zone().name()) {
         conditions.push(format!("{} time", rule.zone().name()));
     }
+    conditions.extend(job.sharing.map(|sharing| sharing.to_string()));
     conditions.extend(job.standby(&project.environment).filter(|_| job.enabled));
     conditions.extend(
-        job.mutex().filter(|_| standing.holder.is_none()).map(|mutex| format!("lock {mutex} is free")),
+        job.mutex()
+            .filter(|_| {
+                standing.holder.is_none() && (job.sharing.is_none() || project.outage.get().is_none())
+            })
+            .map(|mutex| format!("lock {mutex} is free")),
     );
     notes.extend((!conditions.is_empty()).then(|| cell(conditions.join("; "), DIM)));
     notes.extend(standing.summary.waiting.as_ref().map(|waiting| cell(waiting.describe(Utc::now()), YELLOW)));

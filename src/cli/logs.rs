@@ -32,7 +32,9 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
         // Asked first, so that the last read comes after the end.
         let open = arguments.follow && project.open_runs()?.iter().any(|(open, _)| *open == id);
         let record = project.record(id)?;
-        out.write_all(&project.read_log(&mut reader)?)?;
+        if let Some(record) = &record {
+            out.write_all(&project.read_log(record, &mut reader)?)?;
+        }
         out.flush()?;
         if !open || record.as_ref().is_some_and(|record| record.outcome != Outcome::Running) {
             if let Some(record) = record.filter(|_| reader.position == 0 && io::stderr().is_terminal()) {

@@ -15,6 +15,7 @@ mod kill;
 mod list;
 mod logs;
 mod next;
+mod nodes;
 mod output;
 mod pause;
 mod places;
@@ -34,7 +35,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::run::{SUPERVISE_COMMAND, serve_handover};
+use crate::run::{GUARD_COMMAND, SUPERVISE_COMMAND, serve_guard, serve_handover};
 use crate::sys::signals;
 use exit::{Answer, Exit};
 use places::Places;
@@ -102,6 +103,9 @@ enum Command {
     /// Stay running and start each slot as it comes, in place of cron
     #[command(alias = "schedule:work", after_help = "Example:\n  sched work --grace 30s --log-format json")]
     Work(work::Arguments),
+    /// Show the live executors
+    #[command(after_help = "Example:\n  sched nodes --redis redis://localhost")]
+    Nodes(nodes::Arguments),
     /// End the current tick's sub-minute repeats, as after a deploy
     #[command(alias = "schedule:interrupt", after_help = "Example:\n  git pull && sched interrupt")]
     Interrupt,
@@ -149,16 +153,24 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch() -> Answer {
-    if std::env::args_os().nth(1).is_some_and(|first| first == SUPERVISE_COMMAND) {
-        serve_handover()?;
-        return Ok(Exit::Fine);
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(SUPERVISE_COMMAND) => return Ok(serve_handover().map(|()| Exit::Fine)?),
+        Some(GUARD_COMMAND) => return Ok(serve_guard().map(|()| Exit::Fine)?),
+        _ => {}
     }
     let matches = definition().get_matches();
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     let flags =
         levels.map(|level| places::Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()));
     let places = &Places::new(flags);
-    match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+    let answer = obey(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command, places);
+    let Some(outage) = places.outage.get() else { return answer };
+    output::complain(format_args!("sched: {outage}"));
+    Ok(answer?.max(Exit::Failed))
+}
+
+fn obey(command: Command, places: &Places) -> Answer {
+    match command {
         Command::Run(arguments) => run::run(places, arguments),
         Command::List(arguments) => list::run(places, arguments),
         Command::Finish(arguments) => finish::run(places, arguments),
@@ -173,6 +185,7 @@ fn dispatch() -> Answer {
         Command::Trigger(arguments) => trigger::run(places, arguments),
         Command::Kill(arguments) => kill::run(places, arguments),
         Command::Work(arguments) => work::run(places, arguments),
+        Command::Nodes(arguments) => nodes::run(places, arguments),
         Command::Init => init::run(places),
         Command::Install(arguments) => install::install(places, arguments),
         Command::Uninstall(target) => install::uninstall(places, target),

@@ -19,7 +19,7 @@ type Target<'a> = (&'a Name, Option<&'a Name>);
 pub fn pause(places: &Places, arguments: Arguments) -> Answer {
     let project = places.project()?;
     let (targets, exit) = targets(&project, &arguments)?;
-    targets.iter().try_for_each(|(app, event)| project.pause(app, *event))?;
+    targets.iter().try_for_each(|(app, event)| project.set_paused(app, *event, true).map(drop))?;
     for target in targets {
         say(format_args!("Paused {}. Runs that have started go on.", label(target)))?;
     }
@@ -30,7 +30,7 @@ pub fn resume(places: &Places, arguments: Arguments) -> Answer {
     let project = places.project()?;
     let (targets, exit) = targets(&project, &arguments)?;
     let resumed: Result<Vec<bool>, _> =
-        targets.iter().map(|(app, event)| project.resume(app, *event)).collect();
+        targets.iter().map(|(app, event)| project.set_paused(app, *event, false)).collect();
     for (target, was_paused) in targets.iter().zip(resumed?) {
         say(if was_paused {
             format!("Resumed {}.", label(*target))

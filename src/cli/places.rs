@@ -1,14 +1,16 @@
 //! Where the schedule and the state are.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
 use super::exit::Failure;
 use super::output;
+use crate::cluster::{Access, Cluster};
 use crate::diagnostic::Diagnostic;
 use crate::event::Schedule;
 use crate::import::crontab::Form;
+use crate::job::Secret;
 use crate::load;
 use crate::load::source::{Format, Source};
 use crate::name::Name;
@@ -16,6 +18,7 @@ use crate::project::Project;
 use crate::run::{Background, Observer, Options, Supervisor};
 use crate::state::{self, State};
 use crate::sys::signals::Stop;
+use crate::text::parse_duration;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -37,13 +40,19 @@ pub struct Flags {
     /// The name that `environments` is matched against [env: SCHED_ENV] [default: production]
     #[arg(long, value_name = "NAME")]
     env: Option<String>,
+    /// The Redis of events with `on_one_server` or `route` [env: SCHED_REDIS_URL]
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
 }
 
 pub struct Places {
     /// Empty if none was named.
     schedules: Vec<Source>,
     state_dir: Option<PathBuf>,
+    redis: Option<String>,
     pub environment: String,
+    /// Shared with every project that is made here, so that the command's end can tell of it.
+    pub outage: Arc<OnceLock<String>>,
 }
 
 /// An empty variable counts as unset.
@@ -51,10 +60,14 @@ fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+pub fn text_variable(name: &str) -> Option<String> {
+    variable(name).map(|value| value.to_string_lossy().into_owned())
+}
+
 impl Places {
     /// Takes the flags from before the command and then those from after it.
     pub fn new(levels: impl Iterator<Item = Flags>) -> Self {
-        let (mut schedules, mut state_dir, mut environment) = (Vec::new(), None, None);
+        let (mut schedules, mut state_dir, mut environment, mut redis) = (Vec::new(), None, None, None);
         for flags in levels {
             let crontab = Format::Crontab;
             for (paths, format) in [
@@ -66,14 +79,17 @@ impl Places {
             }
             state_dir = flags.state_dir.or(state_dir);
             environment = flags.env.or(environment);
+            redis = flags.redis.or(redis);
         }
         if schedules.is_empty() {
             schedules.extend(variable("SCHED_SCHEDULE").map(|path| Source::yaml(&path)));
         }
-        let environment = environment.or_else(|| env::var("SCHED_ENV").ok().filter(|name| !name.is_empty()));
+        let environment = environment.or_else(|| text_variable("SCHED_ENV"));
         Self {
             schedules,
             state_dir: state_dir.or_else(|| variable("SCHED_STATE_DIR")),
+            redis: redis.or_else(|| text_variable("SCHED_REDIS_URL")),
+            outage: Arc::default(),
             environment: environment.unwrap_or_else(|| "production".to_owned()),
         }
     }
@@ -123,10 +139,36 @@ impl Places {
         Ok(State::at(&self.state_folder()?))
     }
 
+    pub fn redis(&self) -> Result<Access, Failure> {
+        let url = self.redis.clone().map(Secret::new);
+        let Some(text) = text_variable("SCHED_REDIS_LEASE") else {
+            return Ok(Access { url, ..Access::default() });
+        };
+        let lease = parse_duration(&text).ok().filter(|lease| Access::LEASES.contains(lease));
+        let wrong = || Failure::Usage("SCHED_REDIS_LEASE must be a duration from 3s to 1h".to_owned());
+        Ok(Access { url, lease: lease.ok_or_else(wrong)? })
+    }
+
+    /// For a command that is of no use without Redis.
+    pub fn require_redis(&self, command: &str) -> Result<(), Failure> {
+        if self.redis.is_none() {
+            return Err(Failure::Usage(format!(
+                "{command} needs Redis; set SCHED_REDIS_URL or give --redis"
+            )));
+        }
+        Cluster::new(&self.redis()?).check_url().map_err(|error| Failure::Usage(error.to_string()))
+    }
+
     pub fn project(&self) -> Result<Project, Failure> {
+        self.project_of(Arc::new(self.schedule()))
+    }
+
+    pub fn project_of(&self, schedule: Arc<Schedule>) -> Result<Project, Failure> {
         Ok(Project {
-            schedule: Arc::new(self.schedule()),
+            schedule,
             state: Arc::new(self.state()?),
+            cluster: Arc::new(Cluster::new(&self.redis()?)),
+            outage: self.outage.clone(),
             environment: self.environment.clone(),
         })
     }
@@ -139,7 +181,7 @@ impl Places {
     ) -> Result<Arc<Supervisor>, Failure> {
         Ok(Supervisor::new(
             self.state()?,
-            Options::new(&self.environment, background, Stop::on_termination()?),
+            Options::new(&self.environment, background, self.redis()?, Stop::on_termination()?),
             observer,
         ))
     }
@@ -158,7 +200,7 @@ pub fn as_typed(path: &Path) -> io::Result<PathBuf> {
 
 /// Cron may be using another account's state folder, in which case this command has no effect on it.
 pub fn warn_if_never_ticked<'a>(project: &Project, apps: impl IntoIterator<Item = &'a Name>) {
-    for app in apps.into_iter().filter(|app| project.state.last_tick(app).is_none()) {
+    for app in apps.into_iter().filter(|app| project.last_tick(app).is_none()) {
         output::complain(format_args!("sched: warning: {}", project.never_ticked(app)));
     }
 }

@@ -25,7 +25,7 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
         schedule.find(&arguments.event.or(arguments.name).unwrap_or_default()).map_err(Failure::Usage)?;
     let result = Arc::new(OnceLock::new());
     let supervisor = places.supervisor(Background::Attached, Live { result: result.clone() })?;
-    supervisor.start(&event.job, &schedule.followers, Trigger::Manual, None);
+    supervisor.start(&Arc::new(event.job.unrouted()), &schedule.followers);
     supervisor.finish();
     Ok(match result.get() {
         Some(record) if record.outcome == Outcome::Succeeded => {

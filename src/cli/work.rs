@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use super::exit::{Answer, Exit};
+use super::exit::{Answer, Exit, Failure};
 use super::output;
 use super::places::Places;
 use super::work_log::{Format, Log};
 use crate::daemon::{self, Watched};
+use crate::name::Name;
 use crate::run::{Background, Options, Report, Supervisor};
-use crate::sys::init;
 use crate::sys::signals::{Signal, Stop};
+use crate::sys::{host_name, init};
 use crate::text::{brief, counted, parse_duration};
 
 #[derive(clap::Args)]
@@ -22,6 +23,12 @@ pub struct Arguments {
     /// How to write the log
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: Format,
+    /// Also take the runs that `route` hands to executors
+    #[arg(long)]
+    executor: bool,
+    /// This executor's name [default: the host's]
+    #[arg(long, value_name = "NAME", requires = "executor", value_parser = Name::parse)]
+    node: Option<Name>,
     /// Accepted as in Laravel; an idle minute is silent anyway
     #[arg(long)]
     whisper: bool,
@@ -30,6 +37,9 @@ pub struct Arguments {
 pub fn run(places: &Places, arguments: Arguments) -> Answer {
     if init::is_init() {
         return Ok(Exit::Status(init::run_as_parent(&[])?));
+    }
+    if arguments.executor {
+        places.require_redis("an executor")?;
     }
     let closing = Stop::new()?;
     closing.listen(&[Signal::TERM, Signal::INT, Signal::QUIT])?;
@@ -47,13 +57,20 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     }
     let log = Log::start(arguments.log_format, watched.clone())?;
     let stop = Stop::new()?;
-    let options =
-        Options { closing, ..Options::new(&places.environment, Background::Attached, stop.clone()) };
+    let options = Options {
+        closing,
+        ..Options::new(&places.environment, Background::Attached, places.redis()?, stop.clone())
+    };
     let supervisor = Supervisor::new(state, options, log.clone());
     schedule.errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
     supervisor.report(Report::Notice(format!("working: {}", counted(schedule.events.len(), "event"))));
     drop(schedule);
 
+    if arguments.executor {
+        let own =
+            || Name::parse(host_name()).map_err(|reason| Failure::Usage(format!("give --node: {reason}")));
+        daemon::execute(&supervisor, &watched, arguments.node.map_or_else(own, Ok)?);
+    }
     daemon::work(&supervisor, &watched, &reload);
 
     supervisor.report(Report::Notice(format!("stopping; running jobs have {}", brief(arguments.grace))));

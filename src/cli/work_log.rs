@@ -94,6 +94,8 @@ impl Log {
 impl Observer for Log {
     fn report(&self, report: &Report) {
         let (kind, stream, details) = match report {
+            // With many hosts, nearly every slot is another's.
+            Report::Elsewhere { .. } => return,
             Report::Waiting { .. } => ("wait", Stream::Out, None),
             Report::Started { ticket, pid } => (
                 "start",

@@ -1,5 +1,6 @@
 //! `sched work`: the engine in place of cron, over the same claims, locks and records as a tick.
 
+mod executor;
 mod watch;
 
 use std::sync::Arc;
@@ -14,8 +15,8 @@ use crate::plan::{self, Due, Minute, SECOND};
 use crate::run::{Report, Supervisor};
 use crate::state::{Claim, Mode};
 use crate::text::counted;
-use crate::tick::launch;
 use crate::upkeep::{self, Span};
+pub use executor::execute;
 pub use watch::{Change, Watched};
 
 /// Starts each slot as it comes, until the supervisor closes. `reload` asks for the schedule to
@@ -28,7 +29,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &Watched, reload: &AtomicBool
     let start = engine.cursor().trunc_subsecs(0);
     let at_boot =
         at_boot.map(|(position, event)| Due { claim: Claim::Start, ..Due::at(position, event, start) });
-    launch(supervisor, &schedule, at_boot.collect(), Mode::Live);
+    supervisor.serve(&schedule, at_boot.collect(), Mode::Live);
 
     let mut kept_up = None;
     loop {
@@ -37,7 +38,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &Watched, reload: &AtomicBool
         let dues = engine.advance(now).into_iter();
         let dues =
             dues.filter_map(|(position, slot)| Some(Due::at(position, schedule.events.get(position)?, slot)));
-        launch(supervisor, &schedule, dues.collect(), Mode::Live);
+        supervisor.serve(&schedule, dues.collect(), Mode::Live);
 
         match watched.refresh(reload.swap(false, Ordering::Relaxed)) {
             Change::None => {}
@@ -84,10 +85,10 @@ fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> E
 }
 
 /// Whatever slot up to `now` is still unclaimed was missed.
-fn keep_up(supervisor: &Arc<Supervisor>, schedule: &Schedule, now: DateTime<Utc>) {
+fn keep_up(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateTime<Utc>) {
     let until = now.trunc_subsecs(0);
     let span = Span { from: until + SECOND, until, mode: Mode::Live };
     supervisor.write_unwritten();
-    launch(supervisor, schedule, upkeep::before(supervisor, schedule, span), Mode::Live);
+    supervisor.serve(schedule, upkeep::before(supervisor, schedule, span), Mode::Live);
     upkeep::after(supervisor, schedule, span);
 }

@@ -194,14 +194,17 @@ impl<'a> Reader<'a> {
             sketch.set_list(mail_key, addresses.split([',', ' ']).filter(|address| !address.is_empty()));
         }
         let sender = self.variable("MAILFROM").map(|sender| ("SCHED_MAIL_FROM", sender));
+        // Cron always sets it, and `flock -c` and `tmux` obey it.
+        let shell = self.variable("SHELL").is_none().then_some(("SHELL", Setting::DEFAULT_SHELL));
         let variables: Vec<_> = self
             .variables
             .iter()
             .copied()
+            .chain(shell)
             .chain(sender)
             .map(|(name, value)| (name, Node::of_text(value)))
             .collect();
-        sketch.keys.extend((!variables.is_empty()).then(|| (Key::Env, Node::of_map(variables))));
+        sketch.keys.push((Key::Env, Node::of_map(variables)));
         self.variable_bytes +=
             self.variables.iter().map(|(name, value)| name.len() + value.len() + 8).sum::<usize>();
 

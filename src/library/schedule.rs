@@ -8,10 +8,11 @@ use chrono::{DateTime, Utc};
 
 use super::error::Error;
 use super::event::Event;
+use crate::cluster::Access;
 use crate::key::TopKey;
 use crate::load;
 use crate::node::Node;
-use crate::record::{Outcome, Trigger};
+use crate::record::Outcome;
 use crate::run::{Background, Observer, Options, Report, Supervisor};
 use crate::state::{self, State};
 use crate::sys::signals::Stop;
@@ -130,14 +131,13 @@ impl Schedule {
     pub fn run_now(&self, name: &str) -> Result<Run, Error> {
         let schedule = self.load()?;
         let job = &schedule.find(name).map_err(Error::Invalid)?.job;
-        let mut ticked = self
-            .supervise(|supervisor| _ = supervisor.start(job, &schedule.followers, Trigger::Manual, None))?;
+        let mut ticked = self.supervise(|supervisor| _ = supervisor.start(job, &schedule.followers))?;
         ticked.runs.retain(|run| run.event == job.id.name.as_str());
         ticked.runs.pop().ok_or_else(|| io::Error::other(ticked.problems.join("\n")).into())
     }
 
     fn serve(&self, tick: tick::Tick) -> Result<Tick, Error> {
-        let schedule = self.load()?;
+        let schedule = Arc::new(self.load()?);
         let mut ticked = self.supervise(|supervisor| tick.serve(supervisor, &schedule))?;
         ticked.problems.splice(..0, schedule.errors.iter().map(ToString::to_string));
         Ok(ticked)
@@ -156,7 +156,7 @@ impl Schedule {
         let folder =
             folder.ok_or_else(|| Error::Invalid("there is no home folder; call `state_dir`".to_owned()))?;
         let (reports, received) = mpsc::channel();
-        let options = Options::new(&self.environment, Background::Attached, Stop::new()?);
+        let options = Options::new(&self.environment, Background::Attached, Access::default(), Stop::new()?);
         let supervisor = Supervisor::new(State::at(&folder), options, Collector(reports));
         start(&supervisor);
         supervisor.finish();

@@ -44,8 +44,8 @@ pub fn read(
     if head.events.len() > events_left {
         return Err(Diagnostic::error(file, None, limits::too_many_events()));
     }
-    let app = head.app.clone().unwrap_or_else(|| Name::of_folder(&base));
-    let mut defaults = Settings::new(app.clone(), base, head.retention);
+    let mut defaults = Settings::new(head.app.clone(), base, head.retention);
+    let app = defaults.app().clone();
     let before_defaults = problems.len();
     if let Some(node) = head.defaults {
         let keys = apply(&mut defaults, node, &mut problems);

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::values;
 use crate::event::{CatchUp, Event, Origin};
-use crate::job::{Control, Job, Lock, OnOverlap, Output, Placement, Retention, Setting};
+use crate::job::{Control, Job, Lock, OnOverlap, Output, Placement, Retention, Route, Setting, Sharing};
 use crate::key::{Key, Warning};
 use crate::name::{EventId, Name};
 use crate::node::Node;
-use crate::timing::{Draft, Limit, Zone};
+use crate::timing::{Draft, Limit, Rule, Zone};
 
 /// An event in the making. `defaults` is one too, which each event starts as a copy of.
 #[derive(Clone)]
@@ -17,6 +17,10 @@ pub struct Settings {
     job: Job,
     lock: Lock,
     locked: bool,
+    on_one_server: bool,
+    route: Option<Route>,
+    /// The file names its app, so other hosts can have the same one.
+    has_named_app: bool,
     timing: Option<Draft>,
     zone: Option<Zone>,
     days: Option<Limit>,
@@ -27,9 +31,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(app: Name, base: Arc<Path>, retention: Retention) -> Self {
+    pub fn new(app: Option<Name>, base: Arc<Path>, retention: Retention) -> Self {
+        let has_named_app = app.is_some();
         let job = Job {
-            id: EventId { app, name: Name::default() },
+            id: EventId { app: app.unwrap_or_else(|| Name::of_folder(&base)), name: Name::default() },
             description: None,
             enabled: true,
             environments: Arc::default(),
@@ -38,6 +43,7 @@ impl Settings {
             args: Arc::default(),
             placement: Placement::Foreground,
             lock: None,
+            sharing: None,
             setting: Arc::new(Setting::new(base)),
             control: Arc::default(),
             hooks: Arc::default(),
@@ -48,6 +54,9 @@ impl Settings {
             job,
             lock: Lock::default(),
             locked: false,
+            on_one_server: false,
+            route: None,
+            has_named_app,
             timing: None,
             zone: None,
             days: None,
@@ -56,6 +65,10 @@ impl Settings {
             catch_up: None,
             ignored_warnings: Arc::default(),
         }
+    }
+
+    pub fn app(&self) -> &Name {
+        &self.job.id.app
     }
 
     pub fn set(&mut self, key: Key, node: &Node) -> Result<(), String> {
@@ -85,6 +98,8 @@ impl Settings {
             Key::CatchUp => self.catch_up = node.optional(values::catch_up)?.flatten(),
             Key::IgnoreWarnings => self.ignored_warnings = node.each(values::warning)?,
             Key::EvenWhenPaused => job.even_when_paused = flag(false)?,
+            Key::OnOneServer => self.on_one_server = flag(false)?,
+            Key::Route => self.route = node.optional(values::route)?,
             Key::RunInBackground => {
                 job.placement = if flag(false)? { Placement::Background } else { Placement::Foreground };
             }
@@ -175,7 +190,18 @@ impl Settings {
         }
         timing.limits.extend([self.days, self.between, self.unless_between].into_iter().flatten());
         self.job.lock = self.locked.then_some(self.lock);
-        match timing.in_zone(self.zone) {
+        let shared_by = self.route.map(|_| Key::Route).or(self.on_one_server.then_some(Key::OnOneServer));
+        let in_host_zone = timing.zone.is_none() && self.zone.is_none();
+        self.job.sharing = shared_by.map(|_| Sharing { route: self.route, in_host_zone });
+        if let Some(key) = shared_by.filter(|_| !self.has_named_app) {
+            let message = "hosts know each other by their app; add a line such as `app: shop` at the top";
+            problems.push((key, message.to_owned()));
+        }
+        let rule = timing.in_zone(self.zone);
+        if let Some(key) = shared_by.filter(|_| rule.as_ref().is_ok_and(Rule::is_reboot)) {
+            problems.push((key, "each host boots at its own time, so @reboot cannot be shared".to_owned()));
+        }
+        match rule {
             Ok(rule) if problems.is_empty() => {
                 let Self { catch_up, job, ignored_warnings, .. } = self;
                 return Ok(Event { rule, catch_up, job: Arc::new(job), origin, ignored_warnings });

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lettre::message::Mailboxes;
 
 use crate::event::CatchUp;
-use crate::job::{Lock, OnOverlap, Scripts, Secret, Setting};
+use crate::job::{Lock, OnOverlap, Route, Scripts, Secret, Setting};
 use crate::key::Warning;
 use crate::node::{Node, Value};
 use crate::sys::account::Account;
@@ -79,6 +79,10 @@ pub fn blocking_after(node: &Node) -> Result<Option<Duration>, String> {
 
 pub fn on_overlap(node: &Node) -> Result<OnOverlap, String> {
     choice(node, &[("skip", OnOverlap::Skip), ("wait", OnOverlap::Wait), ("replace", OnOverlap::Replace)])
+}
+
+pub fn route(node: &Node) -> Result<Route, String> {
+    choice(node, &Route::NAMED)
 }
 
 fn choice<T: Copy>(node: &Node, choices: &[(&str, T)]) -> Result<T, String> {

@@ -1,20 +1,58 @@
 //! Claiming: which of the wanted runs are this process's to start.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Report, Run, Supervisor};
-use crate::event::Followers;
-use crate::job::Job;
+use chrono::Utc;
+
+use super::{Lane, Report, Run, Scope, Supervisor};
+use crate::event::{Followers, Schedule};
+use crate::job::{Job, Placement};
+use crate::plan::Due;
 use crate::record::{RunId, Ticket, Trigger};
 use crate::state::{Claim, Error, Mode};
-use crate::timing::Slot;
 
 impl Supervisor {
-    /// The runs whose claims were won, each with the tag that it came with.
+    /// Claims these slots and starts those that it wins.
     ///
+    /// Foreground events share one lane, in file order. Background and sub-minute events each have
+    /// their own, so that nothing else delays them.
+    pub fn serve(self: &Arc<Self>, schedule: &Schedule, mut dues: Vec<Due>, mode: Mode) {
+        dues.sort_by_key(|due| (due.position, due.slot));
+        let wanted = dues.into_iter().map(|due| {
+            let Due { event, position, .. } = due;
+            let ticket = Ticket::new(event.id().clone(), Some(due.slot), due.trigger);
+            let own_lane = event.job.placement == Placement::Background || event.rule.is_sub_minute();
+            (Run::new(ticket, &event.job, &schedule.followers), due.claim, own_lane.then_some(position))
+        });
+        let mut lanes: BTreeMap<Option<usize>, Lane> = BTreeMap::new();
+        for (run, lane) in self.admit(wanted.collect(), mode) {
+            lanes.entry(lane).or_default().push_back(run);
+        }
+        self.launch(lanes.into_values().collect());
+    }
+
+    /// The runs that may go on, in order and each with the tag that it came with. A shared run is
+    /// claimed only when its turn comes, so that a host that is free gets it.
+    fn admit<T>(&self, wanted: Vec<(Run, Claim, T)>, mode: Mode) -> Vec<(Run, T)> {
+        let (mut admitted, mut local) = (Vec::new(), Vec::new());
+        for (place, (mut run, claim, tag)) in wanted.into_iter().enumerate() {
+            if run.job.sharing.is_some() {
+                run.ticket.shared = true;
+                let scope = Scope::Unclaimed((claim == Claim::Slot).then_some(mode));
+                admitted.push((Run { scope, recorded: false, ..run }, (place, tag)));
+            } else {
+                local.push((run, claim, (place, tag)));
+            }
+        }
+        admitted.extend(self.claim_here(local, mode));
+        admitted.sort_by_key(|(_, (place, _))| *place);
+        admitted.into_iter().map(|(run, (_, tag))| (run, tag)).collect()
+    }
+
     /// If claims cannot be written, the runs that take no lock go ahead unrecorded: the job that
     /// frees the disk is the one needed most.
-    pub fn admit<T>(&self, wanted: Vec<(Run, Claim, T)>, mode: Mode) -> Vec<(Run, T)> {
+    fn claim_here<T>(&self, wanted: Vec<(Run, Claim, T)>, mode: Mode) -> Vec<(Run, T)> {
         if wanted.is_empty() {
             return Vec::new();
         }
@@ -38,18 +76,35 @@ impl Supervisor {
         admitted
     }
 
-    /// Starts a run that no slot of its own calls for.
-    pub fn start(
-        self: &Arc<Self>,
-        job: &Arc<Job>,
-        followers: &Followers,
-        trigger: Trigger,
-        slot: Option<Slot>,
-    ) -> RunId {
-        let run = Run::new(Ticket::new(job.id.clone(), slot, trigger), job, followers);
-        let id = run.ticket.id;
+    /// Starts a run that someone has asked for.
+    pub fn start(self: &Arc<Self>, job: &Arc<Job>, followers: &Followers) -> RunId {
+        let ticket = Ticket::new(job.id.clone(), None, Trigger::Manual);
+        let id = ticket.id;
+        self.start_unclaimed(Run::new(ticket, job, followers));
+        id
+    }
+
+    pub(super) fn start_followers(self: &Arc<Self>, parent: &Run) {
+        for name in parent.job.hooks.then_run.iter() {
+            let Some(follower) = parent.followers.get(&parent.job.id.sibling(name)) else {
+                self.report(Report::Error(format!(
+                    "{} cannot start `{name}`, which is invalid",
+                    parent.job.id
+                )));
+                continue;
+            };
+            let mut ticket = Ticket::new(follower.id.clone(), parent.ticket.slot, Trigger::Parent);
+            // Every host's parent asks for the same run, and Redis grants it to one.
+            if let Some(slot) = ticket.slot.filter(|_| follower.sharing.is_some() && !parent.ticket.shared) {
+                let is_rehearsal = slot > Utc::now();
+                ticket.id = RunId::derived(&format!("{slot} {is_rehearsal} {}/{name}", parent.job.id));
+            }
+            self.start_unclaimed(Run::new(ticket, follower, &parent.followers));
+        }
+    }
+
+    fn start_unclaimed(self: &Arc<Self>, run: Run) {
         let admitted = self.admit(vec![(run, Claim::Granted, ())], Mode::Live);
         self.launch(admitted.into_iter().map(|(run, ())| [run].into()).collect());
-        id
     }
 }

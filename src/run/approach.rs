@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
+use super::conclude::End;
 use super::context::{Context, Extras};
 use super::lane::Turn;
 use super::{Report, Run, Supervisor, halt};
@@ -26,6 +27,8 @@ pub(super) enum Obstacle {
     Halted(String),
     Skip(String),
     Failure(String),
+    /// A shared run cannot be shown to be this supervisor's still. Redis decides what becomes of it.
+    Forfeit(String),
 }
 
 impl From<state::Error> for Obstacle {
@@ -38,7 +41,7 @@ impl Supervisor {
     /// The whole life of a claimed run.
     pub(super) fn conduct(self: &Arc<Self>, run: Run, turn: &mut Turn) {
         let cleared = self.await_start(&run, turn).and_then(|()| {
-            let context = Context::prepare(&run.job, self.state.folder());
+            let context = self.context(&run.job);
             if let Some(obstacle) = &context.obstacle {
                 return Err(Obstacle::Failure(format!("could not start: {obstacle}")));
             }
@@ -63,18 +66,24 @@ impl Supervisor {
                 let signal =
                     self.closing.requested().map(|signal| signals::name(signal.as_raw())).unwrap_or_default();
                 let reason = format!("never started: sched was interrupted by {signal}");
-                if run.ticket.attempt == 1 {
+                if let Some(lease) =
+                    run.lease().filter(|_| run.ticket.attempt == 1 || run.job.route().is_some())
+                {
+                    return self.give_back(run, lease, &reason);
+                } else if run.ticket.attempt == 1 {
                     return self.abandon(run, reason);
                 }
                 (Outcome::Interrupted, reason)
             }
+            Obstacle::Forfeit(reason) => return self.forfeit(run, &reason),
             Obstacle::Halted(reason) => (Outcome::Interrupted, reason),
             Obstacle::Skip(reason) => (Outcome::Skipped, reason),
             Obstacle::Failure(reason) => (Outcome::Failed, reason),
         };
         let record = Record::begin(&run.ticket).ended(outcome, Some(reason));
-        self.record_end(run, &record, None);
-        self.conclude(run, None, record, Tail::default(), None);
+        let mut end = End::new(record, Tail::default());
+        self.record_end(run, &mut end);
+        self.conclude(run, None, end, None);
     }
 
     pub(super) fn abandon(&self, run: &Run, reason: String) {
@@ -103,11 +112,17 @@ impl Supervisor {
         if run.ticket.trigger == Trigger::Manual {
             return Ok(());
         }
-        let pause = || self.state.pause_of(&run.job).map(|pause| pause.reason().to_owned());
+        // Redis looks at a shared run's pause when it is claimed and when it begins.
+        let pause = || {
+            self.state
+                .pause_of(&run.job)
+                .filter(|_| !run.ticket.shared)
+                .map(|pause| pause.reason().to_owned())
+        };
         run.job.standby(&self.environment).or_else(pause).map_or(Ok(()), |reason| Err(Obstacle::Skip(reason)))
     }
 
-    fn step_aside(&self, run: &Run, turn: &mut Turn, reason: String) {
+    pub(super) fn step_aside(&self, run: &Run, turn: &mut Turn, reason: String) {
         turn.pass();
         if run.recorded {
             self.check(self.state.store().and_then(|store| store.note_wait(run.ticket.id, &reason)));
@@ -132,7 +147,9 @@ impl Supervisor {
     }
 
     pub(super) fn stop_reason(&self, run: &Run) -> Option<String> {
-        run.recorded.then(|| self.state.store().ok()?.stop_reason(run.ticket.id).ok()?)?
+        let from_afar = run.lease().and_then(|lease| lease.stop_reason());
+        from_afar
+            .or_else(|| run.recorded.then(|| self.state.store().ok()?.stop_reason(run.ticket.id).ok()?)?)
     }
 
     /// As in Laravel, a run that was asked for is not subject to `when` and `skip`.
@@ -176,6 +193,13 @@ impl Supervisor {
 
     fn take_lock(&self, run: &Run, turn: &mut Turn) -> Result<Option<Hold>, Obstacle> {
         let Some((lock, mutex)) = run.job.lock.as_ref().zip(run.job.mutex()) else { return Ok(None) };
+        if let Some(lease) = run.lease() {
+            self.lock_among_hosts(run, lease, (&mutex, lock.on_overlap), turn)?;
+            // Shards hold their lock together, and two of them may be on one host.
+            if run.ticket.shard.is_some() {
+                return Ok(None);
+            }
+        }
         let mut waiting_place = None;
         let mut halted = None;
         loop {
@@ -183,13 +207,15 @@ impl Supervisor {
                 Taken::Held(hold) => return Ok(Some(hold)),
                 Taken::Busy(holder) => holder,
             };
+            if run.ticket.shared && self.has_lost_lease(&holder)? {
+                self.state.release_lock(&mutex, holder.run)?;
+                continue;
+            }
             if lock.on_overlap == OnOverlap::Skip {
                 return Err(Obstacle::Skip(held(&mutex, &holder)));
             }
             if waiting_place.is_none() {
-                let crowded = || {
-                    Obstacle::Skip(format!("{}, and another run is already waiting", held(&mutex, &holder)))
-                };
+                let crowded = || crowded(&mutex, &holder);
                 waiting_place = Some(self.state.take_waiting_place(&run.job.id)?.ok_or_else(crowded)?);
                 self.step_aside(run, turn, held(&mutex, &holder));
             }
@@ -204,6 +230,10 @@ impl Supervisor {
     }
 }
 
-fn held(mutex: &MutexId, holder: &Holder) -> String {
+pub(super) fn crowded(mutex: &MutexId, holder: &Holder) -> Obstacle {
+    Obstacle::Skip(format!("{}, and another run is already waiting", held(mutex, holder)))
+}
+
+pub(super) fn held(mutex: &MutexId, holder: &Holder) -> String {
     format!("the lock {mutex} is held by {}", holder.describe(Utc::now()))
 }

@@ -9,7 +9,7 @@ use chrono::Utc;
 
 use super::approach::Obstacle;
 use super::capture::Capture;
-use super::conclude::{HOOK_TIMEOUT, Pending};
+use super::conclude::{End, HOOK_TIMEOUT, Pending};
 use super::context::{Context, Extras};
 use super::lane::Turn;
 use super::{Report, Run, Supervisor};
@@ -54,17 +54,18 @@ impl Supervisor {
             let worth_retrying = matches!(record.outcome, Outcome::Failed | Outcome::TimedOut)
                 && run.ticket.attempt <= control.retries
                 && self.closing.requested().is_none();
-            let retry = worth_retrying.then(|| run.ticket.next_attempt());
+            let mut end =
+                End { retry: worth_retrying.then(|| run.ticket.next_attempt()), ..End::new(record, tail) };
             // Record, release, then hooks: whoever takes the lock next sees this run as ended.
-            let recorded = self.record_end(&run, &record, retry.as_ref());
-            let Some(retry) = retry else {
+            let recorded = self.record_end(&run, &mut end);
+            let Some(retry) = end.retry.take() else {
                 drop(attempts.hold);
-                return self.conclude(&run, Some(context), record, tail, attempts.start_pings);
+                return self.conclude(&run, Some(context), end, attempts.start_pings);
             };
             let delay = control.delay_after(run.ticket.attempt);
             self.report(Report::Ended {
-                record: record.into(),
-                excerpt: tail.excerpt(),
+                record: end.record.into(),
+                excerpt: end.tail.excerpt(),
                 retry_in: Some(delay),
             });
             turn.pass();
@@ -91,6 +92,9 @@ impl Attempts<'_> {
             return Err(Obstacle::Closing);
         }
         let mut record = Record::begin(&run.ticket);
+        if let Some(lease) = run.lease() {
+            supervisor.begin_among_hosts(run, lease, &record)?;
+        }
         if run.recorded {
             match state.store().and_then(|store| store.begin(&record, run.job.mutex().as_ref())) {
                 Ok(true) => {}
@@ -187,13 +191,19 @@ impl Attempts<'_> {
         timeout: Option<Duration>,
     ) -> io::Result<Process> {
         let extras = Extras { input, lock: self.hold.as_ref().map(AsFd::as_fd), variables: &[] };
-        let process = self.context.start(script, &run.ticket, extras)?;
+        let keeper = &self.supervisor.keeper;
+        run.lease().map_or(Ok(()), |lease| keeper.arm(lease))?;
+        let process = self.context.start(script, &run.ticket, extras);
+        let process = process.inspect_err(|_| _ = run.lease().map(|lease| keeper.disarm(lease)))?;
         let pid = process.group().leader().as_raw_pid();
-        let kill_after = run.job.control.kill_after;
+        let watch = Watch {
+            pid,
+            pid_started: linux::process_status(pid).map_or(0, |status| status.started),
+            deadline: timeout.map(|timeout| Utc::now() + timeout),
+            kill_after: run.job.control.kill_after,
+        };
+        run.lease().inspect(|lease| keeper.watch(lease, watch));
         if run.recorded {
-            let pid_started = linux::process_status(pid).map_or(0, |status| status.started);
-            let watch =
-                Watch { pid, pid_started, deadline: timeout.map(|timeout| Utc::now() + timeout), kill_after };
             self.supervisor
                 .check(self.supervisor.state.store().and_then(|store| store.watch(run.ticket.id, watch)));
         }
@@ -212,6 +222,13 @@ impl Attempts<'_> {
         let limits =
             Limits { timeout, kill_after: run.job.control.kill_after, stop: Some(&self.supervisor.stop) };
         let ending = process.wait(limits, sink)?;
+        if run.lease().is_some_and(|lease| lease.has_lapsed()) {
+            // The guard is stopping it. The rest of its group must not be left to run.
+            process.end_group(Instant::now() + self.supervisor.keeper.grace(), sink);
+            run.lease().inspect(|lease| self.supervisor.keeper.disarm(lease));
+            let reason = "stopped, because its host could not renew its lease in Redis".to_owned();
+            return Ok((ending, Some((Outcome::Lost, Some(reason)))));
+        }
         let reason = match ending.cut {
             Some(Cut::Stop(signal)) => {
                 Some(format!("sched was interrupted by {}", signals::name(signal.as_raw())))
@@ -221,6 +238,7 @@ impl Attempts<'_> {
                 .stop_reason(run)
                 .inspect(|_| process.end_group(Instant::now() + limits.kill_after, sink)),
         };
+        run.lease().inspect(|lease| self.supervisor.keeper.disarm(lease));
         Ok((ending, reason.map(|reason| (Outcome::Interrupted, Some(reason)))))
     }
 

@@ -30,6 +30,7 @@ impl<'a> Capture<'a> {
         if let Some(Err(error)) = self.file.as_mut().map(|file| file.write_all(bytes)) {
             (self.file, self.file_error) = (None, Some(error));
         }
+        self.run.lease().inspect(|lease| lease.note_output());
         self.supervisor.observer.output(&self.run.ticket, bytes);
     }
 

@@ -13,17 +13,30 @@ use super::{Report, Run, Supervisor};
 use crate::job::Job;
 use crate::notify::Notifier;
 use crate::process::{Exit, Limits, Tail};
-use crate::record::{Outcome, Record, RunId, Ticket, Trigger};
+use crate::record::{Outcome, Record, RunId, Ticket};
 use crate::state::LogReader;
 use crate::sys::hold;
 use crate::text::quoted;
-use crate::timing::Slot;
-use crate::{health, state};
 
 pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Start pings that are under way. It disconnects when they are done.
 pub(super) type Pending = mpsc::Receiver<()>;
+
+/// How an attempt ended, and what follows it.
+pub(super) struct End {
+    pub record: Record,
+    pub tail: Tail,
+    pub retry: Option<Ticket>,
+    /// Its `then_run` is now due.
+    pub completes: bool,
+}
+
+impl End {
+    pub fn new(record: Record, tail: Tail) -> Self {
+        Self { completes: record.outcome == Outcome::Succeeded, record, tail, retry: None }
+    }
+}
 
 /// While a clone lives, the run is on record as concluding.
 struct Conclusion(Arc<Supervisor>, RunId);
@@ -46,8 +59,11 @@ impl Supervisor {
         Some(Arc::new(Conclusion(self.clone(), run.ticket.id)))
     }
 
-    /// Says whether the end, and with it the retry, is on record.
-    pub(super) fn record_end(&self, run: &Run, record: &Record, retry: Option<&Ticket>) -> bool {
+    /// Says whether the end, and with it the retry, is in this host's state. For a shared run,
+    /// Redis has the last word on what follows.
+    pub(super) fn record_end(self: &Arc<Self>, run: &Run, end: &mut End) -> bool {
+        run.lease().inspect(|lease| self.deliver(run, lease, end));
+        let (record, retry) = (&end.record, end.retry.as_ref());
         let close = || {
             let owner = self.owner()?;
             self.state.store()?.close(record, retry.map(|ticket| (ticket, owner)))
@@ -80,15 +96,14 @@ impl Supervisor {
         self: &Arc<Self>,
         run: &Run,
         context: Option<&Context>,
-        record: Record,
-        tail: Tail,
+        End { record, tail, completes, .. }: End,
         start_pings: Option<Pending>,
     ) {
         let job = &run.job;
         let conclusion = (record.outcome != Outcome::Skipped).then(|| self.note_conclusion(run)).flatten();
         self.report(Report::Ended { record: record.clone().into(), excerpt: tail.excerpt(), retry_in: None });
         if record.outcome != Outcome::Skipped {
-            let context = context.cloned().unwrap_or_else(|| Context::prepare(job, self.state.folder()));
+            let context = context.cloned().unwrap_or_else(|| self.context(job));
             if job.notify.tells_of_ends() {
                 let (job, context, record, tail) =
                     (job.clone(), context.clone(), record.clone(), tail.clone());
@@ -100,33 +115,23 @@ impl Supervisor {
                     supervisor.notifier(&job, &context, |notifier| notifier.ended(&record, &tail, output));
                 });
             }
-            self.run_hooks(job, &context, &record, &tail);
+            self.run_hooks(run, &context, &record, &tail);
         }
-        if record.outcome == Outcome::Succeeded {
+        if completes {
             self.start_followers(run);
         }
+        if (run.recorded || run.ticket.shared)
+            && (record.outcome != Outcome::Skipped || record.trigger.is_timed())
+        {
+            self.review_health(job, None);
+        }
         if run.recorded {
-            if record.outcome != Outcome::Skipped || record.trigger.is_timed() {
-                self.review_health(job, None);
-            }
             self.check(self.state.prune(&job.id, job.retention, Utc::now()));
         }
     }
 
-    fn start_followers(self: &Arc<Self>, run: &Run) {
-        for name in run.job.hooks.then_run.iter() {
-            match run.followers.get(&run.job.id.sibling(name)) {
-                Some(follower) => {
-                    self.start(follower, &run.followers, Trigger::Parent, run.ticket.slot);
-                }
-                None => self
-                    .report(Report::Error(format!("{} cannot start `{name}`, which is invalid", run.job.id))),
-            }
-        }
-    }
-
-    fn run_hooks(&self, job: &Job, context: &Context, record: &Record, tail: &Tail) {
-        let hooks = &job.hooks;
+    fn run_hooks(&self, run: &Run, context: &Context, record: &Record, tail: &Tail) {
+        let (job, hooks) = (&run.job, &run.job.hooks);
         let (key, specific) = match record.outcome {
             Outcome::Succeeded => ("on_success", &hooks.on_success),
             _ => ("on_failure", &hooks.on_failure),
@@ -141,9 +146,10 @@ impl Supervisor {
         if scripts.is_empty() {
             return;
         }
-        let copy = (context.account().is_some() || self.state.ensure_log(record.id).is_err())
-            .then(|| self.copy_log(context, record, tail).ok())
-            .flatten();
+        let copy =
+            (context.account().is_some() || !run.recorded || self.state.ensure_log(record.id).is_err())
+                .then(|| self.copy_log(context, record, tail).ok())
+                .flatten();
         let log = copy.as_ref().map_or_else(|| self.state.log_path(record.id), |copy| copy.path().to_owned());
         let status = record.shell_status().map(|status| status.to_string()).unwrap_or_default();
         let variables = [
@@ -183,45 +189,14 @@ impl Supervisor {
     }
 
     /// Returns how many notifications did not arrive.
-    fn notifier(&self, job: &Job, context: &Context, send: impl FnOnce(Notifier) -> Vec<String>) -> usize {
+    pub(super) fn notifier(
+        &self,
+        job: &Job,
+        context: &Context,
+        send: impl FnOnce(Notifier) -> Vec<String>,
+    ) -> usize {
         let failures = send(Notifier { job, variable: &|name| context.variable(name) });
         failures.iter().for_each(|failure| self.warn(&job.id, failure.clone()));
         failures.len()
-    }
-
-    /// Tells the event's webhook if its health has changed since the webhook last heard.
-    pub fn review_health(self: &Arc<Self>, job: &Arc<Job>, unserved: Option<Slot>) {
-        if job.notify.alert_webhook.is_empty() {
-            return;
-        }
-        let review = || {
-            let store = self.state.store()?;
-            // A failure that a retry may yet mend is not news.
-            if store.is_retrying(&job.id)? {
-                return Ok(None);
-            }
-            let summary = store.summary(&job.id)?;
-            let holder = job.mutex().map(|mutex| self.state.lock_holder(&mutex)).transpose()?.flatten();
-            let problems = health::problems(job, &summary, holder.as_ref(), unserved, Utc::now());
-            let unhealthy = !problems.is_empty();
-            let news = summary.alerted != unhealthy && store.set_alerted(&job.id, unhealthy)?;
-            state::Result::Ok(news.then_some((problems, summary.last_run)))
-        };
-        let Some((problems, last_run)) = self.check(review()).flatten() else { return };
-        let job = job.clone();
-        self.spawn(move |supervisor| {
-            let context = Context::prepare(&job, supervisor.state.folder());
-            let failures =
-                supervisor.notifier(&job, &context, |notifier| notifier.health(&problems, last_run.as_ref()));
-            if failures == job.notify.alert_webhook.len() {
-                // Nobody has heard, so the next tick tries again.
-                supervisor.check(
-                    supervisor
-                        .state
-                        .store()
-                        .and_then(|store| store.set_alerted(&job.id, problems.is_empty())),
-                );
-            }
-        });
     }
 }

@@ -16,9 +16,9 @@ use std::{
 use chrono::{SecondsFormat, Utc};
 
 use super::env_file;
-use crate::job::{Job, Output};
+use crate::job::{Job, Output, Secret};
 use crate::process::Process;
-use crate::record::Ticket;
+use crate::record::{Shard, Ticket};
 use crate::sys::account::{self, Account};
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
@@ -42,13 +42,15 @@ pub struct Context {
     home: Option<PathBuf>,
     folder: PathBuf,
     state_folder: PathBuf,
+    /// Where its lock is, if not in the state folder.
+    redis: Option<Secret>,
     variables: BTreeMap<String, String>,
     /// Why the command cannot start. Its `on_failure` hooks still can.
     pub obstacle: Option<String>,
 }
 
 impl Context {
-    pub fn prepare(job: &Arc<Job>, state_folder: &Path) -> Self {
+    pub fn prepare(job: &Arc<Job>, state_folder: &Path, redis: Option<Secret>) -> Self {
         let setting = &job.setting;
         let account = setting.user.as_deref().map_or(Ok(None), other_account);
         let home = setting.home();
@@ -59,6 +61,7 @@ impl Context {
             folder: setting.folder(home.as_deref()),
             home,
             state_folder: state_folder.to_owned(),
+            redis,
             variables: BTreeMap::new(),
         };
         if let Err(error) = context.as_account(|| fs::metadata(context.folder.join("."))) {
@@ -142,8 +145,9 @@ impl Context {
             command.env_clear().envs(environment_of(account)).env("SHELL", shell);
         } else {
             OWN.iter().for_each(|name| _ = command.env_remove(name));
-            // So that `sched finish "$SCHED_MUTEX"` in the job finds this state.
+            // So that `sched finish "$SCHED_MUTEX"` in the job finds its lock.
             command.env("SCHED_STATE_DIR", &self.state_folder);
+            command.envs(self.redis.as_ref().map(|url| ("SCHED_REDIS_URL", url.reveal())));
         }
         command.envs(&self.variables).envs(extras.variables.iter().copied());
         command.env("SCHED_APP", ticket.event.app.as_str()).env("SCHED_EVENT", ticket.event.name.as_str());
@@ -153,6 +157,7 @@ impl Context {
             ticket.slot.unwrap_or_else(Utc::now).to_rfc3339_opts(SecondsFormat::Secs, true),
         );
         command.envs(self.job.mutex().map(|mutex| ("SCHED_MUTEX", mutex.to_string())));
+        command.envs(ticket.shard.into_iter().flat_map(Shard::variables));
         Process::start(command, extras.input.as_bytes(), extras.lock, account)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot start {shell}: {error}")))
     }

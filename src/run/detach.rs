@@ -7,22 +7,22 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
 use super::supervisor::DESCRIPTORS_PER_RUN;
-use super::{Background, Lane, Observer, Options, Report, Run, Supervisor};
+use super::{Background, Lane, Observer, Options, Report, Run, Scope, Supervisor};
+use crate::cluster::Access;
 use crate::event::Followers;
 use crate::job::{Job, any_path};
 use crate::name::Name;
 use crate::record::{RunId, Ticket};
-use crate::state::State;
+use crate::state::{Mode, State};
 use crate::sys::signals::Stop;
-use crate::sys::{hold, linux, spawn};
+use crate::sys::{hold, spawn};
 
 /// The hidden command that reads a handover.
 pub const SUPERVISE_COMMAND: &str = "__supervise";
@@ -35,8 +35,17 @@ struct Handover {
     state: PathBuf,
     environment: String,
     followers: Vec<Arc<Job>>,
-    /// Each run's ticket, job, and whether it is recorded.
-    lanes: Vec<Vec<(Ticket, Arc<Job>, bool)>>,
+    redis: Access,
+    lanes: Vec<Vec<Parcel>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Parcel {
+    ticket: Ticket,
+    job: Arc<Job>,
+    recorded: bool,
+    /// How a shared run is to claim its slot.
+    mode: Option<Mode>,
 }
 
 impl Supervisor {
@@ -61,17 +70,20 @@ impl Supervisor {
 
     fn hand_over(&self, lanes: &[Lane], unanswered: &mut HashSet<RunId>) -> io::Result<()> {
         let leader = lanes.iter().flatten().find(|run| !run.job.hooks.then_run.is_empty());
-        let parcel = |run: &Run| (run.ticket.clone(), run.job.clone(), run.recorded);
+        let parcel = |run: &Run| Parcel {
+            ticket: run.ticket.clone(),
+            job: run.job.clone(),
+            recorded: run.recorded,
+            mode: run.scope.mode(),
+        };
         let handover = serde_json::to_vec(&Handover {
             state: self.state.folder().to_owned(),
             environment: self.environment.clone(),
+            redis: self.cluster.access.clone(),
             followers: leader.map(|run| run.followers.values().cloned().collect()).unwrap_or_default(),
             lanes: lanes.iter().map(|lane| lane.iter().map(parcel).collect()).collect(),
         })?;
-        let mut command = Command::new(linux::OWN_PROGRAM);
-        command.arg0("sched").arg(SUPERVISE_COMMAND).current_dir("/");
-        let mut child =
-            spawn::detached(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()))?;
+        let mut child = spawn::detached(spawn::own_program(SUPERVISE_COMMAND).stdout(Stdio::piped()))?;
         let (mut input, answers) =
             child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         input.write_all(&handover)?;
@@ -101,7 +113,10 @@ pub fn serve_handover() -> io::Result<()> {
     let handover: Handover = serde_json::from_slice(&bytes)?;
     let followers: Followers =
         Arc::new(handover.followers.into_iter().map(|job| (job.id.clone(), job)).collect());
-    let run = |(ticket, job, recorded)| Run { ticket, job, followers: followers.clone(), recorded };
+    let run = |Parcel { ticket, job, recorded, mode }| {
+        let scope = if ticket.shared { Scope::Unclaimed(mode) } else { Scope::Local };
+        Run { ticket, job, followers: followers.clone(), recorded, scope }
+    };
     let lanes: Vec<Lane> =
         handover.lanes.into_iter().map(|lane| lane.into_iter().map(run).collect()).collect();
 
@@ -110,7 +125,8 @@ pub fn serve_handover() -> io::Result<()> {
         app: lanes.iter().flatten().next().map(|run| run.job.id.app.clone()).unwrap_or_default(),
         tick: Mutex::new(Some((answers.into(), first_runs(&lanes)))),
     };
-    let options = Options::new(&handover.environment, Background::Attached, Stop::on_termination()?);
+    let options =
+        Options::new(&handover.environment, Background::Attached, handover.redis, Stop::on_termination()?);
     let supervisor = Supervisor::new(State::at(&handover.state), options, messenger);
     let recorded: Vec<RunId> =
         lanes.iter().flatten().filter(|run| run.recorded).map(|run| run.ticket.id).collect();

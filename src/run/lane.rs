@@ -23,7 +23,15 @@ impl Turn<'_> {
 
 impl Supervisor {
     /// Starts each lane at once, and waits for none.
-    pub fn launch(self: &Arc<Self>, lanes: Vec<Lane>) {
+    pub(super) fn launch(self: &Arc<Self>, mut lanes: Vec<Lane>) {
+        let mut routed = Vec::new();
+        for lane in &mut lanes {
+            let (away, here): (Lane, Lane) = lane.drain(..).partition(|run| run.job.route().is_some());
+            routed.extend(away);
+            *lane = here;
+        }
+        lanes.retain(|lane| !lane.is_empty());
+        self.dispatch(routed);
         let (detached, attached): (Vec<Lane>, Vec<Lane>) = lanes.into_iter().partition(|lane| {
             self.background == Background::Detached
                 && lane.iter().all(|run| run.job.placement == Placement::Background)
@@ -39,7 +47,9 @@ impl Supervisor {
         self.spawn(|supervisor| {
             let mut turn = Turn { supervisor, behind: lane };
             while let Some(run) = turn.behind.pop_front() {
-                supervisor.conduct(run, &mut turn);
+                if let Some(run) = supervisor.enter(run) {
+                    supervisor.conduct(run, &mut turn);
+                }
             }
         });
     }

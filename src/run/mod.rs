@@ -1,6 +1,7 @@
 //! The one path that every run takes: admit, approach, attempt, conclude.
 
 mod admit;
+mod alert;
 mod approach;
 mod attempt;
 mod capture;
@@ -12,20 +13,24 @@ mod halt;
 mod lane;
 mod recover;
 mod report;
+mod shared;
 mod supervisor;
 
 use std::sync::Arc;
 
 pub use detach::{SUPERVISE_COMMAND, serve_handover};
 pub use halt::halt;
-pub use lane::Lane;
+use lane::Lane;
 pub use recover::Finished;
 pub use report::{Observer, Report};
+pub use shared::{GUARD_COMMAND, serve_guard};
 pub use supervisor::{Background, Options, Supervisor};
 
 use crate::event::Followers;
 use crate::job::Job;
 use crate::record::Ticket;
+use crate::state::Mode;
+use shared::Lease;
 
 /// A job that is to run once.
 #[derive(Clone)]
@@ -33,12 +38,35 @@ pub struct Run {
     pub ticket: Ticket,
     pub job: Arc<Job>,
     pub followers: Followers,
-    /// `false` if its claim could not be written, in which case nothing else of it is.
+    /// Whether this host's state has it. If its claim could not be written, nothing else of it is.
     pub recorded: bool,
+    scope: Scope,
+}
+
+/// Who, besides this process, has a say in a run.
+#[derive(Clone)]
+enum Scope {
+    Local,
+    /// It is shared, and Redis is yet to be asked: for its slot, if there is a mode to claim it in.
+    Unclaimed(Option<Mode>),
+    Leased(Arc<Lease>),
+}
+
+impl Scope {
+    fn mode(&self) -> Option<Mode> {
+        if let Self::Unclaimed(mode) = self { *mode } else { None }
+    }
 }
 
 impl Run {
     pub fn new(ticket: Ticket, job: &Arc<Job>, followers: &Followers) -> Self {
-        Self { ticket, job: job.clone(), followers: followers.clone(), recorded: true }
+        Self { ticket, job: job.clone(), followers: followers.clone(), recorded: true, scope: Scope::Local }
+    }
+
+    fn lease(&self) -> Option<&Arc<Lease>> {
+        match &self.scope {
+            Scope::Leased(lease) => Some(lease),
+            Scope::Local | Scope::Unclaimed(_) => None,
+        }
     }
 }

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
+use super::conclude::End;
 use super::{Report, Run, Supervisor};
 use crate::event::Schedule;
+use crate::job::Job;
 use crate::name::{MutexId, Name};
 use crate::process::{Exit, Tail};
 use crate::record::{Outcome, Record, RunId};
@@ -79,8 +81,21 @@ impl Supervisor {
         only: Option<RunId>,
         schedule: &Schedule,
     ) -> Result<Finished> {
-        let released = self.state.release_lock(mutex, only)?;
+        let mut released = self.state.release_lock(mutex, only)?;
         let mut closed = Vec::new();
+        let jobs = schedule.events.iter().map(|event| &event.job);
+        let jobs: Vec<_> =
+            jobs.filter(|job| job.mutex().map_or(job.id == mutex.0, |held| held == *mutex)).collect();
+        let shared = jobs.iter().copied().find(|job| job.sharing.is_some());
+        if shared.is_some() || (jobs.is_empty() && self.cluster.access.url.is_some()) {
+            let result = code.map(|code| (code, verdict_on(code.into(), shared)));
+            let (among_hosts, ended) = self.cluster.finish(mutex, only, result)?;
+            if !matches!(among_hosts, Released::WasFree) {
+                released = among_hosts;
+            }
+            closed.extend(ended.iter().map(|run| run.record(&mutex.0.app)));
+            self.conclude_swept(schedule, &mutex.0.app, ended);
+        }
         for run in self.unattended_runs()? {
             let named = run.mutex.as_ref().map_or(run.ticket.event == mutex.0, |held| held == mutex);
             if named && run.phase == Phase::Running && only.is_none_or(|only| only == run.ticket.id) {
@@ -116,6 +131,8 @@ impl Supervisor {
             && self.state.was_reliable(open.owner);
         if open.phase == Phase::Orphaned {
             return Ok(None);
+        } else if ticket.shared && open.phase == Phase::Queued {
+            return store.dequeue(ticket.id).map(|()| None);
         } else if never_started {
             let reason = "never started: its tick died first".to_owned();
             let record = Record::begin(ticket).ended(Outcome::Skipped, Some(reason));
@@ -129,11 +146,7 @@ impl Supervisor {
         let (outcome, reason) = match code.map(i32::from) {
             Some(code) => {
                 record.set_exit(Exit::Code(code));
-                let succeeded = job.map_or(code == 0, |job| job.is_success(code));
-                (
-                    if succeeded { Outcome::Succeeded } else { Outcome::Failed },
-                    format!("closed by `finish` with exit code {code}"),
-                )
+                verdict_on(code, job)
             }
             None if group.is_some() => {
                 (Outcome::Lost, format!("{}; the job itself went on", Unattended::REASON))
@@ -146,12 +159,16 @@ impl Supervisor {
             return Ok(None);
         }
         self.check(self.state.seal_log(record.id));
+        if ticket.shared {
+            // This is only a copy. Whoever finds its lease run out tells of the loss.
+            return Ok(None);
+        }
         let mut tail = Tail::default();
         tail.push(&LogReader::new(record.id).read(&self.state).unwrap_or_default());
         match job.map(|job| Run::new(ticket.clone(), job, &schedule.followers)) {
             Some(run) => {
                 let record = record.clone();
-                self.spawn(move |supervisor| supervisor.conclude(&run, None, record, tail, None));
+                self.spawn(move |supervisor| supervisor.conclude(&run, None, End::new(record, tail), None));
             }
             None => self.report(Report::Ended {
                 record: record.clone().into(),
@@ -161,4 +178,13 @@ impl Supervisor {
         }
         Ok(Some(record))
     }
+}
+
+/// What a code that was given to `finish` means for this job.
+fn verdict_on(code: i32, job: Option<&Arc<Job>>) -> (Outcome, String) {
+    let succeeded = job.map_or(code == 0, |job| job.is_success(code));
+    (
+        if succeeded { Outcome::Succeeded } else { Outcome::Failed },
+        format!("closed by `finish` with exit code {code}"),
+    )
 }

@@ -15,6 +15,11 @@ pub enum Report {
         ticket: Ticket,
         reason: String,
     },
+    /// The run is not this host's after all.
+    Elsewhere {
+        ticket: Ticket,
+        reason: String,
+    },
     Started {
         ticket: Ticket,
         pid: i32,
@@ -48,7 +53,9 @@ pub trait Observer: Send + Sync {
 impl Report {
     pub fn event(&self) -> Option<EventId> {
         match self {
-            Self::Waiting { ticket, .. } | Self::Started { ticket, .. } => Some(ticket.event.clone()),
+            Self::Waiting { ticket, .. } | Self::Elsewhere { ticket, .. } | Self::Started { ticket, .. } => {
+                Some(ticket.event.clone())
+            }
             Self::Ended { record, .. } => Some(record.event_id()),
             Self::Warning { event, .. } => Some(event.clone()),
             Self::Error(_) | Self::Earlier(_) | Self::Notice(_) => None,
@@ -57,7 +64,9 @@ impl Report {
 
     pub fn run(&self) -> Option<RunId> {
         match self {
-            Self::Waiting { ticket, .. } | Self::Started { ticket, .. } => Some(ticket.id),
+            Self::Waiting { ticket, .. } | Self::Elsewhere { ticket, .. } | Self::Started { ticket, .. } => {
+                Some(ticket.id)
+            }
             Self::Ended { record, .. } => Some(record.id),
             _ => None,
         }
@@ -80,10 +89,14 @@ impl Report {
     pub fn headline(&self) -> String {
         match self {
             Self::Waiting { reason, .. } => format!("waiting: {reason}"),
+            Self::Elsewhere { reason, .. } => reason.clone(),
             Self::Started { ticket, pid } if ticket.attempt > 1 => {
                 format!("started attempt {} (pid {pid})", ticket.attempt)
             }
             Self::Started { pid, .. } => format!("started (pid {pid})"),
+            Self::Ended { record, retry_in: Some(Duration::ZERO), .. } => {
+                format!("{}; retrying", record.summary())
+            }
             Self::Ended { record, retry_in: Some(delay), .. } => {
                 format!("{}; retrying in {}", record.summary(), brief(*delay))
             }

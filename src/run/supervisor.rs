@@ -1,13 +1,19 @@
 //! What all the runs of one process share: the state, the stop requests and the threads.
 
+use std::collections::HashMap;
+use std::mem::{Discriminant, discriminant};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::context::Context;
+use super::shared::Keeper;
 use super::{Observer, Report};
+use crate::cluster::{Access, Cluster};
+use crate::job::Job;
 use crate::name::EventId;
 use crate::record::{Outcome, Record};
-use crate::state::{self, Owner, Presence, State};
+use crate::state::{self, Ledger, Owner, Presence, State};
 use crate::sys::signals::Stop;
 use crate::sys::{hold, spawn};
 
@@ -26,6 +32,7 @@ pub enum Background {
 pub struct Options {
     pub environment: String,
     pub background: Background,
+    pub redis: Access,
     /// Once requested, nothing new starts.
     pub closing: Arc<Stop>,
     /// Once requested, its signal is passed on to the jobs.
@@ -34,13 +41,15 @@ pub struct Options {
 
 impl Options {
     /// One request both closes and stops.
-    pub fn new(environment: &str, background: Background, stop: Arc<Stop>) -> Self {
-        Self { environment: environment.to_owned(), background, closing: stop.clone(), stop }
+    pub fn new(environment: &str, background: Background, redis: Access, stop: Arc<Stop>) -> Self {
+        Self { environment: environment.to_owned(), background, redis, closing: stop.clone(), stop }
     }
 }
 
 pub struct Supervisor {
     pub state: State,
+    pub cluster: Cluster,
+    pub(super) keeper: Keeper,
     pub environment: String,
     pub closing: Arc<Stop>,
     pub(super) stop: Arc<Stop>,
@@ -50,17 +59,19 @@ pub struct Supervisor {
     tasks: Mutex<usize>,
     idle: Condvar,
     failed: AtomicBool,
-    /// The last error of the state, so that a full disk is reported once and not for each run.
-    last_error: Mutex<Option<Instant>>,
+    /// When each kind of error was last reported, so that a full disk is not reported for each run.
+    last_errors: Mutex<HashMap<Discriminant<state::Error>, Instant>>,
     /// Ends that could not be recorded when they came.
     pub(super) unwritten: Mutex<Vec<Record>>,
 }
 
 impl Supervisor {
     pub fn new(state: State, options: Options, observer: impl Observer + 'static) -> Arc<Self> {
-        let Options { environment, background, closing, stop } = options;
+        let Options { environment, background, redis, closing, stop } = options;
         Arc::new(Self {
             state,
+            cluster: Cluster::new(&redis),
+            keeper: Keeper::new(&redis),
             environment,
             closing,
             stop,
@@ -70,9 +81,19 @@ impl Supervisor {
             tasks: Mutex::new(0),
             idle: Condvar::new(),
             failed: AtomicBool::new(false),
-            last_error: Mutex::new(None),
+            last_errors: Mutex::default(),
             unwritten: Mutex::default(),
         })
+    }
+
+    /// Whichever keeps this job's books.
+    pub fn ledger(&self, job: &Job) -> &dyn Ledger {
+        if job.sharing.is_some() { &self.cluster } else { &self.state }
+    }
+
+    pub(super) fn context(&self, job: &Arc<Job>) -> Context {
+        let redis = self.cluster.access.url.clone().filter(|_| job.sharing.is_some() && job.lock.is_some());
+        Context::prepare(job, self.state.folder(), redis)
     }
 
     pub fn report(&self, report: Report) {
@@ -94,9 +115,9 @@ impl Supervisor {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
-        let mut last = hold(&self.last_error);
-        if last.is_none_or(|last| last.elapsed() > Duration::from_secs(50)) {
-            *last = Some(Instant::now());
+        let mut last = hold(&self.last_errors);
+        if last.get(&discriminant(&error)).is_none_or(|last| last.elapsed() > Duration::from_secs(50)) {
+            last.insert(discriminant(&error), Instant::now());
             self.report(Report::Error(error.to_string()));
         }
         None

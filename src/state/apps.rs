@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
+use serde::Deserialize;
 
 use super::{Result, State, absent_as_none, at, file_name, remove};
 use crate::job::Job;
@@ -20,7 +21,8 @@ pub struct Heartbeat {
     pub fingerprint: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Pause {
     App,
     Event,
@@ -36,7 +38,7 @@ impl Pause {
 }
 
 impl State {
-    fn app_file(&self, app: &Name, name: &str) -> PathBuf {
+    pub(super) fn app_file(&self, app: &Name, name: &str) -> PathBuf {
         self.folder.join("apps").join(file_name(app.as_str())).join(name)
     }
 
@@ -98,14 +100,16 @@ impl State {
         }
     }
 
-    /// Pauses one event, or the whole app.
-    pub fn pause(&self, app: &Name, event: Option<&Name>) -> Result<()> {
-        self.write_file(&self.pause_file(app, event), b"")
-    }
-
-    /// Says whether it was paused.
-    pub fn resume(&self, app: &Name, event: Option<&Name>) -> Result<bool> {
-        remove(&self.pause_file(app, event))
+    /// Pauses or resumes one event, or the whole app. Says whether there was a pause before.
+    pub fn set_paused(&self, app: &Name, event: Option<&Name>, paused: bool) -> Result<bool> {
+        let path = self.pause_file(app, event);
+        if !paused {
+            self.check_format()?;
+            return remove(&path);
+        }
+        self.prepare()?;
+        let was_paused = path.exists();
+        self.write_file(&path, b"").map(|()| was_paused)
     }
 
     /// The pause that holds this job back, if any does.

@@ -4,6 +4,7 @@
 //! evenly spaced slots share one row.
 
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 
 use super::store::{Db, EventRow, Sql, Store, from_seconds};
 use super::{Owner, Result};
@@ -14,7 +15,8 @@ use crate::sys::linux;
 use crate::timing::Slot;
 
 /// How a tick came by its minute.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Mode {
     /// From the clock.
     Live,
@@ -33,7 +35,7 @@ pub enum Claim {
     Boot,
     /// The start of `work`, which also counts for this boot.
     Start,
-    /// Nothing: it was asked for, or won elsewhere.
+    /// Nothing: it was asked for.
     Granted,
 }
 

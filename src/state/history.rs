@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
 use rusqlite::Row;
+use serde::Deserialize;
 
 use super::store::{Db, Sql, Store, from_millis, from_seconds};
 use super::{Phase, Result, State};
-use crate::name::EventId;
+use crate::name::{EventId, Name};
 use crate::record::{Outcome, Record, RunId};
 use crate::text::brief;
 use crate::timing::Slot;
@@ -16,8 +17,8 @@ use crate::timing::Slot;
 pub struct Filter {
     pub event: Option<EventId>,
     pub failed: bool,
-    /// Only runs older than this one.
-    pub before: Option<RunId>,
+    /// Only runs older than this one. Its start places it among records that lack it.
+    pub before: Option<(RunId, DateTime<Utc>)>,
     pub limit: u32,
 }
 
@@ -33,8 +34,26 @@ pub struct Summary {
     pub abandoned_slot: Option<Slot>,
     pub made_up_at: Option<DateTime<Utc>>,
     pub alerted: bool,
+    /// A further attempt is running or waiting to.
+    pub retrying: bool,
     /// The run that has been waiting longest to start.
     pub waiting: Option<Waiting>,
+}
+
+/// Sums of an event's ended runs, which pruning leaves alone.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub outcomes: Vec<Total>,
+    #[serde(with = "chrono::serde::ts_milliseconds_option")]
+    pub last_success: Option<DateTime<Utc>>,
+}
+
+#[derive(Deserialize)]
+pub struct Total {
+    pub outcome: Outcome,
+    pub runs: i64,
+    pub duration_ms: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -56,7 +75,7 @@ impl Waiting {
 
 const SELECT: &str =
     "SELECT r.id, app, name, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms,
-    outcome, exit_code, signal, reason FROM runs r CROSS JOIN events e ON e.id = r.event";
+    outcome, exit_code, signal, reason, shared FROM runs r CROSS JOIN events e ON e.id = r.event";
 
 fn record(row: &Row) -> Sql<Record> {
     Ok(Record {
@@ -75,6 +94,8 @@ fn record(row: &Row) -> Sql<Record> {
         exit_code: row.get(12)?,
         signal: row.get(13)?,
         reason: row.get(14)?,
+        shard: None,
+        shared: row.get(15)?,
     })
 }
 
@@ -89,15 +110,19 @@ impl Store {
         self.read(|db| db.row(&format!("{SELECT} WHERE r.id = ?"), [id], record))
     }
 
-    /// Newest first.
-    pub fn history(&self, filter: &Filter) -> Result<Vec<Record>> {
+    /// Newest first, and without the copies of these apps' shared runs.
+    pub fn history(&self, filter: &Filter, known_elsewhere: &[Name]) -> Result<Vec<Record>> {
         self.read(|db| {
             let event = match &filter.event {
                 Some(event) => Some(db.find_event(event)?.unwrap_or(-1)),
                 None => None,
             };
             let before = match filter.before {
-                Some(id) => db.value("SELECT seq FROM runs WHERE id = ?", [id])?.unwrap_or(0),
+                Some((id, start)) => {
+                    let place = "SELECT coalesce((SELECT seq FROM runs WHERE id = ?),
+                        (SELECT seq + 1 FROM runs WHERE started_at < ? ORDER BY seq DESC LIMIT 1))";
+                    db.value(place, (id, start.timestamp_millis()))?.unwrap_or(0)
+                }
                 None => i64::MAX,
             };
             let of_event = if event.is_some() { "r.event = ?1" } else { "?1 IS NULL" };
@@ -106,16 +131,24 @@ impl Store {
             } else {
                 ""
             };
-            let query = format!("{SELECT} WHERE {of_event} AND seq < ?2 {failed} ORDER BY seq DESC LIMIT ?3");
-            db.rows(&query, (event, before, filter.limit), record)
+            let query = format!(
+                "{SELECT} WHERE {of_event} AND seq < ?2 {failed}
+                 AND NOT (shared AND app IN (SELECT value FROM json_each(?4))) ORDER BY seq DESC LIMIT ?3"
+            );
+            db.rows(
+                &query,
+                (event, before, filter.limit, serde_json::json!(known_elsewhere).to_string()),
+                record,
+            )
         })
     }
 
     pub fn summary(&self, event: &EventId) -> Result<Summary> {
         self.read(|db| {
             let summary = db.row(
-                "SELECT run_count, last_run, last_result, abandoned_slot, made_up_at, alerted, id FROM events
-                 WHERE app = ? AND name = ?",
+                "SELECT run_count, last_run, last_result, abandoned_slot, made_up_at, alerted, id,
+                 EXISTS (SELECT 1 FROM open_runs WHERE event = e.id AND attempt > 1 AND phase != 'orphaned')
+                 FROM events e WHERE app = ? AND name = ?",
                 (&event.app, &event.name),
                 |row| {
                     Ok(Summary {
@@ -125,6 +158,7 @@ impl Store {
                         abandoned_slot: from_seconds(row.get(3)?),
                         made_up_at: from_millis(row.get(4)?),
                         alerted: row.get(5)?,
+                        retrying: row.get(7)?,
                         waiting: db.row(
                             "SELECT queued_at, iif(attempt > 1, 'the delay before its retry', waits_for) FROM open_runs
                              WHERE event = ? AND phase = 'queued' ORDER BY queued_at LIMIT 1",
@@ -135,6 +169,23 @@ impl Store {
                 },
             )?;
             Ok(summary.unwrap_or_default())
+        })
+    }
+
+    pub fn totals(&self, event: &EventId) -> Result<Totals> {
+        self.read(|db| {
+            let event = db.find_event(event)?;
+            let total =
+                |row: &Row| Ok(Total { outcome: row.get(0)?, runs: row.get(1)?, duration_ms: row.get(2)? });
+            let success = "SELECT finished_at FROM events e JOIN runs ON seq = last_success WHERE e.id = ?";
+            Ok(Totals {
+                outcomes: db.rows(
+                    "SELECT outcome, runs, duration_ms FROM totals WHERE event = ?",
+                    [event],
+                    total,
+                )?,
+                last_success: from_millis(db.value(success, [event])?),
+            })
         })
     }
 

@@ -28,6 +28,19 @@ impl State {
         self.create(&self.log_path(run), File::options().append(true))
     }
 
+    pub fn kept_log(&self, run: RunId) -> Result<Kept> {
+        let read = |path: &Path| absent_as_none(fs::read(path)).map_err(at(path));
+        // The ring first: if it is gone by then, the log is already whole.
+        let ring = read(&self.ring_path(run))?;
+        let mut head = read(&self.log_path(run))?.unwrap_or_default();
+        let sealed = head.split_off(head.len().min(HALF as usize));
+        let (end, total) = match ring {
+            Some(ring) => unroll(&ring).unwrap_or_default(),
+            None => unseal(sealed),
+        };
+        Ok(Kept { total: if end.is_empty() { head.len() as u64 } else { total }, head, end })
+    }
+
     /// Makes `ID.log` the whole of what is kept.
     pub fn seal_log(&self, run: RunId) -> Result<()> {
         if !self.ring_path(run).exists() {
@@ -44,6 +57,49 @@ impl State {
             remove(&self.ring_path(run))?;
         }
         Ok(())
+    }
+}
+
+/// The start and the end of some output.
+#[derive(Clone, Default)]
+pub struct Kept {
+    head: Vec<u8>,
+    end: Vec<u8>,
+    /// The length of the whole.
+    total: u64,
+}
+
+impl Kept {
+    pub fn whole(bytes: &[u8]) -> Self {
+        Self { head: bytes.to_owned(), end: Vec::new(), total: bytes.len() as u64 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.total == 0
+    }
+
+    /// At most this many bytes from each end.
+    pub fn abridged(self, length: usize) -> Self {
+        let Self { mut head, mut end, total } = self;
+        let unbroken = (head.len() + end.len()) as u64 == total;
+        let middle = head.split_off(head.len().min(length));
+        if unbroken {
+            end.splice(..0, middle);
+        }
+        Self { head, end: end.split_off(end.len().saturating_sub(length)), total }
+    }
+
+    /// The two lengths and then the bytes, or nothing for no output.
+    pub fn pack(&self) -> Vec<u8> {
+        let lengths = [self.total, self.head.len() as u64].map(u64::to_le_bytes);
+        if self.is_empty() { Vec::new() } else { [lengths.as_flattened(), &self.head, &self.end].concat() }
+    }
+
+    pub fn unpack(bytes: &[u8]) -> Option<Self> {
+        let (total, bytes) = bytes.split_first_chunk()?;
+        let (head_length, bytes) = bytes.split_first_chunk()?;
+        let (head, end) = bytes.split_at_checked(u64::from_le_bytes(*head_length) as usize)?;
+        Some(Self { head: head.to_owned(), end: end.to_owned(), total: u64::from_le_bytes(*total) })
     }
 }
 
@@ -107,26 +163,22 @@ impl LogReader {
 
     /// What has come since the last call, with a note in place of what was dropped.
     pub fn read(&mut self, state: &State) -> Result<Vec<u8>> {
-        let read = |path: &Path| absent_as_none(fs::read(path)).map_err(at(path));
-        // The ring first: if it is gone by then, the log is already whole.
-        let ring = read(&state.ring_path(self.run))?;
-        let mut head = read(&state.log_path(self.run))?.unwrap_or_default();
-        let sealed = head.split_off(head.len().min(HALF as usize));
-        let (end, total) = match ring {
-            Some(ring) => unroll(&ring).unwrap_or_default(),
-            None => unseal(sealed),
-        };
+        Ok(self.advance(state.kept_log(self.run)?))
+    }
+
+    /// The same, from a log that someone else has fetched.
+    pub fn advance(&mut self, Kept { head, end, total }: Kept) -> Vec<u8> {
         let mut fresh = head.get(self.position as usize..).unwrap_or_default().to_vec();
         self.position = self.position.max(head.len() as u64);
         if !end.is_empty() && total > self.position {
-            let end_starts = total - end.len() as u64;
+            let end_starts = total.saturating_sub(end.len() as u64);
             if end_starts > self.position {
                 fresh.extend(omission(end_starts - self.position).bytes());
             }
             fresh.extend(&end[self.position.saturating_sub(end_starts) as usize..]);
             self.position = total;
         }
-        Ok(fresh)
+        fresh
     }
 }
 

@@ -4,9 +4,11 @@ mod apps;
 mod claims;
 mod concluding;
 mod history;
+mod ledger;
 mod log;
 mod mutex;
 mod open_runs;
+mod outbox;
 mod presence;
 mod prune;
 mod store;
@@ -19,8 +21,9 @@ use std::sync::OnceLock;
 
 pub use apps::{Heartbeat, Pause};
 pub use claims::{Claim, Mode};
-pub use history::{Filter, Summary, Unattended, Waiting};
-pub use log::{LogReader, LogWriter};
+pub use history::{Filter, Summary, Totals, Unattended, Waiting};
+pub use ledger::Ledger;
+pub use log::{Kept, LogReader, LogWriter};
 pub use mutex::{Hold, Holder, Released, Taken};
 pub use open_runs::{OpenRun, Phase, Watch};
 pub use presence::{Owner, Presence};
@@ -43,6 +46,8 @@ pub enum Error {
         path.display()
     )]
     Newer { path: PathBuf, found: u32 },
+    #[error("{0}")]
+    Redis(String),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

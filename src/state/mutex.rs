@@ -26,6 +26,8 @@ use crate::sys::hold;
 pub struct Holder {
     pub event: Option<Name>,
     pub run: Option<RunId>,
+    /// `None` for a lock of this host.
+    pub host: Option<String>,
     pub pid: Option<i32>,
     pub since: Option<DateTime<Utc>>,
 }
@@ -35,6 +37,7 @@ impl Holder {
         Self {
             event: Some(ticket.event.name.clone()),
             run: Some(ticket.id),
+            host: None,
             pid: None,
             since: Some(Utc::now()),
         }
@@ -47,7 +50,8 @@ impl Holder {
     /// "pid 4312 for 5m 2s"
     pub fn describe(&self, now: DateTime<Utc>) -> String {
         let who = self.pid.map_or_else(|| "a run".to_owned(), |pid| format!("pid {pid}"));
-        format!("{who} for {}", crate::text::brief(Duration::from_secs(self.age(now).as_secs().max(1))))
+        let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+        format!("{who}{host} for {}", crate::text::brief(Duration::from_secs(self.age(now).as_secs().max(1))))
     }
 }
 

@@ -41,6 +41,12 @@ pub struct Watch {
     pub kill_after: Duration,
 }
 
+impl Watch {
+    pub fn group(self, boot: &str, run: RunId) -> Option<Group> {
+        Group::find(boot, self.pid, self.pid_started, &run.variable())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct OpenRun {
     pub ticket: Ticket,
@@ -54,14 +60,13 @@ pub struct OpenRun {
 impl OpenRun {
     /// The job's processes, if they live. A reused pid is never returned.
     pub fn group(&self) -> Option<Group> {
-        let watch = self.watch?;
-        Group::find(&self.boot, watch.pid, watch.pid_started, &format!("SCHED_RUN_ID={}", self.ticket.id))
+        self.watch?.group(&self.boot, self.ticket.id)
     }
 }
 
 const SELECT: &str =
     "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
-    deadline, kill_after_ms FROM open_runs o JOIN events e ON e.id = o.event";
+    deadline, kill_after_ms, shared FROM open_runs o JOIN events e ON e.id = o.event";
 
 fn open_run(row: &Row) -> Sql<OpenRun> {
     let event = EventId { app: row.get(1)?, name: row.get(2)? };
@@ -82,6 +87,8 @@ fn open_run(row: &Row) -> Sql<OpenRun> {
             slot: from_seconds(row.get(3)?),
             trigger: row.get(4)?,
             attempt: row.get(5)?,
+            shard: None,
+            shared: row.get(14)?,
         },
         owner: row.get(6)?,
         boot: row.get(7)?,
@@ -105,13 +112,18 @@ impl Store {
         self.read(|db| Ok(db.value::<bool>(query, [owner])?.is_some()))
     }
 
-    pub fn is_retrying(&self, event: &EventId) -> Result<bool> {
-        let retry = "SELECT 1 FROM open_runs WHERE event = ? AND attempt > 1 AND phase != 'orphaned'";
-        self.read(|db| Ok(db.value::<bool>(retry, [db.find_event(event)?])?.is_some()))
-    }
-
     pub fn stop_reason(&self, id: RunId) -> Result<Option<String>> {
         self.read(|db| db.value("SELECT stop_reason FROM open_runs WHERE id = ?", [id]))
+    }
+
+    /// Queues a run whose claim Redis has.
+    pub fn enqueue(&self, ticket: &Ticket, owner: Owner) -> Result<()> {
+        self.write(|db| db.queue(db.event(&ticket.event)?, ticket, owner))
+    }
+
+    /// Forgets a queued run that has passed to another host.
+    pub fn dequeue(&self, id: RunId) -> Result<()> {
+        self.write(|db| db.run("DELETE FROM open_runs WHERE id = ? AND phase = 'queued'", [id]).map(drop))
     }
 
     /// Makes a detached supervisor the owner of the runs that a tick queued for it.
@@ -205,9 +217,10 @@ impl Store {
 impl Db<'_> {
     pub(super) fn queue(self, event: EventRow, ticket: &Ticket, owner: Owner) -> Sql<()> {
         let slot = ticket.slot.map(|slot| slot.timestamp());
+        // A shared run can come back to the executor that had it before a crash.
         self.run(
-            "INSERT INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, phase)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
+            "REPLACE INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, shared, phase)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
             (
                 ticket.id,
                 event,
@@ -217,6 +230,7 @@ impl Db<'_> {
                 owner,
                 linux::boot_id(),
                 Utc::now().timestamp_millis(),
+                ticket.shared,
             ),
         )
         .map(drop)
@@ -231,8 +245,9 @@ impl Db<'_> {
         let (slot, started) =
             (record.slot.map(|slot| slot.timestamp()), record.started_at.timestamp_millis());
         self.run(
-            "INSERT INTO runs (id, event, slot, trigger, attempt, host, started_at, outcome) VALUES (?, ?, ?, ?, ?, ?, ?, 'running')",
-            (record.id, event, slot, record.trigger, record.attempt, &record.host, started),
+            "INSERT INTO runs (id, event, slot, trigger, attempt, host, started_at, shared, outcome)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running')",
+            (record.id, event, slot, record.trigger, record.attempt, &record.host, started, record.shared),
         )?;
         let seq = self.last_inserted();
         let ran = record.outcome != Outcome::Skipped;

@@ -47,7 +47,8 @@ CREATE TABLE open_runs (
     pid_started   INTEGER,
     deadline      INTEGER,
     kill_after_ms INTEGER,
-    stop_reason   TEXT
+    stop_reason   TEXT,
+    shared        INTEGER NOT NULL
 ) WITHOUT ROWID;
 
 -- Runs that have ended, while their hooks, followers and notifications are under way.
@@ -72,7 +73,8 @@ CREATE TABLE runs (
     outcome     TEXT NOT NULL,
     exit_code   INTEGER,
     signal      INTEGER,
-    reason      TEXT
+    reason      TEXT,
+    shared      INTEGER NOT NULL DEFAULT 0  -- a copy of a record that Redis has
 );
 CREATE INDEX runs_by_event ON runs (event, seq);
 CREATE INDEX failures ON runs (seq) WHERE outcome IN ('failed', 'timed_out', 'interrupted', 'lost');

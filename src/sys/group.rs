@@ -27,6 +27,13 @@ impl Group {
         (same && group.is_alive()).then_some(group)
     }
 
+    /// The groups that are led by a process with `variable` in its environment.
+    pub fn carrying(variable: &str) -> impl Iterator<Item = Self> {
+        linux::living_processes()
+            .filter(|process| process.pid == process.group && linux::was_started_with(process.pid, variable))
+            .filter_map(|process| Pid::from_raw(process.pid).map(Self))
+    }
+
     pub fn leader(self) -> Pid {
         self.0
     }

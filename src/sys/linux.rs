@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use rustix::process::{Gid, Pid, PidfdFlags, Uid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
@@ -93,4 +94,9 @@ pub fn assume_identity(user: Uid, group: Gid, groups: &[Gid]) -> io::Result<()> 
     set_thread_groups(groups)?;
     set_thread_res_gid(group, group, group)?;
     Ok(set_thread_res_uid(user, user, user)?)
+}
+
+/// Time since boot. Unlike `Instant` it goes on during a suspend, as other hosts' clocks do.
+pub fn uptime() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().unwrap_or_default()
 }

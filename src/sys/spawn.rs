@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
@@ -71,6 +71,13 @@ pub fn detached(command: &mut Command) -> io::Result<Child> {
         })
     };
     plain(command)
+}
+
+/// This program, to be started under one of its hidden commands.
+pub fn own_program(hidden_command: &str) -> Command {
+    let mut command = Command::new(linux::OWN_PROGRAM);
+    command.arg0("sched").arg(hidden_command).current_dir("/").stdin(Stdio::piped()).stderr(Stdio::null());
+    command
 }
 
 /// Of root's descriptors, the child keeps only the lock.

@@ -130,7 +130,7 @@ fn no_line_is_dropped_silently() {
 fn shared_settings_go_under_defaults() {
     let (_, ran) = import("A=1\nB=1\n@daily true\nB=2\n@daily true\n");
     let expected = json!({
-        "defaults": {"run_in_background": true, "cwd": "~", "env": {"A": "1"}},
+        "defaults": {"run_in_background": true, "cwd": "~", "env": { "A": "1", "SHELL": "/bin/sh" }},
         "events": [
             {"name": "true", "command": "true", "cron": "@daily", "env": {"B": "1"}},
             {"name": "true-2", "command": "true", "cron": "@daily", "env": {"B": "2"}},

@@ -4,6 +4,7 @@ mod as_root;
 mod commands;
 mod control;
 mod editors;
+mod fleet;
 mod import;
 mod install;
 mod library;

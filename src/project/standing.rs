@@ -1,24 +1,17 @@
-//! A schedule together with its state: what the commands that look or operate work on.
-
-use std::sync::Arc;
+//! How each event stands, and whether all is well.
 
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
 
-use crate::event::{Event, Schedule, ambiguous};
+use super::Project;
+use crate::event::Event;
 use crate::health::{self, Problem};
-use crate::name::{EventId, Name};
-use crate::record::{Outcome, Record, RunId};
-use crate::run::halt;
-use crate::state::{Filter, Holder, LogReader, Mode, Pause, Result, State, Summary, Unattended};
-use crate::text::{brief, quoted};
+use crate::job::Route;
+use crate::name::Name;
+use crate::record::{Outcome, Record};
+use crate::state::{Filter, Holder, Mode, Pause, Result, Summary, Unattended};
+use crate::text::brief;
 use crate::timing::Zone;
-
-pub struct Project {
-    pub schedule: Arc<Schedule>,
-    pub state: Arc<State>,
-    pub environment: String,
-}
 
 /// An event as it stands.
 pub struct Standing<'a> {
@@ -64,12 +57,8 @@ impl Project {
         zone: Option<&Zone>,
         unattended: &Unattended,
     ) -> Result<Standing<'a>> {
-        let mut summary = self
-            .state
-            .existing_store()?
-            .map(|store| store.summary(event.id()))
-            .transpose()?
-            .unwrap_or_default();
+        let job = &event.job;
+        let mut summary = self.ask(job, |ledger| ledger.summary(&job.id))?;
         if let Some(last_run) = &mut summary.last_run {
             unattended.amend(last_run);
             if last_run.outcome == Outcome::Lost && last_run.finished_at.is_none() {
@@ -82,8 +71,8 @@ impl Project {
                 .next_after(now, &self.environment)
                 .map(|slot| zone.unwrap_or(event.rule.zone()).local(slot)),
             summary,
-            holder: event.job.mutex().map(|mutex| self.state.lock_holder(&mutex)).transpose()?.flatten(),
-            pause: self.state.pause_of(&event.job),
+            holder: self.ask(job, |ledger| ledger.holder_for(job))?,
+            pause: self.ask(job, |ledger| ledger.pause_on(job))?,
         })
     }
 
@@ -92,7 +81,7 @@ impl Project {
             self.schedule.errors.iter().map(|error| format!("the schedule is invalid: {error}")).collect();
         let mut last_tick = None;
         for app in &self.schedule.apps {
-            let tick = self.state.last_tick(app).map(|heartbeat| heartbeat.at);
+            let tick = self.last_tick(app);
             last_tick = last_tick.max(tick);
             match tick.map(|tick| now - tick) {
                 None => problems.push(self.never_ticked(app)),
@@ -105,7 +94,9 @@ impl Project {
             }
         }
         let events = self.standings(now, None)?.into_iter().map(|standing| self.judge(standing, now));
-        Ok(Status { problems, last_tick, events: events.collect::<Result<_>>()? })
+        let events = events.collect::<Result<_>>()?;
+        problems.extend(self.outage.get().cloned());
+        Ok(Status { problems, last_tick, events })
     }
 
     fn judge<'a>(&self, standing: Standing<'a>, now: DateTime<Utc>) -> Result<Judged<'a>> {
@@ -113,7 +104,9 @@ impl Project {
         if let Some(reason) = event.job.standby(&self.environment) {
             return Ok(Judged { standing, problems: Vec::new(), note: Some(reason) });
         }
-        let unserved = health::unserved(&self.state, event, now - health::SLOT_PATIENCE, now, Mode::Live)?;
+        let unserved = self.ask(&event.job, |ledger| {
+            health::unserved(ledger, event, now - health::SLOT_PATIENCE, now, Mode::Live)
+        })?;
         let problems =
             health::problems(&event.job, &standing.summary, standing.holder.as_ref(), unserved, now);
         let note = match (standing.pause, &standing.summary.waiting) {
@@ -131,100 +124,6 @@ impl Project {
         };
         Ok(Judged { standing, problems, note })
     }
-
-    pub fn never_ticked(&self, app: &Name) -> String {
-        format!(
-            "the state folder {} has never seen a tick of {app}; cron may not be set up, or may use another account's",
-            self.state.folder().display()
-        )
-    }
-
-    fn recorded(&self, filter: &Filter) -> Result<Vec<Record>> {
-        self.state.existing_store()?.map_or(Ok(Vec::new()), |store| store.history(filter))
-    }
-
-    /// Newest first.
-    pub fn history(&self, filter: &Filter) -> Result<Vec<Record>> {
-        let unattended = self.state.unattended()?;
-        let mut records = self.recorded(filter)?;
-        records.iter_mut().for_each(|record| unattended.amend(record));
-        Ok(records)
-    }
-
-    pub fn record(&self, id: RunId) -> Result<Option<Record>> {
-        let unattended = self.state.unattended()?;
-        let mut record = self.state.existing_store()?.map(|store| store.record(id)).transpose()?.flatten();
-        record.iter_mut().for_each(|record| unattended.amend(record));
-        Ok(record)
-    }
-
-    /// The latest run that was not skipped.
-    pub fn last_run(&self, event: &EventId) -> Result<Option<Record>> {
-        Ok(self
-            .state
-            .existing_store()?
-            .map(|store| store.summary(event))
-            .transpose()?
-            .and_then(|summary| summary.last_run))
-    }
-
-    /// The output that has come since `reader` last read.
-    pub fn read_log(&self, reader: &mut LogReader) -> Result<Vec<u8>> {
-        reader.read(&self.state)
-    }
-
-    /// The event that someone means, among the schedule's or else among those with records.
-    pub fn identify(&self, typed: &str) -> Result<std::result::Result<EventId, String>> {
-        let complaint = match self.schedule.find(typed) {
-            Ok(event) => return Ok(Ok(event.id().clone())),
-            Err(complaint) if self.schedule.matching(typed).next().is_some() => return Ok(Err(complaint)),
-            Err(complaint) => complaint,
-        };
-        let mut known = self
-            .state
-            .existing_store()?
-            .map(|store| store.events_with_runs())
-            .transpose()?
-            .unwrap_or_default();
-        // A bare name must not reach into another project that shares the state folder.
-        let ours = |id: &EventId| self.schedule.apps.is_empty() || self.schedule.apps.contains(&id.app);
-        known.retain(|id| id.to_string() == typed || (id.name.as_str() == typed && ours(id)));
-        Ok(match known.len() {
-            0 => Err(complaint),
-            1 => Ok(known.remove(0)),
-            _ => Err(ambiguous(typed, known.iter())),
-        })
-    }
-
-    /// Pauses one event, or the whole app.
-    pub fn pause(&self, app: &Name, event: Option<&Name>) -> Result<()> {
-        self.state.prepare()?;
-        self.state.pause(app, event)
-    }
-
-    /// Says whether it was paused.
-    pub fn resume(&self, app: &Name, event: Option<&Name>) -> Result<bool> {
-        self.state.check_format()?;
-        self.state.resume(app, event)
-    }
-
-    /// The runs that are running or waiting to.
-    pub fn open_runs(&self) -> Result<Vec<(RunId, EventId)>> {
-        let runs =
-            self.state.existing_store()?.map(|store| store.open_runs()).transpose()?.unwrap_or_default();
-        let alive = runs.into_iter().filter(|run| self.state.is_alive(run.owner) || run.group().is_some());
-        Ok(alive.map(|run| (run.ticket.id, run.ticket.event)).collect())
-    }
-
-    /// Stops these runs side by side, and waits for their ends.
-    pub fn kill(&self, runs: &[RunId], by: &str) -> Result<()> {
-        let reason = format!("stopped by {}", quoted(by));
-        std::thread::scope(|scope| {
-            let halts: Vec<_> =
-                runs.iter().map(|run| scope.spawn(|| halt(&self.state, *run, &reason))).collect();
-            halts.into_iter().filter_map(|halt| halt.join().ok()).collect()
-        })
-    }
 }
 
 /// An event in the form that `list --json` prints.
@@ -239,6 +138,8 @@ pub struct Listing<'a> {
     next_run: Option<String>,
     enabled: bool,
     paused: bool,
+    on_one_server: bool,
+    route: Option<Route>,
     mutex: Option<String>,
     locked: bool,
     lock_holder: Option<&'a Holder>,
@@ -259,6 +160,8 @@ impl Standing<'_> {
             next_run: self.next_run.map(|next| next.to_rfc3339()),
             enabled: job.enabled,
             paused: self.pause.is_some(),
+            on_one_server: job.sharing.is_some(),
+            route: job.route(),
             mutex: job.mutex().map(|mutex| mutex.to_string()),
             locked: self.holder.is_some(),
             lock_holder: self.holder.as_ref(),

@@ -1,0 +1,87 @@
+//! Claiming slots among hosts.
+
+use chrono::{DateTime, Datelike, TimeZone, Utc};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Cluster, Shared, Token};
+use crate::event::Event;
+use crate::job::Job;
+use crate::name::{Name, stable_hash};
+use crate::record::Ticket;
+use crate::state::{Mode, Result};
+use crate::timing::{Slot, Zone};
+
+pub struct Bid<'a> {
+    pub ticket: &'a Ticket,
+    pub job: &'a Job,
+    /// `None` for a run that needs no slot of its own.
+    pub mode: Option<Mode>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Award {
+    /// Another host has the slot.
+    Served,
+    /// The run, or its shards: held by the bidder, queued for an executor, or ended already.
+    Won(Vec<Shared>),
+    /// The event follows the host's zone, and the other hosts have this one.
+    OtherZone(String),
+}
+
+/// What is known of an event's slots up to some time.
+#[derive(Deserialize)]
+pub(super) struct Served {
+    pub since: Option<i64>,
+    pub abandoned: Option<i64>,
+    pub latest: i64,
+}
+
+impl Cluster {
+    pub fn claim(&self, app: &Name, bids: &[Bid]) -> Result<Vec<Award>> {
+        let bid = |Bid { ticket, job, mode }: &Bid| {
+            json!({
+                "run": Shared::wanted(ticket, job, Token::random()),
+                "mode": mode,
+                "zone": mode.and_then(|_| host_zone([*job])),
+                "even_when_paused": job.even_when_paused,
+            })
+        };
+        self.call(app, "claim", json!({ "bids": bids.iter().map(bid).collect::<Vec<_>>() }))
+    }
+
+    pub(super) fn served(&self, event: &Event, slot: Slot, mode: Mode) -> Result<Served> {
+        let id = event.id();
+        let arguments =
+            json!({ "event": id.name, "timing": event.signature(), "slot": slot.timestamp(), "mode": mode });
+        self.call(&id.app, "served", arguments)
+    }
+
+    /// Leaves the app's heartbeat, and notes from when the slots of these events count as missed.
+    pub fn note_tick(&self, app: &Name, events: &[&Event], from: DateTime<Utc>, mode: Mode) -> Result<()> {
+        let seen = |event: &&Event| json!({ "name": event.id().name, "timing": event.signature(), "keep": event.job.retention });
+        let seen: Vec<_> = events.iter().map(seen).collect();
+        let fingerprint = format!("{:016x}", stable_hash(json!([&seen, mode]).to_string()));
+        let zone = host_zone(events.iter().map(|event| &*event.job));
+        if self.call(app, "tick", json!({ "fingerprint": fingerprint, "zone": zone }))? {
+            return Ok(());
+        }
+        self.call(
+            app,
+            "see",
+            json!({ "events": seen, "from": from.timestamp(), "mode": mode, "fingerprint": fingerprint }),
+        )
+    }
+}
+
+/// The host's offsets in January and July, if any of these jobs follows its zone. Names would not
+/// do, since `UTC` and `Etc/UTC` agree.
+fn host_zone<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Option<String> {
+    jobs.into_iter().find(|job| job.sharing.is_some_and(|sharing| sharing.in_host_zone))?;
+    let zone = Zone::host().ok()?;
+    let offset = |month| {
+        Some(*zone.local(Utc.with_ymd_and_hms(Utc::now().year(), month, 15, 0, 0, 0).single()?).offset())
+    };
+    Some(format!("{} in January and {} in July", offset(1)?, offset(7)?))
+}

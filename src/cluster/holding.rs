@@ -1,0 +1,97 @@
+//! What the supervisor of a shared run asks of Redis.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::wire::LeaseHolder;
+use super::{Cluster, Shared};
+use crate::job::{Job, OnOverlap};
+use crate::name::{MutexId, Name};
+use crate::record::{Record, RunId, Ticket};
+use crate::state::{Kept, Pause, Result};
+
+/// Bytes that Redis keeps from each end of a run's output. The run's own host keeps more.
+const OUTPUT_END: usize = 32 << 10;
+
+/// What entitles a supervisor to a shared run, and to its retries.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Token(RunId);
+
+impl Token {
+    pub(super) fn random() -> Self {
+        Self(RunId::random())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permit {
+    Granted,
+    /// Its lease ran out, and it is this supervisor's no longer.
+    Gone,
+    Stopped(String),
+    Paused(Pause),
+    /// The lock is held, and the run has the place in which to wait.
+    Wait(LeaseHolder),
+    Refused(LeaseHolder),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Receipt {
+    /// With this result the whole run, in all its shards, has succeeded.
+    pub completes: bool,
+    pub retry: Option<RunId>,
+    /// A retry for which there was no executor.
+    pub ended: Vec<Shared>,
+}
+
+impl Cluster {
+    pub fn lock(&self, id: RunId, token: Token, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Permit> {
+        let arguments = json!({ "id": id, "token": token, "mutex": mutex.0.name, "on_overlap": on_overlap });
+        self.call(&mutex.0.app, "lock", arguments)
+    }
+
+    /// Records the start. The job may start only if this is granted.
+    pub fn begin(&self, record: &Record, token: Token, job: &Job) -> Result<Permit> {
+        let arguments = json!({
+            "id": record.id,
+            "token": token,
+            "started_at": record.started_at.timestamp_millis(),
+            "even_when_paused": job.even_when_paused,
+        });
+        self.call(&record.app, "begin", arguments)
+    }
+
+    /// Takes each run's id, token and pid.
+    pub fn renew(&self, app: &Name, runs: &[(RunId, Token, Option<i32>)]) -> Result<Vec<Permit>> {
+        let runs: Vec<_> =
+            runs.iter().map(|(id, token, pid)| json!({ "id": id, "token": token, "pid": pid })).collect();
+        self.call(app, "renew", json!({ "runs": runs }))
+    }
+
+    pub fn show_output(&self, app: &Name, id: RunId, token: Token, output: Kept) -> Result<()> {
+        self.call_with(app, "log", json!({ "id": id, "token": token }), &output.abridged(OUTPUT_END).pack())
+    }
+
+    /// Records the end, which frees the lock unless `retry` takes it over.
+    pub fn deliver(
+        &self,
+        app: &Name,
+        result: &Shared,
+        retry: Option<&Ticket>,
+        output: Kept,
+    ) -> Result<Receipt> {
+        let arguments = json!({ "run": result, "retry": retry.map(|retry| retry.id) });
+        self.call_with(app, "deliver", arguments, &output.abridged(OUTPUT_END).pack())
+    }
+
+    /// Passes on a run that will not start here. Returns it if that ended it.
+    pub fn give_back(&self, ticket: &Ticket, token: Token, reason: &str) -> Result<Vec<Shared>> {
+        self.call(
+            &ticket.event.app,
+            "give_back",
+            json!({ "id": ticket.id, "token": token, "reason": reason }),
+        )
+    }
+}

@@ -1,0 +1,187 @@
+//! One connection to Redis, made when it is needed and made anew when it breaks.
+
+use std::sync::{LazyLock, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use redis::streams::{StreamReadOptions, StreamReadReply};
+use redis::{Client, Commands, Connection, ConnectionInfo, ErrorKind, RedisError, RedisResult, Script};
+
+use super::address::{Address, Sentinels};
+use super::{Entry, FORMAT};
+use crate::sys::hold;
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+const SENTINEL_TIMEOUT: Duration = Duration::from_millis(700);
+const CONNECT_LIMIT: Duration = Duration::from_millis(2500);
+
+/// A failure stands this long, so that runs queued behind it do not each wait for their own.
+const FAILURE_STANDS: Duration = Duration::from_millis(250);
+
+/// A demoted master takes writes until Sentinel reaches it, so Sentinel is asked this often.
+const MASTER_STANDS: Duration = Duration::from_secs(1);
+
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(concat!(
+        include_str!("lua/prelude.lua"),
+        include_str!("lua/records.lua"),
+        include_str!("lua/routing.lua"),
+        include_str!("lua/claims.lua"),
+        include_str!("lua/holding.lua"),
+        include_str!("lua/nodes.lua"),
+        include_str!("lua/operating.lua"),
+        include_str!("lua/main.lua"),
+    ))
+});
+
+pub struct Link {
+    address: Address,
+    line: Mutex<Line>,
+}
+
+#[derive(Default)]
+struct Line {
+    open: Option<Open>,
+    failure: Option<(Instant, String)>,
+}
+
+struct Open {
+    server: ConnectionInfo,
+    connection: Connection,
+    /// The Sentinel that named the server, and when it last did.
+    sentinel: Option<(Connection, Instant)>,
+}
+
+impl Link {
+    /// Connects to nothing yet.
+    pub fn to(url: &str) -> Result<Self, String> {
+        Ok(Self { address: Address::parse(url)?, line: Mutex::default() })
+    }
+
+    /// Runs one operation of the script.
+    pub fn call(&self, key: &str, operation: &str, arguments: &str, bytes: &[u8]) -> Result<Vec<u8>, String> {
+        self.using(|connection| SCRIPT.key(key).arg(operation).arg(arguments).arg(bytes).invoke(connection))
+    }
+
+    /// Waits for new entries of a queue or, without `wait`, gives those read before and never taken.
+    pub fn read_queue(&self, key: &str, wait: Option<Duration>) -> Result<Vec<Entry>, String> {
+        let mut options = StreamReadOptions::default().group("executors", "executor").count(100);
+        if let Some(wait) = wait {
+            options = options.block(wait.as_millis() as usize);
+        }
+        let from = if wait.is_some() { ">" } else { "0" };
+        let reply: Option<StreamReadReply> =
+            self.using(|connection| match connection.xread_options(&[key], &[from], &options) {
+                // It was evicted, and joins again at its next heartbeat.
+                Err(error) if matches!(error.code(), Some("NOGROUP" | "UNBLOCKED")) => Ok(None),
+                other => other,
+            })?;
+        let entries = reply.into_iter().flat_map(|reply| reply.keys).flat_map(|key| key.ids);
+        Ok(entries.map(|entry| Entry { run: entry.get("run").unwrap_or_default(), id: entry.id }).collect())
+    }
+
+    fn using<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T, String> {
+        let mut line = hold(&self.line);
+        if let Some((_, message)) = line.failure.as_ref().filter(|(when, _)| when.elapsed() < FAILURE_STANDS)
+        {
+            return Err(message.clone());
+        }
+        let mut kept = line.open.take().and_then(|open| self.if_still_master(open));
+        let message = loop {
+            let reused = kept.is_some();
+            let mut open = match kept.take().map_or_else(|| self.connect(), Ok) {
+                Ok(open) => open,
+                Err(message) => break message,
+            };
+            match work(&mut open.connection) {
+                Ok(value) => {
+                    line.open = Some(open);
+                    return Ok(value);
+                }
+                // The server may have closed it, or been demoted, while it was idle.
+                Err(error) if reused && !error.is_timeout() => {}
+                Err(error) => break explain(&open.server, &error),
+            }
+        };
+        line.failure = Some((Instant::now(), message.clone()));
+        Err(message)
+    }
+
+    fn if_still_master(&self, mut open: Open) -> Option<Open> {
+        if let (Address::Sentinels(sentinels), Some((sentinel, asked))) = (&self.address, &mut open.sentinel)
+            && asked.elapsed() > MASTER_STANDS
+        {
+            *asked = Instant::now();
+            ask(sentinels, sentinel).ok().filter(|master| master.addr() == open.server.addr())?;
+        }
+        Some(open)
+    }
+
+    /// On a thread, since looking up a name has no time limit.
+    fn connect(&self) -> Result<Open, String> {
+        let (address, (done, result)) = (self.address.clone(), mpsc::channel());
+        let connect = move || {
+            let (server, sentinel) = match address {
+                Address::Direct(server) => (*server, None),
+                Address::Sentinels(sentinels) => find_master(&sentinels)
+                    .map(|(server, sentinel)| (server, Some((sentinel, Instant::now()))))?,
+            };
+            let connection = dial(&server, TIMEOUT).map_err(|error| explain(&server, &error))?;
+            Ok(Open { server, connection, sentinel })
+        };
+        std::thread::Builder::new()
+            .spawn(move || done.send(connect()).ok())
+            .map_err(|error| error.to_string())?;
+        result
+            .recv_timeout(CONNECT_LIMIT)
+            .unwrap_or_else(|_| Err("cannot reach Redis: no answer in time".to_owned()))
+    }
+}
+
+fn dial(server: &ConnectionInfo, timeout: Duration) -> RedisResult<Connection> {
+    let connection = Client::open(server.clone())?.get_connection_with_timeout(timeout)?;
+    connection.set_read_timeout(Some(timeout))?;
+    connection.set_write_timeout(Some(timeout))?;
+    Ok(connection)
+}
+
+/// In random order, so that one Sentinel that hangs does not hold up every attempt.
+fn find_master(sentinels: &Sentinels) -> Result<(ConnectionInfo, Connection), String> {
+    let mut addresses: Vec<_> = sentinels.addresses.iter().collect();
+    fastrand::shuffle(&mut addresses);
+    let mut failure = String::new();
+    for address in addresses {
+        let dialled = dial(address, SENTINEL_TIMEOUT).map_err(|error| cause(&error));
+        match dialled.and_then(|mut sentinel| Ok((ask(sentinels, &mut sentinel)?, sentinel))) {
+            Ok(found) => return Ok(found),
+            Err(cause) => failure = format!("cannot use the Redis Sentinel at {}: {cause}", address.addr()),
+        }
+    }
+    Err(failure)
+}
+
+fn ask(sentinels: &Sentinels, sentinel: &mut Connection) -> Result<ConnectionInfo, String> {
+    let name = &sentinels.master_name;
+    let answer = redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(name).query(sentinel);
+    let answer: Option<(String, u16)> = answer.map_err(|error| cause(&error))?;
+    let (host, port) = answer.ok_or("it knows no master of the name in the URL")?;
+    sentinels.master(&host, port)
+}
+
+fn explain(server: &ConnectionInfo, error: &RedisError) -> String {
+    format!("cannot use Redis at {}: {}", server.addr(), cause(error))
+}
+
+fn cause(error: &RedisError) -> String {
+    match error.code() {
+        Some("NEWER") => format!(
+            "the app's keys have format {}, from a newer release; this one reads format {FORMAT}. Upgrade sched",
+            error.detail().unwrap_or_default()
+        ),
+        Some("NOAUTH") => "it wants a password; put one in the URL".to_owned(),
+        _ if error.kind() == ErrorKind::AuthenticationFailed || error.code() == Some("WRONGPASS") => {
+            "authentication failed: wrong user or password".to_owned()
+        }
+        _ if error.is_timeout() => "no answer in time".to_owned(),
+        _ => crate::text::one_line(&error.to_string()).into_owned(),
+    }
+}

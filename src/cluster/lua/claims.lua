@@ -1,0 +1,148 @@
+-- Who serves a slot.
+
+-- A claim is dropped only when it is this many claims and this many seconds old. The latest
+-- dropped one stays as the event's `floor`, at or below which every slot counts as served.
+local CLAIMS_KEPT, CLAIM_SECONDS = 2000, 3600
+local ZONE_MS = 180000
+
+local function latest_claim(event, slot, mode)
+    local function among(key)
+        return tonumber(call('ZREVRANGEBYSCORE', key .. event, slot, '-inf', 'LIMIT', 0, 1)[1]) or -1
+    end
+    local floor = math.min(tonumber(call('HGET', 'event:' .. event, 'floor')) or -1, slot)
+    return math.max(floor, among('claims:'), mode ~= 'live' and among('rehearsals:') or -1)
+end
+
+local function drop_claims(event, kept)
+    local last = tonumber(call('ZRANGE', 'claims:' .. event, -kept - 1, -kept - 1)[1])
+    if last and last < now / 1000 - CLAIM_SECONDS then
+        call('HSET', 'event:' .. event, 'floor', last)
+        call('ZREMRANGEBYSCORE', 'claims:' .. event, '-inf', last)
+    end
+end
+
+local function win(run, mode)
+    local event = 'event:' .. run.event
+    if latest_claim(run.event, run.slot, mode) == run.slot then
+        local again = run.trigger == 'catch_up' and tonumber(call('HGET', event, 'abandoned_slot')) == run.slot
+        return again and call('HDEL', event, 'abandoned_slot') == 1
+    end
+    call('HDEL', event, 'abandoned_slot')
+    if mode == 'rehearsal' then
+        call('ZADD', 'rehearsals:' .. run.event, run.slot, run.slot)
+        call('ZREMRANGEBYRANK', 'rehearsals:' .. run.event, 0, -CLAIMS_KEPT - 1)
+        call('PEXPIRE', 'rehearsals:' .. run.event, 7 * DAY)
+    else
+        call('ZADD', 'claims:' .. run.event, run.slot, run.slot)
+        drop_claims(run.event, CLAIMS_KEPT)
+    end
+    return true
+end
+
+-- The zone of the other hosts, if it is not this one. The first to come sets it, for as long as it ticks.
+local function other_zone(zone)
+    local agreed = zone and call('GET', 'zone')
+    if agreed and agreed ~= zone then
+        return agreed
+    elseif zone then
+        call('SET', 'zone', zone, 'PX', ZONE_MS)
+    end
+end
+
+local function broadcast(run)
+    local nodes, shards = live_nodes(), {}
+    for place, node in ipairs(nodes) do
+        local shard = sibling(run, place == 1 and run.id or derived_id(run.id, place))
+        shard.group, shard.shard = run.id, { index = place - 1, total = #nodes }
+        shard.bidder = run.bidder
+        open(shard)
+        shards[place] = enqueue(shard, node)
+    end
+    return shards
+end
+
+local function bid_for(bid)
+    local run = bid.run
+    local known = load(run.id)
+    if known then
+        return known.bidder == run.token and { won = { known } } or 'served'
+    end
+    run.bidder = run.token
+    local zone = other_zone(bid.zone)
+    if zone then
+        return { other_zone = zone }
+    elseif bid.mode and not win(run, bid.mode) then
+        return 'served'
+    end
+    local pause = run.trigger ~= 'manual' and pause_of(run.event, bid.even_when_paused)
+    if pause then
+        return { won = { close_as(run, 'skipped', 'the ' .. pause .. ' is paused') } }
+    elseif run.route == 'broadcast' and #live_nodes() > 0 then
+        return { won = broadcast(run) }
+    end
+    open(run)
+    if run.route then
+        return { won = { route(run) } }
+    end
+    run.phase = 'held'
+    renew(run)
+    save(run)
+    return { won = { run } }
+end
+
+function writes.claim()
+    local answers = {}
+    for place, bid in ipairs(args.bids) do
+        answers[place] = bid_for(bid)
+    end
+    return answers
+end
+
+function reads.served()
+    local timing, seen, rehearsed, abandoned =
+        unpack(call('HMGET', 'event:' .. args.event, 'timing', 'seen_since', 'rehearsed_since', 'abandoned_slot'))
+    local since = tonumber(seen)
+    if args.mode ~= 'live' and rehearsed then
+        since = math.min(since or NEVER, tonumber(rehearsed))
+    end
+    return {
+        since = timing == args.timing and since or nil,
+        abandoned = tonumber(abandoned),
+        latest = latest_claim(args.event, args.slot, args.mode),
+    }
+end
+
+-- Leaves the app's heartbeat, and says whether `see` has had this schedule within the hour.
+function writes.tick()
+    other_zone(args.zone)
+    call('HSET', 'app', 'tick', now)
+    return call('GET', 'seen') == args.fingerprint
+end
+
+-- Notes from when each event's slots count as missed, and prunes the events that have stopped running.
+function writes.see()
+    for _, seen in ipairs(args.events) do
+        local event = 'event:' .. seen.name
+        if call('HGET', event, 'timing') ~= seen.timing then
+            call('HDEL', event, 'seen_since', 'rehearsed_since', 'abandoned_slot')
+        end
+        call('HSET', event, 'timing', seen.timing, 'declared_at', now, 'keep', cjson.encode(seen.keep))
+        call('HSETNX', event, args.mode == 'rehearsal' and 'rehearsed_since' or 'seen_since', args.from)
+        if args.mode == 'live' and tonumber(call('HGET', event, 'seen_since')) > args.from then
+            call('HSET', event, 'seen_since', args.from)
+        end
+        call('SADD', 'events', seen.name)
+    end
+    for _, name in ipairs(call('SMEMBERS', 'events')) do
+        local declared_at, keep = unpack(call('HMGET', 'event:' .. name, 'declared_at', 'keep'))
+        if keep then
+            keep = cjson.decode(keep)
+            prune(name, keep)
+            if now - declared_at > math.max(keep.days, 1) * DAY then
+                drop_claims(name, 0)
+                call('DEL', 'uses:' .. name, prefix .. 'turns:' .. name)
+            end
+        end
+    end
+    call('SET', 'seen', args.fingerprint, 'PX', 3600000)
+end

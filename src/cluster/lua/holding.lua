@@ -1,0 +1,177 @@
+-- What the supervisor of a run does with it.
+
+local function holders(mutex)
+    local runs = {}
+    for _, id in ipairs(call('SMEMBERS', 'lock:' .. mutex)) do
+        runs[#runs + 1] = is_live(id) and load(id) or nil
+    end
+    return runs
+end
+
+local function as_holder(run)
+    return run and { event = run.event, run = run.id, host = run.host, pid = run.pid, since = run.locked_at }
+end
+
+-- The shards of one broadcast share a lock, and a place in which to wait for it.
+local function party(run)
+    return run.group or run.id
+end
+
+local function may_wait(run)
+    local waiter = load(call('HGET', 'event:' .. run.event, 'waiter'))
+    if waiter and waiter.waits_for and is_live(waiter.id) and party(waiter) ~= party(run) then
+        return false
+    end
+    call('HSET', 'event:' .. run.event, 'waiter', run.id)
+    return true
+end
+
+function writes.lock()
+    local run = own(args.id, args.token)
+    if not run then
+        return 'gone'
+    elseif run.stop then
+        return { stopped = run.stop }
+    end
+    local rivals = {}
+    for _, holder in ipairs(holders(args.mutex)) do
+        rivals[#rivals + 1] = party(holder) ~= party(run) and holder or nil
+    end
+    -- If one shard was skipped, all are.
+    local refused = run.group and call('HGET', 'group:' .. run.group, 'refused')
+    local holder = refused and cjson.decode(refused) or as_holder(rivals[1])
+    if not holder then
+        run.mutex, run.locked_at, run.waits_for = args.mutex, now, nil
+        call('SADD', 'lock:' .. args.mutex, run.id)
+    elseif refused or args.on_overlap == 'skip' or not may_wait(run) then
+        if run.group then
+            call('HSET', 'group:' .. run.group, 'refused', cjson.encode(holder))
+        end
+        return { refused = holder }
+    else
+        run.waits_for = 'the lock ' .. args.mutex .. ' is held'
+        for _, rival in ipairs(args.on_overlap == 'replace' and rivals or {}) do
+            rival.stop = rival.stop or 'replaced by run ' .. run.id
+            save(rival)
+        end
+    end
+    renew(run)
+    save(run)
+    return holder and { wait = holder } or 'granted'
+end
+
+function writes.begin()
+    local run = own(args.id, args.token)
+    if not run then
+        return 'gone'
+    elseif run.phase ~= 'running' then
+        local pause = run.attempt == 1 and run.trigger ~= 'manual' and pause_of(run.event, args.even_when_paused)
+        if run.stop then
+            return { stopped = run.stop }
+        elseif pause then
+            return { paused = pause }
+        end
+        run.phase, run.outcome, run.started_at = 'running', 'running', args.started_at
+        enter_in_history(run)
+        save(run)
+    end
+    renew(run)
+    return 'granted'
+end
+
+function writes.renew()
+    local answers = {}
+    for place, held in ipairs(args.runs) do
+        local run = own(held.id, held.token)
+        if run then
+            renew(run)
+            if held.pid and held.pid ~= run.pid then
+                run.pid = held.pid
+                save(run)
+            end
+        end
+        answers[place] = not run and 'gone' or run.stop and { stopped = run.stop } or 'granted'
+    end
+    return answers
+end
+
+local function keep_output(id)
+    if ARGV[3] ~= '' and call('EXISTS', 'run:' .. id) == 1 then
+        call('SET', 'log:' .. id, ARGV[3])
+    end
+end
+
+function writes.log()
+    if own(args.id, args.token) then
+        keep_output(args.id)
+    end
+end
+
+-- Ends a run whose `outcome` is set. A lost one goes to an executor again if it has retries left.
+-- Gives the runs that have ended.
+local function close_or_reroute(run, unfit)
+    if run.outcome ~= 'lost' or not run.route or run.attempt > run.retries or run.stop then
+        return { close(run) }
+    end
+    local retry = sibling(run, derived_id(run.id, 'retry'))
+    retry.attempt, run.retry = run.attempt + 1, retry.id
+    open(retry)
+    close(run)
+    return { run, route(retry, unfit).phase == 'ended' and retry or nil }
+end
+
+-- The supervisor goes on to another attempt itself, under the same lock.
+local function hand_on(run, id)
+    local retry = sibling(run, id)
+    retry.attempt, retry.phase, retry.waits_for = run.attempt + 1, 'held', 'the delay before its retry'
+    retry.token, retry.node, retry.host = run.token, run.node, run.host
+    retry.mutex, retry.locked_at = run.mutex, run.locked_at
+    retry.stop = run.stop or run.released and 'not retried: its lock was released by `finish`' or nil
+    run.retry = id
+    open(retry)
+    if retry.node then
+        call('HSET', 'assigned:' .. retry.node, id, retry.event)
+    end
+    if retry.mutex then
+        call('SADD', 'lock:' .. retry.mutex, id)
+    end
+    renew(retry)
+    save(retry)
+end
+
+-- The real result of a run that had been taken for lost.
+local function overrule(run)
+    run.overruled = true
+    run.completes = run.outcome == 'succeeded' and not run.retry and not run.group
+    index_failure(run)
+    if run.outcome == 'succeeded' and call('HGET', 'event:' .. run.event, 'last_result') == run.id then
+        call('HSET', 'event:' .. run.event, 'last_success', run.id)
+    end
+    save(run)
+end
+
+function writes.deliver()
+    local result = args.run
+    -- After a failover that lost writes, Redis may never have heard of the run.
+    local run = load(result.id) or result
+    if run.token ~= result.token or (run.phase == 'ended' and run.outcome ~= 'lost' and not run.delivered) then
+        return {}
+    end
+    local others = {}
+    if not run.delivered then
+        for _, field in ipairs({ 'pid', 'started_at', 'finished_at', 'duration_ms', 'outcome', 'exit_code', 'signal', 'reason' }) do
+            run[field] = result[field]
+        end
+        run.delivered = true
+        if run.phase == 'ended' then
+            overrule(run)
+        else
+            if args.retry and own(run.id, run.token) then
+                hand_on(run, args.retry)
+            end
+            others = { close_or_reroute(run)[2] }
+        end
+        keep_output(run.id)
+    end
+    return { completes = run.completes, retry = run.retry, ended = unless_empty(others) }
+end

@@ -1,0 +1,99 @@
+-- Executors, and what becomes of the runs of a host that has gone.
+
+local GROUP = 'executors'
+
+-- For a run that has not started and has no supervisor. Gives the runs that have ended.
+local function pass_on(run, reason, unfit)
+    if run.stop then
+        return { close_as(run, 'interrupted', run.stop) }
+    elseif run.route then
+        run.waits_for = nil
+        return { route(run, unfit).phase == 'ended' and run or nil }
+    elseif run.attempt > 1 then
+        return { close_as(run, 'lost', reason) }
+    end
+    local timed = run.trigger == 'schedule' or run.trigger == 'catch_up'
+    if timed and latest_claim(run.event, NEVER, 'live') == run.slot then
+        call('HSET', 'event:' .. run.event, 'abandoned_slot', run.slot)
+    end
+    run.abandoned = true
+    return { close_as(run, 'skipped', reason) }
+end
+
+local function evict(node)
+    local ended = {}
+    call('ZREM', 'nodes', node)
+    call('DEL', 'queue:' .. node)
+    live_cache = nil
+    for _, id in ipairs(call('HKEYS', 'assigned:' .. node)) do
+        local run = load(id)
+        append(ended, run and run.phase == 'queued' and pass_on(run) or {})
+    end
+    return ended
+end
+
+local SILENT = 'its host fell silent'
+
+function writes.sweep()
+    local ended = {}
+    for _, node in ipairs(call('ZRANGEBYSCORE', 'nodes', '-inf', now - SILENCE - 1)) do
+        append(ended, evict(node))
+    end
+    for _, id in ipairs(call('ZRANGEBYSCORE', 'open', '-inf', now, 'LIMIT', 0, 1000)) do
+        local run = load(id)
+        if not run then
+            call('ZREM', 'open', id)
+        elseif run.phase == 'running' then
+            run.outcome, run.reason = 'lost', SILENT
+            append(ended, close_or_reroute(run))
+        else
+            append(ended, pass_on(run, 'never started: ' .. SILENT))
+        end
+    end
+    return ended
+end
+
+function writes.beat()
+    if call('ZADD', 'nodes', now, args.node) == 1 then
+        -- It fails only if the group is there already.
+        redis.pcall('XGROUP', 'CREATE', prefix .. 'queue:' .. args.node, GROUP, 0, 'MKSTREAM')
+    end
+    return writes.sweep()
+end
+
+function writes.leave()
+    return evict(args.node)
+end
+
+function writes.take()
+    local taken = {}
+    for _, entry in ipairs(args.entries) do
+        call('XACK', 'queue:' .. args.node, GROUP, entry.id)
+        call('XDEL', 'queue:' .. args.node, entry.id)
+        local run = load(entry.run)
+        if run and run.node == args.node and (run.phase == 'queued' or run.token == args.token) then
+            run.phase, run.token, run.host = 'held', args.token, args.node
+            renew(run)
+            save(run)
+            taken[#taken + 1] = run
+        end
+    end
+    return taken
+end
+
+function writes.give_back()
+    local run = own(args.id, args.token)
+    return run and run.phase == 'held' and pass_on(run, args.reason, run.node) or {}
+end
+
+function reads.nodes()
+    local nodes = {}
+    for place, node in ipairs(live_nodes()) do
+        nodes[place] = {
+            node = node,
+            last_seen = tonumber(call('ZSCORE', 'nodes', node)),
+            running = call('HLEN', 'assigned:' .. node),
+        }
+    end
+    return nodes
+end

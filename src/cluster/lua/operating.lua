@@ -1,0 +1,123 @@
+-- What commands ask and do, from any host.
+
+-- A run as the next sweep will leave it. One that has not started has no record yet.
+local function shown(id)
+    local run = load(id)
+    if run and run.phase == 'running' and not is_live(id) then
+        run.outcome, run.reason = 'lost', SILENT
+    end
+    return run and run.outcome and run
+end
+
+local function open_runs(key_command, key, ...)
+    local runs = {}
+    for _, id in ipairs(call(key_command, key, ...)) do
+        runs[#runs + 1] = is_live(id) and load(id) or nil
+    end
+    return runs
+end
+
+function reads.record()
+    return shown(args.id)
+end
+
+function reads.output()
+    return call('GET', 'log:' .. args.id) or ''
+end
+
+function reads.history()
+    local index = (args.failed and 'failures' or 'runs') .. (args.event and ':' .. args.event or '')
+    local before = args.before and (call('ZSCORE', 'runs', args.before.id) or args.before.started_at .. '000')
+    local runs = {}
+    for _, id in ipairs(call('ZREVRANGEBYSCORE', index, before and '(' .. before or '+inf', '-inf', 'LIMIT', 0, args.limit)) do
+        runs[#runs + 1] = shown(id)
+    end
+    return runs
+end
+
+function reads.open_runs()
+    return open_runs('ZRANGE', 'open', 0, -1)
+end
+
+function reads.summary()
+    local event = hash('event:' .. args.event)
+    local summary = {
+        run_count = tonumber(event.run_count), last_run = shown(event.last_run), last_result = shown(event.last_result),
+        abandoned_slot = tonumber(event.abandoned_slot), made_up_at = tonumber(event.made_up_at),
+        alerted = event.alerted ~= nil, retrying = false,
+    }
+    for _, run in ipairs(open_runs('SMEMBERS', 'open:' .. args.event)) do
+        summary.retrying = summary.retrying or run.attempt > 1
+        if run.phase ~= 'running' and run.queued_at < (summary.waiting_since or NEVER) then
+            summary.waiting_since = run.queued_at
+            summary.waits_for = run.waits_for or (run.host or run.node) .. ' has not started it yet'
+        end
+    end
+    return summary
+end
+
+function reads.totals()
+    local event, outcomes = hash('event:' .. args.event), {}
+    for field, count in pairs(event) do
+        local outcome = string.match(field, '^runs:(.+)')
+        outcomes[#outcomes + 1] = outcome and { outcome = outcome, runs = tonumber(count), duration_ms = tonumber(event['ms:' .. outcome]) }
+    end
+    local success = load(event.last_success)
+    return { outcomes = unless_empty(outcomes), last_success = success and success.finished_at }
+end
+
+function reads.holder()
+    return as_holder(holders(args.mutex)[1])
+end
+
+function reads.pause()
+    return pause_of(args.event, args.even_when_paused)
+end
+
+function reads.last_tick()
+    return tonumber((call('HGET', 'app', 'tick')))
+end
+
+function reads.apps()
+    local page = redis.call('SCAN', args.cursor, 'MATCH', 'sched:{*}:format', 'COUNT', 5000)
+    return { cursor = page[1], keys = unless_empty(page[2]) }
+end
+
+-- Sets or clears `paused` or `alerted`, and says whether that changed it.
+function writes.flag()
+    local key = args.event and 'event:' .. args.event or 'app'
+    return (args.raised and call('HSETNX', key, args.flag, 1) or call('HDEL', key, args.flag)) == 1
+end
+
+function writes.stop()
+    local run = load(args.id)
+    if run and run.phase == 'queued' then
+        close_as(run, 'interrupted', args.reason)
+    elseif run and run.phase ~= 'ended' then
+        run.stop = run.stop or args.reason
+        save(run)
+    end
+end
+
+function writes.finish()
+    local answer, ended = {}, {}
+    for _, id in ipairs(call('SMEMBERS', 'lock:' .. args.mutex)) do
+        local run = load(id)
+        if run and args.only and args.only ~= id then
+            answer.kept = answer.kept or is_live(id)
+        elseif run and is_live(id) then
+            answer.released = as_holder(run)
+            call('SREM', 'lock:' .. args.mutex, id)
+            run.mutex, run.released = nil, true
+            if run.phase == 'held' and run.attempt > 1 then
+                run.stop = run.stop or 'not retried: its lock was released by `finish`'
+            end
+            save(run)
+        elseif run and run.phase == 'running' then
+            run.exit_code, run.outcome, run.reason = args.code, args.outcome, args.reason or SILENT
+            append(ended, close_or_reroute(run))
+        end
+    end
+    answer.ended = unless_empty(ended)
+    return answer
+end

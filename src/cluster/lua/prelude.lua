@@ -1,0 +1,84 @@
+-- These files are one script. KEYS[1] is the app's `format` key, which gives the prefix of all
+-- others. ARGV is an operation, its arguments as JSON, and any bytes that go with them.
+-- A caller repeats an operation whose answer it lost, so each must be safe to repeat.
+
+local FORMAT = 1
+local NEVER = 99999999999999
+local DAY = 86400000
+
+local prefix = string.sub(KEYS[1], 1, -#'format' - 1)
+local time = redis.call('TIME')
+-- Redis's clock, in milliseconds. No host's clock decides who is alive.
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local function without_nulls(value)
+    for key, inner in pairs(value) do
+        if inner == cjson.null then
+            value[key] = nil
+        elseif type(inner) == 'table' then
+            without_nulls(inner)
+        end
+    end
+    return value
+end
+
+local args = without_nulls(cjson.decode(ARGV[2]))
+local reads, writes = {}, {}
+
+local function call(command, key, ...)
+    return redis.call(command, prefix .. key, ...)
+end
+
+local function hash(key)
+    local flat, fields = call('HGETALL', key), {}
+    for i = 1, #flat, 2 do
+        fields[flat[i]] = flat[i + 1]
+    end
+    return fields
+end
+
+local function append(list, more)
+    for _, item in ipairs(more) do
+        list[#list + 1] = item
+    end
+    return list
+end
+
+-- cjson writes an empty list as an object.
+local function unless_empty(list)
+    return #list > 0 and list or nil
+end
+
+local function load(id)
+    local text = id and call('GET', 'run:' .. id)
+    return text and cjson.decode(text) or nil
+end
+
+local function save(run)
+    call('SET', 'run:' .. run.id, cjson.encode(run))
+end
+
+-- A run's lease is its score in `open`. Its lock lasts exactly as long.
+local function renew(run)
+    call('ZADD', 'open', now + args.lease_ms, run.id)
+end
+
+local function is_live(id)
+    return tonumber(id and call('ZSCORE', 'open', id) or 0) > now
+end
+
+-- The run, if this token still entitles its caller to it.
+local function own(id, token)
+    local run = load(id)
+    if run and run.token == token and run.phase ~= 'ended' and (not run.mutex or is_live(id)) then
+        return run
+    end
+end
+
+local function pause_of(event, even_when_paused)
+    if call('HEXISTS', 'event:' .. event, 'paused') == 1 then
+        return 'event'
+    elseif not even_when_paused and call('HEXISTS', 'app', 'paused') == 1 then
+        return 'app'
+    end
+end

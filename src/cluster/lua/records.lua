@@ -1,0 +1,138 @@
+-- Opening, ending and pruning runs.
+
+local FAILURES = { failed = true, timed_out = true, interrupted = true, lost = true }
+local RESULTS = { succeeded = 'last_success', failed = 'last_failure', timed_out = 'last_failure', lost = 'last_failure' }
+
+local function open(run)
+    run.queued_at = now
+    call('SADD', 'open:' .. run.event, run.id)
+    if run.group then
+        call('HINCRBY', 'group:' .. run.group, 'open', 1)
+    end
+end
+
+-- Another attempt, or another shard, of the same run.
+local function sibling(run, id)
+    return {
+        id = id, event = run.event, slot = run.slot, trigger = run.trigger, attempt = run.attempt,
+        route = run.route, retries = run.retries, keep = run.keep, group = run.group, shard = run.shard,
+    }
+end
+
+local function derived_id(id, salt)
+    return string.sub(redis.sha1hex(id .. salt), 1, 16)
+end
+
+local entered = 0
+local function enter_in_history(run)
+    -- Microseconds, so that the order is Redis's own and can still be merged with a host's.
+    local place = time[1] * 1000000 + time[2] + entered
+    entered = entered + 1
+    call('ZADD', 'runs', place, run.id)
+    call('ZADD', 'runs:' .. run.event, place, run.id)
+    call('SADD', 'events', run.event)
+    if run.outcome ~= 'skipped' then
+        call('HINCRBY', 'event:' .. run.event, 'run_count', 1)
+        call('HSET', 'event:' .. run.event, 'last_run', run.id)
+        if run.trigger == 'manual' or run.trigger == 'parent' then
+            call('HSET', 'event:' .. run.event, 'made_up_at', now)
+        end
+    end
+end
+
+local function forget(event, id)
+    call('DEL', 'run:' .. id, prefix .. 'log:' .. id)
+    for _, index in ipairs({ 'runs', 'runs:' .. event, 'failures', 'failures:' .. event }) do
+        call('ZREM', index, id)
+    end
+end
+
+local function prune(event, keep)
+    local surplus = call('ZCARD', 'runs:' .. event) - keep.runs
+    local too_old = call('ZCOUNT', 'runs:' .. event, '-inf', math.max(now - keep.days * DAY, 0) * 1000)
+    local wanted = math.min(math.max(surplus, too_old), 200)
+    if wanted <= 0 then
+        return
+    end
+    local stays = {}
+    for _, id in ipairs(call('HMGET', 'event:' .. event, 'last_run', 'last_result', 'last_success', 'last_failure')) do
+        stays[id] = true
+    end
+    for place, id in ipairs(call('ZRANGE', 'runs:' .. event, 0, wanted + 3)) do
+        if (surplus > 0 or place <= too_old) and not stays[id] and not call('ZSCORE', 'open', id) then
+            forget(event, id)
+            surplus = surplus - 1
+        end
+    end
+end
+
+local function vacate(run)
+    if run.node then
+        call('HDEL', 'assigned:' .. run.node, run.id)
+    end
+    if run.mutex then
+        call('SREM', 'lock:' .. run.mutex, run.id)
+        run.mutex = nil
+    end
+end
+
+local function index_failure(run)
+    for _, index in ipairs({ 'failures', 'failures:' .. run.event }) do
+        if FAILURES[run.outcome] then
+            call('ZADD', index, call('ZSCORE', 'runs', run.id), run.id)
+        elseif run.overruled then
+            call('ZREM', index, run.id)
+        end
+    end
+end
+
+-- Notes a shard's end. Gives whether all shards have now succeeded, and the run that speaks for them.
+local function tally(run)
+    local key, speaker = 'group:' .. run.group, run.id
+    local succeeded = run.outcome == 'succeeded'
+    if succeeded then
+        call('HDEL', key, 'failed:' .. run.shard.index)
+    elseif RESULTS[run.outcome] then
+        call('HSET', key, 'failed:' .. run.shard.index, run.id)
+    end
+    local complete = call('HINCRBY', key, 'succeeded', succeeded and 1 or 0) == run.shard.total
+    for field, id in pairs(hash(key)) do
+        speaker = string.sub(field, 1, 7) == 'failed:' and id or speaker
+    end
+    if call('HINCRBY', key, 'open', -1) <= 0 then
+        call('DEL', key)
+    end
+    return succeeded and complete, speaker
+end
+
+-- Ends an open run, whose `outcome` is set. This also frees its lock.
+local function close(run)
+    local event = 'event:' .. run.event
+    if run.phase ~= 'running' then
+        run.started_at = run.started_at or now
+        enter_in_history(run)
+    end
+    run.phase, run.finished_at = 'ended', run.finished_at or now
+    vacate(run)
+    call('ZREM', 'open', run.id)
+    call('SREM', 'open:' .. run.event, run.id)
+    index_failure(run)
+    call('HINCRBY', event, 'runs:' .. run.outcome, 1)
+    call('HINCRBY', event, 'ms:' .. run.outcome, run.duration_ms or 0)
+    local speaker = run.id
+    run.completes = run.outcome == 'succeeded'
+    if run.group then
+        run.completes, speaker = tally(run)
+    end
+    if RESULTS[run.outcome] then
+        call('HSET', event, 'last_result', speaker, RESULTS[run.outcome], run.id)
+    end
+    save(run)
+    prune(run.event, run.keep)
+    return run
+end
+
+local function close_as(run, outcome, reason)
+    run.outcome, run.reason = outcome, reason
+    return close(run)
+end

@@ -1,0 +1,142 @@
+-- Choosing an executor, and queueing a run for it.
+
+-- An executor that is silent this long is evicted. One that is silent for UNSURE is avoided by `failover`.
+local SILENCE, UNSURE = 10000, 3000
+
+local live_cache
+local function live_nodes()
+    if not live_cache then
+        live_cache = call('ZRANGEBYSCORE', 'nodes', now - SILENCE, '+inf')
+        table.sort(live_cache)
+    end
+    return live_cache
+end
+
+-- The first of the nodes with the lowest cost.
+local function cheapest(nodes, cost)
+    local best, lowest
+    for _, node in ipairs(nodes) do
+        local own = cost(node)
+        if not best or own < lowest then
+            best, lowest = node, own
+        end
+    end
+    return best
+end
+
+local function next_turn(run)
+    return call('HINCRBY', 'event:' .. run.event, 'turn', 1)
+end
+
+-- What a strategy has noted of each node for this event, less the nodes that have gone.
+local function notes(key, nodes)
+    local stored, kept = hash(key), {}
+    for _, node in ipairs(nodes) do
+        kept[node], stored[node] = tonumber(stored[node]), nil
+    end
+    for node in pairs(stored) do
+        call('HDEL', key, node)
+    end
+    return kept
+end
+
+local strategies = {}
+
+function strategies.first(nodes)
+    return nodes[1]
+end
+
+function strategies.last(nodes)
+    return nodes[#nodes]
+end
+
+function strategies.round_robin(nodes, run)
+    return nodes[(next_turn(run) - 1) % #nodes + 1]
+end
+
+-- Only a shard that lost its executor is routed by this.
+strategies.broadcast = strategies.round_robin
+
+function strategies.random(nodes, run)
+    return nodes[tonumber(string.sub(run.id, 1, 7), 16) % #nodes + 1]
+end
+
+-- Rendezvous hashing: an event moves only to a node that joins, or from one that leaves.
+function strategies.consistent_hash(nodes, run)
+    return cheapest(nodes, function(node)
+        return tonumber(string.sub(redis.sha1hex(node .. '/' .. run.event), 1, 7), 16)
+    end)
+end
+
+function strategies.least_frequent(nodes, run)
+    local key = 'uses:' .. run.event
+    local uses, fewest = notes(key, nodes), nil
+    for _, count in pairs(uses) do
+        fewest = math.min(fewest or count, count)
+    end
+    -- A newcomer goes next, but does not get every run until it has caught up.
+    for _, node in ipairs(nodes) do
+        if not uses[node] then
+            uses[node] = (fewest or 1) - 1
+            call('HSET', key, node, uses[node])
+        end
+    end
+    local node = cheapest(nodes, function(node) return uses[node] end)
+    call('HINCRBY', key, node, 1)
+    return node
+end
+
+function strategies.least_recent(nodes, run)
+    local key = 'turns:' .. run.event
+    local turns = notes(key, nodes)
+    local node = cheapest(nodes, function(node) return turns[node] or 0 end)
+    call('HSET', key, node, next_turn(run))
+    return node
+end
+
+function strategies.failover(nodes)
+    for _, node in ipairs(nodes) do
+        if tonumber(call('ZSCORE', 'nodes', node)) >= now - UNSURE then
+            return node
+        end
+    end
+    return nodes[1]
+end
+
+function strategies.busyover(nodes, run)
+    for _, node in ipairs(nodes) do
+        if call('EXISTS', 'assigned:' .. node) == 0 then
+            return node
+        end
+    end
+    return cheapest(nodes, function(node)
+        local cost = 0
+        for _, event in ipairs(call('HVALS', 'assigned:' .. node)) do
+            cost = cost + (event == run.event and 1000000 or 1)
+        end
+        return cost
+    end)
+end
+
+local function enqueue(run, node)
+    run.phase, run.node, run.token = 'queued', node, nil
+    -- It has no lease until it is taken: it moves when its node is evicted.
+    call('ZADD', 'open', NEVER, run.id)
+    call('HSET', 'assigned:' .. node, run.id, run.event)
+    call('XADD', 'queue:' .. node, '*', 'run', run.id)
+    save(run)
+    return run
+end
+
+-- Queues an open run for an executor other than `unfit`, or ends it as failed.
+local function route(run, unfit)
+    vacate(run)
+    local nodes = {}
+    for _, node in ipairs(live_nodes()) do
+        nodes[#nodes + 1] = node ~= unfit and node or nil
+    end
+    if #nodes == 0 then
+        return close_as(run, 'failed', 'no executor is live; start one with `sched work --executor`')
+    end
+    return enqueue(run, (strategies[run.route] or strategies.first)(nodes, run))
+end

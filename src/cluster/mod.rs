@@ -1,0 +1,111 @@
+//! What hosts share in Redis. Every step is one operation of the script in `lua/`, and so atomic.
+//! docs/cluster.md describes the keys.
+
+#[cfg(feature = "cluster")]
+mod address;
+mod claims;
+mod holding;
+#[cfg_attr(not(feature = "cluster"), path = "no_link.rs")]
+mod link;
+mod nodes;
+mod operating;
+mod wire;
+
+use std::ops::RangeInclusive;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use claims::{Award, Bid};
+pub use holding::{Permit, Receipt, Token};
+pub use nodes::{Entry, Node};
+pub use wire::Shared;
+
+use crate::job::Secret;
+use crate::name::Name;
+use crate::state::{Error, Result};
+use link::Link;
+
+/// The version of the keys. lua/prelude.lua has it too.
+#[cfg(feature = "cluster")]
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Access {
+    pub url: Option<Secret>,
+    /// How long a run, and with it its lock, outlasts its last renewal.
+    pub lease: Duration,
+}
+
+impl Access {
+    pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_secs(3600);
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        Self { url: None, lease: Duration::from_secs(15) }
+    }
+}
+
+/// It touches Redis only when asked, so a schedule without shared events pays nothing.
+#[derive(Default)]
+pub struct Cluster {
+    pub access: Access,
+    link: OnceLock<std::result::Result<Link, String>>,
+}
+
+impl Cluster {
+    /// With a connection of its own.
+    pub fn new(access: &Access) -> Self {
+        Self { access: access.clone(), link: OnceLock::new() }
+    }
+
+    /// Whether the URL is there and can be read.
+    pub fn check_url(&self) -> Result<()> {
+        self.link().map(drop)
+    }
+
+    fn link(&self) -> Result<&Link> {
+        let link = self.link.get_or_init(|| match &self.access.url {
+            Some(url) => Link::to(url.reveal()),
+            None => {
+                Err("`on_one_server` and `route` need Redis; set SCHED_REDIS_URL or give --redis".to_owned())
+            }
+        });
+        link.as_ref().map_err(|message| Error::Redis(message.clone()))
+    }
+
+    fn call<T: DeserializeOwned>(&self, app: &Name, operation: &str, arguments: Value) -> Result<T> {
+        self.call_with(app, operation, arguments, &[])
+    }
+
+    fn call_with<T: DeserializeOwned>(
+        &self,
+        app: &Name,
+        operation: &str,
+        arguments: Value,
+        bytes: &[u8],
+    ) -> Result<T> {
+        serde_json::from_slice(&self.call_for_bytes(app, operation, arguments, bytes)?)
+            .map_err(|error| Error::Redis(format!("cannot read what Redis holds for {app}: {error}")))
+    }
+
+    fn call_for_bytes(
+        &self,
+        app: &Name,
+        operation: &str,
+        mut arguments: Value,
+        bytes: &[u8],
+    ) -> Result<Vec<u8>> {
+        arguments["lease_ms"] = (self.access.lease.as_millis() as u64).into();
+        self.link()?.call(&key(app, "format"), operation, &arguments.to_string(), bytes).map_err(Error::Redis)
+    }
+}
+
+/// A name holds no braces, so no app's prefix is the start of another's.
+fn key(app: &Name, name: &str) -> String {
+    format!("sched:{{{app}}}:{name}")
+}

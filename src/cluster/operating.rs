@@ -1,0 +1,160 @@
+//! What commands ask of Redis and do to it, from any host.
+
+use chrono::serde::{ts_milliseconds_option, ts_seconds_option};
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::wire::LeaseHolder;
+use super::{Cluster, Shared};
+use crate::event::Event;
+use crate::job::Job;
+use crate::name::{EventId, MutexId, Name};
+use crate::record::{Outcome, Record, RunId};
+use crate::state::{Filter, Holder, Kept, Ledger, Mode, Pause, Released, Result, Summary, Totals, Waiting};
+use crate::timing::Slot;
+
+/// Records for each call, since Redis does nothing else while a script runs.
+const PAGE: u32 = 1000;
+
+impl Cluster {
+    pub fn record(&self, app: &Name, id: RunId) -> Result<Option<Record>> {
+        Ok(self.call::<Option<Shared>>(app, "record", json!({ "id": id }))?.map(|run| run.record(app)))
+    }
+
+    /// Newest first.
+    pub fn history(&self, app: &Name, filter: &Filter) -> Result<Vec<Record>> {
+        let mut records: Vec<Record> = Vec::new();
+        loop {
+            let before = records.last().map(|last| (last.id, last.started_at)).or(filter.before);
+            let limit = PAGE.min(filter.limit.saturating_sub(records.len() as u32));
+            let arguments = json!({
+                "event": filter.event.as_ref().map(|event| &event.name),
+                "failed": filter.failed,
+                "before": before.map(|(id, start)| json!({ "id": id, "started_at": start.timestamp_millis() })),
+                "limit": limit,
+            });
+            let page: Vec<Shared> = self.call(app, "history", arguments)?;
+            records.extend(page.iter().map(|run| run.record(app)));
+            if page.len() < PAGE as usize {
+                return Ok(records);
+            }
+        }
+    }
+
+    pub fn output(&self, app: &Name, id: RunId) -> Result<Kept> {
+        Ok(Kept::unpack(&self.call_for_bytes(app, "output", json!({ "id": id }), &[])?).unwrap_or_default())
+    }
+
+    /// The runs that are running or waiting to.
+    pub fn open_runs(&self, app: &Name) -> Result<Vec<(RunId, EventId)>> {
+        let runs: Vec<Shared> = self.call(app, "open_runs", json!({}))?;
+        Ok(runs.iter().map(|run| (run.id, run.ticket(app).event)).collect())
+    }
+
+    /// Its supervisor hears at its next renewal. A run that no executor has taken ends at once.
+    pub fn stop(&self, app: &Name, id: RunId, reason: &str) -> Result<()> {
+        self.call(app, "stop", json!({ "id": id, "reason": reason }))
+    }
+
+    pub fn last_tick(&self, app: &Name) -> Result<Option<DateTime<Utc>>> {
+        Ok(self.call::<Option<i64>>(app, "last_tick", json!({}))?.and_then(DateTime::from_timestamp_millis))
+    }
+
+    /// Says whether that changed anything.
+    pub fn set_paused(&self, app: &Name, event: Option<&Name>, paused: bool) -> Result<bool> {
+        self.call(app, "flag", json!({ "event": event, "flag": "paused", "raised": paused }))
+    }
+
+    /// Frees a lock, and closes the runs under it whose lease has run out: as lost, or with a code,
+    /// its outcome and a reason. With `only`, it touches no other run.
+    pub fn finish(
+        &self,
+        mutex: &MutexId,
+        only: Option<RunId>,
+        result: Option<(u8, (Outcome, String))>,
+    ) -> Result<(Released, Vec<Shared>)> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Answer {
+            released: Option<LeaseHolder>,
+            kept: bool,
+            ended: Vec<Shared>,
+        }
+        let (code, outcome, reason) = result
+            .map_or((None, Outcome::Lost, None), |(code, (outcome, reason))| {
+                (Some(code), outcome, Some(reason))
+            });
+        let arguments = json!({ "mutex": mutex.0.name, "only": only, "code": code, "outcome": outcome, "reason": reason });
+        let Answer { released, kept, ended } = self.call(&mutex.0.app, "finish", arguments)?;
+        let untouched = if kept { Released::Kept } else { Released::WasFree };
+        Ok((released.map_or(untouched, |holder| Released::From(holder.into())), ended))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SharedSummary {
+    run_count: i64,
+    last_run: Option<Shared>,
+    last_result: Option<Shared>,
+    #[serde(with = "ts_seconds_option")]
+    abandoned_slot: Option<Slot>,
+    #[serde(with = "ts_milliseconds_option")]
+    made_up_at: Option<DateTime<Utc>>,
+    alerted: bool,
+    retrying: bool,
+    #[serde(with = "ts_milliseconds_option")]
+    waiting_since: Option<DateTime<Utc>>,
+    waits_for: Option<String>,
+}
+
+impl Ledger for Cluster {
+    fn summary(&self, event: &EventId) -> Result<Summary> {
+        let found: SharedSummary = self.call(&event.app, "summary", json!({ "event": event.name }))?;
+        Ok(Summary {
+            run_count: found.run_count,
+            last_run: found.last_run.map(|run| run.record(&event.app)),
+            last_result: found.last_result.map(|run| run.record(&event.app)),
+            abandoned_slot: found.abandoned_slot,
+            made_up_at: found.made_up_at,
+            alerted: found.alerted,
+            retrying: found.retrying,
+            waiting: found.waiting_since.map(|since| Waiting { since, reason: found.waits_for }),
+        })
+    }
+
+    fn totals(&self, event: &EventId) -> Result<Totals> {
+        self.call(&event.app, "totals", json!({ "event": event.name }))
+    }
+
+    fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {
+        let holder: Option<LeaseHolder> =
+            self.call(&mutex.0.app, "holder", json!({ "mutex": mutex.0.name }))?;
+        Ok(holder.map(Holder::from))
+    }
+
+    fn pause_on(&self, job: &Job) -> Result<Option<Pause>> {
+        self.call(
+            &job.id.app,
+            "pause",
+            json!({ "event": job.id.name, "even_when_paused": job.even_when_paused }),
+        )
+    }
+
+    fn is_claimed(&self, event: &Event, slot: Slot, mode: Mode) -> Result<bool> {
+        Ok(self.served(event, slot, mode)?.latest == slot.timestamp())
+    }
+
+    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: Mode) -> Result<Option<Slot>> {
+        let served = self.served(event, until, mode)?;
+        let after = served.since.and_then(|since| DateTime::from_timestamp_secs(since - 1));
+        let latest = after.and_then(|after| event.rule.latest(after, until));
+        Ok(latest
+            .filter(|slot| served.latest < slot.timestamp() || served.abandoned == Some(slot.timestamp())))
+    }
+
+    fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<bool> {
+        self.call(&event.app, "flag", json!({ "event": event.name, "flag": "alerted", "raised": alerted }))
+    }
+}

@@ -1,0 +1,147 @@
+//! A run as Redis holds it. The script adds fields of its own.
+
+use chrono::serde::{ts_milliseconds_option, ts_seconds_option};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::Token;
+use crate::job::{Job, Retention, Route};
+use crate::name::{EventId, Name};
+use crate::record::{Outcome, Record, RunId, Shard, Ticket, Trigger};
+use crate::state::Holder;
+use crate::timing::Slot;
+
+/// It holds the event's name and none of its text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shared {
+    pub id: RunId,
+    pub event: Name,
+    #[serde(default, with = "ts_seconds_option")]
+    slot: Option<Slot>,
+    trigger: Trigger,
+    attempt: u32,
+    route: Option<Route>,
+    retries: u32,
+    keep: Retention,
+    shard: Option<Shard>,
+    /// Changes whenever the run passes to another supervisor.
+    token: Option<Token>,
+    /// The executor that it was queued for.
+    pub node: Option<Name>,
+    host: Option<String>,
+    pid: Option<i32>,
+    #[serde(default, with = "ts_milliseconds_option")]
+    started_at: Option<DateTime<Utc>>,
+    #[serde(default, with = "ts_milliseconds_option")]
+    finished_at: Option<DateTime<Utc>>,
+    duration_ms: Option<i64>,
+    /// `None` until it starts.
+    pub outcome: Option<Outcome>,
+    exit_code: Option<i32>,
+    signal: Option<i32>,
+    reason: Option<String>,
+    /// The attempt that follows it.
+    pub retry: Option<RunId>,
+    /// It was claimed and never started, so `catch_up` may serve its slot.
+    #[serde(default)]
+    pub abandoned: bool,
+    /// With it the whole run, in all its shards, has succeeded.
+    #[serde(default)]
+    pub completes: bool,
+}
+
+impl Shared {
+    pub(super) fn wanted(ticket: &Ticket, job: &Job, token: Token) -> Self {
+        Self {
+            route: job.route(),
+            retries: job.control.retries,
+            started_at: None,
+            outcome: None,
+            ..Self::of(&Record::begin(ticket), job.retention, token)
+        }
+    }
+
+    pub fn of(record: &Record, keep: Retention, token: Token) -> Self {
+        Self {
+            id: record.id,
+            event: record.event.clone(),
+            slot: record.slot,
+            trigger: record.trigger,
+            attempt: record.attempt,
+            route: None,
+            retries: 0,
+            keep,
+            shard: record.shard,
+            token: Some(token),
+            node: None,
+            host: Some(record.host.clone()),
+            pid: record.pid,
+            started_at: Some(record.started_at),
+            finished_at: record.finished_at,
+            duration_ms: record.duration_ms,
+            outcome: Some(record.outcome),
+            exit_code: record.exit_code,
+            signal: record.signal,
+            reason: record.reason.clone(),
+            retry: None,
+            abandoned: false,
+            completes: false,
+        }
+    }
+
+    /// `None` unless a supervisor has it and is yet to start it.
+    pub fn token(&self) -> Option<Token> {
+        self.token.filter(|_| self.outcome.is_none())
+    }
+
+    /// Whether it would run again on another executor if it were lost.
+    pub fn may_move(&self) -> bool {
+        self.route.is_some() && self.attempt <= self.retries
+    }
+
+    pub fn retention(&self) -> Retention {
+        self.keep
+    }
+
+    pub fn ticket(&self, app: &Name) -> Ticket {
+        let event = EventId { app: app.clone(), name: self.event.clone() };
+        Ticket {
+            id: self.id,
+            attempt: self.attempt,
+            shard: self.shard,
+            shared: true,
+            ..Ticket::new(event, self.slot, self.trigger)
+        }
+    }
+
+    pub fn record(&self, app: &Name) -> Record {
+        Record {
+            host: self.host.clone().or(self.node.as_ref().map(Name::to_string)).unwrap_or_default(),
+            pid: self.pid,
+            started_at: self.started_at.unwrap_or_default(),
+            finished_at: self.finished_at,
+            duration_ms: self.duration_ms,
+            outcome: self.outcome.unwrap_or(Outcome::Running),
+            exit_code: self.exit_code,
+            signal: self.signal,
+            reason: self.reason.clone(),
+            ..Record::begin(&self.ticket(app))
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct LeaseHolder {
+    event: Name,
+    run: RunId,
+    host: Option<String>,
+    pid: Option<i32>,
+    #[serde(default, with = "ts_milliseconds_option")]
+    since: Option<DateTime<Utc>>,
+}
+
+impl From<LeaseHolder> for Holder {
+    fn from(LeaseHolder { event, run, host, pid, since }: LeaseHolder) -> Self {
+        Self { event: Some(event), run: Some(run), host, pid, since }
+    }
+}

@@ -1,0 +1,104 @@
+//! A schedule together with its state and its Redis: what commands and pages look at and operate on.
+
+mod runs;
+mod standing;
+
+use std::sync::{Arc, OnceLock};
+
+use chrono::{DateTime, Utc};
+
+use crate::cluster::{Cluster, Node};
+use crate::event::Schedule;
+use crate::job::Job;
+use crate::name::{MutexId, Name};
+use crate::state::{Error, Ledger, Result, State};
+pub use standing::{Judged, Standing, Status};
+
+#[derive(Clone)]
+pub struct Project {
+    pub schedule: Arc<Schedule>,
+    pub state: Arc<State>,
+    pub cluster: Arc<Cluster>,
+    pub environment: String,
+    /// Why Redis could not be read, in which case the answers hold only what this host knows.
+    pub outage: Arc<OnceLock<String>>,
+}
+
+impl Project {
+    /// Asks whichever keeps this job's books.
+    pub fn ask<T: Default>(&self, job: &Job, question: impl FnOnce(&dyn Ledger) -> Result<T>) -> Result<T> {
+        match job.sharing {
+            Some(_) => Ok(self.ask_redis(|cluster| question(cluster)).unwrap_or_default()),
+            None => question(&*self.state),
+        }
+    }
+
+    /// `None` in an outage, after whose first sign Redis is not waited for again.
+    fn ask_redis<T>(&self, question: impl FnOnce(&Cluster) -> Result<T>) -> Option<T> {
+        self.outage
+            .get()
+            .is_none()
+            .then(|| question(&self.cluster))?
+            .map_err(|error| self.outage.set(error.to_string()))
+            .ok()
+    }
+
+    /// The apps to ask Redis about: all that it has, if there is no schedule to name them.
+    fn shared_apps(&self) -> Vec<Name> {
+        if self.schedule.apps.is_empty() && self.cluster.access.url.is_some() {
+            return self.ask_redis(Cluster::apps).unwrap_or_default();
+        }
+        self.schedule.shared_apps().into_iter().cloned().collect()
+    }
+
+    /// The last tick here or, for an app whose events are all shared, on any host.
+    pub fn last_tick(&self, app: &Name) -> Option<DateTime<Utc>> {
+        let here = self.state.last_tick(app).map(|heartbeat| heartbeat.at);
+        let mut events = self.schedule.events.iter().filter(|event| event.id().app == *app).peekable();
+        let all_shared = events.peek().is_some() && events.all(|event| event.job.sharing.is_some());
+        here.max(all_shared.then(|| self.ask_redis(|cluster| cluster.last_tick(app))).flatten().flatten())
+    }
+
+    pub fn never_ticked(&self, app: &Name) -> String {
+        format!(
+            "the state folder {} has never seen a tick of {app}; cron may not be set up, or may use another account's",
+            self.state.folder().display()
+        )
+    }
+
+    /// Pauses or resumes one event, or the whole app. Says whether there was a pause before.
+    pub fn set_paused(&self, app: &Name, event: Option<&Name>, paused: bool) -> Result<bool> {
+        let mut concerned = self.schedule.events.iter().map(|event| &event.job);
+        let shared = concerned.any(|job| {
+            job.sharing.is_some() && job.id.app == *app && event.is_none_or(|name| *name == job.id.name)
+        });
+        let mut was_paused = false;
+        if event.is_none() || !shared {
+            was_paused = self.state.set_paused(app, event, paused)?;
+        }
+        if shared {
+            let only_here = |error| match event {
+                None => Error::Redis(format!("that took effect only for this host's own events: {error}")),
+                Some(_) => error,
+            };
+            was_paused |= self.cluster.set_paused(app, event, paused).map_err(only_here)? != paused;
+        }
+        Ok(was_paused)
+    }
+
+    /// Whether this lock was ever taken here, or is of an event that ran among hosts.
+    pub fn knows_lock(&self, mutex: &MutexId) -> bool {
+        let in_redis = |cluster: &Cluster| {
+            Ok(cluster.holder(mutex)?.is_some() || cluster.summary(&mutex.0)?.run_count > 0)
+        };
+        self.state.knows_lock(mutex)
+            || (self.cluster.access.url.is_some() && self.ask_redis(in_redis).unwrap_or(false))
+    }
+
+    /// The live executors of the schedule's apps.
+    pub fn nodes(&self) -> Vec<Node> {
+        let apps =
+            if self.schedule.apps.is_empty() { self.shared_apps() } else { self.schedule.apps.clone() };
+        apps.iter().flat_map(|app| self.ask_redis(|cluster| cluster.nodes(app)).unwrap_or_default()).collect()
+    }
+}

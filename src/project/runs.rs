@@ -1,0 +1,154 @@
+//! Past and present runs, whether this host or Redis has their records.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use super::Project;
+use crate::event::ambiguous;
+use crate::job::Control;
+use crate::name::{EventId, Name};
+use crate::record::{Record, RunId};
+use crate::run::halt;
+use crate::state::{Filter, Ledger, LogReader, Result};
+use crate::text::quoted;
+
+/// How long another host may take to hear of a stop, and to say that it is done.
+const ROUND_TRIP: Duration = Duration::from_secs(3);
+
+impl Project {
+    /// Newest first.
+    pub fn history(&self, filter: &Filter) -> Result<Vec<Record>> {
+        let unattended = self.state.unattended()?;
+        let mut records = self.recorded(filter)?;
+        records.iter_mut().for_each(|record| unattended.amend(record));
+        Ok(records)
+    }
+
+    /// The same, without looking for supervisors that have died.
+    pub fn recorded(&self, filter: &Filter) -> Result<Vec<Record>> {
+        let (mut answered, mut shared) = (Vec::new(), Vec::new());
+        for app in filter.event.as_ref().map_or_else(|| self.shared_apps(), |event| self.app_if_shared(event))
+        {
+            if let Some(records) = self.ask_redis(|cluster| cluster.history(&app, filter)) {
+                shared = merge(shared, records);
+                answered.push(app);
+            }
+        }
+        let mut records = merge(self.state.ask(|store| store.history(filter, &answered))?, shared);
+        records.truncate(filter.limit as usize);
+        Ok(records)
+    }
+
+    fn app_if_shared(&self, event: &EventId) -> Vec<Name> {
+        let shared = match self.schedule.get(event) {
+            Some(declared) => declared.job.sharing.is_some(),
+            None => self.cluster.access.url.is_some(),
+        };
+        shared.then(|| event.app.clone()).into_iter().collect()
+    }
+
+    pub fn record(&self, id: RunId) -> Result<Option<Record>> {
+        let unattended = self.state.unattended()?;
+        let mut record = self.state.ask(|store| store.record(id))?;
+        if record.as_ref().is_none_or(|record| record.shared) {
+            let find = |app: &Name| self.ask_redis(|cluster| cluster.record(app, id))?;
+            record = self.shared_apps().iter().find_map(find).or(record);
+        }
+        record.iter_mut().for_each(|record| unattended.amend(record));
+        Ok(record)
+    }
+
+    /// The latest run that was not skipped.
+    pub fn last_run(&self, event: &EventId) -> Result<Option<Record>> {
+        let shared = self
+            .app_if_shared(event)
+            .pop()
+            .and_then(|_| self.ask_redis(|cluster| cluster.summary(event))?.last_run);
+        Ok(shared.or(self.state.summary(event)?.last_run))
+    }
+
+    /// The run's output that has come since `reader` last read. Its own host has more than Redis.
+    pub fn read_log(&self, record: &Record, reader: &mut LogReader) -> Result<Vec<u8>> {
+        let mut kept = self.state.kept_log(record.id)?;
+        if kept.is_empty() && record.shared {
+            kept = self.ask_redis(|cluster| cluster.output(&record.app, record.id)).unwrap_or_default();
+        }
+        Ok(reader.advance(kept))
+    }
+
+    /// The event that someone means, among the schedule's or else among those with records.
+    pub fn identify(&self, typed: &str) -> Result<std::result::Result<EventId, String>> {
+        let complaint = match self.schedule.find(typed) {
+            Ok(event) => return Ok(Ok(event.id().clone())),
+            Err(complaint) if self.schedule.matching(typed).next().is_some() => return Ok(Err(complaint)),
+            Err(complaint) => complaint,
+        };
+        if let Some(id) = EventId::parse(typed)
+            && !self.recorded(&Filter { event: Some(id.clone()), limit: 1, ..Filter::default() })?.is_empty()
+        {
+            return Ok(Ok(id));
+        }
+        let mut known = self.state.ask(|store| store.events_with_runs())?;
+        // A bare name must not reach into another project that shares the state folder.
+        let ours = |id: &EventId| self.schedule.apps.is_empty() || self.schedule.apps.contains(&id.app);
+        known.retain(|id| id.name.as_str() == typed && ours(id));
+        Ok(match known.len() {
+            0 => Err(complaint),
+            1 => Ok(known.remove(0)),
+            _ => Err(ambiguous(typed, known.iter())),
+        })
+    }
+
+    /// The runs that are running or waiting to.
+    pub fn open_runs(&self) -> Result<Vec<(RunId, EventId)>> {
+        let runs = self.state.ask(|store| store.open_runs())?.into_iter();
+        let alive = runs.filter(|run| self.state.is_alive(run.owner) || run.group().is_some());
+        let mut runs: Vec<_> = alive.map(|run| (run.ticket.id, run.ticket.event)).collect();
+        let here: HashSet<RunId> = runs.iter().map(|(id, _)| *id).collect();
+        for app in self.shared_apps() {
+            let shared = self.ask_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
+            runs.extend(shared.into_iter().filter(|(id, _)| !here.contains(id)));
+        }
+        Ok(runs)
+    }
+
+    /// Stops these runs side by side, and waits for their ends. Returns those that have not ended.
+    pub fn kill(&self, runs: &[(RunId, EventId)], by: &str) -> Result<Vec<RunId>> {
+        let reason = format!("stopped by {}", quoted(by));
+        let mut deadline = Instant::now();
+        for (id, event) in runs.iter().filter(|(_, event)| !self.app_if_shared(event).is_empty()) {
+            self.ask_redis(|cluster| cluster.stop(&event.app, *id, &reason));
+            let kill_after = self
+                .schedule
+                .get(event)
+                .map_or(Control::default().kill_after, |event| event.job.control.kill_after);
+            deadline = deadline.max(Instant::now() + kill_after + ROUND_TRIP);
+        }
+        if self.state.existing_store()?.is_some() {
+            std::thread::scope(|scope| {
+                let halts: Vec<_> =
+                    runs.iter().map(|(id, _)| scope.spawn(|| halt(&self.state, *id, &reason))).collect();
+                halts.into_iter().filter_map(|halt| halt.join().ok()).collect::<Result<()>>()
+            })?;
+        }
+        loop {
+            let left: Vec<RunId> =
+                self.open_runs()?.iter().filter(|run| runs.contains(run)).map(|(id, _)| *id).collect();
+            if left.is_empty() || Instant::now() >= deadline {
+                return Ok(left);
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+}
+
+/// Each list keeps its own order, which is right even where a clock was not.
+fn merge(one: Vec<Record>, other: Vec<Record>) -> Vec<Record> {
+    let (mut merged, mut other) = (Vec::new(), other.into_iter().peekable());
+    for record in one {
+        merged.extend(std::iter::from_fn(|| other.next_if(|newer| newer.started_at > record.started_at)));
+        merged.push(record);
+    }
+    merged.extend(other);
+    merged
+}

@@ -1,0 +1,137 @@
+//! Coming by a shared run: by winning its slot, or from an executor's queue.
+
+use std::sync::Arc;
+
+use chrono::Utc;
+
+use crate::cluster::{Award, Bid, Shared};
+use crate::event::Schedule;
+use crate::job::Job;
+use crate::name::Name;
+use crate::record::{Outcome, Record};
+use crate::run::{Report, Run, Scope, Supervisor};
+use crate::state::{Kept, Result};
+
+/// Bids for each call, since Redis does nothing else while a script runs.
+const BATCH: usize = 100;
+
+impl Supervisor {
+    /// Bids for runs with a `route`. Redis queues those that it grants.
+    pub(in crate::run) fn dispatch(self: &Arc<Self>, runs: Vec<Run>) {
+        if runs.is_empty() {
+            return;
+        }
+        self.spawn(move |supervisor| {
+            let of_one_app = runs.chunk_by(|run, next| run.job.id.app == next.job.id.app);
+            of_one_app.flat_map(|runs| runs.chunks(BATCH)).for_each(|batch| _ = supervisor.bid(batch));
+        });
+    }
+
+    /// The run whose turn has come, unless it is shared and not this host's to start.
+    pub(in crate::run) fn enter(self: &Arc<Self>, run: Run) -> Option<Run> {
+        let run = match run.scope {
+            Scope::Local => return Some(run),
+            Scope::Leased(_) => run,
+            Scope::Unclaimed(_) => match self.unfitness(&run) {
+                None => self.bid(&[run]).pop()?,
+                Some(reason) => {
+                    self.stand_down(&run, &reason);
+                    return None;
+                }
+            },
+        };
+        let queued = self.state.store().and_then(|store| store.enqueue(&run.ticket, self.owner()?));
+        Some(Run { recorded: self.check(queued).is_some(), ..run })
+    }
+
+    /// Why the slot is better left to another host.
+    fn unfitness(&self, run: &Run) -> Option<String> {
+        if self.closing.requested().is_some() {
+            return Some("sched was interrupted".to_owned());
+        }
+        run.job
+            .lock
+            .as_ref()
+            .and_then(|_| self.owner().and(self.state.store()).err())
+            .map(|error| error.to_string())
+    }
+
+    pub(super) fn stand_down(&self, run: &Run, reason: &str) {
+        self.report(Report::Error(format!("{} did not run here: {reason}", run.job.id)));
+        self.report(Report::Elsewhere {
+            ticket: run.ticket.clone(),
+            reason: "left to other hosts".to_owned(),
+        });
+    }
+
+    /// Takes runs of one app, and returns those that this supervisor now holds.
+    fn bid(self: &Arc<Self>, runs: &[Run]) -> Vec<Run> {
+        let Some(app) = runs.first().map(|run| &run.job.id.app) else { return Vec::new() };
+        let bids: Vec<Bid> = runs
+            .iter()
+            .map(|run| Bid { ticket: &run.ticket, job: &run.job, mode: run.scope.mode() })
+            .collect();
+        let awards = self.cluster.claim(app, &bids).unwrap_or_else(|error| {
+            runs.iter().for_each(|run| self.stand_down(run, &error.to_string()));
+            Vec::new()
+        });
+        let mut held = Vec::new();
+        for (run, award) in runs.iter().zip(awards) {
+            match award {
+                Award::Won(parts) => held.extend(parts.iter().filter_map(|part| self.accept(run, part))),
+                Award::Served => {
+                    let reason = "its slot has been served already".to_owned();
+                    self.report(Report::Elsewhere { ticket: run.ticket.clone(), reason });
+                }
+                Award::OtherZone(zone) => self.stand_down(
+                    run,
+                    &format!(
+                        "this host's zone differs from the other hosts' ({zone}); give the event a `timezone`"
+                    ),
+                ),
+            }
+        }
+        held
+    }
+
+    fn accept(self: &Arc<Self>, run: &Run, won: &Shared) -> Option<Run> {
+        let ticket = won.ticket(&run.job.id.app);
+        match (won.outcome, &won.node) {
+            (None, None) => return self.leased(Run { ticket, ..run.clone() }, won),
+            (None | Some(Outcome::Running), node) => {
+                let reason = format!("queued for the executor {}", node.clone().unwrap_or_default());
+                self.report(Report::Waiting { ticket, reason });
+            }
+            (Some(_), _) => self.conclude_afar(run, won),
+        }
+        None
+    }
+
+    fn leased(self: &Arc<Self>, run: Run, held: &Shared) -> Option<Run> {
+        let lease = self.keep(&run, held.token()?, run.job.lock.is_some() || held.may_move());
+        Some(Run { scope: Scope::Leased(lease), ..run })
+    }
+
+    /// Starts a run from an executor's queue as this schedule declares it, or else refuses it.
+    pub fn execute(self: &Arc<Self>, schedule: &Schedule, app: &Name, taken: &Shared) -> Result<()> {
+        let ticket = taken.ticket(app);
+        if let Some(event) = schedule.get(&ticket.event) {
+            let job = Job { sharing: Some(event.job.sharing.unwrap_or_default()), ..Job::clone(&event.job) };
+            let run = Run::new(ticket, &Arc::new(job), &schedule.followers);
+            self.start_lane(self.leased(run, taken).into_iter().collect());
+        } else if let Some(token) = taken.token() {
+            let node = taken.node.clone().unwrap_or_default();
+            let reason = format!("refused: the executor {node} declares no valid event of this name");
+            let record = taken.record(app);
+            let record = Record { started_at: Utc::now(), ..record }.ended(Outcome::Failed, Some(reason));
+            self.cluster.deliver(
+                app,
+                &Shared::of(&record, taken.retention(), token),
+                None,
+                Kept::default(),
+            )?;
+            self.report(Report::Ended { record: record.into(), excerpt: String::new(), retry_in: None });
+        }
+        Ok(())
+    }
+}

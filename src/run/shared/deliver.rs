@@ -1,0 +1,145 @@
+//! Telling Redis how a shared run ended, and following up the ends that Redis tells of.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Lease;
+use crate::cluster::{Receipt, Shared};
+use crate::event::Schedule;
+use crate::name::Name;
+use crate::process::Tail;
+use crate::record::Outcome;
+use crate::run::conclude::End;
+use crate::run::{Report, Run, Scope, Supervisor};
+use crate::state::{Kept, LogReader, Result};
+
+impl Supervisor {
+    /// Leaves in `end` only what Redis agrees to. If it stays silent, the result waits in the outbox.
+    pub(in crate::run) fn deliver(self: &Arc<Self>, run: &Run, lease: &Lease, end: &mut End) {
+        let (app, id) = (&lease.app, end.record.id);
+        let result = Shared::of(&end.record, run.job.retention, lease.token);
+        let output = self.state.kept_log(id).ok().filter(|kept| !kept.is_empty());
+        let output = output.unwrap_or_else(|| Kept::whole(end.tail.bytes()));
+        let send = || self.cluster.deliver(app, &result, end.retry.as_ref(), output.clone());
+        let receipt = send().or_else(|mut error| {
+            let posted =
+                self.check(self.state.post(app, id, &serde_json::to_vec(&result).unwrap_or_default()));
+            let deadline = Instant::now() + self.keeper.term() / 2;
+            while Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(250));
+                match send() {
+                    // Whoever takes it out of the outbox starts its followers.
+                    Ok(receipt) if posted.is_none() || self.state.unpost(app, id)? => return Ok(receipt),
+                    Ok(receipt) => return Ok(Receipt { completes: false, ..receipt }),
+                    Err(latest) => error = latest,
+                }
+            }
+            Err(error)
+        });
+        let receipt = receipt.unwrap_or_else(|error| {
+            self.report(Report::Error(format!(
+                "{}: the result of run {id} will be sent later: {error}",
+                run.job.id
+            )));
+            Receipt::default()
+        });
+        end.completes = receipt.completes;
+        end.retry.take_if(|retry| receipt.retry != Some(retry.id));
+        lease.terms().attempt = end.retry.as_ref().map(|retry| retry.id);
+        receipt.ended.iter().for_each(|ended| self.conclude_afar(run, ended));
+    }
+
+    /// Closes the app's runs whose lease has run out, on any host, and returns how many there were.
+    pub fn sweep(self: &Arc<Self>, schedule: &Schedule, app: &Name) -> Result<usize> {
+        self.flush_outbox(schedule, app)?;
+        let ended = self.cluster.sweep(app)?;
+        let count = ended.len();
+        self.conclude_swept(schedule, app, ended);
+        Ok(count)
+    }
+
+    /// Sends the results that have been waiting for Redis. It goes before a sweep, which would
+    /// take their runs for lost.
+    pub fn flush_outbox(self: &Arc<Self>, schedule: &Schedule, app: &Name) -> Result<()> {
+        for (id, bytes) in self.state.posted(app) {
+            let Ok(result) = serde_json::from_slice::<Shared>(&bytes) else { continue };
+            let receipt =
+                self.cluster.deliver(app, &result, None, self.state.kept_log(id).unwrap_or_default())?;
+            let ticket = result.ticket(app);
+            if self.state.unpost(app, id)?
+                && let Some(event) = schedule.get(&ticket.event)
+            {
+                if receipt.completes {
+                    self.start_followers(&Run::new(ticket, &event.job, &schedule.followers));
+                }
+                self.review_health(&event.job, None);
+            }
+            self.conclude_swept(schedule, app, receipt.ended);
+        }
+        Ok(())
+    }
+
+    /// For a run that has not started and will not here. Redis passes it on if it can.
+    pub(in crate::run) fn give_back(self: &Arc<Self>, run: &Run, lease: &Lease, reason: &str) {
+        self.let_go(run);
+        match self.cluster.give_back(&run.ticket, lease.token, reason) {
+            Ok(ended) if ended.is_empty() => {
+                self.report(Report::Waiting {
+                    ticket: run.ticket.clone(),
+                    reason: "passed to another executor".to_owned(),
+                });
+            }
+            Ok(ended) => ended.iter().for_each(|ended| self.conclude_afar(run, ended)),
+            Err(error) => self.stand_down(run, &error.to_string()),
+        }
+    }
+
+    pub(in crate::run) fn forfeit(&self, run: &Run, reason: &str) {
+        self.let_go(run);
+        self.stand_down(run, reason);
+    }
+
+    fn let_go(&self, run: &Run) {
+        run.lease().inspect(|lease| lease.terms().attempt = None);
+        if run.recorded {
+            self.check(self.state.store().and_then(|store| store.dequeue(run.ticket.id)));
+        }
+    }
+
+    /// Follows up the runs that a call to Redis has ended, whichever host they were on.
+    pub fn conclude_swept(self: &Arc<Self>, schedule: &Schedule, app: &Name, ended: Vec<Shared>) {
+        for ended in ended {
+            let ticket = ended.ticket(app);
+            match schedule.get(&ticket.event) {
+                Some(event) => self.conclude_afar(&Run::new(ticket, &event.job, &schedule.followers), &ended),
+                None => self.report(Report::Ended {
+                    record: ended.record(app).into(),
+                    excerpt: String::new(),
+                    retry_in: None,
+                }),
+            }
+        }
+    }
+
+    /// The hooks and notifications of a run of the same event as `like`, which no supervisor has.
+    pub(super) fn conclude_afar(self: &Arc<Self>, like: &Run, ended: &Shared) {
+        let record = ended.record(&like.job.id.app);
+        if ended.abandoned {
+            self.warn(&like.job.id, record.summary());
+        }
+        if ended.abandoned || ended.retry.is_some() {
+            let retry_in = ended.retry.map(|_| Duration::ZERO);
+            return self.report(Report::Ended { record: record.into(), excerpt: String::new(), retry_in });
+        }
+        let run = Run { ticket: record.ticket(), recorded: false, scope: Scope::Local, ..like.clone() };
+        let completes = ended.completes;
+        self.spawn(move |supervisor| {
+            let mut tail = Tail::default();
+            if record.outcome == Outcome::Lost {
+                let output = supervisor.cluster.output(&record.app, record.id).unwrap_or_default();
+                tail.push(&LogReader::new(record.id).advance(output));
+            }
+            supervisor.conclude(&run, None, End { completes, ..End::new(record, tail) }, None);
+        });
+    }
+}

@@ -1,0 +1,182 @@
+//! Renewing the leases of this process's shared runs, and telling the guard how long each lasts.
+//!
+//! A lease counts from before its renewal was sent, and the job gets two thirds of it. The rest is
+//! for stopping the job, so no clock but this host's own uptime need be trusted.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use super::Lease;
+use super::guard::{Guard, Order};
+use super::lease::{Stage, Terms};
+use crate::cluster::{Access, Cluster, Permit, Token};
+use crate::record::RunId;
+use crate::run::{Report, Run, Supervisor};
+use crate::state::Watch;
+use crate::sys::signals::Signal;
+use crate::sys::{hold, linux};
+
+/// A renewal this close to the end might reach the guard after it has acted.
+const MARGIN: Duration = Duration::from_millis(100);
+
+pub struct Keeper {
+    /// A connection that no run's own calls can hold up.
+    cluster: Cluster,
+    /// `Some` while a thread renews them.
+    leases: Mutex<Option<Vec<Weak<Lease>>>>,
+    guard: Guard,
+}
+
+impl Keeper {
+    pub fn new(access: &Access) -> Self {
+        Self { cluster: Cluster::new(access), leases: Mutex::default(), guard: Guard::default() }
+    }
+
+    /// How long a job may run on one renewal.
+    pub fn term(&self) -> Duration {
+        self.cluster.access.lease * 2 / 3
+    }
+
+    /// From TERM to KILL, for a job whose term is over.
+    pub fn grace(&self) -> Duration {
+        self.cluster.access.lease / 5
+    }
+
+    fn interval(&self) -> Duration {
+        (self.term() / 5).min(Duration::from_secs(1))
+    }
+
+    /// Before a process starts, so that the guard looks for it even if this one dies at once.
+    pub fn arm(&self, lease: &Lease) -> io::Result<()> {
+        if lease.has_lapsed() {
+            return Err(io::Error::other("its lease in Redis has run out"));
+        }
+        self.amend(lease, |terms| terms.stage = Stage::Starting)
+    }
+
+    pub fn watch(&self, lease: &Lease, watch: Watch) {
+        let _ = self.amend(lease, |terms| terms.stage = Stage::Running(watch));
+    }
+
+    pub fn disarm(&self, lease: &Lease) {
+        let _ = self.amend(lease, |terms| terms.stage = Stage::Idle);
+    }
+
+    /// Notes a renewal that was sent at this uptime.
+    pub(super) fn extend(&self, lease: &Lease, attempt: RunId, asked_at: Duration) {
+        let _ = self.amend(lease, |terms| {
+            let in_time = matches!(terms.stage, Stage::Idle) || linux::uptime() + MARGIN < terms.until;
+            if in_time && terms.attempt == Some(attempt) {
+                terms.until = terms.until.max(asked_at + self.term());
+            }
+        });
+    }
+
+    /// Each order says all that the guard needs, so one that fails is made good by the next.
+    fn amend(&self, lease: &Lease, change: impl FnOnce(&mut Terms)) -> io::Result<()> {
+        let mut terms = lease.terms();
+        let was_idle = matches!(terms.stage, Stage::Idle);
+        change(&mut terms);
+        let Some(run) = terms.attempt.filter(|_| lease.is_exclusive) else { return Ok(()) };
+        match terms.stage {
+            Stage::Idle if was_idle => Ok(()),
+            Stage::Idle => self.guard.tell(&Order::Forget(run)),
+            stage => {
+                let leader = stage.watch().map(|watch| (watch.pid, watch.pid_started));
+                self.guard.tell(&Order::Stop { run, at: terms.until, leader, grace: self.grace() })
+            }
+        }
+    }
+
+    /// `None` once there are none, which lets the thread end.
+    fn open_leases(&self) -> Option<Vec<(RunId, Arc<Lease>)>> {
+        let mut leases = hold(&self.leases);
+        let living = leases.take()?.into_iter().filter_map(|lease| lease.upgrade());
+        let open: Vec<_> = living.filter_map(|lease| Some((lease.clone().terms().attempt?, lease))).collect();
+        *leases = (!open.is_empty()).then(|| open.iter().map(|(_, lease)| Arc::downgrade(lease)).collect());
+        leases.is_some().then_some(open)
+    }
+}
+
+impl Supervisor {
+    /// A lease that is renewed until the run ends.
+    pub(super) fn keep(self: &Arc<Self>, run: &Run, token: Token, is_exclusive: bool) -> Arc<Lease> {
+        let lease = Arc::new(Lease::new(&run.job.id.app, run.ticket.id, token, is_exclusive));
+        let mut leases = hold(&self.keeper.leases);
+        if leases.is_none() {
+            let supervisor = self.clone();
+            // Not a task: the process need not wait for it.
+            if let Err(error) = std::thread::Builder::new().spawn(move || supervisor.renew_while_needed()) {
+                self.report(Report::Error(format!("cannot start a thread: {error}")));
+                return lease;
+            }
+        }
+        leases.get_or_insert_default().push(Arc::downgrade(&lease));
+        lease
+    }
+
+    fn renew_while_needed(self: &Arc<Self>) {
+        let mut next = Instant::now() + self.keeper.interval() / 4;
+        loop {
+            std::thread::sleep(next.saturating_duration_since(Instant::now()));
+            next = Instant::now() + self.keeper.interval();
+            let Some(mut leases) = self.keeper.open_leases() else { return };
+            let mut by_app: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            leases.iter().for_each(|held| by_app.entry(&held.1.app).or_default().push(held));
+            for (app, leases) in by_app {
+                let runs = leases.iter().map(|(id, lease)| {
+                    (*id, lease.token, lease.terms().stage.watch().map(|watch| watch.pid))
+                });
+                let asked_at = linux::uptime();
+                // An outage is told of by the runs that it affects.
+                let permits = self.keeper.cluster.renew(app, &runs.collect::<Vec<_>>()).unwrap_or_default();
+                leases
+                    .into_iter()
+                    .zip(permits)
+                    .for_each(|((id, lease), permit)| self.heed(lease, *id, permit, asked_at));
+            }
+            // There may not be time for all, and renewals come first.
+            fastrand::shuffle(&mut leases);
+            leases
+                .iter()
+                .take_while(|_| Instant::now() < next)
+                .for_each(|(id, lease)| self.show_output(lease, *id));
+        }
+    }
+
+    fn heed(self: &Arc<Self>, lease: &Lease, attempt: RunId, permit: Permit, asked_at: Duration) {
+        if matches!(permit, Permit::Gone) {
+            let _ = self.keeper.amend(lease, |terms| {
+                if terms.attempt == Some(attempt) {
+                    terms.until = Duration::ZERO;
+                }
+            });
+            return;
+        }
+        self.keeper.extend(lease, attempt, asked_at);
+        let Permit::Stopped(reason) = permit else { return };
+        let mut terms = lease.terms();
+        terms.stop_reason = Some(reason);
+        if let Stage::Running(watch) = terms.stage {
+            terms.stage = Stage::Stopping(watch);
+            self.spawn(move |_| {
+                if let Some(group) = watch.group(linux::boot_id(), attempt) {
+                    group.signal(Signal::TERM);
+                    group.end_by(Instant::now() + watch.kill_after);
+                }
+            });
+        }
+    }
+
+    fn show_output(&self, lease: &Lease, attempt: RunId) {
+        let show = |output| self.keeper.cluster.show_output(&lease.app, attempt, lease.token, output);
+        if lease.has_new_output.swap(false, Ordering::Relaxed)
+            && self.state.kept_log(attempt).and_then(show).is_err()
+        {
+            lease.note_output();
+        }
+    }
+}

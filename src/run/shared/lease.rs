@@ -1,0 +1,75 @@
+//! What a shared run's own thread and the keeper both know of it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use crate::cluster::Token;
+use crate::name::Name;
+use crate::record::RunId;
+use crate::state::Watch;
+use crate::sys::{hold, linux};
+
+pub struct Lease {
+    pub(super) app: Name,
+    pub(super) token: Token,
+    /// Another host would go ahead once the lease is over, so the job must be gone by then.
+    pub(super) is_exclusive: bool,
+    pub(super) has_new_output: AtomicBool,
+    terms: Mutex<Terms>,
+}
+
+#[derive(Default)]
+pub(super) struct Terms {
+    /// The attempt that it is for. `None` once the run has ended.
+    pub attempt: Option<RunId>,
+    /// The uptime up to which the job may run.
+    pub until: Duration,
+    pub stage: Stage,
+    pub stop_reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) enum Stage {
+    /// It has no process.
+    #[default]
+    Idle,
+    Starting,
+    Running(Watch),
+    /// It has been told to stop.
+    Stopping(Watch),
+}
+
+impl Stage {
+    pub fn watch(self) -> Option<Watch> {
+        match self {
+            Self::Running(watch) | Self::Stopping(watch) => Some(watch),
+            Self::Idle | Self::Starting => None,
+        }
+    }
+}
+
+impl Lease {
+    pub(super) fn new(app: &Name, attempt: RunId, token: Token, is_exclusive: bool) -> Self {
+        let terms = Mutex::new(Terms { attempt: Some(attempt), ..Terms::default() });
+        Self { app: app.clone(), token, is_exclusive, has_new_output: AtomicBool::new(false), terms }
+    }
+
+    pub(super) fn terms(&self) -> MutexGuard<'_, Terms> {
+        hold(&self.terms)
+    }
+
+    /// Why another host has asked for the run's end.
+    pub fn stop_reason(&self) -> Option<String> {
+        self.terms().stop_reason.clone()
+    }
+
+    /// Whether the guard's time has come.
+    pub fn has_lapsed(&self) -> bool {
+        self.is_exclusive && self.terms().until <= linux::uptime()
+    }
+
+    pub fn note_output(&self) {
+        self.has_new_output.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,70 @@
+//! What can be asked of one event, whether this folder or Redis keeps its books.
+
+use chrono::{DateTime, Utc};
+
+use super::{Holder, Mode, Pause, Result, State, Store, Summary, Totals};
+use crate::event::Event;
+use crate::job::Job;
+use crate::name::{EventId, MutexId};
+use crate::timing::Slot;
+
+pub trait Ledger {
+    fn summary(&self, event: &EventId) -> Result<Summary>;
+
+    #[cfg_attr(not(feature = "web"), expect(dead_code))]
+    fn totals(&self, event: &EventId) -> Result<Totals>;
+
+    fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>>;
+
+    /// The pause that holds this job back, if any does.
+    fn pause_on(&self, job: &Job) -> Result<Option<Pause>>;
+
+    fn is_claimed(&self, event: &Event, slot: Slot, mode: Mode) -> Result<bool>;
+
+    /// The event's latest slot up to `until`, if it came after its first sight and never started.
+    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: Mode) -> Result<Option<Slot>>;
+
+    /// Notes what the webhook is being told. Of several callers only one gets `true`.
+    fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<bool>;
+
+    fn holder_for(&self, job: &Job) -> Result<Option<Holder>> {
+        job.mutex().map_or(Ok(None), |mutex| self.holder(&mutex))
+    }
+}
+
+impl State {
+    /// Asks the run records, without creating them.
+    pub fn ask<T: Default>(&self, question: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        self.existing_store()?.map_or_else(|| Ok(T::default()), question)
+    }
+}
+
+impl Ledger for State {
+    fn summary(&self, event: &EventId) -> Result<Summary> {
+        self.ask(|store| store.summary(event))
+    }
+
+    fn totals(&self, event: &EventId) -> Result<Totals> {
+        self.ask(|store| store.totals(event))
+    }
+
+    fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {
+        self.lock_holder(mutex)
+    }
+
+    fn pause_on(&self, job: &Job) -> Result<Option<Pause>> {
+        Ok(self.pause_of(job))
+    }
+
+    fn is_claimed(&self, event: &Event, slot: Slot, mode: Mode) -> Result<bool> {
+        self.ask(|store| store.is_claimed(event.id(), slot, mode))
+    }
+
+    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: Mode) -> Result<Option<Slot>> {
+        self.ask(|store| store.missed_slot(event, until, mode))
+    }
+
+    fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<bool> {
+        self.store()?.set_alerted(event, alerted)
+    }
+}
