@@ -26,6 +26,9 @@
 //! # Ok::<(), sched::Error>(())
 //! ```
 
+// Some questions of the state are asked by the dashboard alone.
+#![cfg_attr(not(feature = "web"), allow(dead_code))]
+
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
@@ -58,6 +61,8 @@ mod tick;
 mod timing;
 mod upkeep;
 mod url;
+#[cfg(feature = "web")]
+mod web;
 
 /// The crate of the times in this API.
 pub use chrono;

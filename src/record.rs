@@ -266,6 +266,16 @@ impl Record {
         self.reason.clone().or(exit.map(|exit| exit.to_string()))
     }
 
+    /// Its detail, and whatever else sets it apart from a plain run on this host.
+    pub fn remarks(&self) -> String {
+        let trigger = (self.trigger != Trigger::Schedule).then(|| self.trigger.to_string());
+        let attempt = (self.attempt > 1).then(|| format!("attempt {}", self.attempt));
+        let host = (!self.host.is_empty() && self.host != crate::sys::host_name())
+            .then(|| format!("on {}", self.host));
+        let shard = self.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
+        [self.detail(), trigger, attempt, shard, host].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    }
+
     /// "failed after 2s: exit code 3"
     pub fn summary(&self) -> String {
         let preposition = if self.outcome == Outcome::Succeeded { "in" } else { "after" };

@@ -1,5 +1,6 @@
 //! The release binary beside its peers and the floor. `benches/run` installs what it needs.
 
+mod fleet;
 mod import;
 mod library;
 mod measure;
@@ -20,6 +21,7 @@ const SECTIONS: &[Section] = &[
     ("soak", work::soak),
     ("library", library::run),
     ("import", import::run),
+    ("fleet", fleet::run),
 ];
 
 fn main() -> ExitCode {

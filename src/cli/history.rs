@@ -5,7 +5,6 @@ use super::output::{self, BOLD, DIM, PLAIN, style_of};
 use super::places::Places;
 use super::table::{Fit, Table, cell};
 use super::time;
-use crate::record::{Record, Trigger};
 use crate::state::Filter;
 use crate::text::brief;
 
@@ -49,20 +48,11 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
                 cell(time::show_here(record.started_at), PLAIN),
                 cell(record.outcome, style_of(record.outcome)),
                 cell(record.duration().map(brief).unwrap_or_default(), PLAIN),
-                cell(remarks(record), DIM),
+                cell(record.remarks(), DIM),
             ];
             table.push(cells, Vec::new());
         }
         table.print()?;
     }
     Ok(Exit::Fine)
-}
-
-fn remarks(record: &Record) -> String {
-    let trigger = (record.trigger != Trigger::Schedule).then(|| record.trigger.to_string());
-    let attempt = (record.attempt > 1).then(|| format!("attempt {}", record.attempt));
-    let host = (!record.host.is_empty() && record.host != crate::sys::host_name())
-        .then(|| format!("on {}", record.host));
-    let shard = record.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
-    [record.detail(), trigger, attempt, shard, host].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

@@ -3,6 +3,7 @@
 use super::exit::{Answer, Exit, Failure};
 use super::output::{complain, say};
 use super::places::{Places, warn_if_never_ticked};
+use crate::project::Open;
 use crate::record::RunId;
 
 #[derive(clap::Args)]
@@ -16,21 +17,21 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     let project = places.project()?;
     let mut runs = project.open_runs()?;
     match arguments.subject.parse::<RunId>() {
-        Ok(id) if runs.iter().any(|(open, _)| *open == id) || project.record(id)?.is_some() => {
-            runs.retain(|(open, _)| *open == id)
+        Ok(id) if runs.iter().any(|run| run.id == id) || project.record(id)?.is_some() => {
+            runs.retain(|run| run.id == id)
         }
         _ => {
             let event = project.identify(&arguments.subject)?.map_err(Failure::Usage)?;
             warn_if_never_ticked(&project, [&event.app]);
-            runs.retain(|(_, of)| *of == event);
+            runs.retain(|run| run.event == event);
         }
     }
     if runs.is_empty() && project.outage.get().is_none() {
         say(format_args!("{} is not running.", arguments.subject))?;
     }
-    let left = project.kill(&runs, "sched kill")?;
+    let left = project.kill(&runs, "`sched kill`")?;
     let mut exit = Exit::Fine;
-    for (id, event) in &runs {
+    for Open { id, event, .. } in &runs {
         if left.contains(id) {
             complain(format_args!("sched: run {id} of {event} was told to stop, but has not ended yet"));
             exit = Exit::Failed;

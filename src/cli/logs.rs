@@ -30,7 +30,7 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     let mut out = io::stdout().lock();
     loop {
         // Asked first, so that the last read comes after the end.
-        let open = arguments.follow && project.open_runs()?.iter().any(|(open, _)| *open == id);
+        let open = arguments.follow && project.open_run(id)?.is_some();
         let record = project.record(id)?;
         if let Some(record) = &record {
             out.write_all(&project.read_log(record, &mut reader)?)?;
@@ -51,7 +51,7 @@ fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, F
     let open = project.open_runs()?;
     let id = typed.parse::<RunId>().ok();
     if let Some(id) = id
-        && (project.record(id)?.is_some() || open.iter().any(|(open, _)| *open == id))
+        && (project.record(id)?.is_some() || open.iter().any(|run| run.id == id))
     {
         return Ok(Some(id));
     }
@@ -61,7 +61,7 @@ fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, F
     })?;
     let last = project.last_run(&event)?;
     // A run that is about to start is the one that someone who follows is after.
-    let waiting = open.iter().find(|(_, of)| arguments.follow && *of == event).map(|(id, _)| *id);
+    let waiting = open.iter().find(|run| arguments.follow && run.event == event).map(|run| run.id);
     Ok(match last {
         Some(last) if last.outcome == Outcome::Running => Some(last.id),
         last => waiting.or(last.map(|last| last.id)),

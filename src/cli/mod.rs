@@ -21,6 +21,8 @@ mod pause;
 mod places;
 mod reporter;
 mod run;
+#[cfg(feature = "web")]
+mod serve;
 mod spool;
 mod status;
 mod table;
@@ -103,6 +105,10 @@ enum Command {
     /// Stay running and start each slot as it comes, in place of cron
     #[command(alias = "schedule:work", after_help = "Example:\n  sched work --grace 30s --log-format json")]
     Work(work::Arguments),
+    /// Serve the dashboard, its JSON API and metrics
+    #[cfg(feature = "web")]
+    #[command(after_help = "Example:\n  sched serve --listen 127.0.0.1:8470")]
+    Serve(serve::Arguments),
     /// Show the live executors
     #[command(after_help = "Example:\n  sched nodes --redis redis://localhost")]
     Nodes(nodes::Arguments),
@@ -186,6 +192,8 @@ fn obey(command: Command, places: &Places) -> Answer {
         Command::Kill(arguments) => kill::run(places, arguments),
         Command::Work(arguments) => work::run(places, arguments),
         Command::Nodes(arguments) => nodes::run(places, arguments),
+        #[cfg(feature = "web")]
+        Command::Serve(arguments) => serve::run(places, arguments),
         Command::Init => init::run(places),
         Command::Install(arguments) => install::install(places, arguments),
         Command::Uninstall(target) => install::uninstall(places, target),

@@ -1,11 +1,8 @@
 //! `sched trigger`
 
-use std::sync::Arc;
-
 use super::exit::{Answer, Exit, Failure};
 use super::output::{complain, say};
 use super::places::{Places, warn_if_never_ticked};
-use crate::job::{Job, Placement};
 use crate::run::{Background, Observer, Report};
 
 #[derive(clap::Args)]
@@ -18,10 +15,10 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     let project = places.project()?;
     let event = project.schedule.find(&arguments.event).map_err(Failure::Usage)?;
     warn_if_never_ticked(&project, [&event.id().app]);
-    let job = Arc::new(Job { placement: Placement::Background, ..Job::clone(&event.job) });
     let supervisor = places.supervisor(Background::Detached, Announcer)?;
-    supervisor.start(&job, &project.schedule.followers);
-    Ok(Exit::unless_failed(supervisor.finish()))
+    // The announcer has told of whatever came of it.
+    let heard = supervisor.trigger(&event.job, &project.schedule.followers).is_ok();
+    Ok(Exit::unless_failed(supervisor.finish() && heard))
 }
 
 struct Announcer;

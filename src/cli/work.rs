@@ -29,6 +29,10 @@ pub struct Arguments {
     /// This executor's name [default: the host's]
     #[arg(long, value_name = "NAME", requires = "executor", value_parser = Name::parse)]
     node: Option<Name>,
+    /// Also serve the dashboard: on HOST:PORT, or on a port on loopback
+    #[cfg(feature = "web")]
+    #[arg(long, value_name = "ADDR", value_parser = super::serve::address, num_args = 0..=1, default_missing_value = "8470")]
+    listen: Option<std::net::SocketAddr>,
     /// Accepted as in Laravel; an idle minute is silent anyway
     #[arg(long)]
     whisper: bool,
@@ -65,6 +69,10 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     schedule.errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
     supervisor.report(Report::Notice(format!("working: {}", counted(schedule.events.len(), "event"))));
     drop(schedule);
+    #[cfg(feature = "web")]
+    if let Some(address) = arguments.listen {
+        supervisor.report(Report::Notice(super::serve::start(places, address, &watched, &supervisor)?));
+    }
 
     if arguments.executor {
         let own =

@@ -9,6 +9,7 @@ use redis::{Client, Commands, Connection, ConnectionInfo, ErrorKind, RedisError,
 use super::address::{Address, Sentinels};
 use super::{Entry, FORMAT};
 use crate::sys::hold;
+use crate::sys::signals::undisturbed;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const SENTINEL_TIMEOUT: Duration = Duration::from_millis(700);
@@ -80,7 +81,14 @@ impl Link {
     }
 
     fn using<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T, String> {
-        let mut line = hold(&self.line);
+        undisturbed(|| self.attempt(&mut hold(&self.line), work))
+    }
+
+    fn attempt<T>(
+        &self,
+        line: &mut Line,
+        work: impl Fn(&mut Connection) -> RedisResult<T>,
+    ) -> Result<T, String> {
         if let Some((_, message)) = line.failure.as_ref().filter(|(when, _)| when.elapsed() < FAILURE_STANDS)
         {
             return Err(message.clone());

@@ -11,7 +11,9 @@ use crate::event::Event;
 use crate::job::Job;
 use crate::name::{EventId, MutexId, Name};
 use crate::record::{Outcome, Record, RunId};
-use crate::state::{Filter, Holder, Kept, Ledger, Mode, Pause, Released, Result, Summary, Totals, Waiting};
+use crate::state::{
+    Activity, Filter, Holder, Kept, Ledger, Mode, Pause, Released, Result, Summary, Totals, Waiting,
+};
 use crate::timing::Slot;
 
 /// Records for each call, since Redis does nothing else while a script runs.
@@ -47,9 +49,8 @@ impl Cluster {
     }
 
     /// The runs that are running or waiting to.
-    pub fn open_runs(&self, app: &Name) -> Result<Vec<(RunId, EventId)>> {
-        let runs: Vec<Shared> = self.call(app, "open_runs", json!({}))?;
-        Ok(runs.iter().map(|run| (run.id, run.ticket(app).event)).collect())
+    pub fn open_runs(&self, app: &Name) -> Result<Vec<Shared>> {
+        self.call(app, "open_runs", json!({}))
     }
 
     /// Its supervisor hears at its next renewal. A run that no executor has taken ends at once.
@@ -126,6 +127,10 @@ impl Ledger for Cluster {
 
     fn totals(&self, event: &EventId) -> Result<Totals> {
         self.call(&event.app, "totals", json!({ "event": event.name }))
+    }
+
+    fn activity(&self, event: &EventId) -> Result<Activity> {
+        self.call(&event.app, "activity", json!({ "event": event.name }))
     }
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {

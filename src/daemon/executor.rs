@@ -82,8 +82,9 @@ impl Executor<'_> {
         supervisor.conclude_swept(&schedule, app, self.cluster.beat(app, &self.node)?);
         if self.last_beat.replace(Instant::now()).is_none() {
             supervisor.report(Report::Notice(format!("joined {app} as the executor {}", self.node)));
-            while self.take(None)? {}
         }
+        // An answer that was lost with its connection leaves entries read but not taken.
+        while self.take(None)? {}
         Ok(())
     }
 

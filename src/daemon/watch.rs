@@ -31,6 +31,8 @@ pub struct Watched {
     /// `None` if one is a pipe, which cannot be read twice.
     sources: Option<Vec<Source>>,
     current: Mutex<Arc<Schedule>>,
+    /// The errors of the files as they are now, if those were refused.
+    refused: Mutex<Vec<Diagnostic>>,
     looks: Mutex<Looks>,
 }
 
@@ -56,12 +58,17 @@ impl Watched {
         Self {
             sources: Some(sources).filter(|sources| !sources.iter().any(is_pipe)),
             current,
+            refused: Mutex::default(),
             looks: Mutex::new(looks),
         }
     }
 
     pub fn current(&self) -> Arc<Schedule> {
         hold(&self.current).clone()
+    }
+
+    pub fn refused(&self) -> Vec<Diagnostic> {
+        hold(&self.refused).clone()
     }
 
     pub fn is_settling(&self) -> bool {
@@ -86,8 +93,10 @@ impl Watched {
         let new = load::load(sources);
         let mut current = hold(&self.current);
         if !new.errors.is_empty() && !is_no_worse(&new, &current) {
+            hold(&self.refused).clone_from(&new.errors);
             return Change::Refused(new.errors);
         }
+        hold(&self.refused).clear();
         *current = Arc::new(new);
         Change::Applied
     }

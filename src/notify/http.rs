@@ -7,6 +7,8 @@ use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Error};
 
+use crate::sys::signals::undisturbed;
+
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
@@ -37,11 +39,11 @@ pub fn send(url: Uri, suffix: &str, body: Body) -> Result<(), String> {
         .tls_config(tls.build())
         .build()
         .into();
-    let response = match body {
+    let response = undisturbed(|| match body {
         Body::None => agent.get(&url).call(),
         Body::Text(text) => agent.post(&url).content_type("text/plain; charset=utf-8").send(text),
         Body::Json(json) => agent.post(&url).content_type("application/json").send(json),
-    };
+    });
     response.map(drop).map_err(describe)
 }
 

@@ -72,7 +72,13 @@ fn by_smtp(url: &str, message: Message) -> Result<(), String> {
     let invalid = "SCHED_SMTP_URL is not like smtps://user:password@host or smtp://host:587?tls=required";
     let transport = SmtpTransport::from_url(url).map_err(|_| invalid)?.timeout(Some(STEP_TIMEOUT)).build();
     let (answer, answered) = mpsc::channel();
-    let exchange = move || answer.send(transport.send(&message).map(drop).map_err(|error| describe(&error)));
+    let exchange = move || {
+        answer.send(
+            crate::sys::signals::undisturbed(|| transport.send(&message))
+                .map(drop)
+                .map_err(|error| describe(&error)),
+        )
+    };
     std::thread::Builder::new().spawn(exchange).map_err(|error| error.to_string())?;
     answered.recv_timeout(TIMEOUT).unwrap_or_else(|_| Err("the mail server did not finish in 30s".to_owned()))
 }

@@ -12,6 +12,7 @@ use crate::event::Schedule;
 use crate::job::Job;
 use crate::name::{MutexId, Name};
 use crate::state::{Error, Ledger, Result, State};
+pub use runs::Open;
 pub use standing::{Judged, Standing, Status};
 
 #[derive(Clone)]
@@ -97,6 +98,9 @@ impl Project {
 
     /// The live executors of the schedule's apps.
     pub fn nodes(&self) -> Vec<Node> {
+        if self.cluster.access.url.is_none() {
+            return Vec::new();
+        }
         let apps =
             if self.schedule.apps.is_empty() { self.shared_apps() } else { self.schedule.apps.clone() };
         apps.iter().flat_map(|app| self.ask_redis(|cluster| cluster.nodes(app)).unwrap_or_default()).collect()

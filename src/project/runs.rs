@@ -9,11 +9,17 @@ use crate::job::Control;
 use crate::name::{EventId, Name};
 use crate::record::{Record, RunId};
 use crate::run::halt;
-use crate::state::{Filter, Ledger, LogReader, Result};
-use crate::text::quoted;
+use crate::state::{Filter, Ledger, LogReader, Phase, Result};
 
 /// How long another host may take to hear of a stop, and to say that it is done.
 const ROUND_TRIP: Duration = Duration::from_secs(3);
+
+/// A run that is running or waiting to.
+pub struct Open {
+    pub id: RunId,
+    pub event: EventId,
+    pub has_started: bool,
+}
 
 impl Project {
     /// Newest first.
@@ -99,24 +105,38 @@ impl Project {
         })
     }
 
-    /// The runs that are running or waiting to.
-    pub fn open_runs(&self) -> Result<Vec<(RunId, EventId)>> {
+    pub fn open_runs(&self) -> Result<Vec<Open>> {
         let runs = self.state.ask(|store| store.open_runs())?.into_iter();
         let alive = runs.filter(|run| self.state.is_alive(run.owner) || run.group().is_some());
-        let mut runs: Vec<_> = alive.map(|run| (run.ticket.id, run.ticket.event)).collect();
-        let here: HashSet<RunId> = runs.iter().map(|(id, _)| *id).collect();
+        let mut runs: Vec<_> = alive
+            .map(|run| Open {
+                id: run.ticket.id,
+                event: run.ticket.event,
+                has_started: run.phase != Phase::Queued,
+            })
+            .collect();
+        let here: HashSet<RunId> = runs.iter().map(|run| run.id).collect();
         for app in self.shared_apps() {
             let shared = self.ask_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
-            runs.extend(shared.into_iter().filter(|(id, _)| !here.contains(id)));
+            let afar = shared.into_iter().filter(|run| !here.contains(&run.id));
+            runs.extend(afar.map(|run| Open {
+                id: run.id,
+                event: run.ticket(&app).event,
+                has_started: run.outcome.is_some(),
+            }));
         }
         Ok(runs)
     }
 
+    pub fn open_run(&self, id: RunId) -> Result<Option<Open>> {
+        Ok(self.open_runs()?.into_iter().find(|run| run.id == id))
+    }
+
     /// Stops these runs side by side, and waits for their ends. Returns those that have not ended.
-    pub fn kill(&self, runs: &[(RunId, EventId)], by: &str) -> Result<Vec<RunId>> {
-        let reason = format!("stopped by {}", quoted(by));
+    pub fn kill(&self, runs: &[Open], by: &str) -> Result<Vec<RunId>> {
+        let reason = format!("stopped by {by}");
         let mut deadline = Instant::now();
-        for (id, event) in runs.iter().filter(|(_, event)| !self.app_if_shared(event).is_empty()) {
+        for Open { id, event, .. } in runs.iter().filter(|run| !self.app_if_shared(&run.event).is_empty()) {
             self.ask_redis(|cluster| cluster.stop(&event.app, *id, &reason));
             let kill_after = self
                 .schedule
@@ -127,13 +147,17 @@ impl Project {
         if self.state.existing_store()?.is_some() {
             std::thread::scope(|scope| {
                 let halts: Vec<_> =
-                    runs.iter().map(|(id, _)| scope.spawn(|| halt(&self.state, *id, &reason))).collect();
+                    runs.iter().map(|run| scope.spawn(|| halt(&self.state, run.id, &reason))).collect();
                 halts.into_iter().filter_map(|halt| halt.join().ok()).collect::<Result<()>>()
             })?;
         }
         loop {
-            let left: Vec<RunId> =
-                self.open_runs()?.iter().filter(|run| runs.contains(run)).map(|(id, _)| *id).collect();
+            let left: Vec<RunId> = self
+                .open_runs()?
+                .iter()
+                .map(|open| open.id)
+                .filter(|id| runs.iter().any(|run| run.id == *id))
+                .collect();
             if left.is_empty() || Instant::now() >= deadline {
                 return Ok(left);
             }

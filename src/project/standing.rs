@@ -46,8 +46,17 @@ impl Status<'_> {
 impl Project {
     /// Next runs are given in `zone`, or else in each event's own.
     pub fn standings(&self, now: DateTime<Utc>, zone: Option<&Zone>) -> Result<Vec<Standing<'_>>> {
+        self.standings_of(&self.schedule.events, now, zone)
+    }
+
+    pub fn standings_of<'a>(
+        &self,
+        events: &'a [Event],
+        now: DateTime<Utc>,
+        zone: Option<&Zone>,
+    ) -> Result<Vec<Standing<'a>>> {
         let unattended = self.state.unattended()?;
-        self.schedule.events.iter().map(|event| self.standing(event, now, zone, &unattended)).collect()
+        events.iter().map(|event| self.standing(event, now, zone, &unattended)).collect()
     }
 
     fn standing<'a>(
@@ -97,6 +106,10 @@ impl Project {
         let events = events.collect::<Result<_>>()?;
         problems.extend(self.outage.get().cloned());
         Ok(Status { problems, last_tick, events })
+    }
+
+    pub fn judge_one<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<Judged<'a>> {
+        self.judge(self.standing(event, now, None, &self.state.unattended()?)?, now)
     }
 
     fn judge<'a>(&self, standing: Standing<'a>, now: DateTime<Utc>) -> Result<Judged<'a>> {

@@ -1,7 +1,8 @@
 //! Claiming: which of the wanted runs are this process's to start.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
@@ -11,6 +12,10 @@ use crate::job::{Job, Placement};
 use crate::plan::Due;
 use crate::record::{RunId, Ticket, Trigger};
 use crate::state::{Claim, Error, Mode};
+use crate::sys::hold;
+
+/// Longer than a busy database or a silent Redis can keep a run from starting.
+const ANSWER_LIMIT: Duration = Duration::from_secs(45);
 
 impl Supervisor {
     /// Claims these slots and starts those that it wins.
@@ -76,12 +81,27 @@ impl Supervisor {
         admitted
     }
 
-    /// Starts a run that someone has asked for.
-    pub fn start(self: &Arc<Self>, job: &Arc<Job>, followers: &Followers) -> RunId {
-        let ticket = Ticket::new(job.id.clone(), None, Trigger::Manual);
-        let id = ticket.id;
-        self.start_unclaimed(Run::new(ticket, job, followers));
-        id
+    /// Starts a run that someone has asked for. `None` if it could not be admitted.
+    pub fn start(self: &Arc<Self>, job: &Arc<Job>, followers: &Followers) -> Option<RunId> {
+        self.start_unclaimed(Run::new(Ticket::new(job.id.clone(), None, Trigger::Manual), job, followers))
+    }
+
+    /// The same in the background. Gives the first news of the run, or else why there is none.
+    pub fn trigger(self: &Arc<Self>, job: &Job, followers: &Followers) -> Result<Report, String> {
+        let (listener, reports) = mpsc::channel();
+        hold(&self.listeners).push(listener);
+        let id = self.start(&Arc::new(Job { placement: Placement::Background, ..job.clone() }), followers);
+        let deadline = Instant::now() + if id.is_some() { ANSWER_LIMIT } else { Duration::ZERO };
+        let mut trouble = format!("{} gave no sign of starting", job.id);
+        while let Ok(report) = reports.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            match report {
+                Report::Error(error) => trouble = error,
+                _ if id.is_none() || report.run() != id => {}
+                Report::Elsewhere { .. } => break,
+                news => return Ok(news),
+            }
+        }
+        Err(trouble)
     }
 
     pub(super) fn start_followers(self: &Arc<Self>, parent: &Run) {
@@ -103,8 +123,10 @@ impl Supervisor {
         }
     }
 
-    fn start_unclaimed(self: &Arc<Self>, run: Run) {
-        let admitted = self.admit(vec![(run, Claim::Granted, ())], Mode::Live);
-        self.launch(admitted.into_iter().map(|(run, ())| [run].into()).collect());
+    fn start_unclaimed(self: &Arc<Self>, run: Run) -> Option<RunId> {
+        let (run, ()) = self.admit(vec![(run, Claim::Granted, ())], Mode::Live).pop()?;
+        let id = run.ticket.id;
+        self.launch(vec![[run].into()]);
+        Some(id)
     }
 }

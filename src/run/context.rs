@@ -24,8 +24,9 @@ use crate::sys::account::{self, Account};
 /// What another account inherits. The rest of root's environment may hold root's secrets.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
-/// Set for a run or a hook, and never inherited from a job that calls `sched`.
-const OWN: [&str; 6] = [
+/// Never inherited: the dashboard's token, and what was set for a job that now calls `sched`.
+const OWN: [&str; 7] = [
+    "SCHED_TOKEN",
     "SCHED_MUTEX",
     "SCHED_OUTCOME",
     "SCHED_EXIT_CODE",

@@ -63,6 +63,10 @@ impl Supervisor {
                         "{} got no answer from its supervisor: {cause}",
                         run.job.id
                     )));
+                    supervisor.report(Report::Elsewhere {
+                        ticket: run.ticket.clone(),
+                        reason: "no news of it".to_owned(),
+                    });
                 }
             });
         }
@@ -86,6 +90,8 @@ impl Supervisor {
         let mut child = spawn::detached(spawn::own_program(SUPERVISE_COMMAND).stdout(Stdio::piped()))?;
         let (mut input, answers) =
             child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        // A caller that stays, as `serve` does, must not collect zombies.
+        std::thread::Builder::new().spawn(move || child.wait())?;
         input.write_all(&handover)?;
         drop(input);
         for line in BufReader::new(answers).lines() {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::context::Context;
@@ -55,6 +55,8 @@ pub struct Supervisor {
     pub(super) stop: Arc<Stop>,
     pub(super) background: Background,
     pub(super) observer: Box<dyn Observer>,
+    /// Those who wait to hear of a run that they have triggered.
+    pub(super) listeners: Mutex<Vec<mpsc::Sender<Report>>>,
     presence: OnceLock<Presence>,
     tasks: Mutex<usize>,
     idle: Condvar,
@@ -77,6 +79,7 @@ impl Supervisor {
             stop,
             background,
             observer: Box::new(observer),
+            listeners: Mutex::default(),
             presence: OnceLock::new(),
             tasks: Mutex::new(0),
             idle: Condvar::new(),
@@ -102,6 +105,7 @@ impl Supervisor {
         if own_failure || matches!(report, Report::Error(_)) {
             self.failed.store(true, Ordering::Relaxed);
         }
+        hold(&self.listeners).retain(|listener| listener.send(report.clone()).is_ok());
         self.observer.report(&report);
     }
 

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{Holder, Mode, Pause, Result, State, Store, Summary, Totals};
+use super::{Activity, Holder, Mode, Pause, Result, State, Store, Summary, Totals};
 use crate::event::Event;
 use crate::job::Job;
 use crate::name::{EventId, MutexId};
@@ -11,8 +11,9 @@ use crate::timing::Slot;
 pub trait Ledger {
     fn summary(&self, event: &EventId) -> Result<Summary>;
 
-    #[cfg_attr(not(feature = "web"), expect(dead_code))]
     fn totals(&self, event: &EventId) -> Result<Totals>;
+
+    fn activity(&self, event: &EventId) -> Result<Activity>;
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>>;
 
@@ -46,6 +47,10 @@ impl Ledger for State {
 
     fn totals(&self, event: &EventId) -> Result<Totals> {
         self.ask(|store| store.totals(event))
+    }
+
+    fn activity(&self, event: &EventId) -> Result<Activity> {
+        self.ask(|store| store.activity(event))
     }
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {

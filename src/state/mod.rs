@@ -1,5 +1,6 @@
 //! The state folder: locks, run records and logs. docs/state.md describes its layout.
 
+mod activity;
 mod apps;
 mod claims;
 mod concluding;
@@ -19,6 +20,9 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+pub use activity::Activity;
+#[cfg(feature = "web")]
+pub use activity::{QUARTER_SECONDS, Quarter, quarter_of};
 pub use apps::{Heartbeat, Pause};
 pub use claims::{Claim, Mode};
 pub use history::{Filter, Summary, Totals, Unattended, Waiting};
@@ -108,6 +112,18 @@ impl State {
             self.database().try_exists().map_err(at(&self.folder))?
         };
         exists.then(|| self.store()).transpose()
+    }
+
+    /// The dashboard's token. Of several callers who each bring a new one, the first one's is kept.
+    pub fn token(&self, new: &str) -> Result<String> {
+        let path = self.folder.join("token");
+        self.prepare()?;
+        let _gate = self.gate()?;
+        let kept = absent_as_none(fs::read_to_string(&path)).map_err(at(&path))?.unwrap_or_default();
+        if !kept.trim().is_empty() {
+            return Ok(kept.trim().to_owned());
+        }
+        self.write_file(&path, format!("{new}\n").as_bytes()).map(|()| new.to_owned())
     }
 
     fn database(&self) -> PathBuf {

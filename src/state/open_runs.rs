@@ -275,6 +275,7 @@ impl Db<'_> {
             "INSERT INTO totals VALUES (?, ?, 1, ?3) ON CONFLICT DO UPDATE SET runs = runs + 1, duration_ms = duration_ms + ?3",
             (event, outcome, duration_ms.unwrap_or(0)),
         )?;
+        self.note_activity(event, record)?;
         let pointers = match outcome {
             Outcome::Succeeded => "UPDATE events SET last_result = ?2, last_success = ?2 WHERE id = ?1",
             Outcome::Failed | Outcome::TimedOut | Outcome::Lost => {

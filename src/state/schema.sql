@@ -79,6 +79,16 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_event ON runs (event, seq);
 CREATE INDEX failures ON runs (seq) WHERE outcome IN ('failed', 'timed_out', 'interrupted', 'lost');
 
+-- The quarters of an hour in which an event ran, as bits of a six-hour block. Pruning leaves them alone.
+CREATE TABLE activity (
+    event  INTEGER NOT NULL,
+    place  INTEGER NOT NULL,  -- block % 5, so that a block replaces the one of 30 hours before
+    block  INTEGER NOT NULL,
+    ran    INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    PRIMARY KEY (event, place)
+) WITHOUT ROWID;
+
 -- Sums that pruning leaves alone.
 CREATE TABLE totals (
     event       INTEGER NOT NULL,

@@ -96,6 +96,22 @@ pub fn prepare_process() {
     let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::new(AtomicBool::new(false)));
 }
 
+/// Leaves signals to other threads meanwhile. One that woke this thread, even to be ignored, would
+/// fail a read of a socket that has a time limit. `work` must start no process.
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: both sets are initialised before they are read.
+    let before = unsafe {
+        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        before
+    };
+    let result = work();
+    // SAFETY: the set is the one that the first call filled in.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    result
+}
+
 const ALL: std::ops::RangeInclusive<i32> = 1..=64;
 
 /// Whether a child would inherit an ignored or blocked signal. `Command` sees to PIPE itself.

@@ -167,6 +167,13 @@ impl Rule {
         unsteady.filter(|_| cron.on_clock_change == OnClockChange::KeepFixedTimes)
     }
 
+    /// Whether its zone is worth mentioning: it names hours or days.
+    pub fn depends_on_zone(&self) -> bool {
+        let names_days = |cron: &Expression| cron.days.dates.is_some() || cron.days.weekdays.is_some();
+        !self.limits.is_empty()
+            || matches!(&self.pattern, Pattern::Cron(cron) if cron.hours.count() < 24 || names_days(cron))
+    }
+
     pub fn is_reboot(&self) -> bool {
         self.pattern == Pattern::Reboot
     }

@@ -3,6 +3,7 @@
 mod as_root;
 mod commands;
 mod control;
+mod dashboard;
 mod editors;
 mod fleet;
 mod import;

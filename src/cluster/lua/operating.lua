@@ -66,6 +66,14 @@ function reads.totals()
     return { outcomes = unless_empty(outcomes), last_success = success and success.finished_at }
 end
 
+function reads.activity()
+    local blocks = {}
+    for field, noted in pairs(hash('event:' .. args.event)) do
+        blocks[#blocks + 1] = string.match(field, '^activity:') and cjson.decode(noted) or nil
+    end
+    return blocks
+end
+
 function reads.holder()
     return as_holder(holders(args.mutex)[1])
 end

@@ -105,6 +105,20 @@ local function tally(run)
     return succeeded and complete, speaker
 end
 
+-- Sets the bits of the quarters of an hour in which it ran, as state/activity.rs does.
+local function note_activity(run)
+    local first = math.floor(run.started_at / 900000)
+    local last = math.floor((run.started_at + (run.duration_ms or 0)) / 900000)
+    for block = math.max(math.floor(first / 24), math.floor(last / 24) - 4), math.floor(last / 24) do
+        local bits = 2 ^ (math.min(last - block * 24, 23) + 1) - 2 ^ math.max(first - block * 24, 0)
+        local field = 'activity:' .. block % 5
+        local noted = cjson.decode(call('HGET', 'event:' .. run.event, field) or '{}')
+        noted = noted.block == block and noted or { block = block, ran = 0, failed = 0 }
+        noted.ran, noted.failed = bit.bor(noted.ran, bits), bit.bor(noted.failed, FAILURES[run.outcome] and bits or 0)
+        call('HSET', 'event:' .. run.event, field, cjson.encode(noted))
+    end
+end
+
 -- Ends an open run, whose `outcome` is set. This also frees its lock.
 local function close(run)
     local event = 'event:' .. run.event
@@ -119,6 +133,9 @@ local function close(run)
     index_failure(run)
     call('HINCRBY', event, 'runs:' .. run.outcome, 1)
     call('HINCRBY', event, 'ms:' .. run.outcome, run.duration_ms or 0)
+    if run.outcome ~= 'skipped' then
+        note_activity(run)
+    end
     local speaker = run.id
     run.completes = run.outcome == 'succeeded'
     if run.group then

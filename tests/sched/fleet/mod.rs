@@ -1,6 +1,6 @@
 //! Several hosts around a real Redis. They share one project folder, and each has its own state.
 
-mod executors;
+pub mod executors;
 mod faults;
 mod one_server;
 mod redis;

@@ -1,6 +1,7 @@
 //! `on_one_server`, and the commands that work on it from any host.
 
 use std::collections::HashSet;
+use std::io::{Read, Write};
 
 use rustix::process::Signal;
 
@@ -334,4 +335,18 @@ fn sharing_needs_an_app_and_slots() {
         .sched(&["check"])
         .exits(2)
         .says("did you mean `round_robin`");
+}
+
+#[test]
+fn a_signal_does_not_fail_a_call_that_is_under_way() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let world = World::with_job("true", &[]);
+    let mut nodes =
+        world.start(&["nodes", "--redis", &format!("redis://{}", listener.local_addr().unwrap())]);
+    let (mut connection, _) = listener.accept().unwrap();
+    connection.read_exact(&mut [0]).unwrap();
+    // It is one that sched catches, and does nothing about.
+    (0..1000).for_each(|_| nodes.signal(Signal::XFSZ));
+    connection.write_all(b"$2\r\n[]\r\n").unwrap();
+    assert_eq!((nodes.code(), world.read("nodes.err")), (0, String::new()));
 }

@@ -1,0 +1,76 @@
+//! `sched serve`, and the same for `work --listen`.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::{self, complain, say};
+use super::places::{Places, text_variable};
+use super::reporter::Reporter;
+use crate::daemon::Watched;
+use crate::job::Secret;
+use crate::run::{Background, Supervisor};
+use crate::sys::init;
+use crate::web::{Access, Site, random_secret};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// HOST:PORT, or a port on loopback
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8470", value_parser = address)]
+    listen: SocketAddr,
+}
+
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    let on_loopback =
+        text.trim_start_matches(':').parse().ok().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    let named = || text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
+    on_loopback.or_else(named).ok_or_else(|| "write it like 127.0.0.1:8470".to_owned())
+}
+
+pub fn run(places: &Places, arguments: Arguments) -> Answer {
+    if init::is_init() {
+        return Ok(Exit::Status(init::run_as_parent(&[])?));
+    }
+    let watched = Arc::new(Watched::new(places.lasting_sources()?));
+    output::schedule_errors(&watched.current());
+    // What it triggers outlives it, as with `sched trigger`.
+    let supervisor = places.supervisor(Background::Detached, Reporter::default())?;
+    say(start(places, arguments.listen, &watched, &supervisor)?)?;
+    while !supervisor.closing.interrupts(Duration::from_millis(250)) {
+        watched.refresh(false);
+    }
+    supervisor.finish();
+    Ok(Exit::Fine)
+}
+
+/// Starts answering, and returns the line that tells people where.
+pub fn start(
+    places: &Places,
+    address: SocketAddr,
+    watched: &Arc<Watched>,
+    supervisor: &Arc<Supervisor>,
+) -> Result<String, Failure> {
+    let project = places.project_of(Arc::default())?;
+    project.state.check_format()?;
+    let token = match text_variable("SCHED_TOKEN").filter(|token| !token.trim().is_empty()) {
+        Some(token) => token.trim().to_owned(),
+        None => project.state.token(&random_secret()?)?,
+    };
+    let listener = TcpListener::bind(address)
+        .map_err(|error| Failure::Other(format!("cannot listen on {address}: {error}")))?;
+    let mut address = listener.local_addr()?;
+    if !address.ip().is_loopback() {
+        complain(format_args!(
+            "sched: warning: other hosts can reach {address}, and it has no TLS; put a proxy in front"
+        ));
+    }
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let access = Access::new(Secret::new(token), address.port())?;
+    let line =
+        format!("For 15 minutes this link signs you in to the dashboard: http://{address}{}", access.link());
+    Site { watched: watched.clone(), project, supervisor: supervisor.clone(), access }.serve(listener)?;
+    Ok(line)
+}

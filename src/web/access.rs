@@ -1,0 +1,166 @@
+//! Who may ask. Every route but /healthz passes through [`guard`].
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, to_bytes};
+use axum::extract::{Request, State};
+use axum::http::header::{self, AsHeaderName};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use subtle::ConstantTimeEq;
+
+use super::listen::REQUEST_TIME;
+use super::{Answer, Refusal, Shared, pages};
+use crate::job::Secret;
+
+const BODY_BYTES: usize = 4 << 10;
+const PASS_LIFE: Duration = Duration::from_secs(15 * 60);
+const COOKIE_SECONDS: u32 = 30 * 86_400;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub struct Access {
+    token: Secret,
+    /// Stands for the token in the printed link, which may end up in a log. It soon expires.
+    pass: (Secret, Instant),
+    /// Browsers do not keep the cookies of two ports apart, so its name has the port.
+    cookie: String,
+}
+
+pub fn random_secret() -> io::Result<String> {
+    let word = || getrandom::u64().map_err(|error| io::Error::other(error.to_string()));
+    Ok(format!("{:016x}{:016x}{:016x}", word()?, word()?, word()?))
+}
+
+impl Access {
+    pub fn new(token: Secret, port: u16) -> io::Result<Self> {
+        Ok(Self {
+            token,
+            pass: (Secret::new(random_secret()?), Instant::now()),
+            cookie: format!("sched_{port}"),
+        })
+    }
+
+    /// The path and query of a link that signs a browser in.
+    pub fn link(&self) -> String {
+        format!("/?token={}", self.pass.0.reveal())
+    }
+
+    fn is_token(&self, given: &str) -> bool {
+        is_same(&self.token, given)
+    }
+
+    fn signs_in(&self, given: &str) -> bool {
+        self.is_token(given) | (is_same(&self.pass.0, given) && self.pass.1.elapsed() < PASS_LIFE)
+    }
+
+    fn has_bearer(&self, request: &Parts) -> bool {
+        let given = text(request, header::AUTHORIZATION).split_once(' ');
+        given.is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.is_token(token))
+    }
+
+    fn has_cookie(&self, request: &Parts) -> bool {
+        let lines = request
+            .headers
+            .get_all(header::COOKIE)
+            .into_iter()
+            .filter_map(|line| std::str::from_utf8(line.as_bytes()).ok());
+        let mut cookies =
+            lines.flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
+        cookies.any(|(name, value)| {
+            name == self.cookie && self.is_token(&percent_decode_str(value).decode_utf8_lossy())
+        })
+    }
+
+    /// Sets the cookie, and sends the browser to the same page without the token in its address.
+    fn welcome(&self, request: &Parts) -> Response {
+        let page = request.uri.path().rsplit('/').next().unwrap_or_default();
+        let pairs = request.uri.query().unwrap_or_default().split('&');
+        let query = pairs.filter(|pair| !pair.starts_with("token=")).collect::<Vec<_>>().join("&");
+        let token = utf8_percent_encode(self.token.reveal(), NON_ALPHANUMERIC);
+        let secure = if text(request, "x-forwarded-proto") == "https" { "; Secure" } else { "" };
+        let cookie =
+            format!("{}={token}; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}", self.cookie);
+        let target = format!("./{page}{}{query}", if query.is_empty() { "" } else { "?" });
+        ([(header::SET_COOKIE, cookie)], Redirect::to(&target)).into_response()
+    }
+}
+
+fn is_same(secret: &Secret, given: &str) -> bool {
+    secret.reveal().as_bytes().ct_eq(given.trim().as_bytes()).into()
+}
+
+fn text(request: &Parts, name: impl AsHeaderName) -> &str {
+    request.headers.get(name).and_then(|value| std::str::from_utf8(value.as_bytes()).ok()).unwrap_or_default()
+}
+
+pub async fn guard(State(site): Shared, request: Request, next: Next) -> Response {
+    let mut response = admit(&site.access, request, next).await.into_response();
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn admit(access: &Access, request: Request, next: Next) -> Answer<Response> {
+    let (request, body) = request.into_parts();
+    let body = tokio::time::timeout(REQUEST_TIME, to_bytes(body, BODY_BYTES))
+        .await
+        .map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the request came too slowly".to_owned()))?
+        .map_err(|_| {
+            Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request's body has at most 4 KiB".to_owned())
+        })?;
+    let is_page = !request.uri.path().starts_with("/api/") && request.uri.path() != "/metrics";
+    let only_reads = [Method::GET, Method::HEAD].contains(&request.method);
+
+    // The link has the token in its query, and the sign-in form in its body.
+    let fields = if only_reads { request.uri.query().unwrap_or_default().as_bytes() } else { &body };
+    let offered = form_urlencoded::parse(fields).find(|(name, _)| is_page && name == "token");
+    if offered.as_ref().is_some_and(|(_, token)| access.signs_in(token)) {
+        return Ok(access.welcome(&request));
+    }
+    if !access.has_bearer(&request) {
+        if !access.has_cookie(&request) {
+            return unauthorized(
+                is_page && text(&request, header::ACCEPT).contains("text/html"),
+                offered.is_some(),
+            );
+        }
+        // Another site can make a browser send the cookie, but not a header of our choice.
+        let is_ours = request.headers.contains_key("x-requested-with")
+            && matches!(text(&request, "sec-fetch-site"), "" | "same-origin");
+        if !only_reads && !is_ours {
+            return Err(Refusal(
+                StatusCode::FORBIDDEN,
+                "a change needs the dashboard's own page, or a bearer token".to_owned(),
+            ));
+        }
+    }
+    Ok(next.run(Request::from_parts(request, Body::empty())).await)
+}
+
+fn unauthorized(to_browser: bool, has_tried: bool) -> Answer<Response> {
+    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+    if !to_browser {
+        let refusal =
+            Refusal(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer TOKEN`".to_owned());
+        return Ok((challenge, refusal).into_response());
+    }
+    // The style sheet needs the token too, so this page carries its own copy.
+    let nonce = random_secret().map_err(Refusal::unavailable)?;
+    let policy = [(
+        header::CONTENT_SECURITY_POLICY,
+        POLICY.replace("style-src 'self'", &format!("style-src 'nonce-{nonce}'")),
+    )];
+    Ok((StatusCode::UNAUTHORIZED, challenge, policy, pages::sign_in(&nonce, has_tried)).into_response())
+}

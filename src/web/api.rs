@@ -1,0 +1,201 @@
+//! The JSON API.
+
+use axum::Json;
+use axum::extract::{Path, Query, RawQuery, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, HeaderName, LINK};
+use axum::response::{IntoResponse, Response};
+use chrono::Utc;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Answer, Refusal, Shared, Site};
+use crate::event::Event;
+use crate::project::{Project, Standing};
+use crate::record::{Record, RunId};
+use crate::state::{Filter, LogReader};
+
+/// The most that one answer lists.
+const PAGE: u32 = 1000;
+
+/// As [`Site::answer`], but an answer that lacks what Redis holds is an error.
+async fn whole<T: IntoResponse>(
+    State(site): Shared,
+    work: impl FnOnce(&Site, &Project) -> Answer<T> + Send + 'static,
+) -> Answer<Response> {
+    site.answer(|site, project| {
+        let answer = work(site, project);
+        project.outage.get().map_or(answer, |outage| Err(Refusal::unavailable(outage)))
+    })
+    .await
+}
+
+/// The `Link` header to the same list with one parameter moved on.
+fn next_page(
+    route: &str,
+    query: Option<String>,
+    name: &str,
+    value: impl ToString,
+) -> [(HeaderName, String); 1] {
+    let query = query.unwrap_or_default();
+    let others = form_urlencoded::parse(query.as_bytes()).filter(|(other, _)| other != name);
+    let query = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(others)
+        .append_pair(name, &value.to_string())
+        .finish();
+    [(LINK, format!("<{route}?{query}>; rel=\"next\""))]
+}
+
+pub fn find_event<'a>(project: &'a Project, typed: &str) -> Answer<&'a Event> {
+    project.schedule.find(typed).map_err(Refusal::not_found)
+}
+
+pub fn run_id(typed: &str) -> Answer<RunId> {
+    typed.parse().map_err(Refusal::not_found)
+}
+
+pub fn no_run(id: RunId) -> Refusal {
+    Refusal::not_found(format_args!("no run {id} is on record; it may have been pruned"))
+}
+
+#[derive(Deserialize)]
+pub struct Stretch {
+    limit: Option<u32>,
+    #[serde(default)]
+    offset: usize,
+}
+
+pub async fn events(
+    site: Shared,
+    Query(stretch): Query<Stretch>,
+    RawQuery(query): RawQuery,
+) -> Answer<Response> {
+    whole(site, move |_, project| {
+        let limit = stretch.limit.unwrap_or(PAGE).clamp(1, PAGE) as usize;
+        let rest = project.schedule.events.get(stretch.offset..).unwrap_or_default();
+        let standings = project.standings_of(&rest[..limit.min(rest.len())], Utc::now(), None)?;
+        let next = (rest.len() > limit).then(|| next_page("events", query, "offset", stretch.offset + limit));
+        Ok((next, Json(standings.iter().map(Standing::listing).collect::<Vec<_>>())).into_response())
+    })
+    .await
+}
+
+#[derive(Default, Deserialize)]
+pub struct Selection {
+    pub event: Option<String>,
+    pub failed: Option<String>,
+    pub before: Option<RunId>,
+    pub limit: Option<u32>,
+}
+
+impl Selection {
+    pub fn only_failed(&self) -> bool {
+        self.failed.as_deref().is_some_and(|failed| !["0", "false"].contains(&failed))
+    }
+
+    /// One page of runs, and the id to go on from if there are more.
+    pub fn page(&self, project: &Project, most: u32) -> Answer<(Vec<Record>, Option<RunId>)> {
+        let event = self
+            .event
+            .as_ref()
+            .map(|typed| project.identify(typed)?.map_err(Refusal::not_found))
+            .transpose()?;
+        let place = |id| Answer::Ok((id, project.record(id)?.ok_or_else(|| no_run(id))?.started_at));
+        let limit = self.limit.unwrap_or(most).clamp(1, most);
+        let filter = Filter {
+            event,
+            failed: self.only_failed(),
+            before: self.before.map(place).transpose()?,
+            limit: limit + 1,
+        };
+        let mut records = project.history(&filter)?;
+        let more = records.split_off(records.len().min(limit as usize));
+        let next = more.first().and(records.last()).map(|last| last.id);
+        Ok((records, next))
+    }
+}
+
+pub async fn runs(
+    site: Shared,
+    Query(selection): Query<Selection>,
+    RawQuery(query): RawQuery,
+) -> Answer<Response> {
+    whole(site, move |_, project| {
+        let (records, next) = selection.page(project, PAGE)?;
+        Ok((next.map(|id| next_page("runs", query, "before", id)), Json(records)))
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+pub struct Position {
+    #[serde(default)]
+    from: u64,
+}
+
+pub async fn log(
+    State(site): Shared,
+    Path(id): Path<String>,
+    Query(position): Query<Position>,
+) -> Answer<Response> {
+    site.answer(move |_, project| {
+        let id = run_id(&id)?;
+        let mut reader = LogReader::new(id);
+        reader.position = position.from;
+        let (is_open, record) = (project.open_run(id)?.is_some(), project.record(id)?);
+        let bytes = record.as_ref().map(|record| project.read_log(record, &mut reader)).transpose()?;
+        match (bytes, project.outage.get()) {
+            (None, Some(outage)) => Err(Refusal::unavailable(outage)),
+            (None, None) if !is_open => Err(no_run(id)),
+            (bytes, _) => {
+                let position = [("x-log-position", reader.position.to_string())];
+                Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], position, bytes.unwrap_or_default()))
+            }
+        }
+    })
+    .await
+}
+
+pub async fn nodes(site: Shared) -> Answer<Response> {
+    whole(site, |_, project| Ok(Json(project.nodes()))).await
+}
+
+pub async fn trigger(site: Shared, Path((app, name)): Path<(String, String)>) -> Answer<Response> {
+    whole(site, move |site, project| {
+        let event = find_event(project, &format!("{app}/{name}"))?;
+        let news =
+            site.supervisor.trigger(&event.job, &project.schedule.followers).map_err(Refusal::unavailable)?;
+        Ok(Json(json!({ "id": news.run(), "message": news.headline() })))
+    })
+    .await
+}
+
+pub async fn pause(site: Shared, Path(event): Path<(String, String)>) -> Answer<Response> {
+    set_paused(site, event, true).await
+}
+
+pub async fn resume(site: Shared, Path(event): Path<(String, String)>) -> Answer<Response> {
+    set_paused(site, event, false).await
+}
+
+async fn set_paused(site: Shared, (app, name): (String, String), paused: bool) -> Answer<Response> {
+    whole(site, move |_, project| {
+        let job = &find_event(project, &format!("{app}/{name}"))?.job;
+        project.set_paused(&job.id.app, Some(&job.id.name), paused)?;
+        // A pause of the whole app outlasts this.
+        Ok(Json(json!({ "paused": project.ask(job, |ledger| ledger.pause_on(job))?.is_some() })))
+    })
+    .await
+}
+
+pub async fn kill(site: Shared, Path(id): Path<String>) -> Answer<Response> {
+    whole(site, move |_, project| {
+        let id = run_id(&id)?;
+        let Some(run) = project.open_run(id)? else {
+            project.record(id)?.ok_or_else(|| no_run(id))?;
+            return Err(Refusal(StatusCode::CONFLICT, format!("run {id} has ended already")));
+        };
+        Ok(Json(json!({ "id": id, "ended": project.kill(&[run], "the dashboard")?.is_empty() })))
+    })
+    .await
+}

@@ -1,0 +1,123 @@
+//! `/metrics`, in Prometheus's text format. A name holds nothing that a label would have to escape.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::Response;
+use chrono::{DateTime, Utc};
+
+use super::{Answer, Shared, Site};
+use crate::project::Project;
+use crate::record::Outcome;
+
+/// A metric's samples, which must stand together.
+struct Family {
+    name: &'static str,
+    text: String,
+}
+
+impl Family {
+    fn new(name: &'static str, kind: &str, help: &str) -> Self {
+        Self { name, text: format!("# HELP sched_{name} {help}\n# TYPE sched_{name} {kind}\n") }
+    }
+
+    fn gauge(name: &'static str, help: &str) -> Self {
+        Self::new(name, "gauge", help)
+    }
+
+    fn add(&mut self, labels: &str, value: impl Display) {
+        self.add_part("", labels, value);
+    }
+
+    fn add_part(&mut self, suffix: &str, labels: &str, value: impl Display) {
+        let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
+        self.text += &format!("sched_{}{suffix}{open}{labels}{close} {value}\n", self.name);
+    }
+
+    fn add_time(&mut self, labels: &str, time: Option<DateTime<Utc>>) {
+        time.into_iter().for_each(|time| self.add(labels, seconds(time.timestamp_millis())));
+    }
+}
+
+fn seconds(millis: i64) -> f64 {
+    millis as f64 / 1000.0
+}
+
+pub async fn metrics(State(site): Shared) -> Answer<Response> {
+    site.answer(|site, project| {
+        Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], gather(site, project)?))
+    })
+    .await
+}
+
+fn gather(site: &Site, project: &Project) -> Answer<String> {
+    let mut runs = Family::new("runs_total", "counter", "Runs that have ended, by outcome.");
+    let mut durations = Family::new("run_duration_seconds", "summary", "How long runs took.");
+    let mut last_duration =
+        Family::gauge("last_run_duration_seconds", "How long the last run with a result took.");
+    let mut running = Family::gauge("running", "Runs that are running now.");
+    let mut last_success = Family::gauge("last_success_timestamp_seconds", "When the last success ended.");
+    let mut next_run = Family::gauge("next_run_timestamp_seconds", "The next slot.");
+    let mut healthy = Family::gauge("healthy", "1 unless `sched status` finds fault with the event.");
+    let mut paused = Family::gauge("paused", "1 while the event is paused.");
+    let mut last_tick =
+        Family::gauge("last_tick_timestamp_seconds", "The app's last tick, or 0 if it has had none.");
+    let mut errors = Family::gauge("schedule_errors", "Errors in the schedule's files.");
+    let mut redis = Family::gauge("redis_up", "1 if Redis answered.");
+
+    let mut started = HashMap::new();
+    for run in project.open_runs()?.into_iter().filter(|run| run.has_started) {
+        *started.entry(run.event).or_insert(0) += 1;
+    }
+    for judged in project.status(Utc::now())?.events {
+        let (standing, job) = (&judged.standing, &judged.standing.event.job);
+        let totals = project.ask(job, |ledger| ledger.totals(&job.id))?;
+        if job.sharing.is_some() && project.outage.get().is_some() {
+            // Zeros would look like a counter that has fallen.
+            continue;
+        }
+        let labels = &format!("app=\"{}\",event=\"{}\"", job.id.app, job.id.name);
+        for outcome in Outcome::ALL.iter().filter(|outcome| **outcome != Outcome::Running) {
+            let total = totals.outcomes.iter().find(|total| total.outcome == *outcome);
+            runs.add(
+                &format!("{labels},outcome=\"{}\"", outcome.word()),
+                total.map_or(0, |total| total.runs),
+            );
+        }
+        let timed =
+            totals.outcomes.iter().filter(|total| !matches!(total.outcome, Outcome::Skipped | Outcome::Lost));
+        durations.add_part("_sum", labels, seconds(timed.clone().map(|total| total.duration_ms).sum()));
+        durations.add_part("_count", labels, timed.map(|total| total.runs).sum::<i64>());
+        if let Some(millis) = standing.summary.last_result.as_ref().and_then(|run| run.duration_ms) {
+            last_duration.add(labels, seconds(millis));
+        }
+        running.add(labels, started.get(&job.id).unwrap_or(&0));
+        last_success.add_time(labels, totals.last_success);
+        next_run.add_time(labels, standing.next_run.map(|next| next.to_utc()));
+        healthy.add(labels, u8::from(judged.problems.is_empty()));
+        paused.add(labels, u8::from(standing.pause.is_some()));
+    }
+    for app in &project.schedule.apps {
+        last_tick.add_time(&format!("app=\"{app}\""), Some(project.last_tick(app).unwrap_or_default()));
+    }
+    errors.add("", project.schedule.errors.len().max(site.refused_edits().count()));
+    if !project.schedule.shared_apps().is_empty() {
+        redis.add("", u8::from(project.outage.get().is_none()));
+    }
+    let families = [
+        runs,
+        durations,
+        last_duration,
+        running,
+        last_success,
+        next_run,
+        healthy,
+        paused,
+        last_tick,
+        errors,
+        redis,
+    ];
+    Ok(families.map(|family| family.text).concat())
+}

@@ -1,0 +1,197 @@
+//! One event: its health, settings, coming slots, durations and runs.
+
+use axum::extract::Query;
+use axum::response::Response;
+use chrono::Utc;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::parts::{self, event_action, event_link, link, relative, run_link, sentence, time};
+use super::{Page, Section, show};
+use crate::event::{CatchUp, Event};
+use crate::job::{OnOverlap, Placement, Setting};
+use crate::key::Key;
+use crate::project::Project;
+use crate::record::{Record, RunId};
+use crate::state::Pause;
+use crate::text::{brief, counted};
+use crate::web::api::{Selection, find_event};
+use crate::web::{Answer, Shared};
+
+const RUNS_ON_PAGE: u32 = 30;
+const COMING_SLOTS: usize = 5;
+
+#[derive(Deserialize)]
+pub struct Subject {
+    id: String,
+    before: Option<RunId>,
+}
+
+pub async fn event(site: Shared, Query(subject): Query<Subject>) -> Response {
+    show(site, Section::Overview, move |_, project| build(project, &subject)).await
+}
+
+fn build(project: &Project, subject: &Subject) -> Answer<Page> {
+    let (event, now) = (find_event(project, &subject.id)?, Utc::now());
+    let (id, judged) = (event.id(), project.judge_one(event, now)?);
+    let selection = Selection { event: Some(id.to_string()), before: subject.before, ..Selection::default() };
+    let (runs, older) = selection.page(project, RUNS_ON_PAGE)?;
+    let next = |after| event.next_after(after, &project.environment);
+    let coming: Vec<_> = std::iter::successors(next(now), |slot| next(*slot)).take(COMING_SLOTS).collect();
+    let older =
+        older.map(|run| ("Older", link("event", &[("id", &id.to_string()), ("before", &run.to_string())])));
+    let title = project.schedule.label(id);
+    let content = html! {
+        div #head data-live {
+            div.heading.title {
+                div { h1 { (title) " " (parts::condition(project, &judged)) } @if let Some(text) = &event.job.description { p.dim { (text) } } }
+                div.actions {
+                    button #trigger .primary data-post=(event_action(id, "trigger")) data-opens-run { "Run now" }
+                    @if judged.standing.pause == Some(Pause::Event) {
+                        button #pause data-post=(event_action(id, "resume")) { "Resume" }
+                    } @else {
+                        button #pause data-post=(event_action(id, "pause")) { "Pause" }
+                    }
+                }
+            }
+            (parts::findings(&judged))
+            @if let Some((mutex, holder)) = event.job.mutex().zip(judged.standing.holder.as_ref()) {
+                p.finding.dim { "The lock " (mutex) " is held by " (holder.describe(now)) "." }
+            }
+        }
+        div.columns {
+            section #settings .card data-live {
+                h2 { "Settings" }
+                pre.command { (event.job.script()) }
+                dl { @for (label, value) in settings(event) { dt { (label) } dd { (value) } } }
+                p.dim.origin { "Edit it in " code { (event.origin.file.display()) @if let Some(line) = event.origin.line { ":" (line) } } }
+            }
+            div #outlook .stack data-live {
+                section.card {
+                    h2 { "Coming slots" }
+                    @if coming.is_empty() { p.dim { "None. It runs only when something starts it." } }
+                    ul.slots { @for slot in coming { li { (time(slot)) span.dim { (relative(slot)) } } } }
+                }
+                section.card { h2 { "Durations" } (durations(&runs)) }
+            }
+        }
+        section #runs data-live {
+            div.heading { h2 { "Runs" } p.dim { (counted(judged.standing.summary.run_count, "run")) " so far" } }
+            @if runs.is_empty() {
+                p.card.empty { "It has not run yet. “Run now” tries it." }
+            } @else {
+                div.card.flush { (parts::run_table(&runs, None)) }
+            }
+            (parts::pager(subject.before.map(|_| ("Newest", event_link(id))), older))
+        }
+    };
+    Ok(Page { title, content })
+}
+
+/// What the event sets. Of `env`, `stdin` and URLs it gives no value, since they may be secret.
+fn settings(event: &Event) -> Vec<(String, Markup)> {
+    let job = &event.job;
+    let (setting, control, hooks, notify) = (&job.setting, &job.control, &job.hooks, &job.notify);
+    let mut rows = vec![(
+        "Timing".to_owned(),
+        html! { (sentence(&event.rule.describe())) br; code { (event.rule.text()) } " " span.dim.zone { (event.rule.zone().name()) } },
+    )];
+    let lock = job.lock.as_ref().zip(job.mutex()).map(|(lock, mutex)| match lock.on_overlap {
+        OnOverlap::Skip => format!("{mutex}; an overlapping run is skipped"),
+        OnOverlap::Wait => format!("{mutex}; an overlapping run waits"),
+        OnOverlap::Replace => format!("{mutex}; a new run replaces the old"),
+    });
+    let catch_up = event.catch_up.map(|catch_up| match catch_up {
+        CatchUp::Always => "yes".to_owned(),
+        CatchUp::Within(age) => format!("within {}", brief(age)),
+    });
+    let placement =
+        if job.placement == Placement::Background { "in the background" } else { "in the foreground" };
+    let texts = [
+        ("Runs", Some(job.sharing.map_or_else(|| placement.to_owned(), |sharing| sharing.to_string()))),
+        ("Lock", lock),
+        ("Timeout", control.timeout.map(brief)),
+        (
+            "Retries",
+            (control.retries > 0)
+                .then(|| format!("{}, the first after {}", control.retries, brief(control.retry_delay))),
+        ),
+        ("Catch-up", catch_up),
+        ("Jitter", control.jitter.map(|jitter| format!("up to {}", brief(jitter)))),
+        ("User", setting.user.as_deref().map(String::from)),
+        ("Input", (!setting.stdin.is_empty()).then(|| counted(setting.stdin.len(), "byte"))),
+    ];
+    rows.extend(texts.into_iter().filter_map(|(label, text)| Some((label.to_owned(), html! { (text?) }))));
+
+    let shell = Some(setting.shell.join(" ")).filter(|shell| shell != Setting::DEFAULT_SHELL);
+    let codes = control.success_codes.iter().filter(|_| *control.success_codes != [0]);
+    let lists: [(&str, Vec<String>); 16] = [
+        ("Folder", vec![setting.folder(setting.home().as_deref()).display().to_string()]),
+        ("Shell", shell.into_iter().collect()),
+        ("Variables", setting.variables().map(|(name, _)| name.to_owned()).collect()),
+        ("Env files", setting.env_files.to_vec()),
+        ("Output file", setting.output.iter().map(|output| output.path().to_owned()).collect()),
+        ("Environments", job.environments.to_vec()),
+        ("Success codes", codes.map(u8::to_string).collect()),
+        ("Only when", hooks.when.to_vec()),
+        ("Skip when", hooks.skip.to_vec()),
+        ("Before", hooks.before.to_vec()),
+        ("On success", hooks.on_success.to_vec()),
+        ("On failure", hooks.on_failure.to_vec()),
+        ("After", hooks.after.to_vec()),
+        ("Then run", hooks.then_run.iter().map(ToString::to_string).collect()),
+        (
+            "Mail",
+            [&notify.email_output_to, &notify.email_output_on_failure]
+                .iter()
+                .flat_map(|list| list.to_vec())
+                .collect(),
+        ),
+        (
+            "Notifies by",
+            [
+                (Key::PingBefore, &notify.ping_before),
+                (Key::ThenPing, &notify.then_ping),
+                (Key::PingOnSuccess, &notify.ping_on_success),
+                (Key::PingOnFailure, &notify.ping_on_failure),
+                (Key::Healthcheck, &notify.healthcheck),
+                (Key::AlertWebhook, &notify.alert_webhook),
+            ]
+            .iter()
+            .filter(|(_, urls)| !urls.is_empty())
+            .map(|(key, _)| key.name().to_owned())
+            .collect(),
+        ),
+    ];
+    let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
+    rows.extend(
+        lists.map(|(label, items)| (label.to_owned(), html! { @for item in items { code { (item) } " " } })),
+    );
+    rows
+}
+
+/// A bar for each of these runs that took any time, oldest first.
+fn durations(runs: &[Record]) -> Markup {
+    let timed: Vec<_> = runs.iter().rev().filter_map(|run| Some((run, run.duration()?))).collect();
+    let mut sorted: Vec<_> = timed.iter().map(|(_, length)| *length).collect();
+    sorted.sort();
+    let Some((longest, median)) = sorted.last().zip(sorted.get(sorted.len() / 2)) else {
+        return html! { p.dim { "They appear once a run has ended." } };
+    };
+    let step = 100.0 / f64::from(RUNS_ON_PAGE);
+    let percent = |share: f64| format!("{share:.2}%");
+    html! {
+        svg.durations role="img" aria-label="The duration of each run, oldest first" {
+            @for (place, (run, length)) in timed.iter().enumerate() {
+                @let (left, height) = (place as f64 * step, (length.as_secs_f64() / longest.as_secs_f64() * 84.0).max(2.0));
+                a href=(run_link(run.id)) tabindex="-1" {
+                    title data-at=(parts::stamp(run.started_at)) { (run.summary()) }
+                    rect.(if run.outcome.is_failure() { "failed" } else { "ran" }) x=(percent(left)) y=(percent(100.0 - height))
+                        width=(percent(step * 0.8)) height=(percent(height)) rx="1.5" {}
+                    @if run.outcome.is_failure() { text x=(percent(left + step * 0.4)) y=(percent(96.0 - height)) { "✕" } }
+                }
+            }
+        }
+        p.dim { "Median " (brief(*median)) ", longest " (brief(*longest)) ", of " (counted(timed.len(), "run")) "." }
+    }
+}

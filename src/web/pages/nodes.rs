@@ -1,0 +1,42 @@
+//! The live executors.
+
+use axum::response::Response;
+use maud::html;
+
+use super::parts::{badge, relative};
+use super::{Page, Section, show};
+use crate::web::Shared;
+
+pub async fn nodes(site: Shared) -> Response {
+    show(site, Section::Nodes, |_, project| {
+        let nodes = project.nodes();
+        let content = html! {
+            div.heading.title { h1 { "Executors" } }
+            div #nodes data-live {
+                @if project.cluster.access.url.is_none() {
+                    p.card.empty { "This dashboard serves one host. With " code { "SCHED_REDIS_URL" } " set, it shows the executors that run events with a " code { "route" } "." }
+                } @else if nodes.is_empty() {
+                    p.card.empty { "No executor is live. " code { "sched work --executor" } " starts one." }
+                } @else {
+                    div.card.flush {
+                        table {
+                            thead { tr { th { "Node" } th { "App" } th { "State" } th { "Last seen" } } }
+                            tbody {
+                                @for node in &nodes {
+                                    tr {
+                                        td.name { (node.node) }
+                                        td { (node.app) }
+                                        td { @if node.running == 0 { (badge("good", "✓", "idle")) } @else { (badge("busy", "▸", &format!("{} running", node.running))) } }
+                                        td.dim { (relative(node.last_seen)) }
+                                    }
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+        };
+        Ok(Page { title: "Executors".to_owned(), content })
+    })
+    .await
+}

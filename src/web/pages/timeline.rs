@@ -1,0 +1,186 @@
+//! The past and the coming day, by quarters of an hour.
+//!
+//! A bar counts events rather than runs, so one that runs every minute does not hide a pile-up.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use maud::{Markup, html};
+
+use super::parts::{event_link, stamp, time};
+use crate::event::Event;
+use crate::plan::SECOND;
+use crate::project::{Judged, Project};
+use crate::record::Outcome;
+use crate::state::{QUARTER_SECONDS, Quarter, quarter_of};
+use crate::text::counted;
+use crate::timing::Rule;
+use crate::web::Answer;
+
+const DAY: usize = 96;
+const WIDTH: usize = 2 * DAY;
+const HEIGHT: f64 = 100.0;
+const NAMED_IN_BAR: usize = 6;
+
+/// In rising order of what is worth showing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mark {
+    Idle,
+    Due,
+    Ran,
+    Failed,
+}
+
+/// The present quarter is at `DAY`.
+type Lane = [Mark; WIDTH];
+
+pub struct Timeline<'a> {
+    first: Quarter,
+    lanes: Vec<(&'a Event, Lane)>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn of(project: &Project, events: &[&Judged<'a>], now: DateTime<Utc>) -> Answer<Self> {
+        let mut timeline = Self { first: quarter_of(now) - DAY as i64, lanes: Vec::new() };
+        let mut coming = HashMap::new();
+        for Judged { standing, .. } in events {
+            let (event, summary, mut lane) = (standing.event, &standing.summary, [Mark::Idle; WIDTH]);
+            if standing.pause.is_none() && standing.next_run.is_some() {
+                // It is expected to take as long as last time.
+                let length = summary.last_result.as_ref().and_then(|run| run.duration_ms).unwrap_or(0)
+                    / 1000
+                    / QUARTER_SECONDS;
+                for due in coming
+                    .entry(event.rule.signature())
+                    .or_insert_with(|| timeline.due(&event.rule, now))
+                    .iter()
+                {
+                    timeline.mark(&mut lane, *due, due + length, Mark::Due);
+                }
+            }
+            for (quarter, failed) in project.ask(&event.job, |ledger| ledger.activity(event.id()))?.quarters()
+            {
+                timeline.mark(&mut lane, quarter, quarter, if failed { Mark::Failed } else { Mark::Ran });
+            }
+            if let Some(run) = summary.last_run.as_ref().filter(|run| run.outcome == Outcome::Running) {
+                timeline.mark(&mut lane, quarter_of(run.started_at), quarter_of(now), Mark::Ran);
+            }
+            timeline.lanes.push((event, lane));
+        }
+        Ok(timeline)
+    }
+
+    fn start_of(&self, place: usize) -> DateTime<Utc> {
+        DateTime::from_timestamp_secs((self.first + place as i64) * QUARTER_SECONDS).unwrap_or_default()
+    }
+
+    /// The coming quarters that have a slot, at one search each.
+    fn due(&self, rule: &Rule, now: DateTime<Utc>) -> Vec<Quarter> {
+        let next = |after| rule.slots(after, self.start_of(WIDTH) - SECOND).next().map(quarter_of);
+        let following =
+            |quarter: &Quarter| next(DateTime::from_timestamp_secs((quarter + 1) * QUARTER_SECONDS - 1)?);
+        std::iter::successors(next(now), following).collect()
+    }
+
+    fn mark(&self, lane: &mut Lane, from: Quarter, to: Quarter, mark: Mark) {
+        let place = |quarter: Quarter| quarter.saturating_sub(self.first).clamp(0, WIDTH as i64) as usize;
+        for cell in lane.get_mut(place(from)..place(to.saturating_add(1))).unwrap_or_default() {
+            *cell = mark.max(*cell);
+        }
+    }
+
+    fn active(&self, place: usize) -> impl Iterator<Item = &(&'a Event, Lane)> {
+        self.lanes.iter().filter(move |(_, lane)| lane[place] != Mark::Idle)
+    }
+
+    pub fn pile_ups(&self) -> Markup {
+        let counts: Vec<usize> = (0..WIDTH).map(|place| self.active(place).count()).collect();
+        let tallest = counts.iter().copied().max().unwrap_or(0).max(3);
+        let busiest =
+            (DAY..WIDTH).rev().max_by_key(|place| counts[*place]).filter(|place| counts[*place] > 1);
+        let height = |count: usize| (count as f64 / tallest as f64 * HEIGHT).ceil();
+        html! {
+            div.heading {
+                h2 { "Past and coming 24 hours" }
+                @if let Some(place) = busiest {
+                    p.dim { "Busiest ahead: " b { (counted(counts[place], "event")) } " at " (time(self.start_of(place))) }
+                }
+            }
+            div.marks aria-hidden="true" {
+                svg { @for place in (0..WIDTH).filter(|place| self.active(*place).any(|(_, lane)| lane[*place] == Mark::Failed)) {
+                    text x=(format!("{:.2}%", (place as f64 + 0.4) * 100.0 / WIDTH as f64)) y="11" { "✕" }
+                } }
+            }
+            svg.bars viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) preserveAspectRatio="none" role="img" aria-label="Events that ran or are due in each quarter of an hour" {
+                @for (place, count) in counts.iter().copied().enumerate().filter(|(_, count)| *count > 0) {
+                    @let failed = self.active(place).filter(|(_, lane)| lane[place] == Mark::Failed).count();
+                    g {
+                        title data-at=(stamp(self.start_of(place))) { (self.caption(place, count, failed)) }
+                        rect.(if place > DAY { "due" } else { "ran" }) x=(place) y=(HEIGHT - height(count)) width="0.8" height=(height(count)) {}
+                        @if failed > 0 { rect.failed x=(place) y=(HEIGHT - height(count)) width="0.8" height=(height(failed)) {} }
+                    }
+                }
+                (now_line(HEIGHT))
+            }
+            (self.axis())
+            p.legend.dim {
+                span { i.ran {} "ran" } span { b.bad aria-hidden="true" { "✕" } " failed" } span { i.due {} "due" }
+                span { "Each bar counts the events in a quarter of an hour; the full height is " (tallest) "." }
+            }
+        }
+    }
+
+    fn caption(&self, place: usize, count: usize, failed: usize) -> String {
+        let names: Vec<&str> =
+            self.active(place).take(NAMED_IN_BAR).map(|(event, _)| event.id().name.as_str()).collect();
+        let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
+        format!(
+            "{}{failed} ({}{})",
+            counted(count, "event"),
+            names.join(", "),
+            if count > names.len() { ", …" } else { "" }
+        )
+    }
+
+    fn axis(&self) -> Markup {
+        html! {
+            div.axis {
+                @for place in (0..=WIDTH).step_by(DAY / 4) {
+                    span { @if place == DAY { b { "now" } } @else { time.clock datetime=(stamp(self.start_of(place))) { (self.start_of(place).format("%R")) } } }
+                }
+            }
+        }
+    }
+
+    /// A line for each of the events on one page of the list.
+    pub fn lanes(&self, project: &Project, offset: usize, count: usize) -> Markup {
+        html! {
+            @for (event, lane) in self.lanes.iter().skip(offset).take(count) {
+                div.lane {
+                    a href=(event_link(event.id())) { (project.schedule.label(event.id())) }
+                    svg viewBox=(format!("0 0 {WIDTH} 10")) preserveAspectRatio="none" aria-hidden="true" {
+                        @for (place, length, mark) in stretches(lane) {
+                            @match mark {
+                                Mark::Idle => {}
+                                Mark::Failed => { rect.failed x=(place) y="0" width=(length) height="10" {} }
+                                Mark::Ran => { rect.ran x=(place) y="5" width=(length) height="5" {} }
+                                Mark::Due => { rect.due x=(place) y="5" width=(length) height="5" {} }
+                            }
+                        }
+                        (now_line(10.0))
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn now_line(height: f64) -> Markup {
+    html! { line.now x1=(DAY as f64 + 0.4) x2=(DAY as f64 + 0.4) y1="0" y2=(height) {} }
+}
+
+/// Where each series of equal marks starts, and its length.
+fn stretches(lane: &Lane) -> impl Iterator<Item = (usize, usize, Mark)> {
+    lane.chunk_by(PartialEq::eq)
+        .scan(0, |place, marks| Some((std::mem::replace(place, *place + marks.len()), marks.len(), marks[0])))
+}

@@ -1,0 +1,36 @@
+//! A request that gets an error for an answer.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use crate::state;
+
+pub type Answer<T> = Result<T, Refusal>;
+
+pub struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    pub fn not_found(message: impl Display) -> Self {
+        Self(StatusCode::NOT_FOUND, message.to_string())
+    }
+
+    pub fn unavailable(message: impl Display) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, message.to_string())
+    }
+}
+
+impl From<state::Error> for Refusal {
+    fn from(error: state::Error) -> Self {
+        Self::unavailable(error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}

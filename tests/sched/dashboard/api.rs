@@ -1,0 +1,154 @@
+//! The JSON API and the metrics.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{Server, TOKEN};
+use crate::fleet::Fleet;
+use crate::fleet::executors::routed;
+use crate::world::{SCHED, World, column, event, eventually};
+
+#[test]
+fn the_lists_are_those_of_the_commands_and_come_in_pages() {
+    let world = World::with_events(&[
+        event("good", "echo fine", &["frequency: daily"]),
+        event("bad", "false", &["cron: '* * 5 1 *'"]),
+    ]);
+    (0..5).for_each(|number| drop(world.tick(number).exits(1)));
+    world.sched(&["test", "good"]).ok();
+    let server = Server::start(&world);
+    assert_eq!(server.ask("GET /api/events").json(), json!(world.json(&["list"])));
+    assert_eq!(server.ask("GET /api/runs").json(), json!(world.json(&["history"])));
+    assert_eq!(server.ask("GET /api/runs?event=good").json(), json!(world.json(&["history", "good"])));
+    assert_eq!(server.ask("GET /api/nodes").json(), json!([]));
+
+    for (first, pages, whole) in
+        [("runs?failed=true&limit=2", 3, &["history", "--failed"][..]), ("events?limit=1", 2, &["list"])]
+    {
+        let (mut next, mut seen) = (Some(first.to_owned()), Vec::new());
+        while let Some(target) = next {
+            let reply = server.ask(&format!("GET /api/{target}"));
+            next = reply.header("link").split(['<', '>']).nth(1).map(String::from);
+            seen.push(reply.json().as_array().unwrap().clone());
+        }
+        assert_eq!((seen.len(), seen.concat()), (pages, world.json(whole)));
+    }
+    server.ask("GET /api/runs?event=god").is(404).has("did you mean `good`");
+    server.ask("GET /api/runs?limit=-1").is(400);
+    assert_eq!(server.ask("GET /api/events?offset=18446744073709551615").json(), json!([]));
+}
+
+#[test]
+fn a_run_is_triggered_followed_and_stopped() {
+    let world = World::with_events(&[event(
+        "día: 1",
+        "echo one; $AWAIT_GO; echo two; sleep 600",
+        &["frequency: never"],
+    )]);
+    let mut server = Server::start(&world);
+    let route = "/api/events/shop/d%C3%ADa:%201";
+    assert_eq!(server.ask(&format!("POST {route}/pause")).json(), json!({ "paused": true }));
+    assert_eq!(world.json(&["list"])[0]["paused"], true);
+    assert_eq!(server.ask(&format!("POST {route}/resume")).json(), json!({ "paused": false }));
+
+    let id = server.ask(&format!("POST {route}/trigger")).json()["id"].as_str().unwrap().to_owned();
+    let log = |from: u32| server.ask(&format!("GET /api/runs/{id}/log?from={from}")).is(200);
+    eventually(|| log(0).body == "one\n", || log(0).body);
+    assert_eq!((log(0).header("x-log-position"), log(4).body.as_str()), ("4", ""));
+    world.go();
+    eventually(|| log(4).body == "two\n", || log(4).body);
+    server.ask("GET /metrics").has("sched_running{app=\"shop\",event=\"día: 1\"} 1\n");
+
+    // The run outlives the server that started it.
+    server.process.signal(Signal::TERM);
+    assert_eq!((server.process.code(), world.outcomes()), (0, vec!["running".to_owned()]));
+    let server = Server::start(&world);
+    assert_eq!(server.ask(&format!("POST /api/runs/{id}/kill")).json()["ended"], true);
+    assert_eq!(column(&world.history(), "reason"), ["stopped by the dashboard"]);
+    server.ask(&format!("POST /api/runs/{id}/kill")).is(409);
+    server.ask("POST /api/runs/0123456789abcdef/kill").is(404);
+    server.ask("POST /api/events/shop/other/trigger").is(404);
+}
+
+#[test]
+fn work_listens_too_and_follows_edits() {
+    let world = World::with_job("echo token=$SCHED_TOKEN.", &["frequency: never"]);
+    let server = Server::from(&world, world.program(SCHED).env("SCHED_TOKEN", TOKEN).arg("work"));
+    server.ask("POST /api/events/shop/job/trigger").is(200);
+    world.await_text("serve.out", "job | token=.");
+    eventually(|| server.ask("GET /").body.contains("All is well"), || server.ask("GET /").body);
+    world.schedule("events: [");
+    eventually(|| server.ask("GET /").body.contains("The schedule is invalid"), || server.ask("GET /").body);
+    server.ask("GET /metrics").has("sched_schedule_errors 1\n");
+    world.schedule(&format!("app: shop\nevents:\n{}", event("new", "true", &["frequency: never"])));
+    eventually(|| server.ask("GET /api/events").json()[0]["name"] == "new", || world.read("serve.err"));
+    server.ask("GET /").has("All is well");
+}
+
+#[test]
+fn the_timeline_shows_what_ran_and_what_piles_up() {
+    let at_three = |name| event(name, "true", &["cron: '0 3 * * *'"]);
+    let world = World::with_events(&[
+        at_three("a"),
+        at_three("b"),
+        at_three("c"),
+        event("bad", "false", &["frequency: never"]),
+    ]);
+    world.sched(&["test", "bad"]).exits(1);
+    let server = Server::start(&world);
+    server.ask("GET /").has("Busiest ahead: <b>3 events</b>").has("T03:00:00Z").has(", 1 failed (");
+    assert!(!server.ask("GET /?q=BAD").has("1 event, 1 failed (bad)").body.contains("Busiest"));
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn the_metrics_and_the_documented_rules_are_valid_and_counters_outlast_pruning() {
+    let events = event("job 1", "test -e go", &[]) + &event("idle", "true", &["frequency: never"]);
+    let world = World::new(&format!("app: shop\nkeep_runs: 1\nevents:\n{events}"));
+    (0..4).for_each(|number| drop(world.tick(number).exits(1)));
+    world.go();
+    (4..7).for_each(|number| world.tick(number).silent());
+    assert_eq!(world.history().len(), 2);
+    let metrics = Server::start(&world).ask("GET /metrics").is(200);
+    world.write("metrics", &metrics.body);
+    world.shell("promtool check metrics < metrics").silent();
+    let labels = "app=\"shop\",event=\"job 1\"";
+    metrics
+        .has(&format!("sched_runs_total{{{labels},outcome=\"failed\"}} 4\n"))
+        .has(&format!("sched_runs_total{{{labels},outcome=\"succeeded\"}} 3\n"))
+        .has(&format!("sched_run_duration_seconds_count{{{labels}}} 7\n"))
+        .has(&format!("sched_last_success_timestamp_seconds{{{labels}}} 1"))
+        .has(&format!("sched_next_run_timestamp_seconds{{{labels}}} 1"))
+        .has("sched_last_tick_timestamp_seconds{app=\"shop\"} 1");
+    let mut blocks = include_str!("../../../docs/dashboard.md").split("```");
+    world.write(
+        "rules.yaml",
+        blocks
+            .find_map(|block| block.strip_prefix("yaml\ngroups:"))
+            .map(|rules| format!("groups:{rules}"))
+            .unwrap(),
+    );
+    world.shell("promtool check rules rules.yaml").ok().says("2 rules found");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn it_serves_a_fleet_and_says_when_redis_is_down() {
+    let mut fleet = Fleet::new(&[routed("job", "echo on $HOST; false", "first", &[])]);
+    let _executor = fleet.executor("a");
+    let server = Server::start(&fleet);
+    assert_eq!(server.ask("GET /api/nodes").json()[0]["node"], "a");
+    server.ask("GET /nodes").has("idle");
+    let id = server.ask("POST /api/events/shop/job/trigger").json()["id"].as_str().unwrap().to_owned();
+    fleet.await_outcomes(&["failed"]);
+    server.ask(&format!("GET /api/runs/{id}/log")).has("on a\n");
+    server.ask("GET /").has("1 of 1 event needs attention").has("1 event, 1 failed (job)");
+    server.ask("GET /event?id=shop/job").has("on an executor, by first");
+    server.ask("GET /metrics").has("outcome=\"failed\"} 1\n").has("sched_redis_up 1\n");
+
+    fleet.redis.crash();
+    server.ask("GET /").is(200).has("cannot use Redis");
+    server.ask("GET /api/events").is(503);
+    server.ask("POST /api/events/shop/job/trigger").is(503).has("cannot use Redis");
+    assert!(!server.ask("GET /metrics").has("sched_redis_up 0\n").body.contains("sched_runs_total{"));
+}
