@@ -1,12 +1,11 @@
 //! Executors on a Redis of this machine: how promptly and how fast they run, and what Redis pays.
 
-use std::net::TcpListener;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::measure::Target::{AtLeast, AtMost};
-use crate::measure::{Project, Table, interleaved};
+use crate::measure::{Project, Table, free_port, interleaved};
 use crate::work::{Daemon, median_delay, stopwatch_keys};
 
 const EVENTS: usize = 50;
@@ -31,7 +30,7 @@ struct Load {
 
 impl Fleet {
     fn start(project: Project, executors: usize) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+        let port = free_port();
         let mut redis = project.program("redis-server");
         redis.args(["--bind", "127.0.0.1", "--port", &port, "--save", "", "--appendonly", "yes"]);
         let mut fleet = Self { executors: Vec::new(), _redis: Daemon::start(redis), port, project };

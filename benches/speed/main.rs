@@ -1,5 +1,6 @@
 //! The release binary beside its peers and the floor. `benches/run` installs what it needs.
 
+mod dashboard;
 mod fleet;
 mod import;
 mod library;
@@ -22,6 +23,7 @@ const SECTIONS: &[Section] = &[
     ("library", library::run),
     ("import", import::run),
     ("fleet", fleet::run),
+    ("dashboard", dashboard::run),
 ];
 
 fn main() -> ExitCode {

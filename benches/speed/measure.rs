@@ -132,3 +132,8 @@ impl Table {
         println!("{what:<62} {value:>10.2} {unit:<6} {bound}: {}", if met { "met" } else { "MISSED" });
     }
 }
+
+/// A port of loopback that was free a moment ago.
+pub fn free_port() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
+}

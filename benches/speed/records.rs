@@ -18,7 +18,9 @@ pub fn stocked(runs: i64) -> Project {
                 iif(bad, 'failed', 'succeeded'), bad FROM times;
          UPDATE events SET (kept, run_count, last_run, last_result, last_success) =
              (SELECT count(*), count(*), max(seq), max(seq), max(seq) FROM runs WHERE event = events.id);
-         REPLACE INTO totals SELECT event, outcome, count(*), sum(duration_ms) FROM runs GROUP BY 1, 2;"
+         REPLACE INTO totals SELECT event, outcome, count(*), sum(duration_ms) FROM runs GROUP BY 1, 2;
+         REPLACE INTO activity SELECT event, slot / 21600 % 5, slot / 21600, sum(DISTINCT 1 << slot / 900 % 24), 0
+             FROM runs WHERE slot / 21600 > unixepoch() / 21600 - 5 GROUP BY 1, 3;"
     );
     project.database().execute_batch(&fill).unwrap();
     project

@@ -108,7 +108,10 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
     let placement =
         if job.placement == Placement::Background { "in the background" } else { "in the foreground" };
     let texts = [
-        ("Runs", Some(job.sharing.map_or_else(|| placement.to_owned(), |sharing| sharing.to_string()))),
+        (
+            "Runs",
+            Some(sentence(&job.sharing.map_or_else(|| placement.to_owned(), |sharing| sharing.to_string()))),
+        ),
         ("Lock", lock),
         ("Timeout", control.timeout.map(brief)),
         (

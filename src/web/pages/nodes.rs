@@ -19,15 +19,15 @@ pub async fn nodes(site: Shared) -> Response {
                     p.card.empty { "No executor is live. " code { "sched work --executor" } " starts one." }
                 } @else {
                     div.card.flush {
-                        table {
-                            thead { tr { th { "Node" } th { "App" } th { "State" } th { "Last seen" } } }
+                        table.list {
+                            thead { tr { th { "Node" } th { "App" } th { "State" } th.number { "Last seen" } } }
                             tbody {
                                 @for node in &nodes {
                                     tr {
                                         td.name { (node.node) }
                                         td { (node.app) }
                                         td { @if node.running == 0 { (badge("good", "✓", "idle")) } @else { (badge("busy", "▸", &format!("{} running", node.running))) } }
-                                        td.dim { (relative(node.last_seen)) }
+                                        td.dim.number { (relative(node.last_seen)) }
                                     }
                                 }
                             }

@@ -89,7 +89,7 @@ pub fn condition(project: &Project, judged: &Judged) -> Markup {
         _ if !judged.problems.is_empty() => badge("bad", "✕", "unhealthy"),
         Some(Outcome::Running) => outcome(Outcome::Running),
         _ if !standing.event.is_active(&project.environment) => badge("quiet", "–", "off"),
-        _ if standing.pause.is_some() => badge("warn", "‖", "paused"),
+        _ if standing.pause.is_some() => badge("warn", "II", "paused"),
         None => badge("quiet", "○", "no runs"),
         Some(_) => badge("good", "✓", "healthy"),
     }
@@ -102,7 +102,7 @@ pub fn findings(judged: &Judged) -> Markup {
             p.finding.bad {
                 @match problem {
                     Problem::LastRun(run) => {
-                        (prose(&sentence(&run.summary()))) ", " (relative(run.finished_at.unwrap_or(run.started_at))) ". "
+                        (prose(&sentence(&run.summary()))) ". "
                         a.output href=(run_link(run.id)) { "See its output" }
                     }
                     Problem::Unserved(slot) => { "Its slot of " (time(*slot)) " went unserved." }
@@ -117,7 +117,7 @@ pub fn findings(judged: &Judged) -> Markup {
 /// Without `project`, the runs are of one event and its name is left out.
 pub fn run_table(records: &[Record], project: Option<&Project>) -> Markup {
     html! {
-        table.runs {
+        table.list {
             thead { tr { th { "Outcome" } @if project.is_some() { th { "Event" } } th { "Started" } th.number { "Took" } th { "Details" } } }
             tbody {
                 @for run in records {

@@ -59,7 +59,7 @@ fn facts(run: &Record) -> Markup {
         (run.outcome == Outcome::Running).then(|| (Utc::now() - run.started_at).to_std().unwrap_or_default());
     let texts = [
         ("Took", run.duration().map(brief).or(so_far.map(|length| brief(length) + " so far"))),
-        ("Started by", Some(run.trigger.to_string())),
+        ("Trigger", Some(run.trigger.to_string())),
         ("Attempt", (run.attempt > 1).then(|| run.attempt.to_string())),
         ("Shard", run.shard.map(|shard| format!("{} of {}", shard.index, shard.total))),
         ("Host", Some(run.host.clone()).filter(|host| !host.is_empty())),

@@ -41,12 +41,12 @@ fn the_lists_are_those_of_the_commands_and_come_in_pages() {
 #[test]
 fn a_run_is_triggered_followed_and_stopped() {
     let world = World::with_events(&[event(
-        "día: 1",
+        "día:1 a",
         "echo one; $AWAIT_GO; echo two; sleep 600",
         &["frequency: never"],
     )]);
     let mut server = Server::start(&world);
-    let route = "/api/events/shop/d%C3%ADa:%201";
+    let route = "/api/events/shop/d%C3%ADa:1%20a";
     assert_eq!(server.ask(&format!("POST {route}/pause")).json(), json!({ "paused": true }));
     assert_eq!(world.json(&["list"])[0]["paused"], true);
     assert_eq!(server.ask(&format!("POST {route}/resume")).json(), json!({ "paused": false }));
@@ -57,7 +57,7 @@ fn a_run_is_triggered_followed_and_stopped() {
     assert_eq!((log(0).header("x-log-position"), log(4).body.as_str()), ("4", ""));
     world.go();
     eventually(|| log(4).body == "two\n", || log(4).body);
-    server.ask("GET /metrics").has("sched_running{app=\"shop\",event=\"día: 1\"} 1\n");
+    server.ask("GET /metrics").has("sched_running{app=\"shop\",event=\"día:1 a\"} 1\n");
 
     // The run outlives the server that started it.
     server.process.signal(Signal::TERM);
