@@ -36,6 +36,9 @@ mod daemon;
 mod diagnostic;
 mod engine;
 mod event;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod health;
 mod import;
 mod job;

@@ -99,6 +99,7 @@ struct SharedSummary {
     run_count: i64,
     last_run: Option<Shared>,
     last_result: Option<Shared>,
+    last_skip: Option<Shared>,
     #[serde(with = "ts_seconds_option")]
     abandoned_slot: Option<Slot>,
     #[serde(with = "ts_milliseconds_option")]
@@ -117,6 +118,7 @@ impl Ledger for Cluster {
             run_count: found.run_count,
             last_run: found.last_run.map(|run| run.record(&event.app)),
             last_result: found.last_result.map(|run| run.record(&event.app)),
+            last_skip: found.last_skip.map(|run| run.record(&event.app)),
             abandoned_slot: found.abandoned_slot,
             made_up_at: found.made_up_at,
             alerted: found.alerted,

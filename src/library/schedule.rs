@@ -147,7 +147,14 @@ impl Schedule {
         let events = Node::of_list(self.events.iter().map(Event::node).collect());
         let root =
             Node::of_map([(TopKey::App.name(), Node::of_text(&*self.app)), (TopKey::Events.name(), events)]);
-        Ok(load::from_tree(&root, Path::new("<schedule>"), &std::path::absolute(&self.base)?))
+        let schedule = load::from_tree(&root, Path::new("<schedule>"), &std::path::absolute(&self.base)?);
+        // Their guard is another copy of the running program, which here is not `sched`.
+        if !schedule.shared_apps().is_empty() {
+            return Err(Error::Invalid(
+                "`on_one_server` and `route` work only under the `sched` command".to_owned(),
+            ));
+        }
+        Ok(schedule)
     }
 
     /// The program's signals are its own, so none are passed on.

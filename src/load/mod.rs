@@ -70,11 +70,30 @@ fn read_file(
     events_left: usize,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Document, Diagnostic> {
+    read_text(&source::read(file)?, (file, source::base(file)?.into()), format, events_left, warnings)
+}
+
+/// The schedule that a file of this text would give.
+#[cfg(any(test, fuzzing))]
+pub fn from_text(text: &str, format: Format) -> Schedule {
+    let (mut schedule, place) = (Schedule::default(), (Path::new("text"), Path::new("/").into()));
+    match read_text(text, place, format, limits::MAX_EVENTS, &mut schedule.warnings) {
+        Ok(document) => add(&mut schedule, document),
+        Err(error) => schedule.errors.push(error),
+    }
+    finish(schedule)
+}
+
+fn read_text(
+    text: &str,
+    (file, base): (&Path, Arc<Path>),
+    format: Format,
+    events_left: usize,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Document, Diagnostic> {
     let label: Arc<Path> = source::label(file).into();
-    let text = source::read(file)?;
-    let base: Arc<Path> = source::base(file)?.into();
     if let Format::Crontab(form) = format {
-        let imported = crontab::read(&text, form, &label);
+        let imported = crontab::read(text, form, &label);
         // Each crontab is an app of its own, since two may well give a job the same name.
         let app = Name::of_folder(&base.join(file.file_name().unwrap_or_default()));
         let mut document = document::read(&imported.tree(app.as_str()), &label, base, events_left)?;
@@ -84,7 +103,7 @@ fn read_file(
         warnings.extend(others);
         return Ok(document);
     }
-    limits::screen(&text, events_left).map_err(|message| Diagnostic::error(&label, None, message))?;
-    let root = yaml::parse(&text).map_err(|error| syntax::explain(&label, &text, &error))?;
+    limits::screen(text, events_left).map_err(|message| Diagnostic::error(&label, None, message))?;
+    let root = yaml::parse(text).map_err(|error| syntax::explain(&label, text, &error))?;
     document::read(&root, &label, base, events_left)
 }

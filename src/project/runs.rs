@@ -31,7 +31,7 @@ impl Project {
     }
 
     /// The same, without looking for supervisors that have died.
-    pub fn recorded(&self, filter: &Filter) -> Result<Vec<Record>> {
+    fn recorded(&self, filter: &Filter) -> Result<Vec<Record>> {
         let (mut answered, mut shared) = (Vec::new(), Vec::new());
         for app in filter.event.as_ref().map_or_else(|| self.shared_apps(), |event| self.app_if_shared(event))
         {

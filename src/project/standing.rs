@@ -9,7 +9,7 @@ use crate::health::{self, Problem};
 use crate::job::Route;
 use crate::name::Name;
 use crate::record::{Outcome, Record};
-use crate::state::{Filter, Holder, Mode, Pause, Result, Summary, Unattended};
+use crate::state::{Holder, Mode, Pause, Result, Summary, Unattended};
 use crate::text::brief;
 use crate::timing::Zone;
 
@@ -126,14 +126,7 @@ impl Project {
             (Some(pause), _) => Some(pause.reason().to_owned()),
             _ if problems.iter().any(|problem| matches!(problem, Problem::HeldUp(..))) => None,
             (_, Some(waiting)) => Some(waiting.describe(now)),
-            _ => {
-                let latest = self
-                    .recorded(&Filter { event: Some(event.id().clone()), limit: 1, ..Filter::default() })?
-                    .pop();
-                latest
-                    .filter(|record| record.outcome == Outcome::Skipped)
-                    .map(|record| format!("last {}", record.summary()))
-            }
+            _ => standing.summary.last_skip.as_ref().map(|record| format!("last {}", record.summary())),
         };
         Ok(Judged { standing, problems, note })
     }

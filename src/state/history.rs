@@ -31,6 +31,8 @@ pub struct Summary {
     pub last_run: Option<Record>,
     /// The latest that says something about its health.
     pub last_result: Option<Record>,
+    /// The latest of all, if that was skipped.
+    pub last_skip: Option<Record>,
     pub abandoned_slot: Option<Slot>,
     pub made_up_at: Option<DateTime<Utc>>,
     pub alerted: bool,
@@ -147,14 +149,18 @@ impl Store {
         self.read(|db| {
             let summary = db.row(
                 "SELECT run_count, last_run, last_result, abandoned_slot, made_up_at, alerted, id,
-                 EXISTS (SELECT 1 FROM open_runs WHERE event = e.id AND attempt > 1 AND phase != 'orphaned')
+                 EXISTS (SELECT 1 FROM open_runs WHERE event = e.id AND attempt > 1 AND phase != 'orphaned'),
+                 (SELECT nullif(max(seq), coalesce(last_run, 0)) FROM runs WHERE event = e.id)
                  FROM events e WHERE app = ? AND name = ?",
                 (&event.app, &event.name),
                 |row| {
+                    let (run, result) = (row.get(1)?, row.get(2)?);
+                    let last_run = db.record_at(run)?;
                     Ok(Summary {
                         run_count: row.get(0)?,
-                        last_run: db.record_at(row.get(1)?)?,
-                        last_result: db.record_at(row.get(2)?)?,
+                        last_result: if result == run { last_run.clone() } else { db.record_at(result)? },
+                        last_run,
+                        last_skip: db.record_at(row.get(8)?)?,
                         abandoned_slot: from_seconds(row.get(3)?),
                         made_up_at: from_millis(row.get(4)?),
                         alerted: row.get(5)?,

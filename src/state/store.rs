@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 
@@ -37,6 +38,8 @@ impl Store {
         let mut connection = Connection::open(&path).map_err(failed)?;
         connection.busy_handler(Some(wait_for_writer)).map_err(failed)?;
         connection.set_prepared_statement_cache_capacity(64);
+        // Without it a statement with `LIMIT ?` is compiled anew each time that it runs.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(failed)?;
         let version = || {
             connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(failed)
         };

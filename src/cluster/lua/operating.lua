@@ -46,6 +46,8 @@ function reads.summary()
         abandoned_slot = tonumber(event.abandoned_slot), made_up_at = tonumber(event.made_up_at),
         alerted = event.alerted ~= nil, retrying = false,
     }
+    local latest = call('ZRANGE', 'runs:' .. args.event, -1, -1)[1]
+    summary.last_skip = latest ~= event.last_run and shown(latest) or nil
     for _, run in ipairs(open_runs('SMEMBERS', 'open:' .. args.event)) do
         summary.retrying = summary.retrying or run.attempt > 1
         if run.phase ~= 'running' and run.queued_at < (summary.waiting_since or NEVER) then

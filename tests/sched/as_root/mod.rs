@@ -1,5 +1,8 @@
 //! What takes root to set up. Mounts are made in a namespace of the test's own.
 
+mod storm;
+mod storm_verdict;
+
 use std::os::unix::fs::MetadataExt;
 
 use rustix::process::{Signal, kill_process};

@@ -1,0 +1,80 @@
+//! What must hold of the parsers on any text. `tests/fuzz/run` looks for text on which it does not.
+
+use std::path::Path;
+
+use chrono::{DateTime, TimeDelta};
+
+use crate::event::{Event, Schedule};
+use crate::import::crontab::{self, Form};
+use crate::load::{self, source::Format};
+use crate::timing::{Draft, Zone};
+
+pub fn expression(text: &str) {
+    timing(Draft::cron(text));
+}
+
+pub fn frequency(text: &str) {
+    timing(Draft::frequency(text));
+}
+
+/// A mistake is told on one line. A timing is put into words, and its slots agree however they are asked for.
+fn timing(draft: Result<Draft, String>) {
+    let rule = match draft.and_then(|draft| draft.in_zone(Zone::named("America/Santiago").ok())) {
+        Ok(rule) => rule,
+        Err(message) => {
+            return assert!(!message.is_empty() && !message.contains(char::is_control), "{message:?}");
+        }
+    };
+    assert!(!rule.describe().is_empty());
+    // An hour before that zone's clocks go back.
+    let start = DateTime::from_timestamp_secs(1_806_804_000).unwrap_or_default();
+    rule.next_unsteady_time(start);
+    let Some(slot) = rule.next_after(start) else { return };
+    assert!(slot > start);
+    assert_eq!(rule.next_after(slot - TimeDelta::seconds(1)), Some(slot));
+    assert_eq!(rule.latest(start, slot), Some(slot));
+    assert!(rule.is_sub_minute() || slot.timestamp() % 60 == 0);
+}
+
+/// The imported schedule is valid, and means what the crontab does when it is run in place.
+pub fn crontab(text: &str) {
+    let meanings = |schedule: &Schedule| {
+        let meaning = |Event { rule, job, .. }: &Event| {
+            let (setting, variables) =
+                (&job.setting, job.setting.variables().collect::<std::collections::BTreeMap<_, _>>());
+            let place = (&setting.cwd, &setting.shell, &setting.user, &setting.stdin);
+            format!(
+                "{:?}",
+                (
+                    &job.id.name,
+                    job.enabled,
+                    rule.signature(),
+                    job.script(),
+                    variables,
+                    place,
+                    &job.notify,
+                    &job.control
+                )
+            )
+        };
+        schedule.events.iter().map(meaning).collect::<Vec<_>>()
+    };
+    for form in [Form::User, Form::System] {
+        let in_place = load::from_text(text, Format::Crontab(form));
+        let yaml = crontab::read(text, form, Path::new("text")).into_yaml();
+        let imported = load::from_text(&yaml, Format::Yaml);
+        assert!(imported.errors.len() <= in_place.errors.len(), "{yaml}\n{:?}", imported.errors);
+        assert_eq!(meanings(&imported), meanings(&in_place), "{yaml}");
+    }
+}
+
+#[test]
+fn the_seeds_and_all_that_fuzzing_has_found_pass() {
+    let targets = [("expression", expression as fn(&str)), ("frequency", frequency), ("crontab", crontab)];
+    for (name, target) in targets {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/cases").join(name);
+        for file in std::fs::read_dir(folder).unwrap() {
+            target(&std::fs::read_to_string(file.unwrap().path()).unwrap());
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Feeds the parser that `$PARSER` names.
+#![no_main]
+
+use std::sync::LazyLock;
+
+static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
+    Ok("expression") => sched::fuzz::expression,
+    Ok("frequency") => sched::fuzz::frequency,
+    Ok("crontab") => sched::fuzz::crontab,
+    _ => panic!("set PARSER to expression, frequency or crontab"),
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = str::from_utf8(bytes).map(*PARSER));

@@ -1,0 +1,323 @@
+//! The fault storm: overlapping ticks and `work` serve a schedule while things break at random.
+//!
+//! `STORM_SLOTS` and `STORM_SEED` make it longer or different. The seed fixes the order of the
+//! faults; what each one hits also depends on the machine's pace. It runs in namespaces of its own,
+//! so every process that it can see is one that it started, and the disk that it fills is its own.
+
+use std::collections::BTreeSet;
+use std::process::{Child, Command};
+use std::time::Duration;
+use std::{env, fs};
+
+use chrono::{DateTime, Utc};
+use rustix::process::{Signal, kill_process, kill_process_group};
+
+use super::storm_verdict::{Breach, breaches, claimed_slots};
+use crate::world::{Ran, World, event, eventually, pid_of, with_clock};
+
+/// Each job's own account of itself. The order of the lines is the order in time.
+const TRACE: &str =
+    "echo begin $SCHED_RUN_ID $SCHED_EVENT $SCHED_SLOT $SCHED_ATTEMPT ${SCHED_MUTEX:--} >> trace";
+const END: &str = "echo end $SCHED_RUN_ID >> trace";
+
+const FAST: &str = "cron: '*/5 * * * * *'";
+const LOCKED: &str = "without_overlapping: true";
+const DETACHED: &str = "run_in_background: true";
+
+/// A name, what the job does between its two lines of the trace, and its keys.
+const EVENTS: [(&str, &str, &[&str]); 14] = [
+    ("plain", "true", &["cron: '*/2 * * * * *'"]),
+    ("chatty", "echo some output", &[FAST, DETACHED]),
+    ("locked", "sleep 0.01", &[FAST, LOCKED]),
+    ("detached", "sleep 0.02", &[FAST, LOCKED, DETACHED]),
+    ("left", "sleep 0.01", &[FAST, "mutex: pair"]),
+    ("right", "echo output; sleep 0.01", &[FAST, "mutex: pair", DETACHED]),
+    ("waits", "sleep 0.03", &["cron: '*/20 * * * * *'", "on_overlap: wait", DETACHED]),
+    ("replaces", "sleep 0.3", &["on_overlap: replace", DETACHED]),
+    (
+        "retries",
+        "test $SCHED_ATTEMPT = 2 || exit",
+        &["cron: '*/20 * * * * *'", LOCKED, "retries: 1", "retry_delay: 10ms"],
+    ),
+    ("overdue", "sleep 1", &[LOCKED, DETACHED, "timeout: 100ms"]),
+    ("catches-up", "true", &["cron: '*/3 * * * *'", "catch_up: true"]),
+    ("catches-up-locked", "sleep 0.05", &["cron: '*/2 * * * *'", "catch_up: true", LOCKED, DETACHED]),
+    ("hooked", "sleep 0.01", &[LOCKED, "before: 'true'", "after: 'true'"]),
+    ("tested", "true", &["when: 'true'"]),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Sabotage {
+    None,
+    /// The database forgets each claim at once.
+    Claims,
+    /// Each job removes the locks' files.
+    Locks,
+}
+
+struct Storm {
+    world: World,
+    random: fastrand::Rng,
+    sabotage: Sabotage,
+    /// How far the clock of every `sched` is set off, in seconds.
+    offset: i64,
+    /// Each with the minute that it serves.
+    ticks: Vec<(Child, i64)>,
+    work: Option<Child>,
+    /// Steps until the disk is freed.
+    full_for: u32,
+    /// The minutes that were being served while the disk was full.
+    exposed: BTreeSet<i64>,
+}
+
+impl Storm {
+    fn new(seed: u64, sabotage: Sabotage) -> Self {
+        let (world, random) = (World::empty(), fastrand::Rng::with_seed(seed));
+        world.shell("mkdir state; mount -t tmpfs -o size=512m none state; cp $SCHED one; cp $SCHED two; ln one sched").ok();
+        let mut storm = Self {
+            world,
+            random,
+            sabotage,
+            offset: 0,
+            ticks: Vec::new(),
+            work: None,
+            full_for: 0,
+            exposed: BTreeSet::new(),
+        };
+        storm.step_clock(0);
+        storm.edit_schedule(false);
+        storm.world.sched(&["test", "plain"]).ok();
+        if sabotage == Sabotage::Claims {
+            storm
+                .database()
+                .execute_batch("CREATE TRIGGER forget AFTER INSERT ON claims BEGIN DELETE FROM claims; END")
+                .unwrap();
+        }
+        storm
+    }
+
+    fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.world.path("state/state.db")).unwrap()
+    }
+
+    fn sched(&self, arguments: &[&str]) -> Command {
+        let mut command = self.world.program("./sched");
+        let log = || fs::File::options().append(true).create(true).open(self.world.path("errors")).unwrap();
+        with_clock(&mut command, &self.world.path("clock"))
+            .args(arguments)
+            .stdout(std::process::Stdio::null())
+            .stderr(log());
+        command
+    }
+
+    fn minute(&self) -> i64 {
+        (Utc::now().timestamp() + self.offset).div_euclid(60)
+    }
+
+    fn step_clock(&mut self, seconds: i64) {
+        self.offset += seconds;
+        self.world.write("clock", format!("{:+}", self.offset));
+    }
+
+    /// Another order and other commands. A rough edit also drops an event, or breaks the file.
+    fn edit_schedule(&mut self, rough: bool) {
+        let edition = self.random.u16(..);
+        let sabotage = if self.sabotage == Sabotage::Locks { "rm -f state/locks/*.lock; " } else { "" };
+        let mut events = EVENTS.map(|(name, work, keys)| {
+            event(name, &format!("{TRACE}; {sabotage}{work}; {END} # {edition}"), keys)
+        });
+        self.random.shuffle(&mut events);
+        if rough {
+            events[0] = if self.random.u8(..4) == 0 { "  - [\n" } else { "" }.to_owned();
+        }
+        let head = "app: storm\nkeep_runs: 100000000\nkeep_days: 36500\ndefaults: {env: {LD_PRELOAD: ''}, kill_after: 1s}";
+        self.world.schedule(&format!("{head}\nevents:\n{}", events.concat()));
+    }
+
+    fn start_tick(&mut self) {
+        let minute = self.minute() - i64::from(self.random.u8(..6) == 0) * self.random.i64(1..4);
+        let at = DateTime::from_timestamp_secs(minute * 60).unwrap().to_rfc3339();
+        let mut tick = self.sched(&["run", "--at", &at]);
+        self.ticks.push((tick.args((self.random.u8(..4) == 0).then_some("--wait")).spawn().unwrap(), minute));
+    }
+
+    /// The processes whose command line has this text.
+    fn processes(text: &str) -> Vec<String> {
+        let pids =
+            fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().into_string().unwrap());
+        let line = |pid: &String| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        pids.filter(|pid| pid.parse::<u32>().is_ok() && line(pid).contains(text)).collect()
+    }
+
+    fn strike(&mut self, text: &str) {
+        let (victims, choice) = (Self::processes(text), self.random.usize(..));
+        let signal = if self.random.u8(..4) == 0 { Signal::TERM } else { Signal::KILL };
+        let whole_group = self.random.bool() && text == TRACE;
+        // It may have ended meanwhile.
+        if let Some(victim) = victims.get(choice % victims.len().max(1)).map(|pid| pid_of(pid)) {
+            let _ =
+                if whole_group { kill_process_group(victim, signal) } else { kill_process(victim, signal) };
+        }
+    }
+
+    fn fill_disk(&mut self) {
+        let room = rustix::fs::statvfs(self.world.path("state")).unwrap();
+        let used = (room.f_blocks - room.f_bfree) * room.f_frsize;
+        // Shrinking it is quicker than filling it. The few pages to spare fail a write halfway.
+        self.world.shell(&format!("mount -o remount,size={} state", used + self.random.u64(..16) * 4096));
+        self.full_for = self.random.u32(5..30);
+    }
+
+    fn free_disk(&mut self) {
+        self.world.shell("mount -o remount,size=512m state").ok();
+        self.full_for = 0;
+    }
+
+    fn step(&mut self) {
+        if self.work.as_mut().is_none_or(|work| work.try_wait().unwrap().is_some()) {
+            self.work = Some(self.sched(&["work", "--grace", "50ms"]).spawn().unwrap());
+        }
+        self.ticks.retain_mut(|(tick, _)| tick.try_wait().unwrap().is_none());
+        let (fault, seconds) = (self.random.u32(..200), self.random.i64(30..150));
+        let has_room = self.ticks.len() < 4 && Self::processes("__supervise").len() < 4;
+        let before = self.minute();
+        match fault {
+            0..70 if has_room => self.start_tick(),
+            70..110 if has_room => self.step_clock(seconds),
+            110..114 => self.step_clock(-seconds),
+            114..120 => self.strike("\0run\0"),
+            120..126 => self.strike("__supervise"),
+            126..129 => self.strike("\0work\0"),
+            129..150 => self.strike(TRACE),
+            150..160 => self.edit_schedule(fault < 153),
+            160..164 => {
+                _ = self
+                    .world
+                    .shell(&format!("ln -f {} new; mv -f new sched", ["one", "two"][fault as usize % 2]))
+            }
+            164 if self.full_for == 0 => self.fill_disk(),
+            _ => {}
+        }
+        std::thread::sleep(Duration::from_millis(self.random.u64(..30)));
+        if self.full_for > 0 {
+            let of_work = before.min(self.minute()) - 1..=before.max(self.minute());
+            self.exposed.extend(self.ticks.iter().map(|(_, minute)| *minute).chain(of_work));
+            self.full_for -= 1;
+            if self.full_for == 0 {
+                self.free_disk();
+            }
+        }
+    }
+
+    /// With `work` still there and nothing new starting, every lock must come free as its job ends.
+    fn lull(&mut self) {
+        self.free_disk();
+        self.edit_schedule(false);
+        self.world.sched(&["pause"]).ok();
+        eventually(
+            || Self::processes(TRACE).is_empty() && !self.world.is_locked(),
+            || format!("a lock outlived its job: {}", self.world.sched(&["list"]).out),
+        );
+        self.world.sched(&["resume"]).ok();
+    }
+
+    fn rage(mut self, slots: usize) -> Vec<Breach> {
+        let served = |storm: &Self| match storm.sabotage {
+            Sabotage::Claims => storm.world.lines("trace").len(),
+            _ => claimed_slots(&storm.database()).len(),
+        };
+        let mut steps = 0;
+        while served(&self) < slots {
+            (0..250).for_each(|_| self.step());
+            self.lull();
+            steps += 250;
+        }
+        if let Some(mut work) = self.work.take() {
+            // It may have ended already.
+            let _ = kill_process(rustix::process::Pid::from_child(&work), Signal::TERM);
+            work.wait().unwrap();
+        }
+        self.ticks.iter_mut().for_each(|(tick, _)| _ = tick.wait().unwrap());
+        eventually(
+            || ["__supervise", TRACE].iter().all(|text| Self::processes(text).is_empty()),
+            || "a run is stuck".to_owned(),
+        );
+        // One more tick closes what the last faults left open. The pause keeps it from starting anything.
+        self.world.sched(&["pause"]).ok();
+        self.sched(&["run", "--wait", "--at", "2000-01-01"]).status().unwrap();
+
+        let breaches = breaches(&self.database(), &self.world.read("trace"), &self.exposed);
+        let sums = "SELECT group_concat(outcome || ' ' || runs, ', ') FROM (SELECT outcome, count(*) runs FROM runs GROUP BY 1)";
+        let outcomes: String = self.database().query_row(sums, [], |row| row.get(0)).unwrap();
+        println!(
+            "{} slots in {steps} steps; {} minutes met a full disk; records: {outcomes}",
+            served(&self),
+            self.exposed.len()
+        );
+        assert!(!self.world.read("errors").contains("panicked"), "{}", self.world.read("errors"));
+        self.world.shell("umount --lazy state").ok();
+        breaches
+    }
+}
+
+/// Runs the calling test again within new namespaces, and only there calls `test`.
+fn isolated(test: impl FnOnce()) {
+    if env::var_os("STORM_IS_ISOLATED").is_some() {
+        return test();
+    }
+    let mut again = Command::new("unshare");
+    // The shell is PID 1 there, and reaps the orphans.
+    again.args(["--mount", "--pid", "--kill-child", "--mount-proc", "sh", "-c", "\"$@\"; exit", "sh"]);
+    again.arg(env::current_exe().unwrap()).args([
+        "--ignored",
+        "--nocapture",
+        "--exact",
+        std::thread::current().name().unwrap(),
+    ]);
+    print!("{}", Ran::of(again.env("STORM_IS_ISOLATED", "1")).ok().says("1 passed").out);
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn no_fault_breaks_the_promise() {
+    isolated(|| {
+        let breaches = Storm::new(setting("STORM_SEED", 1), Sabotage::None)
+            .rage(setting("STORM_SLOTS", 10_000) as usize);
+        assert!(
+            breaches.is_empty(),
+            "{} breaches, among them {:#?}",
+            breaches.len(),
+            &breaches[..breaches.len().min(30)]
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn it_notices_when_claims_are_disabled() {
+    isolated(|| {
+        assert!(
+            Storm::new(2, Sabotage::Claims)
+                .rage(1000)
+                .iter()
+                .any(|breach| matches!(breach, Breach::RanTwice(_)))
+        )
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn it_notices_when_locks_are_disabled() {
+    isolated(|| {
+        assert!(
+            Storm::new(3, Sabotage::Locks)
+                .rage(1000)
+                .iter()
+                .any(|breach| matches!(breach, Breach::Overlapped(_)))
+        )
+    });
+}

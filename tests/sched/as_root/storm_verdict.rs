@@ -1,0 +1,106 @@
+//! Judging a storm by the jobs' own trace and by what the store holds afterwards.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use chrono::DateTime;
+use rusqlite::Connection;
+
+/// Each names the event and slot, or the run, that it is about.
+#[derive(Debug)]
+#[expect(dead_code, reason = "they are read by whoever sees the test fail")]
+pub enum Breach {
+    RanTwice(String),
+    Overlapped(String),
+    /// It ran, and its record is missing or says that it did not.
+    Unrecorded(String),
+    ClaimWithoutRecord(String),
+    /// Its record says that it succeeded, and its job never got to the end.
+    FalseSuccess(String),
+    StillOpen(String),
+    Damaged(String),
+}
+
+fn rows<T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>>(
+    database: &Connection,
+    query: &str,
+) -> Vec<T> {
+    database
+        .prepare(query)
+        .unwrap()
+        .query_map([], |row| T::try_from(row))
+        .unwrap()
+        .map(Result::unwrap)
+        .collect()
+}
+
+pub fn claimed_slots(database: &Connection) -> Vec<(String, i64)> {
+    let series: Vec<(String, i64, i64, i64)> =
+        rows(database, "SELECT name, first, last, step FROM claims JOIN events ON id = event");
+    let slots = |(name, first, last, step): (String, i64, i64, i64)| {
+        (first..=last).step_by(step as usize).map(move |slot| (name.clone(), slot))
+    };
+    series.into_iter().flat_map(slots).collect()
+}
+
+/// In the minutes that were `exposed` to a full disk, an event without a lock may run unrecorded.
+pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> Vec<Breach> {
+    let records: Vec<(String, String, Option<i64>, String, Option<String>)> = rows(
+        database,
+        "SELECT r.id, name, slot, outcome, reason FROM runs r JOIN events e ON e.id = event ORDER BY seq",
+    );
+    let outcomes: HashMap<&str, &str> =
+        records.iter().map(|(id, _, _, outcome, _)| (&**id, &**outcome)).collect();
+    let mut breaches = Vec::new();
+    let (mut attempts, mut ended) = (HashSet::new(), HashSet::new());
+    let (mut mutexes, mut latest_under) = (HashMap::new(), HashMap::new());
+    for line in trace.lines() {
+        match line.split(' ').collect::<Vec<_>>()[..] {
+            ["begin", id, event, slot, attempt, mutex] => {
+                let is_excused = mutex == "-"
+                    && exposed.contains(&(DateTime::parse_from_rfc3339(slot).unwrap().timestamp() / 60));
+                match outcomes.get(id) {
+                    None if is_excused => continue,
+                    None | Some(&"skipped") => breaches.push(Breach::Unrecorded(line.to_owned())),
+                    Some(_) => {}
+                }
+                // The one run by hand, which made the store, has no slot of its own.
+                if id != records[0].0 && !attempts.insert((event, slot, attempt)) {
+                    breaches.push(Breach::RanTwice(line.to_owned()));
+                }
+                if mutex != "-" {
+                    mutexes.insert(id, mutex);
+                    latest_under.insert(mutex, id);
+                }
+            }
+            ["end", id] => {
+                ended.insert(id);
+                if let Some(mutex) = mutexes.get(id).filter(|mutex| latest_under[**mutex] != id) {
+                    breaches
+                        .push(Breach::Overlapped(format!("{id} and {} under {mutex}", latest_under[*mutex])));
+                }
+            }
+            _ => panic!("the trace has the line {line:?}"),
+        }
+    }
+
+    let recorded: HashSet<_> = records.iter().map(|(_, event, slot, ..)| (event, *slot)).collect();
+    let unrecorded =
+        claimed_slots(database).into_iter().filter(|(event, slot)| !recorded.contains(&(event, Some(*slot))));
+    breaches.extend(unrecorded.map(|claim| Breach::ClaimWithoutRecord(format!("{claim:?}"))));
+    for record @ (id, _, _, outcome, _) in &records {
+        match &**outcome {
+            "succeeded" if !ended.contains(&**id) => {
+                breaches.push(Breach::FalseSuccess(format!("{record:?}")))
+            }
+            "running" => breaches.push(Breach::StillOpen(format!("{record:?}"))),
+            _ => {}
+        }
+    }
+    let open: Vec<(String,)> =
+        rows(database, "SELECT id || ' ' || phase FROM open_runs UNION ALL SELECT id FROM concluding");
+    breaches.extend(open.into_iter().map(|(run,)| Breach::StillOpen(run)));
+    let integrity: Vec<(String,)> = rows(database, "PRAGMA integrity_check");
+    breaches
+        .extend(integrity.into_iter().filter(|(line,)| line != "ok").map(|(line,)| Breach::Damaged(line)));
+    breaches
+}
