@@ -43,7 +43,9 @@ impl Event {
             (false, _) => String::new(),
             (true, None) => self.rule.signature(),
             // What other hosts served while it was shared has no claim in this one's state.
-            (true, Some(_)) => self.rule.signature() + " shared",
+            (true, Some(sharing)) if !sharing.in_host_zone => self.rule.signature() + " shared",
+            // Hosts may have two names for one zone.
+            (true, Some(_)) => format!("{}|{:?} shared", self.rule.text(), self.rule.limits()),
         }
     }
 

@@ -41,7 +41,7 @@ pub fn run(table: &mut Table) {
         "/event?id=event-7",
         "/run?id=ID",
         "/runs",
-        "/runs?failed=true&before=ID",
+        "/runs?failed=true&before=ID-0",
         "/nodes",
     ];
     for path in pages.into_iter().chain(["/api/events", "/api/runs", "/metrics"]) {
@@ -57,7 +57,11 @@ pub fn run(table: &mut Table) {
     let beside_pages = || {
         let done = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            scope.spawn(|| while !done.load(Ordering::Relaxed) && fetch(&port, "/") > 0.0 {});
+            scope.spawn(|| {
+                while !done.load(Ordering::Relaxed) {
+                    fetch(&port, "/");
+                }
+            });
             sleep(Duration::from_millis(5));
             (tick(), done.store(true, Ordering::Relaxed)).0
         })

@@ -8,7 +8,7 @@ use super::exit::{Answer, Exit, Failure};
 use super::output::{self, complain, say};
 use super::places::{Places, text_variable};
 use super::reporter::Reporter;
-use crate::daemon::Watched;
+use crate::daemon::{OnError, Watched};
 use crate::job::Secret;
 use crate::run::{Background, Supervisor};
 use crate::sys::init;
@@ -32,7 +32,7 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     if init::is_init() {
         return Ok(Exit::Status(init::run_as_parent(&[])?));
     }
-    let watched = Arc::new(Watched::new(places.lasting_sources()?));
+    let watched = Arc::new(Watched::new(places.lasting_sources()?, OnError::TakeWhatIsValid));
     output::schedule_errors(&watched.current());
     // What it triggers outlives it, as with `sched trigger`.
     let supervisor = places.supervisor(Background::Detached, Reporter::default())?;
@@ -69,8 +69,10 @@ pub fn start(
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let access = Access::new(Secret::new(token), address.port())?;
-    let line =
-        format!("For 15 minutes this link signs you in to the dashboard: http://{address}{}", access.link());
+    let line = format!(
+        "This link signs you in to the dashboard, once and within 15 minutes: http://{address}{}",
+        access.link()
+    );
     Site { watched: watched.clone(), project, supervisor: supervisor.clone(), access }.serve(listener)?;
     Ok(line)
 }

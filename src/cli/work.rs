@@ -8,7 +8,7 @@ use super::exit::{Answer, Exit, Failure};
 use super::output;
 use super::places::Places;
 use super::work_log::{Format, Log};
-use crate::daemon::{self, Watched};
+use crate::daemon::{self, OnError, Watched};
 use crate::name::Name;
 use crate::run::{Background, Options, Report, Supervisor};
 use crate::sys::signals::{Signal, Stop};
@@ -50,7 +50,7 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     let reload = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(libc::SIGHUP, reload.clone())?;
 
-    let watched = Arc::new(Watched::new(places.lasting_sources()?));
+    let watched = Arc::new(Watched::new(places.lasting_sources()?, OnError::KeepLastGood));
     let schedule = watched.current();
     if schedule.events.is_empty() && !schedule.errors.is_empty() {
         return Ok(output::schedule_errors(&schedule));

@@ -34,6 +34,8 @@ pub enum Permit {
     /// The lock is held, and the run has the place in which to wait.
     Wait(LeaseHolder),
     Refused(LeaseHolder),
+    /// It would wait, but another run does.
+    Crowded(LeaseHolder),
 }
 
 #[derive(Default, Deserialize)]

@@ -51,16 +51,17 @@ impl Default for Access {
 }
 
 /// It touches Redis only when asked, so a schedule without shared events pays nothing.
-#[derive(Default)]
 pub struct Cluster {
     pub access: Access,
+    /// Tells two executors of one name apart.
+    instance: u32,
     link: OnceLock<std::result::Result<Link, String>>,
 }
 
 impl Cluster {
     /// With a connection of its own.
     pub fn new(access: &Access) -> Self {
-        Self { access: access.clone(), link: OnceLock::new() }
+        Self { access: access.clone(), instance: fastrand::u32(..), link: OnceLock::new() }
     }
 
     /// Whether the URL is there and can be read.

@@ -37,11 +37,11 @@ impl Cluster {
 
     /// Joins, or stays joined, and sweeps.
     pub fn beat(&self, app: &Name, node: &Name) -> Result<Vec<Shared>> {
-        self.call(app, "beat", json!({ "node": node }))
+        self.call(app, "beat", json!({ "node": node, "instance": self.instance }))
     }
 
     pub fn leave(&self, app: &Name, node: &Name) -> Result<Vec<Shared>> {
-        self.call(app, "leave", json!({ "node": node }))
+        self.call(app, "leave", json!({ "node": node, "instance": self.instance }))
     }
 
     /// Waits for new entries or, without `wait`, gives those that were read before and never taken.

@@ -17,7 +17,7 @@ use crate::state::{Claim, Mode};
 use crate::text::counted;
 use crate::upkeep::{self, Span};
 pub use executor::execute;
-pub use watch::{Change, Watched};
+pub use watch::{Change, OnError, Watched};
 
 /// Starts each slot as it comes, until the supervisor closes. `reload` asks for the schedule to
 /// be read again.

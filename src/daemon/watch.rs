@@ -27,7 +27,16 @@ pub enum Change {
     Refused(Vec<Diagnostic>),
 }
 
+/// What becomes of an edit that has errors.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnError {
+    KeepLastGood,
+    /// Its valid events count, as they do for a tick.
+    TakeWhatIsValid,
+}
+
 pub struct Watched {
+    on_error: OnError,
     /// `None` if one is a pipe, which cannot be read twice.
     sources: Option<Vec<Source>>,
     current: Mutex<Arc<Schedule>>,
@@ -49,7 +58,7 @@ type Stamp = (PathBuf, Option<PathBuf>, Option<(u64, u64, i64, i64)>);
 
 impl Watched {
     /// Each look resolves the paths again, so a link that a deploy moves is followed.
-    pub fn new(sources: Vec<Source>) -> Self {
+    pub fn new(sources: Vec<Source>, on_error: OnError) -> Self {
         let is_pipe = |Source { path, .. }: &Source| {
             path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())
         };
@@ -57,6 +66,7 @@ impl Watched {
         let current = Mutex::new(Arc::new(load::load(&sources)));
         Self {
             sources: Some(sources).filter(|sources| !sources.iter().any(is_pipe)),
+            on_error,
             current,
             refused: Mutex::default(),
             looks: Mutex::new(looks),
@@ -92,7 +102,7 @@ impl Watched {
         Zone::forget_all();
         let new = load::load(sources);
         let mut current = hold(&self.current);
-        if !new.errors.is_empty() && !is_no_worse(&new, &current) {
+        if self.on_error == OnError::KeepLastGood && !new.errors.is_empty() && !is_no_worse(&new, &current) {
             hold(&self.refused).clone_from(&new.errors);
             return Change::Refused(new.errors);
         }

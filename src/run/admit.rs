@@ -88,6 +88,9 @@ impl Supervisor {
 
     /// The same in the background. Gives the first news of the run, or else why there is none.
     pub fn trigger(self: &Arc<Self>, job: &Job, followers: &Followers) -> Result<Report, String> {
+        if self.closing.requested().is_some() {
+            return Err("sched is stopping".to_owned());
+        }
         let (listener, reports) = mpsc::channel();
         hold(&self.listeners).push(listener);
         let id = self.start(&Arc::new(Job { placement: Placement::Background, ..job.clone() }), followers);

@@ -152,9 +152,9 @@ impl Supervisor {
             .or_else(|| run.recorded.then(|| self.state.store().ok()?.stop_reason(run.ticket.id).ok()?)?)
     }
 
-    /// As in Laravel, a run that was asked for is not subject to `when` and `skip`.
+    /// As in Laravel, a run that was asked for is not subject to `when` and `skip`. Nor is a retry.
     fn pass_tests(&self, run: &Run, context: &Context) -> Result<(), Obstacle> {
-        if run.ticket.trigger == Trigger::Manual {
+        if run.ticket.trigger == Trigger::Manual || run.ticket.attempt > 1 {
             return Ok(());
         }
         let hooks = &run.job.hooks;
@@ -195,10 +195,6 @@ impl Supervisor {
         let Some((lock, mutex)) = run.job.lock.as_ref().zip(run.job.mutex()) else { return Ok(None) };
         if let Some(lease) = run.lease() {
             self.lock_among_hosts(run, lease, (&mutex, lock.on_overlap), turn)?;
-            // Shards hold their lock together, and two of them may be on one host.
-            if run.ticket.shard.is_some() {
-                return Ok(None);
-            }
         }
         let mut waiting_place = None;
         let mut halted = None;

@@ -1,6 +1,7 @@
 //! Who may ask. Every route but /healthz passes through [`guard`].
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, to_bytes};
@@ -10,7 +11,8 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use chrono::Utc;
+use ring::hmac;
 use subtle::ConstantTimeEq;
 
 use super::listen::REQUEST_TIME;
@@ -19,31 +21,33 @@ use crate::job::Secret;
 
 const BODY_BYTES: usize = 4 << 10;
 const PASS_LIFE: Duration = Duration::from_secs(15 * 60);
-const COOKIE_SECONDS: u32 = 30 * 86_400;
+const COOKIE_SECONDS: i64 = 30 * 86_400;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub struct Access {
     token: Secret,
-    /// Stands for the token in the printed link, which may end up in a log. It soon expires.
+    /// Stands for the token in the printed link, which may end up in a log. It works once, and soon expires.
     pass: (Secret, Instant),
+    pass_is_used: AtomicBool,
     /// Browsers do not keep the cookies of two ports apart, so its name has the port.
     cookie: String,
 }
 
 pub fn random_secret() -> io::Result<String> {
-    let word = || getrandom::u64().map_err(|error| io::Error::other(error.to_string()));
-    Ok(format!("{:016x}{:016x}{:016x}", word()?, word()?, word()?))
+    let random = ring::rand::generate::<[u8; 24]>(&ring::rand::SystemRandom::new());
+    Ok(hex(&random.map_err(|_| io::Error::other("the system gives no random numbers"))?.expose()))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Access {
     pub fn new(token: Secret, port: u16) -> io::Result<Self> {
-        Ok(Self {
-            token,
-            pass: (Secret::new(random_secret()?), Instant::now()),
-            cookie: format!("sched_{port}"),
-        })
+        let pass = (Secret::new(random_secret()?), Instant::now());
+        Ok(Self { token, pass, pass_is_used: AtomicBool::new(false), cookie: format!("sched_{port}") })
     }
 
     /// The path and query of a link that signs a browser in.
@@ -56,7 +60,19 @@ impl Access {
     }
 
     fn signs_in(&self, given: &str) -> bool {
-        self.is_token(given) | (is_same(&self.pass.0, given) && self.pass.1.elapsed() < PASS_LIFE)
+        let is_pass = is_same(&self.pass.0, given) && self.pass.1.elapsed() < PASS_LIFE;
+        self.is_token(given) || (is_pass && !self.pass_is_used.swap(true, Ordering::Relaxed))
+    }
+
+    /// A cookie's value: when it expires, signed with the token, which it does not give away.
+    fn session(&self, expiry: i64) -> Secret {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.token.reveal().as_bytes());
+        Secret::new(format!("{expiry}.{}", hex(hmac::sign(&key, &expiry.to_le_bytes()).as_ref())))
+    }
+
+    fn is_session(&self, given: &str) -> bool {
+        let expiry = given.split_once('.').and_then(|(expiry, _)| expiry.parse().ok());
+        expiry.is_some_and(|expiry| expiry > Utc::now().timestamp() && is_same(&self.session(expiry), given))
     }
 
     fn has_bearer(&self, request: &Parts) -> bool {
@@ -72,9 +88,7 @@ impl Access {
             .filter_map(|line| std::str::from_utf8(line.as_bytes()).ok());
         let mut cookies =
             lines.flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
-        cookies.any(|(name, value)| {
-            name == self.cookie && self.is_token(&percent_decode_str(value).decode_utf8_lossy())
-        })
+        cookies.any(|(name, value)| name == self.cookie && self.is_session(value))
     }
 
     /// Sets the cookie, and sends the browser to the same page without the token in its address.
@@ -82,10 +96,13 @@ impl Access {
         let page = request.uri.path().rsplit('/').next().unwrap_or_default();
         let pairs = request.uri.query().unwrap_or_default().split('&');
         let query = pairs.filter(|pair| !pair.starts_with("token=")).collect::<Vec<_>>().join("&");
-        let token = utf8_percent_encode(self.token.reveal(), NON_ALPHANUMERIC);
+        let session = self.session(Utc::now().timestamp() + COOKIE_SECONDS);
         let secure = if text(request, "x-forwarded-proto") == "https" { "; Secure" } else { "" };
-        let cookie =
-            format!("{}={token}; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}", self.cookie);
+        let cookie = format!(
+            "{}={}; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}",
+            self.cookie,
+            session.reveal()
+        );
         let target = format!("./{page}{}{query}", if query.is_empty() { "" } else { "?" });
         ([(header::SET_COOKIE, cookie)], Redirect::to(&target)).into_response()
     }

@@ -1,11 +1,13 @@
 //! The JSON API.
 
+use std::fmt;
+
 use axum::Json;
 use axum::extract::{Path, Query, RawQuery, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, HeaderName, LINK};
 use axum::response::{IntoResponse, Response};
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -80,37 +82,51 @@ pub async fn events(
     .await
 }
 
+/// A place in the history, as `ID-START`. With the start in it, it outlasts its run's record.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Cursor(RunId, DateTime<Utc>);
+
+impl TryFrom<String> for Cursor {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let read = |(id, start): (&str, &str)| {
+            Some(Self(id.parse().ok()?, DateTime::from_timestamp_millis(start.parse().ok()?)?))
+        };
+        text.split_once('-').and_then(read).ok_or("take it from the link to the next page")
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}-{}", self.0, self.1.timestamp_millis())
+    }
+}
+
 #[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Selection {
     pub event: Option<String>,
-    pub failed: Option<String>,
-    pub before: Option<RunId>,
+    pub failed: bool,
+    pub before: Option<Cursor>,
     pub limit: Option<u32>,
 }
 
 impl Selection {
-    pub fn only_failed(&self) -> bool {
-        self.failed.as_deref().is_some_and(|failed| !["0", "false"].contains(&failed))
-    }
-
-    /// One page of runs, and the id to go on from if there are more.
-    pub fn page(&self, project: &Project, most: u32) -> Answer<(Vec<Record>, Option<RunId>)> {
+    /// One page of runs, and where to go on from if there are more.
+    pub fn page(&self, project: &Project, most: u32) -> Answer<(Vec<Record>, Option<Cursor>)> {
         let event = self
             .event
             .as_ref()
             .map(|typed| project.identify(typed)?.map_err(Refusal::not_found))
             .transpose()?;
-        let place = |id| Answer::Ok((id, project.record(id)?.ok_or_else(|| no_run(id))?.started_at));
-        let limit = self.limit.unwrap_or(most).clamp(1, most);
-        let filter = Filter {
-            event,
-            failed: self.only_failed(),
-            before: self.before.map(place).transpose()?,
-            limit: limit + 1,
-        };
-        let mut records = project.history(&filter)?;
+        let (before, limit) =
+            (self.before.map(|Cursor(id, start)| (id, start)), self.limit.unwrap_or(most).clamp(1, most));
+        let mut records =
+            project.history(&Filter { event, failed: self.failed, before, limit: limit + 1 })?;
         let more = records.split_off(records.len().min(limit as usize));
-        let next = more.first().and(records.last()).map(|last| last.id);
+        let next = more.first().and(records.last()).map(|last| Cursor(last.id, last.started_at));
         Ok((records, next))
     }
 }

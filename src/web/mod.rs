@@ -54,7 +54,10 @@ impl Site {
 
     /// `status` reads the files anew, so it would find these too.
     fn refused_edits(&self) -> impl Iterator<Item = String> {
-        self.watched.refused().into_iter().map(|error| format!("the schedule is invalid: {error}"))
+        self.watched
+            .refused()
+            .into_iter()
+            .map(|error| format!("the schedule is invalid, so the last good one goes on: {error}"))
     }
 }
 

@@ -6,6 +6,7 @@ mod control;
 mod dashboard;
 mod editors;
 mod fleet;
+mod formats;
 mod import;
 mod install;
 mod library;

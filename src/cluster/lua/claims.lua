@@ -61,6 +61,14 @@ local function broadcast(run)
     return shards
 end
 
+-- A follower that every host asks for has one id on all of them. This outlasts its record.
+local function is_first_to_ask(run)
+    local is_first = call('ZADD', 'followed:' .. run.event, 'NX', now, run.id) == 1
+    call('ZREMRANGEBYRANK', 'followed:' .. run.event, 0, -CLAIMS_KEPT - 1)
+    call('PEXPIRE', 'followed:' .. run.event, 7 * DAY)
+    return is_first
+end
+
 local function bid_for(bid)
     local run = bid.run
     local known = load(run.id)
@@ -71,7 +79,7 @@ local function bid_for(bid)
     local zone = other_zone(bid.zone)
     if zone then
         return { other_zone = zone }
-    elseif bid.mode and not win(run, bid.mode) then
+    elseif bid.mode and not win(run, bid.mode) or run.trigger == 'parent' and not is_first_to_ask(run) then
         return 'served'
     end
     local pause = run.trigger ~= 'manual' and pause_of(run.event, bid.even_when_paused)

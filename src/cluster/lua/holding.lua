@@ -37,20 +37,27 @@ function writes.lock()
     for _, holder in ipairs(holders(args.mutex)) do
         rivals[#rivals + 1] = party(holder) ~= party(run) and holder or nil
     end
-    -- If one shard was skipped, all are.
-    local refused = run.group and call('HGET', 'group:' .. run.group, 'refused')
-    local holder = refused and cjson.decode(refused) or as_holder(rivals[1])
+    local group = run.group and hash('group:' .. run.group) or {}
+    -- If one shard was skipped, all are. But a run that has begun, in an attempt or a shard, is not skipped.
+    local holder = group.refused and cjson.decode(group.refused) or as_holder(rivals[1])
+    local has_begun = run.attempt > 1 or group.granted
+    local replaces = args.on_overlap == 'replace' and not has_begun
+    -- One that was held up on its way must not replace a later one.
+    local is_late = replaces and rivals[1] and rivals[1].attempt == 1 and rivals[1].queued_at > run.queued_at
     if not holder then
         run.mutex, run.locked_at, run.waits_for = args.mutex, now, nil
         call('SADD', 'lock:' .. args.mutex, run.id)
-    elseif refused or args.on_overlap == 'skip' or not may_wait(run) then
+        if run.group then
+            call('HSET', 'group:' .. run.group, 'granted', 1)
+        end
+    elseif group.refused or not has_begun and (args.on_overlap == 'skip' or is_late or not may_wait(run)) then
         if run.group then
             call('HSET', 'group:' .. run.group, 'refused', cjson.encode(holder))
         end
-        return { refused = holder }
+        return { [(args.on_overlap == 'skip' or is_late) and 'refused' or 'crowded'] = holder }
     else
         run.waits_for = 'the lock ' .. args.mutex .. ' is held'
-        for _, rival in ipairs(args.on_overlap == 'replace' and rivals or {}) do
+        for _, rival in ipairs(replaces and rivals or {}) do
             rival.stop = rival.stop or 'replaced by run ' .. run.id
             save(rival)
         end
@@ -141,11 +148,23 @@ end
 
 -- The real result of a run that had been taken for lost.
 local function overrule(run)
+    local event, speaker = 'event:' .. run.event, run.id
     run.overruled = true
-    run.completes = run.outcome == 'succeeded' and not run.retry and not run.group
     index_failure(run)
-    if run.outcome == 'succeeded' and call('HGET', 'event:' .. run.event, 'last_result') == run.id then
-        call('HSET', 'event:' .. run.event, 'last_success', run.id)
+    if run.outcome == 'succeeded' then
+        local retry = load(run.retry)
+        if retry and (retry.phase == 'queued' or retry.phase == 'held') then
+            close_as(retry, 'skipped', 'the attempt before it had succeeded after all')
+            run.retry = nil
+        end
+        run.completes = not run.retry and not run.group
+        if not run.retry and run.group and call('EXISTS', 'group:' .. run.group) == 1 then
+            call('HINCRBY', 'group:' .. run.group, 'open', 1)
+            run.completes, speaker = tally(run)
+        end
+        if call('HGET', event, 'last_result') == run.id then
+            call('HSET', event, 'last_result', speaker, 'last_success', run.id)
+        end
     end
     save(run)
 end

@@ -23,7 +23,7 @@ end
 local function evict(node)
     local ended = {}
     call('ZREM', 'nodes', node)
-    call('DEL', 'queue:' .. node)
+    call('DEL', 'queue:' .. node, prefix .. 'instances:' .. node)
     live_cache = nil
     for _, id in ipairs(call('HKEYS', 'assigned:' .. node)) do
         local run = load(id)
@@ -36,6 +36,9 @@ local SILENT = 'its host fell silent'
 
 function writes.sweep()
     local ended = {}
+    if call('EXISTS', 'recovering') == 1 then
+        return ended
+    end
     for _, node in ipairs(call('ZRANGEBYSCORE', 'nodes', '-inf', now - SILENCE - 1)) do
         append(ended, evict(node))
     end
@@ -54,6 +57,13 @@ function writes.sweep()
 end
 
 function writes.beat()
+    -- If all executors were silent, Redis was probably away. They get a moment to bring their results.
+    local freshest = call('ZRANGE', 'nodes', -1, -1, 'WITHSCORES')[2]
+    if freshest and tonumber(freshest) < now - UNSURE then
+        call('SET', 'recovering', 1, 'PX', UNSURE)
+    end
+    call('ZADD', 'instances:' .. args.node, now, args.instance)
+    call('ZREMRANGEBYSCORE', 'instances:' .. args.node, '-inf', now - SILENCE)
     if call('ZADD', 'nodes', now, args.node) == 1 then
         -- It fails only if the group is there already.
         redis.pcall('XGROUP', 'CREATE', prefix .. 'queue:' .. args.node, GROUP, 0, 'MKSTREAM')
@@ -62,7 +72,9 @@ function writes.beat()
 end
 
 function writes.leave()
-    return evict(args.node)
+    -- In a deploy, the next process of this name may have started already.
+    call('ZREM', 'instances:' .. args.node, args.instance)
+    return call('ZCOUNT', 'instances:' .. args.node, now - UNSURE, '+inf') == 0 and evict(args.node) or {}
 end
 
 function writes.take()

@@ -99,8 +99,12 @@ local function tally(run)
     for field, id in pairs(hash(key)) do
         speaker = string.sub(field, 1, 7) == 'failed:' and id or speaker
     end
+    if run.outcome == 'lost' then
+        call('HSET', key, 'has_lost', 1)
+    end
     if call('HINCRBY', key, 'open', -1) <= 0 then
-        call('DEL', key)
+        -- A lost shard's result may yet come.
+        call('PEXPIRE', key, not complete and call('HEXISTS', key, 'has_lost') == 1 and DAY or 0)
     end
     return succeeded and complete, speaker
 end

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::Utc;
 
 use crate::cluster::{Award, Bid, Shared};
-use crate::event::Schedule;
+use crate::event::{Event, Schedule};
 use crate::job::Job;
 use crate::name::Name;
 use crate::record::{Outcome, Record};
@@ -46,7 +46,10 @@ impl Supervisor {
 
     /// Why the slot is better left to another host.
     fn unfitness(&self, run: &Run) -> Option<String> {
-        if self.closing.requested().is_some() {
+        if run.scope.mode().is_none() {
+            // No other host would come for it, so it is claimed and gets a record.
+            return None;
+        } else if self.closing.requested().is_some() {
             return Some("sched was interrupted".to_owned());
         }
         run.job
@@ -115,13 +118,23 @@ impl Supervisor {
     /// Starts a run from an executor's queue as this schedule declares it, or else refuses it.
     pub fn execute(self: &Arc<Self>, schedule: &Schedule, app: &Name, taken: &Shared) -> Result<()> {
         let ticket = taken.ticket(app);
-        if let Some(event) = schedule.get(&ticket.event) {
-            let job = Job { sharing: Some(event.job.sharing.unwrap_or_default()), ..Job::clone(&event.job) };
-            let run = Run::new(ticket, &Arc::new(job), &schedule.followers);
-            self.start_lane(self.leased(run, taken).into_iter().collect());
-        } else if let Some(token) = taken.token() {
-            let node = taken.node.clone().unwrap_or_default();
-            let reason = format!("refused: the executor {node} declares no valid event of this name");
+        let declared = schedule.get(&ticket.event).ok_or("declares no valid event of this name".to_owned());
+        let standby =
+            |event: &Event| event.job.standby(&self.environment).filter(|_| ticket.trigger.is_timed());
+        let refusal = match declared.map(|event| (event, standby(event))) {
+            Ok((event, None)) => {
+                let job =
+                    Job { sharing: Some(event.job.sharing.unwrap_or_default()), ..Job::clone(&event.job) };
+                let run = Run::new(ticket, &Arc::new(job), &schedule.followers);
+                self.start_lane(self.leased(run, taken).into_iter().collect());
+                return Ok(());
+            }
+            Ok((_, Some(reason))) => format!("says that {reason}"),
+            Err(lack) => lack,
+        };
+        if let Some(token) = taken.token() {
+            let reason =
+                format!("refused: the executor {} {refusal}", taken.node.clone().unwrap_or_default());
             let record = taken.record(app);
             let record = Record { started_at: Utc::now(), ..record }.ended(Outcome::Failed, Some(reason));
             self.cluster.deliver(

@@ -26,10 +26,10 @@ impl Supervisor {
         let mut waiting = false;
         loop {
             match self.ask(run, || self.cluster.lock(run.ticket.id, lease.token, mutex, on_overlap))? {
-                Permit::Refused(holder) if on_overlap == OnOverlap::Skip => {
+                Permit::Refused(holder) => {
                     return Err(Obstacle::Skip(held(mutex, &holder.into())));
                 }
-                Permit::Refused(holder) => return Err(crowded(mutex, &holder.into())),
+                Permit::Crowded(holder) => return Err(crowded(mutex, &holder.into())),
                 Permit::Wait(holder) if !waiting => {
                     waiting = true;
                     self.step_aside(run, turn, held(mutex, &holder.into()));
@@ -73,7 +73,7 @@ impl Supervisor {
     }
 
     /// For a run that has the lock in Redis: whether this holder of the host's own lock is a shared
-    /// run that has ended or was released there. One whose supervisor has died keeps what it has.
+    /// run that has ended, was released there or is a fellow shard. One whose supervisor has died keeps what it has.
     pub(in crate::run) fn has_lost_lease(&self, holder: &Holder) -> Result<bool> {
         let (store, Some(id)) = (self.state.store()?, holder.run) else { return Ok(false) };
         Ok(match store.open_run(id)? {

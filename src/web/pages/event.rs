@@ -12,10 +12,10 @@ use crate::event::{CatchUp, Event};
 use crate::job::{OnOverlap, Placement, Setting};
 use crate::key::Key;
 use crate::project::Project;
-use crate::record::{Record, RunId};
+use crate::record::Record;
 use crate::state::Pause;
 use crate::text::{brief, counted};
-use crate::web::api::{Selection, find_event};
+use crate::web::api::{Cursor, Selection, find_event};
 use crate::web::{Answer, Shared};
 
 const RUNS_ON_PAGE: u32 = 30;
@@ -24,7 +24,7 @@ const COMING_SLOTS: usize = 5;
 #[derive(Deserialize)]
 pub struct Subject {
     id: String,
-    before: Option<RunId>,
+    before: Option<Cursor>,
 }
 
 pub async fn event(site: Shared, Query(subject): Query<Subject>) -> Response {
@@ -49,12 +49,14 @@ fn build(project: &Project, subject: &Subject) -> Answer<Page> {
                     button #trigger .primary data-post=(event_action(id, "trigger")) data-opens-run { "Run now" }
                     @if judged.standing.pause == Some(Pause::Event) {
                         button #pause data-post=(event_action(id, "resume")) { "Resume" }
-                    } @else {
+                    } @else if judged.standing.pause.is_none() {
                         button #pause data-post=(event_action(id, "pause")) { "Pause" }
                     }
                 }
             }
             (parts::findings(&judged))
+            @if judged.standing.pause == Some(Pause::App) { p.finding.dim { code { "sched resume" } " ends that." } }
+            (parts::waiting_runs(&project.open_runs()?, id))
             @if let Some((mutex, holder)) = event.job.mutex().zip(judged.standing.holder.as_ref()) {
                 p.finding.dim { "The lock " (mutex) " is held by " (holder.describe(now)) "." }
             }
@@ -94,7 +96,7 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
     let (setting, control, hooks, notify) = (&job.setting, &job.control, &job.hooks, &job.notify);
     let mut rows = vec![(
         "Timing".to_owned(),
-        html! { (sentence(&event.rule.describe())) br; code { (event.rule.text()) } " " span.dim.zone { (event.rule.zone().name()) } },
+        html! { (parts::prose(&sentence(&event.rule.describe()))) br; code { (event.rule.text()) } " " span.dim.zone { (event.rule.zone().name()) } },
     )];
     let lock = job.lock.as_ref().zip(job.mutex()).map(|(lock, mutex)| match lock.on_overlap {
         OnOverlap::Skip => format!("{mutex}; an overlapping run is skipped"),

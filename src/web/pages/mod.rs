@@ -110,7 +110,7 @@ pub fn sign_in(nonce: &str, has_tried: bool) -> Html<String> {
         main.gate {
             form.card method="post" {
                 h1 { "Sign in to sched" }
-                @if has_tried { p.notice role="alert" { "That token is wrong, or the link has expired." } }
+                @if has_tried { p.notice role="alert" { "That token is wrong, or the link has expired or been used." } }
                 label for="token" { "Token" }
                 input #token name="token" type="password" autocomplete="current-password" required autofocus;
                 button.primary { "Sign in" }

@@ -15,6 +15,8 @@ pub async fn nodes(site: Shared) -> Response {
             div #nodes data-live {
                 @if project.cluster.access.url.is_none() {
                     p.card.empty { "This dashboard serves one host. With " code { "SCHED_REDIS_URL" } " set, it shows the executors that run events with a " code { "route" } "." }
+                } @else if project.outage.get().is_some() {
+                    p.card.empty { "Which executors are live is unknown." }
                 } @else if nodes.is_empty() {
                     p.card.empty { "No executor is live. " code { "sched work --executor" } " starts one." }
                 } @else {

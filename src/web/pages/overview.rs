@@ -35,6 +35,7 @@ fn build(site: &Site, project: &Project, search: &Search) -> Answer<Page> {
     let now = Utc::now();
     let mut status = project.status(now)?;
     status.problems.extend(site.refused_edits());
+    status.problems.extend(site.supervisor.closing.requested().map(|_| "sched is stopping".to_owned()));
     status.events.sort_by_key(|judged| judged.problems.is_empty());
     let words: Vec<String> = search.q.split_whitespace().map(str::to_lowercase).collect();
     let found: Vec<&Judged> =
@@ -137,7 +138,7 @@ fn row(project: &Project, judged: &Judged) -> Answer<Markup> {
                 p.dim.clip { @if let Some(description) = &event.job.description { (description) } @else { code { (event.job.script()) } } }
             }
             div.timing {
-                p { (sentence(&event.rule.describe())) @if event.rule.depends_on_zone() { " " span.dim.zone { (event.rule.zone().name()) } } }
+                p { (prose(&sentence(&event.rule.describe()))) @if event.rule.depends_on_zone() { " " span.dim.zone { (event.rule.zone().name()) } } }
                 @if let Some(next) = standing.next_run.filter(|_| standing.pause.is_none()) {
                     p.dim { "Next " (relative(next.to_utc())) ", " (time(next.to_utc())) }
                 }

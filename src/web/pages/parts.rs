@@ -6,7 +6,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::health::Problem;
 use crate::name::EventId;
-use crate::project::{Judged, Project};
+use crate::project::{Judged, Open, Project};
 use crate::record::{Outcome, Record, RunId};
 use crate::text::{self, brief};
 
@@ -111,6 +111,15 @@ pub fn findings(judged: &Judged) -> Markup {
             }
         }
         @if let Some(note) = &judged.note { p.finding.dim { (prose(&sentence(note))) "." } }
+    }
+}
+
+/// Links to the runs of this event that have yet to start, retries among them.
+pub fn waiting_runs(open: &[Open], event: &EventId) -> Markup {
+    html! {
+        @for run in open.iter().filter(|run| run.event == *event && !run.has_started).take(3) {
+            p.finding { a.waiting href=(run_link(run.id)) { "Run " (run.id) " is waiting to start →" } }
+        }
     }
 }
 

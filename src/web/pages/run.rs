@@ -44,7 +44,7 @@ fn build(project: &Project, subject: &Subject) -> Answer<Page> {
                     div.actions { button #kill .danger data-post=(format!("api/runs/{id}/kill")) { "Stop this run" } }
                 }
             }
-            @if let Some(run) = &record { (facts(run)) }
+            @if let Some(run) = &record { (parts::waiting_runs(&project.open_runs()?, &event)) (facts(run)) }
         }
         section {
             div.heading { h2 { "Output" } a href=(format!("api/runs/{id}/log")) { "As plain text" } }

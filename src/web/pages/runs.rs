@@ -13,8 +13,8 @@ const RUNS_ON_PAGE: u32 = 50;
 
 pub async fn runs(site: Shared, Query(selection): Query<Selection>) -> Response {
     show(site, Section::Runs, move |_, project| {
-        let (runs, older) = selection.page(project, RUNS_ON_PAGE)?;
-        let failed = selection.only_failed();
+        let (failed, before) = (selection.failed, selection.before);
+        let (runs, older) = Selection { failed, before, ..Selection::default() }.page(project, RUNS_ON_PAGE)?;
         let page = |before: &str| link("runs", &[("failed", if failed { "true" } else { "" }), ("before", before)]);
         let content = html! {
             div.heading.title {

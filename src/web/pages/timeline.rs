@@ -97,7 +97,7 @@ impl<'a> Timeline<'a> {
         let counts: Vec<usize> = (0..WIDTH).map(|place| self.active(place).count()).collect();
         let tallest = counts.iter().copied().max().unwrap_or(0).max(3);
         let busiest =
-            (DAY..WIDTH).rev().max_by_key(|place| counts[*place]).filter(|place| counts[*place] > 1);
+            (DAY + 1..WIDTH).rev().max_by_key(|place| counts[*place]).filter(|place| counts[*place] > 1);
         let height = |count: usize| (count as f64 / tallest as f64 * HEIGHT).ceil();
         html! {
             div.heading {

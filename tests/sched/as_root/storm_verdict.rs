@@ -20,6 +20,9 @@ pub enum Breach {
     Damaged(String),
 }
 
+/// Its id, event, slot, outcome and reason.
+type Record = (String, String, Option<i64>, String, Option<String>);
+
 fn rows<T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>>(
     database: &Connection,
     query: &str,
@@ -44,27 +47,32 @@ pub fn claimed_slots(database: &Connection) -> Vec<(String, i64)> {
 
 /// In the minutes that were `exposed` to a full disk, an event without a lock may run unrecorded.
 pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> Vec<Breach> {
-    let records: Vec<(String, String, Option<i64>, String, Option<String>)> = rows(
+    let records: Vec<Record> = rows(
         database,
         "SELECT r.id, name, slot, outcome, reason FROM runs r JOIN events e ON e.id = event ORDER BY seq",
     );
     let outcomes: HashMap<&str, &str> =
         records.iter().map(|(id, _, _, outcome, _)| (&**id, &**outcome)).collect();
+    // A tick that reads the clock just after it was set back is a rehearsal, whose claim binds no real one.
+    let mut claims: HashMap<(String, i64), usize> = HashMap::new();
+    claimed_slots(database).into_iter().for_each(|slot| *claims.entry(slot).or_default() += 1);
     let mut breaches = Vec::new();
-    let (mut attempts, mut ended) = (HashSet::new(), HashSet::new());
+    let (mut attempts, mut ended) = (HashMap::<_, usize>::new(), HashSet::new());
     let (mut mutexes, mut latest_under) = (HashMap::new(), HashMap::new());
     for line in trace.lines() {
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["begin", id, event, slot, attempt, mutex] => {
-                let is_excused = mutex == "-"
-                    && exposed.contains(&(DateTime::parse_from_rfc3339(slot).unwrap().timestamp() / 60));
+                let slot = DateTime::parse_from_rfc3339(slot).unwrap().timestamp();
+                let is_excused = mutex == "-" && exposed.contains(&(slot / 60));
                 match outcomes.get(id) {
                     None if is_excused => continue,
                     None | Some(&"skipped") => breaches.push(Breach::Unrecorded(line.to_owned())),
                     Some(_) => {}
                 }
                 // The one run by hand, which made the store, has no slot of its own.
-                if id != records[0].0 && !attempts.insert((event, slot, attempt)) {
+                let times = attempts.entry((event, slot, attempt)).or_default();
+                *times += usize::from(id != records[0].0);
+                if *times > claims.get(&(event.to_owned(), slot)).copied().unwrap_or(1) {
                     breaches.push(Breach::RanTwice(line.to_owned()));
                 }
                 if mutex != "-" {
@@ -84,8 +92,7 @@ pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> 
     }
 
     let recorded: HashSet<_> = records.iter().map(|(_, event, slot, ..)| (event, *slot)).collect();
-    let unrecorded =
-        claimed_slots(database).into_iter().filter(|(event, slot)| !recorded.contains(&(event, Some(*slot))));
+    let unrecorded = claims.into_keys().filter(|(event, slot)| !recorded.contains(&(event, Some(*slot))));
     breaches.extend(unrecorded.map(|claim| Breach::ClaimWithoutRecord(format!("{claim:?}"))));
     for record @ (id, _, _, outcome, _) in &records {
         match &**outcome {

@@ -143,7 +143,7 @@ fn it_serves_a_fleet_and_says_when_redis_is_down() {
     fleet.await_outcomes(&["failed"]);
     server.ask(&format!("GET /api/runs/{id}/log")).has("on a\n");
     server.ask("GET /").has("1 of 1 event needs attention").has("1 event, 1 failed (job)");
-    server.ask("GET /event?id=shop/job").has("on an executor, by first");
+    server.ask("GET /event?id=shop/job").has("On an executor, by first");
     server.ask("GET /metrics").has("outcome=\"failed\"} 1\n").has("sched_redis_up 1\n");
 
     fleet.redis.crash();
@@ -151,4 +151,49 @@ fn it_serves_a_fleet_and_says_when_redis_is_down() {
     server.ask("GET /api/events").is(503);
     server.ask("POST /api/events/shop/job/trigger").is(503).has("cannot use Redis");
     assert!(!server.ask("GET /metrics").has("sched_redis_up 0\n").body.contains("sched_runs_total{"));
+}
+
+#[test]
+fn serve_shows_and_runs_what_cron_would_after_an_edit_with_errors() {
+    let world = World::with_job("echo old > ran", &["frequency: never"]);
+    let server = Server::start(&world);
+    world.schedule(&format!("app: shop\nevents:\n{}  - name: broken\n", event("job", "echo new > ran", &[])));
+    eventually(|| server.ask("GET /").body.contains("The schedule is invalid"), || server.ask("GET /").body);
+    server.ask("POST /api/events/shop/job/trigger").is(200);
+    world.await_text("ran", "new");
+}
+
+#[test]
+fn a_waiting_retry_can_be_found_and_a_stopping_daemon_starts_nothing() {
+    let world = World::with_events(&[
+        event("job", "false", &["frequency: never", "retries: 1", "retry_delay: 1h"]),
+        event("slow", "$AWAIT_GO", &["frequency: never"]),
+    ]);
+    let server =
+        Server::from(&world, world.program(SCHED).env("SCHED_TOKEN", TOKEN).args(["work", "--grace", "1m"]));
+    let id = server.ask("POST /api/events/shop/job/trigger").json()["id"].as_str().unwrap().to_owned();
+    world.await_outcomes(&["failed"]);
+    server.ask(&format!("GET /run?id={id}")).has("is waiting to start");
+    server.ask("GET /event?id=job").has("is waiting to start");
+    server.ask("POST /api/events/shop/slow/trigger").is(200);
+    server.process.signal(Signal::TERM);
+    world.await_text("serve.out", "stopping");
+    server.ask("POST /api/events/shop/job/trigger").is(503).has("sched is stopping");
+    world.go();
+}
+
+#[test]
+fn the_next_page_outlasts_the_pruning_of_the_run_that_it_starts_from() {
+    let world = World::new(&format!(
+        "app: shop\nkeep_runs: 1\nevents:\n{}",
+        event("rare", "true", &["frequency: never"]) + &event("job", "true", &[])
+    ));
+    world.sched(&["test", "rare"]).ok();
+    world.tick(0).silent();
+    let server = Server::start(&world);
+    let next =
+        server.ask("GET /api/runs?limit=1").header("link").split(['<', '>']).nth(1).unwrap().to_owned();
+    world.tick(1).silent();
+    assert_eq!(server.ask(&format!("GET /api/{next}")).json()[0]["event"], "rare");
+    server.ask("GET /api/runs?failed=no").is(400);
 }

@@ -73,6 +73,11 @@ fn a_change_needs_a_post_that_no_other_site_can_make() {
     assert_eq!(welcome.header("location"), "./");
     assert!(welcome.header("set-cookie").ends_with("; HttpOnly; SameSite=Lax; Secure"));
     let cookie = ("cookie", welcome.header("set-cookie").split(';').next().unwrap());
+    send("GET", &server.link, &[], "").is(401);
+    assert!(!cookie.1.contains("s3cret"));
+    server
+        .send("GET /", &[("cookie", &cookie.1.replacen("=1", "=2", 1).replacen("=2", "=3", 1))], "")
+        .is(401);
     let page = server.send("GET /", &[cookie], "").is(200);
     assert!(page.header("content-security-policy").starts_with("default-src 'none'; script-src 'self';"));
 

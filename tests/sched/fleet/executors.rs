@@ -224,3 +224,66 @@ fn timeouts_and_kill_work_on_an_executor() {
         (vec!["timed_out".to_owned(), "interrupted".to_owned()], 0)
     );
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_executor_of_another_environment_refuses_aloud() {
+    let fleet = Fleet::new(&[routed("job", "true", "first", &["environments: production"])]);
+    let _executor = fleet.executor_from("a", fleet.host("a").args(["--env", "staging"]));
+    fleet.tick(0).silent();
+    fleet.await_outcomes(&["failed"]);
+    fleet.sched(&["history"]).says("it runs only in production, not in staging");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_process_that_leaves_does_not_evict_its_successor() {
+    let fleet = Fleet::new(&[]);
+    let mut old = fleet.executor("a");
+    let new = fleet.start(&["work", "--executor", "--node", "a"]);
+    fleet.await_text("work.out", "joined shop");
+    // Frozen, it cannot make up for an eviction by joining again.
+    new.signal(Signal::STOP);
+    old.signal(Signal::TERM);
+    assert_eq!((old.code(), fleet.nodes()), (0, vec!["a".to_owned()]));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_shard_respects_the_hosts_own_lock_and_waits_once_another_shard_has_run() {
+    let hold = "echo $SCHED_EVENT >> ran; $AWAIT_GO";
+    let fleet = Fleet::new(&[
+        routed("job", "echo $HOST >> ran", "broadcast", &["mutex: db"]),
+        event("shared", hold, &["mutex: db", "on_one_server: true", "frequency: never"]),
+        event("own", hold, &["mutex: db", "frequency: never"]),
+    ]);
+    let executors = ["a", "b"].map(|name| fleet.executor(name));
+    executors[1].signal(Signal::STOP);
+    fleet.tick(0).silent();
+    fleet.await_outcomes(&["succeeded"]);
+    fleet.sched(&["trigger", "shared"]).ok();
+    fleet.await_lines("ran", 2);
+    executors[1].signal(Signal::CONT);
+    fleet.await_text("b.out", "waiting: the lock");
+    fleet.go();
+    fleet.await_outcomes(&["succeeded"; 3]);
+
+    std::fs::remove_file(fleet.path("go")).unwrap();
+    fleet.on_host("a", &["trigger", "own"]).ok();
+    fleet.await_lines("ran", 4);
+    fleet.tick(1).silent();
+    fleet.await_ends(5);
+    assert_eq!(fleet.lines("ran"), ["a", "shared", "b", "own", "b"]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_run_that_was_held_up_does_not_replace_a_later_one() {
+    let fleet = Fleet::new(&[routed("job", "$AWAIT_GO", "round_robin", &["on_overlap: replace"])]);
+    let executors = ["a", "b"].map(|name| fleet.executor(name));
+    executors[0].signal(Signal::STOP);
+    (0..2).for_each(|number| fleet.tick(number).silent());
+    fleet.await_outcomes(&["running"]);
+    executors[0].signal(Signal::CONT);
+    fleet.await_outcomes(&["running", "skipped"]);
+}

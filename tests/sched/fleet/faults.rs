@@ -223,3 +223,70 @@ fn a_sentinel_failover_is_followed_without_a_restart() {
     world.tick(2).silent();
     world.await_outcomes(&["succeeded", "skipped", "succeeded"]);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_outage_longer_than_the_lease_repeats_no_job_that_ended_in_it() {
+    let command = "echo $HOST >> ran; $AWAIT_GO";
+    let events = [
+        routed("job", command, "broadcast", &["retries: 1", "then_run: next"]),
+        event("next", "touch next", &["frequency: never"]),
+    ];
+    let mut fleet = Fleet::on(Redis::start("appendonly yes\nappendfsync always"), &events).with_short_lease();
+    let _executors = ["a", "b"].map(|name| fleet.executor(name));
+    fleet.tick(0).silent();
+    fleet.await_lines("ran", 2);
+    fleet.redis.crash();
+    let over = Utc::now() + chrono::TimeDelta::milliseconds(4100);
+    fleet.go();
+    eventually(|| Utc::now() > over, String::new);
+    assert!(fleet.redis.boot());
+    fleet.await_file("next");
+    assert_eq!((fleet.outcomes(), fleet.lines("ran").len()), (vec!["succeeded".to_owned(); 2], 2));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_lost_shard_that_turns_out_to_have_succeeded_completes_its_broadcast() {
+    let events = [
+        routed("job", "echo $HOST >> ran; $AWAIT_GO", "broadcast", &["then_run: next"]),
+        event("next", "echo next >> next", &["frequency: never"]),
+    ];
+    let fleet = Fleet::new(&events).with_short_lease();
+    let executors = ["a", "b"].map(|name| fleet.executor(name));
+    fleet.tick(0).silent();
+    fleet.await_lines("ran", 2);
+    executors[0].signal(Signal::STOP);
+    fleet.go();
+    fleet.await_text("b.out", "lost");
+    executors[0].signal(Signal::CONT);
+    fleet.await_lines("next", 1);
+    assert_eq!(fleet.outcomes(), ["succeeded"; 2]);
+    fleet.sched(&["status", "--at", &minute(0)]).ok();
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn the_retry_of_a_lost_run_waits_for_its_lock() {
+    let fleet = Fleet::new(&[
+        routed("job", "echo $HOST >> ran; $AWAIT_GO", "first", &["mutex: db", "retries: 1"]),
+        event(
+            "other",
+            "$AWAIT_GO",
+            &["mutex: db", "on_overlap: wait", "on_one_server: true", "frequency: never"],
+        ),
+    ])
+    .with_short_lease();
+    let executors = ["a", "b"].map(|name| fleet.executor(name));
+    fleet.tick(0).silent();
+    fleet.await_lines("ran", 1);
+    fleet.sched(&["trigger", "other"]).ok().says("waiting");
+    executors[0].signal(Signal::KILL);
+    // Without a sweep, the waiter is sure to get the lock first.
+    executors[1].signal(Signal::STOP);
+    fleet.await_outcomes(&["lost", "running"]);
+    executors[1].signal(Signal::CONT);
+    fleet.await_text("b.out", "waiting: the lock");
+    fleet.go();
+    fleet.await_outcomes(&["lost", "succeeded", "succeeded"]);
+}

@@ -185,9 +185,11 @@ fn a_shared_follower_of_every_hosts_own_event_runs_once() {
         event("own", "echo own >> ran", &["then_run: shared"]),
         event("shared", "echo shared >> ran", &[SHARED, "frequency: never"]),
     ]);
-    fleet.tick_on("a", 0).silent();
-    fleet.tick_on("b", 0).silent();
-    assert_eq!(fleet.lines("ran"), ["own", "shared", "own"]);
+    fleet.schedule(&format!("keep_runs: 1\n{}", fleet.read("schedules/main.yaml")));
+    [("a", 0), ("a", 1), ("b", 0), ("b", 1)]
+        .into_iter()
+        .for_each(|(host, number)| fleet.tick_on(host, number).silent());
+    assert_eq!(fleet.lines("ran"), ["own", "shared", "own", "shared", "own", "own"]);
 }
 
 #[test]
@@ -349,4 +351,33 @@ fn a_signal_does_not_fail_a_call_that_is_under_way() {
     (0..1000).for_each(|_| nodes.signal(Signal::XFSZ));
     connection.write_all(b"$2\r\n[]\r\n").unwrap();
     assert_eq!((nodes.code(), world.read("nodes.err")), (0, String::new()));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn two_names_for_one_zone_do_not_stop_catch_up() {
+    let fleet = Fleet::new(&[event(
+        "job",
+        "echo $SCHED_SLOT >> ran",
+        &[SHARED, "catch_up: true", "cron: '*/10 * * * *'"],
+    )]);
+    fleet.tick_on("a", 8).silent();
+    Ran::of(fleet.host("b").env("TZ", "Etc/UTC").args(["run", "--at", &minute(15)])).silent();
+    assert_eq!(fleet.lines("ran"), [minute(10)]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_follower_that_a_stopping_host_cannot_start_gets_a_record() {
+    let fleet = Fleet::new(&[
+        event("parent", "touch begun; $AWAIT_GO", &["cron: '@reboot'", "then_run: child"]),
+        event("child", "true", &[SHARED, "frequency: never"]),
+    ]);
+    let mut work = fleet.start(&["work", "--grace", "1m"]);
+    fleet.await_file("begun");
+    work.signal(Signal::TERM);
+    fleet.await_text("work.out", "stopping");
+    fleet.go();
+    assert_eq!(work.code(), 0);
+    fleet.sched(&["history", "child"]).says("never started");
 }

@@ -1,0 +1,66 @@
+//! What a release has stored opens, whole, in this one. `tests/fixtures/make` made the fixtures.
+
+use crate::fleet::Redis;
+use crate::world::{World, column};
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+/// With the events whose lines pass the test.
+fn restored(wanted: fn(&str) -> bool) -> World {
+    let schedule = include_str!("../fixtures/schedule.yaml")
+        .lines()
+        .filter(|line| !line.contains("name:") || wanted(line));
+    let world =
+        World::new(&schedule.collect::<Vec<_>>().join("\n")).set("FIXTURE", &format!("{FIXTURES}/format-1"));
+    world.shell("cp -R \"$FIXTURE/state\" state").ok();
+    world
+}
+
+/// Newest first.
+fn story(world: &World, event: &str) -> String {
+    column(&world.json(&["history", event]), "outcome").join(" ")
+}
+
+/// The claims, the first sight and the pauses still hold, for the events with this prefix.
+fn goes_on_where_it_stopped(world: &World, prefix: &str) {
+    let [good, held] = ["good", "held"].map(|name| format!("{prefix}{name}"));
+    assert_eq!(world.sched(&["logs", &good]).ok().out, "fine\n");
+    assert_eq!(world.sched(&["logs", &format!("{prefix}bad")]).ok().out, "broken\n");
+    world.tick_at("2026-01-05T10:00Z");
+    world.tick_at("2026-01-05T11:00Z");
+    assert_eq!([&good, &held].map(|event| story(world, event)), ["succeeded succeeded", "skipped skipped"]);
+    world.tick_at("2026-01-05T12:30Z");
+    assert_eq!(column(&world.json(&["history", &good]), "trigger"), ["catch_up", "schedule", "schedule"]);
+    let listed = world.json(&["list"]);
+    assert_eq!(column(&listed, "paused")[..3], ["false", "false", "true"]);
+    assert_eq!(column(&listed, "run_count")[0], "3");
+    assert!(!world.is_locked());
+}
+
+#[test]
+fn a_state_folder_of_format_1_opens() {
+    let world = restored(|line| !line.contains("shared"));
+    assert_eq!(story(&world, "bad"), "failed failed failed failed");
+    world.tick_at("2026-01-05T11:01Z").ok().complains("shop/crash lost").complains("last words");
+    let run = &world.json(&["history", "bad"])[0];
+    assert_eq!(
+        ["slot", "attempt", "exit_code", "host"].map(|key| run[key].to_string()),
+        ["\"2026-01-05T11:00:00Z\"", "2", "3", "\"host-a\""]
+    );
+    goes_on_where_it_stopped(&world, "");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn redis_keys_of_format_1_open_and_so_does_a_result_that_waits_for_them() {
+    let redis = Redis::start("");
+    redis.ask(&format!("--pipe < '{FIXTURES}/format-1/redis.resp'"));
+    let world = restored(|line| line.contains("shared")).set("SCHED_REDIS_URL", &redis.url());
+    assert_eq!(column(&world.json(&["history", "shared-bad"]), "host"), ["node-a"; 2]);
+    world.tick_at("2026-01-05T11:01Z").ok().complains("shop/shared-crash lost");
+    assert_eq!(["shared-crash", "shared-late"].map(|event| story(&world, event)), ["lost", "succeeded"]);
+    // From here on, only Redis knows.
+    world.shell("rm -r state").ok();
+    assert_eq!(world.sched(&["logs", "shared-late"]).out, "late\n");
+    goes_on_where_it_stopped(&world, "shared-");
+}
