@@ -2,7 +2,6 @@
 //! a pipe, so it never reads the schedule. Lists are shared, since `defaults` repeats them.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::name::{EventId, MutexId, Name};
-use crate::record::Shard;
+use crate::secret::Secret;
+use crate::sharing::{Route, Shard, Sharing};
 use crate::sys::account::Account;
 
 /// Shell commands, run one after another.
@@ -118,55 +118,6 @@ pub enum OnOverlap {
     Skip,
     Wait,
     Replace,
-}
-
-/// How the hosts of an app share an event.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Sharing {
-    /// `None` runs it on the host that claims its slot.
-    pub route: Option<Route>,
-    /// It names no zone, so the hosts' own must agree.
-    pub in_host_zone: bool,
-}
-
-/// How an executor is chosen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Route {
-    First,
-    Last,
-    RoundRobin,
-    Random,
-    ConsistentHash,
-    LeastFrequent,
-    LeastRecent,
-    Failover,
-    Busyover,
-    Broadcast,
-}
-
-impl Route {
-    pub const NAMED: [(&str, Self); 10] = [
-        ("first", Self::First),
-        ("last", Self::Last),
-        ("round_robin", Self::RoundRobin),
-        ("random", Self::Random),
-        ("consistent_hash", Self::ConsistentHash),
-        ("least_frequent", Self::LeastFrequent),
-        ("least_recent", Self::LeastRecent),
-        ("failover", Self::Failover),
-        ("busyover", Self::Busyover),
-        ("broadcast", Self::Broadcast),
-    ];
-}
-
-impl fmt::Display for Sharing {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match Route::NAMED.iter().find(|(_, route)| Some(*route) == self.route) {
-            Some((name, _)) => write!(formatter, "on an executor, by {name}"),
-            None => formatter.write_str("on one server"),
-        }
-    }
 }
 
 /// Where and as whom the command, its tests and its hooks run.
@@ -316,26 +267,6 @@ impl Retention {
 impl Default for Retention {
     fn default() -> Self {
         Self { days: 30, runs: 1000 }
-    }
-}
-
-/// Text that no output may show. It has no `Display`, and `Debug` hides it.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
-    }
-
-    pub fn reveal(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("<hidden>")
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::name::{EventId, Name, stable_hash};
 use crate::process::Exit;
+use crate::sharing::Shard;
 use crate::text::brief;
 use crate::timing::Slot;
 
@@ -135,19 +136,6 @@ impl Outcome {
 impl Trigger {
     pub(crate) fn is_timed(self) -> bool {
         matches!(self, Self::Schedule | Self::CatchUp)
-    }
-}
-
-/// One executor's part of a broadcast.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Shard {
-    pub index: u32,
-    pub total: u32,
-}
-
-impl Shard {
-    pub fn variables(self) -> [(&'static str, String); 2] {
-        [("SCHED_SHARD_INDEX", self.index.to_string()), ("SCHED_SHARD_TOTAL", self.total.to_string())]
     }
 }
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::job::Route;
 use crate::key::{Key, TopKey, Warning, camel_case};
 use crate::name::Name;
+use crate::sharing::Route;
 
 pub fn schema() -> Value {
     let top_level =

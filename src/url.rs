@@ -2,7 +2,7 @@
 
 use ureq::http::Uri;
 
-use crate::job::Secret;
+use crate::secret::Secret;
 
 /// Checks as much of a URL as can be known before its variables are.
 pub fn check(template: &Secret) -> Result<(), String> {

@@ -9,8 +9,8 @@ use super::output::{self, complain, say};
 use super::places::{Places, text_variable};
 use super::reporter::Reporter;
 use crate::daemon::{OnError, Watched};
-use crate::job::Secret;
 use crate::run::{Background, Supervisor};
+use crate::secret::Secret;
 use crate::sys::init;
 use crate::web::{Access, Site, random_secret};
 

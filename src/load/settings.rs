@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::values;
 use crate::event::{CatchUp, Event, Origin};
-use crate::job::{Control, Job, Lock, OnOverlap, Output, Placement, Retention, Route, Setting, Sharing};
+use crate::job::{Control, Job, Lock, OnOverlap, Output, Placement, Retention, Setting};
 use crate::key::{Key, Warning};
 use crate::name::{EventId, Name};
 use crate::node::Node;
+use crate::sharing::{Route, Sharing};
 use crate::timing::{Draft, Limit, Rule, Zone};
 
 /// An event in the making. `defaults` is one too, which each event starts as a copy of.

@@ -6,9 +6,11 @@ use std::time::Duration;
 use lettre::message::Mailboxes;
 
 use crate::event::CatchUp;
-use crate::job::{Lock, OnOverlap, Route, Scripts, Secret, Setting};
+use crate::job::{Lock, OnOverlap, Scripts, Setting};
 use crate::key::Warning;
 use crate::node::{Node, Value};
+use crate::secret::Secret;
+use crate::sharing::Route;
 use crate::sys::account::Account;
 use crate::text::{parse_duration, quoted, suggest};
 use crate::timing::{Limit, Window};

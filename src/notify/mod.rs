@@ -9,10 +9,11 @@ use chrono::{SubsecRound, Utc};
 use serde_json::json;
 
 use crate::health::Problem;
-use crate::job::{Job, Secret};
+use crate::job::Job;
 use crate::key::Key;
 use crate::process::Tail;
 use crate::record::{Outcome, Record};
+use crate::secret::Secret;
 use crate::sys::host_name;
 use crate::url;
 use http::Body;

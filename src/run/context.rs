@@ -16,9 +16,11 @@ use std::{
 use chrono::{SecondsFormat, Utc};
 
 use super::env_file;
-use crate::job::{Job, Output, Secret};
+use crate::job::{Job, Output};
 use crate::process::Process;
-use crate::record::{Shard, Ticket};
+use crate::record::Ticket;
+use crate::secret::Secret;
+use crate::sharing::Shard;
 use crate::sys::account::{self, Account};
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
