@@ -55,7 +55,9 @@ pub fn read(text: &str, form: Form, file: &Path) -> Imported {
         comments: Vec::new(),
         adjacent: 0,
     };
-    for (line, number) in text.lines().zip(1..) {
+    // With the line ends of old Macs, a comment at the top would swallow every job.
+    let line_end = if text.contains('\n') { '\n' } else { '\r' };
+    for (line, number) in text.split(line_end).zip(1..) {
         reader.read_line(line.trim_start_matches(BLANK).trim_end_matches('\r'), number);
         if reader.variable_bytes > MOST_VARIABLE_BYTES || reader.variables.len() > 1000 {
             let message = "past the limit of 1,000 variables, or of 16 MiB with each job's written out";
@@ -82,7 +84,7 @@ impl<'a> Reader<'a> {
         if let Some(comment) = line.strip_prefix('#') {
             let comment = comment.strip_prefix(' ').unwrap_or(comment).trim_end();
             self.adjacent = if is_prose(comment) { adjacent + 1 } else { 0 };
-            self.comments.push(comment.to_owned());
+            self.comments.push(comment.replace('\0', " "));
         } else if line.trim().is_empty() {
         } else if let Some((name, value)) = assignment(line) {
             self.unused_variables.push(line);
@@ -194,14 +196,13 @@ impl<'a> Reader<'a> {
             sketch.set_list(mail_key, addresses.split([',', ' ']).filter(|address| !address.is_empty()));
         }
         let sender = self.variable("MAILFROM").map(|sender| ("SCHED_MAIL_FROM", sender));
-        // Cron always sets it, and `flock -c` and `tmux` obey it.
-        let shell = self.variable("SHELL").is_none().then_some(("SHELL", Setting::DEFAULT_SHELL));
+        // Cron always sets SHELL, and `flock -c` and `tmux` obey it.
+        let implied = sender.into_iter().chain([("SHELL", Setting::DEFAULT_SHELL)]);
         let variables: Vec<_> = self
             .variables
             .iter()
             .copied()
-            .chain(shell)
-            .chain(sender)
+            .chain(implied.filter(|(name, _)| self.variables.iter().all(|(set, _)| set != name)))
             .map(|(name, value)| (name, Node::of_text(value)))
             .collect();
         sketch.keys.push((Key::Env, Node::of_map(variables)));

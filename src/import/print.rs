@@ -101,7 +101,10 @@ fn pair(yaml: &mut String, indent: &str, key: Key, node: &Node) {
             format!(" [{}]", items.iter().map(item).collect::<Vec<_>>().join(", "))
         }
         Value::Map(pairs) => pairs.iter().fold(String::new(), |mut lines, (name, value)| {
-            let _ = write!(lines, "\n{}  {}: {}", " ".repeat(indent.len()), text(name), text(value));
+            let (start, name) = (format!("\n{}  ", " ".repeat(indent.len())), text(name));
+            // YAML takes a key of over 1,024 bytes only in its explicit form.
+            let name = if name.len() > 1000 { format!("? {name}{start}") } else { name };
+            let _ = write!(lines, "{start}{name}: {}", text(value));
             lines
         }),
         _ => format!(" {}", text(node)),

@@ -10,4 +10,6 @@ static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER
     _ => panic!("set PARSER to expression, frequency or crontab"),
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = str::from_utf8(bytes).map(*PARSER));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let _ = str::from_utf8(bytes).map(*PARSER);
+});

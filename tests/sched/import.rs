@@ -264,3 +264,13 @@ fn laravels_list_imports_with_its_gaps_stated() {
         .exits(2)
         .complains("schedule:list --json");
 }
+
+#[test]
+fn every_kind_of_line_end_gives_the_same_schedule() {
+    let world = World::empty();
+    let imported = ["\n", "\r\n", "\r"].map(|end| {
+        world.write("tab", ["# Nightly", "A=1", "0 3 * * * true", ""].join(end));
+        world.sched(&["import", "crontab", "tab"]).ok().says("command: \"true\"").out
+    });
+    assert_eq!([&imported[1], &imported[2]], [&imported[0]; 2]);
+}
