@@ -11,7 +11,7 @@ use crate::event::{Followers, Schedule};
 use crate::job::{Job, Placement};
 use crate::plan::Due;
 use crate::record::{RunId, Ticket, Trigger};
-use crate::state::{Claim, Error, Mode};
+use crate::state::{self, Claim, Error, Mode};
 use crate::sys::hold;
 
 /// Longer than a busy database or a silent Redis can keep a run from starting.
@@ -79,6 +79,11 @@ impl Supervisor {
             }
         }
         admitted
+    }
+
+    /// Enters a run that needs no claim here in this host's state.
+    pub(super) fn enqueue(&self, run: &Run) -> state::Result<()> {
+        self.state.store()?.enqueue(&run.ticket, self.owner()?)
     }
 
     /// Starts a run that someone has asked for. `None` if it could not be admitted.

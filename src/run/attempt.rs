@@ -74,6 +74,14 @@ impl Supervisor {
             if let Err(obstacle) = self.bide(&run, delay) {
                 break obstacle;
             }
+            if !run.recorded {
+                // The state may have room again. If not, the rule is that of a first attempt.
+                self.write_unwritten();
+                match self.enqueue(&run) {
+                    Err(error) if attempts.hold.is_some() => break error.into(),
+                    queued => run.recorded = queued.is_ok(),
+                }
+            }
             if !attempts.relabel(&run, None) {
                 break Obstacle::Halted("not retried: its lock was released by `finish`".to_owned());
             }

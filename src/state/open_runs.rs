@@ -116,7 +116,7 @@ impl Store {
         self.read(|db| db.value("SELECT stop_reason FROM open_runs WHERE id = ?", [id]))
     }
 
-    /// Queues a run whose claim Redis has.
+    /// Queues a run without claiming anything.
     pub fn enqueue(&self, ticket: &Ticket, owner: Owner) -> Result<()> {
         self.write(|db| db.queue(db.event(&ticket.event)?, ticket, owner))
     }

@@ -40,8 +40,7 @@ impl Supervisor {
                 }
             },
         };
-        let queued = self.state.store().and_then(|store| store.enqueue(&run.ticket, self.owner()?));
-        Some(Run { recorded: self.check(queued).is_some(), ..run })
+        Some(Run { recorded: self.check(self.enqueue(&run)).is_some(), ..run })
     }
 
     /// Why the slot is better left to another host.

@@ -76,6 +76,19 @@ fn on_a_full_disk_an_unlocked_job_runs_and_nothing_is_damaged() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_locked_job_that_fills_the_disk_is_not_retried_unrecorded() {
+    let keys = ["without_overlapping: true", "retries: 1", "retry_delay: 1ms"];
+    let world =
+        World::with_job("echo $SCHED_ATTEMPT >> ran; cat /dev/zero 2>/dev/null > state/filler", &keys);
+    let script = "mkdir state; mount -t tmpfs -o size=2m none state && $SCHED run";
+    Ran::of(world.program("unshare").args(["--mount", "sh", "-c", script]))
+        .exits(1)
+        .complains("could not start");
+    assert_eq!(world.lines("ran"), ["1"]);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn as_pid_1_a_tick_waits_for_background_runs() {
     let world = World::with_job("sleep 0.3; touch done; exit 3", &["run_in_background: true"]);
     world.shell("unshare --pid --fork --mount-proc $SCHED run").exits(1).complains("exit code 3");

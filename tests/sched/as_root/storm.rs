@@ -16,9 +16,10 @@ use super::storm_verdict::{Breach, breaches, claimed_slots};
 use crate::world::{Ran, World, event, eventually, pid_of, with_clock};
 
 /// Each job's own account of itself. The order of the lines is the order in time.
+/// A kill can cut a write short, so each entry is marked at both ends.
 const TRACE: &str =
-    "echo begin $SCHED_RUN_ID $SCHED_EVENT $SCHED_SLOT $SCHED_ATTEMPT ${SCHED_MUTEX:--} >> trace";
-const END: &str = "echo end $SCHED_RUN_ID >> trace";
+    "echo @ begin $SCHED_RUN_ID $SCHED_EVENT $SCHED_SLOT $SCHED_ATTEMPT ${SCHED_MUTEX:--} . >> trace";
+const END: &str = "echo @ end $SCHED_RUN_ID . >> trace";
 
 const FAST: &str = "cron: '*/5 * * * * *'";
 const LOCKED: &str = "without_overlapping: true";

@@ -59,7 +59,7 @@ pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> 
     let mut breaches = Vec::new();
     let (mut attempts, mut ended) = (HashMap::<_, usize>::new(), HashSet::new());
     let (mut mutexes, mut latest_under) = (HashMap::new(), HashMap::new());
-    for line in trace.lines() {
+    for line in trace.split('@').filter_map(|entry| entry.trim().strip_suffix(" .")) {
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["begin", id, event, slot, attempt, mutex] => {
                 let slot = DateTime::parse_from_rfc3339(slot).unwrap().timestamp();
