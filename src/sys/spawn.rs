@@ -21,14 +21,22 @@ const LOCK_DESCRIPTOR_FLOOR: i32 = 100;
 /// instead would make `Command` fork, which copies the page tables for every job.
 static INHERITANCE: RwLock<()> = RwLock::new(());
 
-/// Starts a child in a process group of its own, with default signal handling.
+/// Starts a child in a process group of its own, with default signal handling and no terminal.
 pub fn in_own_group(
     command: &mut Command,
     lock: Option<BorrowedFd>,
     account: Option<&Account>,
 ) -> io::Result<Child> {
     static SIGNALS_LEAK: LazyLock<bool> = LazyLock::new(signals::would_leak);
-    command.process_group(0);
+    static ON_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
+    if *ON_TERMINAL {
+        // A group that prompts on our terminal would be stopped for good. In a session of its own
+        // it finds none, as under cron. That costs a fork, so it is not done elsewhere.
+        // SAFETY: `setsid` is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    } else {
+        command.process_group(0);
+    }
     if *SIGNALS_LEAK {
         // SAFETY: `reset_all` is safe between fork and exec.
         unsafe {

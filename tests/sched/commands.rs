@@ -43,6 +43,16 @@ fn on_a_terminal_list_fits_and_has_colour_and_run_reports() {
 }
 
 #[test]
+#[ignore = "needs script(1)"]
+fn a_job_that_prompts_on_the_terminal_fails_as_under_cron() {
+    let world = World::with_job("read password < /dev/tty", &["timeout: 20s"]);
+    for command in ["test job", "run"] {
+        world.shell(&format!("script -qec '$SCHED {command}' /dev/null")).says("No such device or address");
+    }
+    assert_eq!(world.outcomes(), ["failed"; 2]);
+}
+
+#[test]
 fn json_has_the_documented_keys() {
     let world = shop();
     world.tick(0).exits(1);
