@@ -1,5 +1,7 @@
 //! What commands ask of Redis and do to it, from any host.
 
+use std::time::Duration;
+
 use chrono::serde::{ts_milliseconds_option, ts_seconds_option};
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -12,7 +14,8 @@ use crate::job::Job;
 use crate::name::{EventId, MutexId, Name};
 use crate::record::{Outcome, Record, RunId};
 use crate::state::{
-    Activity, Filter, Holder, Kept, Ledger, Mode, Pause, Released, Result, Summary, Totals, Waiting,
+    Activity, AlertTurn, Filter, Holder, Kept, Ledger, Mode, Pause, Released, Result, Summary, Totals,
+    Waiting,
 };
 use crate::timing::Slot;
 
@@ -64,7 +67,7 @@ impl Cluster {
 
     /// Says whether that changed anything.
     pub fn set_paused(&self, app: &Name, event: Option<&Name>, paused: bool) -> Result<bool> {
-        self.call(app, "flag", json!({ "event": event, "flag": "paused", "raised": paused }))
+        self.call(app, "set_paused", json!({ "event": event, "paused": paused }))
     }
 
     /// Frees a lock, and closes the runs under it whose lease has run out: as lost, or with a code,
@@ -161,7 +164,18 @@ impl Ledger for Cluster {
             .filter(|slot| served.latest < slot.timestamp() || served.abandoned == Some(slot.timestamp())))
     }
 
-    fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<bool> {
-        self.call(&event.app, "flag", json!({ "event": event.name, "flag": "alerted", "raised": alerted }))
+    fn take_alert_turn(&self, event: &EventId, limit: Duration) -> Result<Option<AlertTurn>> {
+        let turn = fastrand::u32(..);
+        let arguments = json!({ "event": event.name, "turn": turn, "limit_ms": limit.as_millis() as u64 });
+        Ok(self.call::<bool>(&event.app, "take_alert_turn", arguments)?.then_some(AlertTurn::Shared(turn)))
+    }
+
+    fn end_alert_turn(&self, event: &EventId, turn: AlertTurn, alerted: Option<bool>) -> Result<()> {
+        let AlertTurn::Shared(turn) = turn else { return Ok(()) };
+        self.call(
+            &event.app,
+            "end_alert_turn",
+            json!({ "event": event.name, "turn": turn, "alerted": alerted }),
+        )
     }
 }

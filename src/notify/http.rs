@@ -9,7 +9,7 @@ use ureq::{Agent, Error};
 
 use crate::sys::signals::undisturbed;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub enum Body<'a> {

@@ -17,6 +17,7 @@ use crate::secret::Secret;
 use crate::sys::host_name;
 use crate::url;
 use http::Body;
+pub use http::TIMEOUT as HTTP_TIMEOUT;
 
 pub struct Notifier<'a> {
     pub job: &'a Job,

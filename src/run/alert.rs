@@ -5,39 +5,62 @@ use std::sync::Arc;
 use chrono::Utc;
 
 use super::Supervisor;
+use crate::health::{self, Problem};
 use crate::job::Job;
+use crate::notify;
+use crate::record::Record;
+use crate::state::Result;
 use crate::timing::Slot;
-use crate::{health, state};
+
+/// What the webhook has not heard yet. With no problems, it is a recovery.
+struct News {
+    problems: Vec<Problem>,
+    last_run: Option<Record>,
+}
 
 impl Supervisor {
-    /// Tells the event's webhook if its health has changed since the webhook last heard.
+    /// Tells the event's webhook if its health has changed since the webhook last heard. That it
+    /// heard is noted only afterwards, so a death in between repeats an alert and never loses one.
     pub fn review_health(self: &Arc<Self>, job: &Arc<Job>, unserved: Option<Slot>) {
         if job.notify.alert_webhook.is_empty() {
             return;
         }
-        let review = || {
-            let ledger = self.ledger(job);
-            let summary = ledger.summary(&job.id)?;
-            // A failure that a retry may yet mend is not news.
-            if summary.retrying {
-                return Ok(None);
-            }
-            let problems =
-                health::problems(job, &summary, ledger.holder_for(job)?.as_ref(), unserved, Utc::now());
-            let unhealthy = !problems.is_empty();
-            let news = summary.alerted != unhealthy && ledger.set_alerted(&job.id, unhealthy)?;
-            state::Result::Ok(news.then_some((problems, summary.last_run)))
-        };
-        let Some((problems, last_run)) = self.check(review()).flatten() else { return };
+        let turn = self.news(job, unserved).and_then(|news| {
+            let limit = notify::HTTP_TIMEOUT * job.notify.alert_webhook.len() as u32;
+            news.map_or(Ok(None), |_| self.ledger(job).take_alert_turn(&job.id, limit))
+        });
+        let Some(turn) = self.check(turn).flatten() else { return };
+        // Whoever had the turn a moment ago may have told it.
+        let news = self.check(self.news(job, unserved)).flatten();
         let job = job.clone();
         self.spawn(move |supervisor| {
-            let context = supervisor.context(&job);
-            let failures =
-                supervisor.notifier(&job, &context, |notifier| notifier.health(&problems, last_run.as_ref()));
-            if failures == job.notify.alert_webhook.len() {
-                // Nobody has heard, so the next tick tries again.
-                supervisor.check(supervisor.ledger(&job).set_alerted(&job.id, problems.is_empty()));
+            let heard = news.filter(|news| supervisor.tell(&job, news)).map(|news| !news.problems.is_empty());
+            let noted = supervisor.check(supervisor.ledger(&job).end_alert_turn(&job.id, turn, heard));
+            if heard.is_some() && noted.is_some() {
+                // A change during the turn was left to its holder.
+                supervisor.review_health(&job, unserved);
             }
         });
+    }
+
+    fn news(&self, job: &Job, unserved: Option<Slot>) -> Result<Option<News>> {
+        let ledger = self.ledger(job);
+        let summary = ledger.summary(&job.id)?;
+        // A failure that a retry may yet mend is not news.
+        if summary.retrying {
+            return Ok(None);
+        }
+        let problems =
+            health::problems(job, &summary, ledger.holder_for(job)?.as_ref(), unserved, Utc::now());
+        let changed = summary.alerted == problems.is_empty();
+        Ok(changed.then_some(News { problems, last_run: summary.last_run }))
+    }
+
+    /// Whether any of the URLs heard. If none did, the next tick tries again.
+    fn tell(&self, job: &Arc<Job>, news: &News) -> bool {
+        let failures = self.notifier(job, &self.context(job), |notifier| {
+            notifier.health(&news.problems, news.last_run.as_ref())
+        });
+        failures < job.notify.alert_webhook.len()
     }
 }

@@ -204,13 +204,9 @@ impl Store {
         })
     }
 
-    /// Notes what the webhook is being told. Of several callers only one gets `true`.
-    pub fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<bool> {
+    pub(super) fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<()> {
         self.write(|db| {
-            db.run(
-                "UPDATE events SET alerted = ?2 WHERE id = ?1 AND alerted != ?2",
-                (db.event(event)?, alerted),
-            )
+            db.run("UPDATE events SET alerted = ?2 WHERE id = ?1", (db.event(event)?, alerted)).map(drop)
         })
     }
 }

@@ -1,12 +1,21 @@
 //! What can be asked of one event, whether this folder or Redis keeps its books.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 
-use super::{Activity, Holder, Mode, Pause, Result, State, Store, Summary, Totals};
+use super::{Activity, Hold, Holder, Mode, Pause, Result, State, Store, Summary, Totals};
 use crate::event::Event;
 use crate::job::Job;
 use crate::name::{EventId, MutexId};
 use crate::timing::Slot;
+
+/// The sole right to tell an event's webhook. It does not outlast a holder that dies.
+pub enum AlertTurn {
+    Here(#[expect(dead_code, reason = "dropping it releases the lock")] Hold),
+    /// Redis knows it by this number, and lets it expire.
+    Shared(u32),
+}
 
 pub trait Ledger {
     fn summary(&self, event: &EventId) -> Result<Summary>;
@@ -25,8 +34,11 @@ pub trait Ledger {
     /// The event's latest slot up to `until`, if it came after its first sight and never started.
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: Mode) -> Result<Option<Slot>>;
 
-    /// Notes what the webhook is being told. Of several callers only one gets `true`.
-    fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<bool>;
+    /// `None` if someone else has it. The telling takes at most `limit`.
+    fn take_alert_turn(&self, event: &EventId, limit: Duration) -> Result<Option<AlertTurn>>;
+
+    /// Notes, if the webhook heard anything, whether that was "unhealthy".
+    fn end_alert_turn(&self, event: &EventId, turn: AlertTurn, alerted: Option<bool>) -> Result<()>;
 
     fn holder_for(&self, job: &Job) -> Result<Option<Holder>> {
         job.mutex().map_or(Ok(None), |mutex| self.holder(&mutex))
@@ -69,7 +81,11 @@ impl Ledger for State {
         self.ask(|store| store.missed_slot(event, until, mode))
     }
 
-    fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<bool> {
-        self.store()?.set_alerted(event, alerted)
+    fn take_alert_turn(&self, event: &EventId, _: Duration) -> Result<Option<AlertTurn>> {
+        Ok(self.take_place(event, "alert")?.map(AlertTurn::Here))
+    }
+
+    fn end_alert_turn(&self, event: &EventId, _turn: AlertTurn, alerted: Option<bool>) -> Result<()> {
+        alerted.map_or(Ok(()), |alerted| self.store()?.set_alerted(event, alerted))
     }
 }

@@ -26,7 +26,7 @@ pub use activity::{QUARTER_SECONDS, Quarter, quarter_of};
 pub use apps::{Heartbeat, Pause};
 pub use claims::{Claim, Mode};
 pub use history::{Filter, Summary, Totals, Unattended, Waiting};
-pub use ledger::Ledger;
+pub use ledger::{AlertTurn, Ledger};
 pub use log::{Kept, LogReader, LogWriter};
 pub use mutex::{Hold, Holder, Released, Taken};
 pub use open_runs::{OpenRun, Phase, Watch};

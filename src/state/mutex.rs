@@ -159,7 +159,12 @@ impl State {
 
     /// The one place in which a run of this event may wait for its lock, unless another has it.
     pub fn take_waiting_place(&self, event: &EventId) -> Result<Option<Hold>> {
-        let path = self.folder.join("locks").join(file_name(&event.to_string()) + ".wait");
+        self.take_place(event, "wait")
+    }
+
+    /// Nobody merely looks at these locks, so they need no gate.
+    pub(super) fn take_place(&self, event: &EventId, purpose: &str) -> Result<Option<Hold>> {
+        let path = self.folder.join("locks").join(format!("{}.{purpose}", file_name(&event.to_string())));
         let lock = Locked::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?;
         Ok(lock.map(|lock| Hold { lock, path }))
     }

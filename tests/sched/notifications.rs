@@ -128,6 +128,36 @@ fn an_alert_that_was_not_delivered_is_sent_by_the_next_tick() {
 }
 
 #[test]
+fn an_alert_whose_sender_is_killed_is_sent_by_the_next_tick() {
+    let server = HttpServer::start();
+    let world = World::with_job("false", &["alert_webhook: ${HOOK}", "env_file: .env", "cron: 0 10 * * *"]);
+    world.write(".env", format!("HOOK={}/silent", server.url));
+    let sender = world.start_tick(0);
+    server.await_requests(1);
+    world.write(".env", format!("HOOK={}/hook", server.url));
+    // While the sender lives, the alert is its own.
+    world.tick(1).silent();
+    assert_eq!(server.targets(), ["POST /silent"]);
+    drop(sender);
+    (2..4).for_each(|number| drop(world.tick(number).ok()));
+    assert_eq!(server.targets(), ["POST /silent", "POST /hook"]);
+}
+
+#[test]
+fn a_recovery_during_an_alert_is_told_after_it() {
+    let server = HttpServer::start();
+    let world = World::with_job("test -e go", &[&format!("alert_webhook: {}/held", server.url)]);
+    let mut sender = world.start_tick(0);
+    server.await_requests(1);
+    world.go();
+    world.tick(1).silent();
+    assert_eq!(server.requests().len(), 1);
+    server.release();
+    assert_eq!(sender.code(), 1);
+    assert_eq!(crate::world::column(&alerts(&server), "healthy"), ["false", "true"]);
+}
+
+#[test]
 fn requests_go_through_the_proxy_that_the_environment_names() {
     let proxy = HttpServer::start();
     let target = format!("127.0.0.1:{}", free_port());

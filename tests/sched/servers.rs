@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::world::eventually;
 
@@ -14,25 +14,30 @@ pub struct Request {
     pub body: String,
 }
 
-/// Answers 500 under /broken, never under /silent, and else 200.
+/// Answers 500 under /broken, never under /silent, once released under /held, and else 200.
 pub struct HttpServer {
     pub url: String,
     requests: Arc<Mutex<Vec<Request>>>,
+    released: Arc<OnceLock<()>>,
 }
 
 impl HttpServer {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server =
-            Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-        let requests = server.requests.clone();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let server = Self { url, requests: Arc::default(), released: Arc::default() };
+        let (requests, released) = (server.requests.clone(), server.released.clone());
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let requests = requests.clone();
-                std::thread::spawn(move || while serve(&stream, &requests).is_some() {});
+                let (requests, released) = (requests.clone(), released.clone());
+                std::thread::spawn(move || while serve(&stream, &requests, &released).is_some() {});
             }
         });
         server
+    }
+
+    pub fn release(&self) {
+        self.released.get_or_init(|| ());
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -50,7 +55,7 @@ impl HttpServer {
     }
 }
 
-fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Request>>) -> Option<()> {
+fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Request>>, released: &OnceLock<()>) -> Option<()> {
     let mut reader = BufReader::new(stream);
     let mut lines = reader.by_ref().lines().map_while(Result::ok);
     let target = lines.next()?.rsplit_once(' ')?.0.to_owned();
@@ -59,6 +64,9 @@ fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Request>>) -> Option<()> {
     let mut body = String::new();
     reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
     requests.lock().unwrap().push(Request { target: target.clone(), headers, body });
+    if target.contains("/held") {
+        released.wait();
+    }
     if !target.contains("/silent") {
         let status = if target.contains("/broken") { 500 } else { 200 };
         stream.write_all(format!("HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n").as_bytes()).ok()?;

@@ -93,10 +93,31 @@ function reads.apps()
     return { cursor = page[1], keys = unless_empty(page[2]) }
 end
 
--- Sets or clears `paused` or `alerted`, and says whether that changed it.
-function writes.flag()
-    local key = args.event and 'event:' .. args.event or 'app'
-    return (args.raised and call('HSETNX', key, args.flag, 1) or call('HDEL', key, args.flag)) == 1
+-- Says whether that changed it.
+local function set_flag(key, flag, raised)
+    return (raised and call('HSETNX', key, flag, 1) or call('HDEL', key, flag)) == 1
+end
+
+function writes.set_paused()
+    return set_flag(args.event and 'event:' .. args.event or 'app', 'paused', args.paused)
+end
+
+local function has_alert_turn()
+    return tonumber((call('GET', 'alerting:' .. args.event))) == args.turn
+end
+
+function writes.take_alert_turn()
+    call('SET', 'alerting:' .. args.event, args.turn, 'NX', 'PX', args.limit_ms + args.lease_ms)
+    return has_alert_turn()
+end
+
+function writes.end_alert_turn()
+    if args.alerted ~= nil then
+        set_flag('event:' .. args.event, 'alerted', args.alerted)
+    end
+    if has_alert_turn() then
+        call('DEL', 'alerting:' .. args.event)
+    end
 end
 
 function writes.stop()

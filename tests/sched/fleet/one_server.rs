@@ -209,6 +209,24 @@ fn one_alert_comes_for_each_change_of_health_whichever_host_sees_it() {
 
 #[test]
 #[ignore = "needs redis-server"]
+fn an_alert_whose_sender_is_killed_is_sent_by_another_host() {
+    let server = HttpServer::start();
+    let keys = [SHARED, "alert_webhook: ${HOOK}", "env_file: .env", "cron: 0 10 * * *"];
+    let fleet = Fleet::new(&[event("job", "false", &keys)]).with_short_lease();
+    fleet.write(".env", format!("HOOK={}/silent", server.url));
+    let sender = fleet.start_tick_on("a", 0);
+    server.await_requests(1);
+    fleet.write(".env", format!("HOOK={}/hook", server.url));
+    fleet.tick_on("b", 1).silent();
+    assert_eq!(server.targets(), ["POST /silent"]);
+    drop(sender);
+    eventually(|| fleet.tick_on("b", 2).code == 0 && server.requests().len() > 1, || "no alert".to_owned());
+    fleet.tick_on("c", 3).silent();
+    assert_eq!(server.targets(), ["POST /silent", "POST /hook"]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn hosts_whose_zones_differ_need_a_timezone() {
     let fleet = Fleet::new(&[
         event("vague", "echo vague >> ran", &[SHARED]),
