@@ -34,7 +34,11 @@ impl Fleet {
         let mut redis = project.program("redis-server");
         redis.args(["--bind", "127.0.0.1", "--port", &port, "--save", "", "--appendonly", "yes"]);
         let mut fleet = Self { executors: Vec::new(), _redis: Daemon::start(redis), port, project };
-        sleep(Duration::from_millis(500));
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while fleet.ask(&["ping"]).trim() != "PONG" {
+            assert!(Instant::now() < deadline, "redis-server did not start on port {}", fleet.port);
+            sleep(Duration::from_millis(20));
+        }
         for node in (0..executors).map(|number| format!("node-{number}")) {
             let executor = fleet.sched(&["work", "--executor", "--node", &node, "--state-dir", &node]);
             fleet.executors.push(Daemon::start(executor));
@@ -125,6 +129,7 @@ pub fn run(table: &mut Table) {
         "ms",
         AtMost(20.0),
     );
+    drop(fleet);
 
     let fleet = Fleet::start(past_events(&[route]), 4);
     let [ours, floor] =
@@ -137,9 +142,27 @@ pub fn run(table: &mut Table) {
     let minute = fleet.project.fresh_minute();
     let bytes = fleet.report_load(table, "for each routed run", RUNS, || _ = fleet.serve(&minute));
     table.figure("  memory for its record", bytes, "bytes");
-    fleet.report_load(table, "for each idle executor and second", 40, || sleep(Duration::from_secs(10)));
+    fleet.report_load(table, "for each lost bid for a routed slot", RUNS, || fleet.tick(&minute));
+    drop(fleet);
+
+    // Many, so that what Redis spends with no client at all hardly counts.
+    let fleet = Fleet::start(past_events(&[route]), 100);
+    sleep(Duration::from_secs(2));
+    fleet.report_load(table, "for each idle executor and second", 1000, || sleep(Duration::from_secs(10)));
+    drop(fleet);
 
     let fleet = Fleet::start(past_events(&["on_one_server: true", "without_overlapping: true"]), 0);
     fleet.report_load(table, "for each locked run on one server", RUNS, || fleet.tick(&minute));
-    fleet.report_load(table, "for each host that finds a slot served", RUNS, || fleet.tick(&minute));
+    fleet.report_load(table, "for each lost bid for such a slot", RUNS, || fleet.tick(&minute));
+
+    let keys = ["cron: '* * * * *'", "on_one_server: true", "without_overlapping: true"];
+    let fleet = Fleet::start(Project::new(1000, |_| keys.map(String::from).into()), 0);
+    assert!(fleet.sched(&["run"]).status().unwrap().success());
+    let status = || {
+        let start = Instant::now();
+        assert!(fleet.sched(&["status"]).status().unwrap().success());
+        start.elapsed().as_secs_f64() * 1000.0
+    };
+    let [cost] = interleaved(5, [&status]);
+    table.figure("status, 1,000 shared events", cost, "ms");
 }
