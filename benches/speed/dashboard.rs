@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::measure::Target::AtMost;
-use crate::measure::{Table, free_port, interleaved};
+use crate::measure::{Table, free_port, interleaved, time_to_exit};
 use crate::records::stocked;
 use crate::work::Daemon;
 
@@ -49,11 +49,7 @@ pub fn run(table: &mut Table) {
         table.hold(&format!("{path}, 1,000 events, 1,000,000 runs"), cost, "ms", AtMost(100.0));
     }
 
-    let tick = || {
-        let start = Instant::now();
-        assert!(project.sched(&["run", "--at", &project.fresh_minute()]).status().unwrap().success());
-        start.elapsed().as_secs_f64() * 1000.0
-    };
+    let tick = || time_to_exit(project.sched(&["run", "--at", &project.fresh_minute()]));
     let beside_pages = || {
         let done = AtomicBool::new(false);
         std::thread::scope(|scope| {

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::measure::Target::{AtLeast, AtMost};
-use crate::measure::{Project, Table, free_port, interleaved};
+use crate::measure::{Project, Table, free_port, interleaved, succeed, time_to_exit};
 use crate::work::{Daemon, median_delay, stopwatch_keys};
 
 const EVENTS: usize = 50;
@@ -61,7 +61,7 @@ impl Fleet {
     }
 
     fn tick(&self, minute: &str) {
-        assert!(self.sched(&["run", "--at", minute]).status().unwrap().success());
+        succeed(self.sched(&["run", "--at", minute]));
     }
 
     /// Seconds from the start of a tick until Redis has the result of its last run.
@@ -157,12 +157,7 @@ pub fn run(table: &mut Table) {
 
     let keys = ["cron: '* * * * *'", "on_one_server: true", "without_overlapping: true"];
     let fleet = Fleet::start(Project::new(1000, |_| keys.map(String::from).into()), 0);
-    assert!(fleet.sched(&["run"]).status().unwrap().success());
-    let status = || {
-        let start = Instant::now();
-        assert!(fleet.sched(&["status"]).status().unwrap().success());
-        start.elapsed().as_secs_f64() * 1000.0
-    };
-    let [cost] = interleaved(5, [&status]);
+    succeed(fleet.sched(&["run"]));
+    let [cost] = interleaved(5, [&|| time_to_exit(fleet.sched(&["status"]))]);
     table.figure("status, 1,000 shared events", cost, "ms");
 }

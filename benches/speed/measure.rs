@@ -77,12 +77,22 @@ pub fn idle_cron(number: usize) -> String {
     format!("{} {} {} {month} *", number % 60, number / 60 % 24, number / 1440 % 28 + 1)
 }
 
+pub fn succeed(mut command: Command) {
+    assert!(command.status().unwrap().success(), "{command:?} failed");
+}
+
 /// Milliseconds until the command and every process that it left have ended.
-pub fn time(mut command: Command) -> f64 {
+pub fn time(command: Command) -> f64 {
     let start = Instant::now();
-    let status = command.status().unwrap();
+    succeed(command);
     while wait(WaitOptions::empty()).is_ok() {}
-    assert!(status.success(), "{command:?} failed");
+    start.elapsed().as_secs_f64() * 1000.0
+}
+
+/// Milliseconds until the command itself has ended. Use it beside a daemon, which `time` would wait for.
+pub fn time_to_exit(command: Command) -> f64 {
+    let start = Instant::now();
+    succeed(command);
     start.elapsed().as_secs_f64() * 1000.0
 }
 
