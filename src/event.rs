@@ -45,7 +45,7 @@ impl Event {
             // What other hosts served while it was shared has no claim in this one's state.
             (true, Some(sharing)) if !sharing.in_host_zone => self.rule.signature() + " shared",
             // Hosts may have two names for one zone.
-            (true, Some(_)) => format!("{}|{:?} shared", self.rule.text(), self.rule.limits()),
+            (true, Some(_)) => self.rule.signature_without_zone() + " shared",
         }
     }
 

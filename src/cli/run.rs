@@ -70,6 +70,7 @@ fn errors_are_news(places: &Places, schedule: &Schedule, state: &State, tick: Ti
     }
     let paths = places.sources().unwrap_or_default();
     let source: Vec<_> = paths.iter().filter_map(|source| std::path::absolute(&source.path).ok()).collect();
+    // Both texts are stored, as hashes. The upgrade test fails if either changes.
     let errors = (!schedule.errors.is_empty()).then(|| stable_hash(format!("{:?}", schedule.errors)));
     state.should_complain(&format!("{source:?}"), errors, tick.minute.start())
 }

@@ -6,6 +6,7 @@ mod describe;
 mod expression;
 mod field;
 mod frequency;
+mod signature;
 mod window;
 mod zone;
 
@@ -116,11 +117,6 @@ impl Rule {
 
     pub fn zone(&self) -> &Zone {
         &self.zone
-    }
-
-    /// Changes exactly when the slots may have.
-    pub fn signature(&self) -> String {
-        format!("{}|{}|{:?}", self.text, self.zone.name(), self.limits)
     }
 
     /// The timing and its limits in plain English, without the zone.

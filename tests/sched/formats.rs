@@ -64,3 +64,32 @@ fn redis_keys_of_format_1_open_and_so_does_a_result_that_waits_for_them() {
     assert_eq!(world.sched(&["logs", "shared-late"]).out, "late\n");
     goes_on_where_it_stopped(&world, "shared-");
 }
+
+#[test]
+fn a_timing_is_stored_as_the_text_of_format_1() {
+    const WINDOW: &str = "Window { start: TimeOfDay(32400), end: TimeOfDay(63015) }";
+    let (days, between) = ("days: [mon, fri]", "between: ['09:00', '17:30:15']");
+    let (berlin, shared) = ("timezone: Europe/Berlin", "on_one_server: true");
+    let cases: [(&[&str], String); 7] = [
+        (&[berlin], "* * * * *|Europe/Berlin|[]".to_owned()),
+        (&["enabled: false"], String::new()),
+        (&[berlin, between, days], format!("* * * * *|Europe/Berlin|[Days(Bits(34)), Between({WINDOW})]")),
+        (
+            &[berlin, "unless_between: ['09:00', '17:30:15']"],
+            format!("* * * * *|Europe/Berlin|[UnlessBetween({WINDOW})]"),
+        ),
+        (
+            &[berlin, "frequency: hourly()->between('9:00', '17:30:15')"],
+            format!("hourly()->between('9:00', '17:30:15')|Europe/Berlin|[Between({WINDOW})]"),
+        ),
+        (&[berlin, shared, days], "* * * * *|Europe/Berlin|[Days(Bits(34))] shared".to_owned()),
+        (&[shared, days], "* * * * *|[Days(Bits(34))] shared".to_owned()),
+    ];
+    for (keys, expected) in cases {
+        let world = World::with_job("true", keys);
+        world.tick(0);
+        let database = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+        let stored: String = database.query_row("SELECT timing FROM events", [], |row| row.get(0)).unwrap();
+        assert_eq!(stored, expected);
+    }
+}
