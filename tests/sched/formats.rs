@@ -1,13 +1,16 @@
 //! What a release has stored opens, whole, in this one. `tests/fixtures/make` made the fixtures.
 
+use serde_json::Value;
+
 use crate::fleet::Redis;
-use crate::world::{World, column};
+use crate::servers::HttpServer;
+use crate::world::{World, assert_includes, column};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
 /// With the events whose lines pass the test.
 fn restored(wanted: fn(&str) -> bool) -> World {
-    let schedule = include_str!("../fixtures/schedule.yaml")
+    let schedule = include_str!("../fixtures/format-1/schedule.yaml")
         .lines()
         .filter(|line| !line.contains("name:") || wanted(line));
     let world =
@@ -63,6 +66,61 @@ fn redis_keys_of_format_1_open_and_so_does_a_result_that_waits_for_them() {
     world.shell("rm -r state").ok();
     assert_eq!(world.sched(&["logs", "shared-late"]).out, "late\n");
     goes_on_where_it_stopped(&world, "shared-");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn limits_pauses_retries_alerts_and_lost_runs_of_format_1_carry_over() {
+    let fixture = format!("{FIXTURES}/format-1-full");
+    let (redis, server) = (Redis::start(""), HttpServer::start());
+    redis.ask(&format!("--pipe < '{fixture}/redis.resp'"));
+    let world = World::new(include_str!("../fixtures/format-1-full/schedule.yaml"))
+        .set("FIXTURE", &fixture)
+        .set("SCHED_REDIS_URL", &redis.url())
+        .set("HOOK", &server.url);
+    world.shell("cp -R \"$FIXTURE/state\" state").ok();
+
+    let released: Vec<Value> =
+        serde_json::from_str(include_str!("../fixtures/format-1-full/history.json")).unwrap();
+    let history = world.history();
+    for record in &released {
+        assert_includes(history.iter().find(|own| own["id"] == record["id"]).unwrap(), record);
+    }
+    assert_eq!(world.sched(&["logs", "routed-retried"]).ok().out, "attempt 2\n");
+
+    // The slots that the release claimed stay claimed, and the first tick closes what it left open.
+    world.tick_at("2026-01-05T11:00Z").ok().complains("shop/lost lost").complains("shop/shared-lost lost");
+    let alerts = || {
+        let bodies = server.requests().into_iter().map(|request| request.body.parse::<Value>().unwrap());
+        let mut alerts: Vec<_> =
+            bodies.map(|body| format!("{} {}", body["event"], body["healthy"])).collect();
+        alerts.sort();
+        alerts
+    };
+    assert_eq!(alerts(), [r#""alert-pending" false"#, r#""shared-alert-pending" false"#]);
+    assert_eq!(story(&world, "shared-late"), "succeeded");
+    assert_eq!(story(&world, "routed-shards"), ["succeeded"; 4].join(" "));
+    for prefix in ["", "shared-"] {
+        assert_eq!(story(&world, &format!("{prefix}lost")), "lost");
+        assert_eq!(story(&world, &format!("{prefix}lost-retry")), "lost failed");
+        assert_eq!(story(&world, &format!("{prefix}retried")), "succeeded failed succeeded failed");
+    }
+
+    // A missed slot is found only if the timing has the signature that the release gave it.
+    world.tick_at("2026-01-05T12:30Z").silent();
+    for event in ["window", "night", "chain", "shared-window", "shared-night", "shared-host-zone"] {
+        let triggers = column(&world.json(&["history", event]), "trigger");
+        assert_eq!(triggers, ["catch_up", "schedule", "schedule"], "{event}");
+    }
+    let mut listed = world.json(&["list"]);
+    listed.retain(|event| event["paused"] == true);
+    assert_eq!(column(&listed, "name"), ["paused", "shared-paused", "routed-paused"]);
+    assert!(!world.is_locked());
+
+    world.go();
+    world.sched(&["test", "alert-sent"]).ok();
+    world.sched(&["test", "shared-alert-sent"]).ok();
+    assert_eq!([&alerts()[1], &alerts()[3]], [r#""alert-sent" true"#, r#""shared-alert-sent" true"#]);
 }
 
 #[test]

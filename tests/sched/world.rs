@@ -223,6 +223,23 @@ pub fn column(objects: &[Value], key: &str) -> Vec<String> {
         .collect()
 }
 
+/// Whether `actual` has every key of `expected`, at any depth, with the same value. It may have more.
+#[track_caller]
+pub fn assert_includes(actual: &Value, expected: &Value) {
+    fn includes(actual: &Value, expected: &Value) -> bool {
+        match (actual, expected) {
+            (Value::Object(actual), Value::Object(expected)) => expected
+                .iter()
+                .all(|(key, expected)| actual.get(key).is_some_and(|actual| includes(actual, expected))),
+            (Value::Array(actual), Value::Array(expected)) => {
+                actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, b)| includes(a, b))
+            }
+            _ => actual == expected,
+        }
+    }
+    assert!(includes(actual, expected), "{actual:#}\ndoes not include\n{expected:#}");
+}
+
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
