@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use serde_json::Value;
+
 use crate::world::eventually;
 
 #[derive(Clone, Debug)]
@@ -46,6 +48,13 @@ impl HttpServer {
 
     pub fn targets(&self) -> Vec<String> {
         self.requests().into_iter().map(|request| request.target).collect()
+    }
+
+    /// What each `alert_webhook` request said: "healthy" or "unhealthy".
+    pub fn alerts(&self) -> Vec<String> {
+        let is_healthy = |request: Request| request.body.parse::<Value>().unwrap()["healthy"] == true;
+        let word = |request| if is_healthy(request) { "healthy" } else { "unhealthy" }.to_owned();
+        self.requests().into_iter().map(word).collect()
     }
 
     #[track_caller]

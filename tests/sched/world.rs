@@ -206,6 +206,15 @@ impl World {
         );
         (pid_of(supervisor), pid_of(job))
     }
+
+    /// KILL for the supervisor and the job of the first run that noted its pids.
+    #[track_caller]
+    pub fn crash_first_run(&self) {
+        let (supervisor, job) = self.pids(0);
+        crash(supervisor);
+        // The watchdog of a shared run may have stopped the job already.
+        let _ = kill_process_group(job, Signal::KILL);
+    }
 }
 
 /// An event that is due each minute unless `keys` give a timing.

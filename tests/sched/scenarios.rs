@@ -1,0 +1,247 @@
+//! One table of scenarios, run against a local event, an `on_one_server` event and a routed one.
+//! The rules exist once in SQL and once in Lua, and this table keeps the two alike.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::fleet::Redis;
+use crate::servers::HttpServer;
+use crate::world::{Running, SCHED, World, column, event, eventually, minute};
+use Step::*;
+
+macro_rules! scenarios {
+    ($($name:ident: $keys:expr => $steps:expr;)*) => {$(
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn local() {
+                Scenario::run(Kind::Local, &$keys, &$steps);
+            }
+
+            #[test]
+            #[ignore = "needs redis-server"]
+            fn on_one_server() {
+                Scenario::run(Kind::OneServer, &$keys, &$steps);
+            }
+
+            #[test]
+            #[ignore = "needs redis-server"]
+            fn routed() {
+                Scenario::run(Kind::Routed, &$keys, &$steps);
+            }
+        }
+    )*};
+}
+
+scenarios! {
+    a_slot_is_claimed_once: [] => [
+        Tick(1), Tick(1), Outcomes("succeeded"), Tick(0), Tick(1), Tick(0),
+        Outcomes("succeeded succeeded"), Slots(&[1, 0]),
+    ];
+    runs_without_a_lock_overlap: [] => [
+        Create("hold"), Tick(0), Tick(1), Outcomes("running running"),
+        Remove("hold"), Outcomes("succeeded succeeded"),
+    ];
+    overlap_skips: ["without_overlapping: true"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Tick(1), Outcomes("running skipped"),
+        Reason(1, "the lock shop/job is held by"),
+        Remove("hold"), Outcomes("succeeded skipped"), Unlocked, Tick(2), Slots(&[0, 2]),
+    ];
+    overlap_lets_one_run_wait: ["on_overlap: wait"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Tick(1), Waiting("the lock "), Tick(2),
+        Outcomes("running skipped"), Reason(1, "and another run is already waiting"),
+        Remove("hold"), Outcomes("succeeded skipped succeeded"), Slots(&[0, 1]),
+    ];
+    overlap_replaces: ["on_overlap: replace"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Tick(1), Outcomes("interrupted running"),
+        Reason(0, "replaced by run "), Slots(&[0, 1]),
+    ];
+    finish_frees_the_lock_of_a_run_that_goes_on: ["without_overlapping: true"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Sched("finish job"), Tick(1), Outcomes("running running"),
+    ];
+    retries_end_at_their_limit: ["retries: 2", "retry_delay: 1ms"] => [
+        Create("fail"), Tick(0), Outcomes("failed failed failed"), Column("attempt", "1 2 3"), Hooks("failed"),
+    ];
+    a_retry_keeps_the_lock_and_can_be_killed: ["retries: 1", "retry_delay: 1h", "without_overlapping: true"] => [
+        Create("fail"), Tick(0), Outcomes("failed"), Waiting("the delay before its retry"),
+        Tick(1), Outcomes("failed skipped"),
+        Sched("kill job"), Outcomes("failed skipped interrupted"), Column("attempt", "1 1 2"), Unlocked,
+    ];
+    a_timeout_stops_the_run: ["timeout: 100ms"] => [
+        Create("hold"), Tick(0), Outcomes("timed_out"), Reason(0, "it ran past its timeout"), Hooks("timed_out"),
+    ];
+    a_pause_skips_slots_but_not_a_manual_run: [] => [
+        Sched("pause job"), Tick(0), Outcomes("skipped"), Reason(0, "the event is paused"),
+        Sched("trigger job"), Outcomes("skipped succeeded"),
+        Sched("resume job"), Sched("pause"), Tick(1), Reason(2, "the app is paused"),
+        Sched("resume"), Tick(2), Outcomes("skipped succeeded skipped succeeded"),
+    ];
+    a_pause_skips_a_run_that_was_waiting: ["on_overlap: wait"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Tick(1), Waiting("the lock "), Sched("pause job"),
+        Remove("hold"), Outcomes("succeeded skipped"), Reason(1, "the event is paused"),
+    ];
+    // The age limit keeps an executor, whose clock is real, from catching up by itself.
+    the_latest_missed_slot_is_caught_up_once: ["catch_up: 1h", "cron: '0 */10 * 5 jan ? 2026'"] => [
+        FirstTick(1), Tick(25), Tick(26), Outcomes("succeeded"), Column("trigger", "catch_up"),
+        Tick(20), Tick(30), Slots(&[20, 30]),
+    ];
+    kill_stops_the_run_without_a_retry: ["retries: 1", "retry_delay: 1ms", "without_overlapping: true"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Sched("kill job"), Outcomes("interrupted"),
+        Reason(0, "stopped by `sched kill`"), Hooks("interrupted"), Unlocked,
+    ];
+    a_lost_run_is_closed_once_and_frees_its_lock: ["without_overlapping: true", ALERT] => [
+        Create("hold"), Tick(0), Slots(&[0]), Crash, Outcomes("lost"), Unlocked, Remove("hold"),
+        Tick(0), Hooks("lost"), Alerts("unhealthy"),
+        Tick(1), Outcomes("lost succeeded"), Hooks("lost succeeded"), Alerts("unhealthy healthy"),
+    ];
+    each_change_of_health_alerts_once: [ALERT] => [
+        Create("fail"), Tick(0), Alerts("unhealthy"), Tick(1), Hooks("failed failed"),
+        Remove("fail"), Tick(2), Alerts("unhealthy healthy"),
+    ];
+    a_failure_that_a_retry_mends_alerts_nobody: [ALERT, "retries: 1", "retry_delay: 1ms"] => [
+        Create("fail-once"), Tick(0), Outcomes("failed succeeded"), Hooks("succeeded"),
+        Create("fail"), Tick(1), Hooks("succeeded failed"), Alerts("unhealthy"),
+    ];
+}
+
+const ALERT: &str = "alert_webhook: ${HOOK}";
+
+/// The job waits while the file `hold` exists, and then fails if `fail` or `fail-once` does.
+pub const JOB: &str = "$NOTE_PIDS; echo $SCHED_SLOT >> ran; while [ -e hold ]; do sleep 0.02; done; \
+                       [ ! -e fail ] && ! rm fail-once";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Local,
+    OneServer,
+    Routed,
+}
+
+impl Kind {
+    /// An event of this kind that no tick waits for. Unless `keys` give a timing, it is due each
+    /// minute of the day of [`minute`], so that an executor's own clock starts nothing.
+    pub fn event(self, name: &str, command: &str, keys: &[&str]) -> String {
+        let mut keys = [keys, &["run_in_background: true", "timezone: UTC"]].concat();
+        if !keys.iter().any(|key| key.starts_with("cron:")) {
+            keys.push("cron: '0 * * 5 jan ? 2026'");
+        }
+        keys.extend(match self {
+            Self::Local => None,
+            Self::OneServer => Some("on_one_server: true"),
+            Self::Routed => Some("route: round_robin"),
+        });
+        event(name, command, &keys)
+    }
+}
+
+/// Steps that name an expected state wait for it. Lists are oldest first.
+#[derive(Debug)]
+enum Step {
+    /// A tick at this [`minute`].
+    Tick(u32),
+    /// The same before any executor has started, so that slots count as missed from here on.
+    FirstTick(u32),
+    /// A command, which must succeed.
+    Sched(&'static str),
+    Create(&'static str),
+    Remove(&'static str),
+    /// KILL for the first run's supervisor and its job.
+    Crash,
+    Outcomes(&'static str),
+    /// A key of the records, and its values.
+    Column(&'static str, &'static str),
+    /// The reason in the record at this index holds this text.
+    Reason(usize, &'static str),
+    /// `status` says that a run waits for this.
+    Waiting(&'static str),
+    /// The minutes for which the job has started.
+    Slots(&'static [u32]),
+    /// The outcomes for which the `after` hook has run.
+    Hooks(&'static str),
+    Alerts(&'static str),
+    Unlocked,
+}
+
+struct Scenario {
+    kind: Kind,
+    /// Dropped before the folder and the Redis that it uses.
+    executor: Option<Running>,
+    world: World,
+    server: HttpServer,
+    _redis: Option<Redis>,
+}
+
+impl Scenario {
+    fn run(kind: Kind, keys: &[&str], steps: &[Step]) {
+        let (server, redis) = (HttpServer::start(), (kind != Kind::Local).then(|| Redis::start("")));
+        let keys = [keys, &["after: echo $SCHED_OUTCOME >> hooks"]].concat();
+        let world = World::with_events(&[kind.event("job", JOB, &keys)])
+            .set("HOOK", &server.url)
+            .set("SCHED_REDIS_URL", &redis.as_ref().map(Redis::url).unwrap_or_default())
+            .set("SCHED_REDIS_LEASE", "6s");
+        let mut scenario = Self { kind, executor: None, world, server, _redis: redis };
+        for step in steps {
+            println!("{step:?}");
+            if !matches!(step, FirstTick(_)) {
+                scenario.ensure_executor();
+            }
+            scenario.take(step);
+        }
+    }
+
+    fn ensure_executor(&mut self) {
+        if self.kind == Kind::Routed && self.executor.is_none() {
+            let mut command = self.world.program(SCHED);
+            command.args(["work", "--executor", "--node", "a", "--state-dir", "executor"]);
+            self.executor = Some(self.world.start_as("executor", &mut command));
+            self.world.await_text("executor.out", "joined shop");
+        }
+    }
+
+    fn take(&mut self, step: &Step) {
+        let world = &self.world;
+        let await_equal = |expected: &str, actual: &dyn Fn() -> Vec<String>| {
+            eventually(
+                || actual().join(" ") == expected,
+                || format!("{:?}: {:#?}", actual(), world.history()),
+            );
+        };
+        match *step {
+            Tick(number) | FirstTick(number) => drop(world.tick(number).ok()),
+            Sched(command) => drop(world.sched(&command.split(' ').collect::<Vec<_>>()).ok()),
+            Create(file) => world.write(file, ""),
+            Remove(file) => fs::remove_file(world.path(file)).unwrap(),
+            Crash => {
+                world.crash_first_run();
+                self.executor = None;
+            }
+            Outcomes(expected) => await_equal(expected, &|| world.outcomes()),
+            Column(key, expected) => await_equal(expected, &|| column(&world.history(), key)),
+            Reason(index, text) => eventually(
+                || column(&world.history(), "reason").get(index).is_some_and(|reason| reason.contains(text)),
+                || format!("{:#?}", world.history()),
+            ),
+            Waiting(text) => {
+                let notes = || {
+                    column(
+                        world.sched(&["status", "--json"]).json::<Value>()["events"].as_array().unwrap(),
+                        "note",
+                    )
+                };
+                eventually(
+                    || notes()[0].contains("waiting") && notes()[0].contains(text),
+                    || notes().concat(),
+                );
+            }
+            Slots(numbers) => {
+                let slots: Vec<String> = numbers.iter().copied().map(minute).collect();
+                await_equal(&slots.join(" "), &|| world.lines("ran"));
+            }
+            Hooks(expected) => await_equal(expected, &|| world.lines("hooks")),
+            Alerts(expected) => await_equal(expected, &|| self.server.alerts()),
+            Unlocked => eventually(|| !world.is_locked(), || "the lock is held".to_owned()),
+        }
+    }
+}
