@@ -21,5 +21,6 @@ mod scenarios;
 mod servers;
 mod tick;
 mod timing;
+mod upgrade;
 mod work;
 mod world;
