@@ -4,9 +4,9 @@ use std::path::Path;
 
 use chrono::{DateTime, TimeDelta};
 
-use crate::event::{Event, Schedule};
-use crate::import::crontab::{self, Form};
-use crate::load::{self, source::Format};
+use crate::config::import::crontab::{self, Form};
+use crate::config::{self, source::Format};
+use crate::model::event::{Event, Schedule};
 use crate::timing::{Draft, Zone};
 
 pub fn expression(text: &str) {
@@ -60,9 +60,9 @@ pub fn crontab(text: &str) {
         schedule.events.iter().map(meaning).collect::<Vec<_>>()
     };
     for form in [Form::User, Form::System] {
-        let in_place = load::from_text(text, Format::Crontab(form));
+        let in_place = config::from_text(text, Format::Crontab(form));
         let yaml = crontab::read(text, form, Path::new("text")).into_yaml();
-        let imported = load::from_text(&yaml, Format::Yaml);
+        let imported = config::from_text(&yaml, Format::Yaml);
         assert!(imported.errors.len() <= in_place.errors.len(), "{yaml}\n{:?}", imported.errors);
         assert_eq!(meanings(&imported), meanings(&in_place), "{yaml}");
     }

@@ -32,53 +32,34 @@
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
-mod daemon;
-mod diagnostic;
-mod engine;
-mod event;
+mod config;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
 mod health;
-mod import;
-mod job;
-mod key;
 mod library;
-mod lint;
-mod load;
-mod name;
-mod node;
+mod model;
 mod notify;
-mod plan;
-mod process;
 mod project;
-mod record;
 mod run;
-mod schema;
-mod secret;
-mod setup;
-mod sharing;
-mod shell;
+mod scheduler;
 mod state;
 mod sys;
 mod text;
-mod tick;
 mod timing;
-mod upkeep;
-mod url;
 #[cfg(feature = "web")]
 mod web;
 
 /// The crate of the times in this API.
 pub use chrono;
-pub use engine::Timing;
 pub use library::clock::ManualClock;
 pub use library::error::Error;
 pub use library::event::Event;
 pub use library::schedule::{Run, Schedule, Tick};
 pub use library::scheduler::{Builder, Entry, EntryId, Job, Notice, Scheduler};
 pub use library::spec::{Overlap, Rule, Spec};
-pub use record::Outcome;
+pub use model::record::Outcome;
+pub use scheduler::engine::Timing;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -5,8 +5,8 @@ use chrono::Utc;
 use super::exit::{Answer, Exit};
 use super::output::{self, GREEN, RED, YELLOW, paint, say};
 use super::places::Places;
-use crate::diagnostic::Severity;
-use crate::lint;
+use crate::config::lint;
+use crate::model::diagnostic::Severity;
 use crate::text::counted;
 
 #[derive(clap::Args)]

@@ -6,14 +6,14 @@ use chrono::{SecondsFormat, Utc};
 
 use super::exit::Answer;
 use super::output::{self, DIM, paint, say};
-use crate::job::{Job, OnOverlap, Output, Placement, shell_word};
-use crate::plan::{self, Due};
+use crate::model::job::{Job, OnOverlap, Output, Placement, shell_word};
+use crate::model::record::Trigger;
 use crate::project::Project;
-use crate::record::Trigger;
+use crate::scheduler::plan::{self, Due};
+use crate::scheduler::tick::Tick;
+use crate::scheduler::upkeep;
 use crate::state::{self, Claim, Mode};
 use crate::text::{counted, one_line, quoted};
-use crate::tick::Tick;
-use crate::upkeep;
 
 pub fn run(project: &Project, tick: Tick) -> Answer {
     let Project { schedule, environment, .. } = project;

@@ -52,13 +52,14 @@ pub fn man(definition: Command, bare: Command) -> Answer {
         }
     }
     writeln!(page, ".SH \"SCHEDULE KEYS\"")?;
-    let top_level = crate::key::TopKey::ALL.iter().map(|key| (key.name(), key.meaning()));
-    for (name, meaning) in top_level.chain(crate::key::Key::ALL.iter().map(|key| (key.name(), key.meaning())))
+    let top_level = crate::model::key::TopKey::ALL.iter().map(|key| (key.name(), key.meaning()));
+    for (name, meaning) in
+        top_level.chain(crate::model::key::Key::ALL.iter().map(|key| (key.name(), key.meaning())))
     {
         writeln!(page, ".TP\n.B {name}\n{meaning}")?;
     }
     writeln!(page, ".SH WARNINGS")?;
-    for warning in crate::key::Warning::ALL {
+    for warning in crate::model::key::Warning::ALL {
         writeln!(page, ".TP\n.B {}\n{}", warning.name(), warning.meaning())?;
     }
     io::stdout().write_all(&page)?;
@@ -66,6 +67,6 @@ pub fn man(definition: Command, bare: Command) -> Answer {
 }
 
 pub fn schema() -> Answer {
-    output::json(&crate::schema::schema())?;
+    output::json(&crate::config::schema::schema())?;
     Ok(Exit::Fine)
 }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use super::exit::{Answer, Exit, Failure};
 use super::output::complain;
-use crate::diagnostic::Severity;
-use crate::import::crontab::{self, Form};
-use crate::import::laravel;
-use crate::lint;
-use crate::load::{self, source};
+use crate::config::import::crontab::{self, Form};
+use crate::config::import::laravel;
+use crate::config::lint;
+use crate::config::{self, source};
+use crate::model::diagnostic::Severity;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +32,7 @@ enum Kind {
 
 pub fn run(arguments: Arguments) -> Answer {
     let label = source::label(&arguments.file);
-    let invalid = |error: crate::diagnostic::Diagnostic| Failure::Usage(error.to_string());
+    let invalid = |error: crate::model::diagnostic::Diagnostic| Failure::Usage(error.to_string());
     let text = source::read(&arguments.file).map_err(invalid)?;
     let imported = match (arguments.kind, arguments.system) {
         (Kind::Crontab, system) => {
@@ -42,7 +42,7 @@ pub fn run(arguments: Arguments) -> Answer {
         (Kind::Laravel, true) => return Err(Failure::Usage("--system is for a crontab".to_owned())),
     };
     // What the loader or `check` would say of the result is best heard now, with the old line numbers.
-    let schedule = load::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
+    let schedule = config::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
     let mut remarks =
         [&imported.remarks[..], &schedule.errors, &lint::warnings(&schedule, chrono::Utc::now())].concat();
     remarks.sort_by_key(|remark| remark.line);

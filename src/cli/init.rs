@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use super::exit::{Answer, Exit, Failure};
 use super::output::say;
 use super::places::Places;
-use crate::load::source::{self, Format, Source};
-use crate::name::Name;
+use crate::config::source::{self, Format, Source};
+use crate::model::name::Name;
 
 const STARTER: &str = r#"# Try it with `sched test hello`, `sched list` and `sched check`. Then `sched install` has cron run it.
 

@@ -3,8 +3,8 @@
 use super::exit::{Answer, Exit, Failure};
 use super::output::{complain, say};
 use super::places::{Places, warn_if_never_ticked};
+use crate::model::record::RunId;
 use crate::project::Open;
-use crate::record::RunId;
 
 #[derive(clap::Args)]
 pub struct Arguments {

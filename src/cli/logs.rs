@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::exit::{Answer, Exit, Failure};
 use super::output::complain;
 use super::places::Places;
+use crate::model::record::{Outcome, RunId};
 use crate::project::Project;
-use crate::record::{Outcome, RunId};
 use crate::state::LogReader;
 
 #[derive(clap::Args)]

@@ -12,8 +12,8 @@ use super::output::{self, BOLD, DIM, PLAIN};
 use super::places::Places;
 use super::table::{Fit, Table, cell};
 use super::time;
-use crate::event::{Event, Schedule};
-use crate::name::{EventId, Name};
+use crate::model::event::{Event, Schedule};
+use crate::model::name::{EventId, Name};
 use crate::timing::{Draft, Rule, Slot, Zone};
 
 #[derive(clap::Args)]

@@ -8,8 +8,8 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::exit::Exit;
-use crate::event::Schedule;
-use crate::record::Outcome;
+use crate::model::event::Schedule;
+use crate::model::record::Outcome;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

@@ -3,7 +3,7 @@
 use super::exit::{Answer, Exit, Failure};
 use super::output::{self, say};
 use super::places::{Places, warn_if_never_ticked};
-use crate::name::Name;
+use crate::model::name::Name;
 use crate::project::Project;
 use crate::state::Pause;
 

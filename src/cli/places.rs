@@ -7,15 +7,15 @@ use std::{env, io};
 use super::exit::Failure;
 use super::output;
 use crate::cluster::{Access, Cluster};
-use crate::diagnostic::Diagnostic;
-use crate::event::Schedule;
-use crate::import::crontab::Form;
-use crate::load;
-use crate::load::source::{Format, Source};
-use crate::name::Name;
+use crate::config;
+use crate::config::import::crontab::Form;
+use crate::config::source::{Format, Source};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::Schedule;
+use crate::model::name::Name;
+use crate::model::secret::Secret;
 use crate::project::Project;
 use crate::run::{Background, Observer, Options, Supervisor};
-use crate::secret::Secret;
 use crate::state::{self, State};
 use crate::sys::signals::Stop;
 use crate::text::parse_duration;
@@ -119,7 +119,7 @@ impl Places {
 
     pub fn schedule(&self) -> Schedule {
         match self.sources() {
-            Ok(sources) => load::load(&sources),
+            Ok(sources) => config::load(&sources),
             Err(error) => Schedule { errors: vec![error], ..Schedule::default() },
         }
     }
@@ -190,7 +190,7 @@ impl Places {
 /// The absolute path with its links kept, those in the shell's idea of the current folder too, so
 /// that it follows a deploy.
 pub fn as_typed(path: &Path) -> io::Result<PathBuf> {
-    if path == Path::new(load::source::STDIN) {
+    if path == Path::new(config::source::STDIN) {
         return Ok(path.to_owned());
     }
     let shells = variable("PWD")

@@ -7,7 +7,7 @@ use chrono::Utc;
 
 use super::output::{BOLD, DIM, PLAIN, complain, paint, say, style_of};
 use super::time;
-use crate::event::Schedule;
+use crate::model::event::Schedule;
 use crate::run::{Observer, Report};
 use crate::text::one_line;
 

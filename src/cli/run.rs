@@ -9,12 +9,12 @@ use super::exit::{Answer, Exit};
 use super::places::Places;
 use super::reporter::Reporter;
 use super::{dry_run, output, time};
-use crate::event::Schedule;
-use crate::name::stable_hash;
+use crate::model::event::Schedule;
+use crate::model::name::stable_hash;
 use crate::run::Background;
+use crate::scheduler::tick::Tick;
 use crate::state::State;
 use crate::sys::init;
-use crate::tick::Tick;
 
 #[derive(clap::Args)]
 pub struct Arguments {

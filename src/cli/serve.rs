@@ -8,9 +8,9 @@ use super::exit::{Answer, Exit, Failure};
 use super::output::{self, complain, say};
 use super::places::{Places, text_variable};
 use super::reporter::Reporter;
-use crate::daemon::{OnError, Watched};
+use crate::model::secret::Secret;
 use crate::run::{Background, Supervisor};
-use crate::secret::Secret;
+use crate::scheduler::daemon::{OnError, Watched};
 use crate::sys::init;
 use crate::web::{Access, Site, random_secret};
 

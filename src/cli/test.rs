@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::exit::{Answer, Exit, Failure};
 use super::output::complain;
 use super::places::Places;
-use crate::record::{Outcome, Record, Ticket, Trigger};
+use crate::model::record::{Outcome, Record, Ticket, Trigger};
 use crate::run::{Background, Observer, Report};
 
 #[derive(clap::Args)]

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::output::{BOLD, DIM, paint};
 use super::spool::{Spool, Stream};
-use crate::daemon::Watched;
-use crate::name::EventId;
-use crate::record::{Outcome, RunId, Ticket};
+use crate::model::name::EventId;
+use crate::model::record::{Outcome, RunId, Ticket};
 use crate::run::{Observer, Report};
+use crate::scheduler::daemon::Watched;
 use crate::sys::hold;
 
 /// A longer line is printed in pieces.

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Cluster, Shared, Token};
-use crate::event::Event;
-use crate::job::Job;
-use crate::name::{Name, stable_hash};
-use crate::record::Ticket;
+use crate::model::event::Event;
+use crate::model::job::Job;
+use crate::model::name::{Name, stable_hash};
+use crate::model::record::Ticket;
 use crate::state::{Mode, Result};
 use crate::timing::{Slot, Zone};
 

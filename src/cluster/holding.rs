@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::wire::LeaseHolder;
 use super::{Cluster, Shared};
-use crate::job::{Job, OnOverlap};
-use crate::name::{MutexId, Name};
-use crate::record::{Record, RunId, Ticket};
+use crate::model::job::{Job, OnOverlap};
+use crate::model::name::{MutexId, Name};
+use crate::model::record::{Record, RunId, Ticket};
 use crate::state::{Kept, Pause, Result};
 
 /// Bytes that Redis keeps from each end of a run's output. The run's own host keeps more.

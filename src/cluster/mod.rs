@@ -24,8 +24,8 @@ pub use holding::{Permit, Receipt, Token};
 pub use nodes::{Entry, Node};
 pub use wire::Shared;
 
-use crate::name::Name;
-use crate::secret::Secret;
+use crate::model::name::Name;
+use crate::model::secret::Secret;
 use crate::state::{Error, Result};
 use link::Link;
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Cluster, Shared, Token, key};
-use crate::name::Name;
+use crate::model::name::Name;
 use crate::state::{Error, Result};
 
 /// An entry of an executor's queue.

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::wire::LeaseHolder;
 use super::{Cluster, Shared};
-use crate::event::Event;
-use crate::job::Job;
-use crate::name::{EventId, MutexId, Name};
-use crate::record::{Outcome, Record, RunId};
+use crate::model::event::Event;
+use crate::model::job::Job;
+use crate::model::name::{EventId, MutexId, Name};
+use crate::model::record::{Outcome, Record, RunId};
 use crate::state::{
     Activity, AlertTurn, Filter, Holder, Kept, Ledger, Mode, Pause, Released, Result, Summary, Totals,
     Waiting,

@@ -5,10 +5,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Token;
-use crate::job::{Job, Retention};
-use crate::name::{EventId, Name};
-use crate::record::{Outcome, Record, RunId, Ticket, Trigger};
-use crate::sharing::{Route, Shard};
+use crate::model::job::{Job, Retention};
+use crate::model::name::{EventId, Name};
+use crate::model::record::{Outcome, Record, RunId, Ticket, Trigger};
+use crate::model::sharing::{Route, Shard};
 use crate::state::Holder;
 use crate::timing::Slot;
 

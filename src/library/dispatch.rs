@@ -13,7 +13,7 @@ use chrono::{DateTime, Utc};
 use super::clock::ManualClock;
 use super::scheduler::{EntryId, Job, Notice};
 use super::spec::Overlap;
-use crate::engine::{Engine, Timing};
+use crate::scheduler::engine::{Engine, Timing};
 use crate::sys::hold;
 use crate::timing::{Slot, Zone};
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::key::Key;
-use crate::node::Node;
+use crate::config::node::Node;
+use crate::model::key::Key;
 
 /// A shell event in the making, from [`Schedule::exec`](crate::Schedule::exec).
 ///

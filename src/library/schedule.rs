@@ -9,14 +9,15 @@ use chrono::{DateTime, Utc};
 use super::error::Error;
 use super::event::Event;
 use crate::cluster::Access;
-use crate::key::TopKey;
-use crate::load;
-use crate::node::Node;
-use crate::record::Outcome;
+use crate::config;
+use crate::config::node::Node;
+use crate::model::event;
+use crate::model::key::TopKey;
+use crate::model::record::Outcome;
 use crate::run::{Background, Observer, Options, Report, Supervisor};
+use crate::scheduler::tick;
 use crate::state::{self, State};
 use crate::sys::signals::Stop;
-use crate::{event, tick};
 
 /// Shell events with the claims, locks and records of the `sched` command, which can be pointed
 /// at the same state folder.
@@ -147,7 +148,7 @@ impl Schedule {
         let events = Node::of_list(self.events.iter().map(Event::node).collect());
         let root =
             Node::of_map([(TopKey::App.name(), Node::of_text(&*self.app)), (TopKey::Events.name(), events)]);
-        let schedule = load::from_tree(&root, Path::new("<schedule>"), &std::path::absolute(&self.base)?);
+        let schedule = config::from_tree(&root, Path::new("<schedule>"), &std::path::absolute(&self.base)?);
         // Their guard is another copy of the running program, which here is not `sched`.
         if !schedule.shared_apps().is_empty() {
             return Err(Error::Invalid(

@@ -12,7 +12,7 @@ use super::clock::ManualClock;
 use super::dispatch::{Book, Contained, Listener, Named, Registered, Shared};
 use super::error::Error;
 use super::spec::{Resolved, Spec};
-use crate::engine::Timing;
+use crate::scheduler::engine::Timing;
 use crate::sys::hold;
 use crate::timing::Zone;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 use super::error::Error;
-use crate::engine::Timing;
+use crate::scheduler::engine::Timing;
 use crate::timing::{self, Draft, Zone};
 
 /// A cron expression or a frequency, for use without a scheduler. It displays in plain English.

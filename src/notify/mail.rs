@@ -9,9 +9,9 @@ use lettre::message::{Mailbox, Mailboxes};
 use lettre::{Address, Message, SmtpTransport, Transport};
 
 use super::Notifier;
-use crate::process::{Exit, Limits, Process};
-use crate::record::Record;
+use crate::model::record::Record;
 use crate::sys::account::Account;
+use crate::sys::process::{Exit, Limits, Process};
 use crate::text::one_line;
 
 /// For each step of the exchange, and for all of it.

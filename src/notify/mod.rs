@@ -2,6 +2,7 @@
 
 mod http;
 mod mail;
+pub mod url;
 
 use std::thread;
 
@@ -9,13 +10,12 @@ use chrono::{SubsecRound, Utc};
 use serde_json::json;
 
 use crate::health::Problem;
-use crate::job::Job;
-use crate::key::Key;
-use crate::process::Tail;
-use crate::record::{Outcome, Record};
-use crate::secret::Secret;
+use crate::model::job::Job;
+use crate::model::key::Key;
+use crate::model::record::{Outcome, Record};
+use crate::model::secret::Secret;
 use crate::sys::host_name;
-use crate::url;
+use crate::sys::process::Tail;
 use http::Body;
 pub use http::TIMEOUT as HTTP_TIMEOUT;
 

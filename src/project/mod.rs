@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use chrono::{DateTime, Utc};
 
 use crate::cluster::{Cluster, Node};
-use crate::event::Schedule;
-use crate::job::Job;
-use crate::name::{MutexId, Name};
+use crate::model::event::Schedule;
+use crate::model::job::Job;
+use crate::model::name::{MutexId, Name};
 use crate::state::{Error, Ledger, Result, State};
 pub use runs::Open;
 pub use standing::{Judged, Standing, Status};

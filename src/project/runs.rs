@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::Project;
-use crate::event::ambiguous;
-use crate::job::Control;
-use crate::name::{EventId, Name};
-use crate::record::{Record, RunId};
+use crate::model::event::ambiguous;
+use crate::model::job::Control;
+use crate::model::name::{EventId, Name};
+use crate::model::record::{Record, RunId};
 use crate::run::halt;
 use crate::state::{Filter, Ledger, LogReader, Phase, Result};
 

@@ -4,11 +4,11 @@ use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
 
 use super::Project;
-use crate::event::Event;
 use crate::health::{self, Problem};
-use crate::name::Name;
-use crate::record::{Outcome, Record};
-use crate::sharing::Route;
+use crate::model::event::Event;
+use crate::model::name::Name;
+use crate::model::record::{Outcome, Record};
+use crate::model::sharing::Route;
 use crate::state::{Holder, Mode, Pause, Result, Summary, Unattended};
 use crate::text::brief;
 use crate::timing::Zone;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 
 use super::{Lane, Report, Run, Scope, Supervisor};
-use crate::event::{Followers, Schedule};
-use crate::job::{Job, Placement};
-use crate::plan::Due;
-use crate::record::{RunId, Ticket, Trigger};
+use crate::model::event::{Followers, Schedule};
+use crate::model::job::{Job, Placement};
+use crate::model::record::{RunId, Ticket, Trigger};
+use crate::scheduler::plan::Due;
 use crate::state::{self, Claim, Error, Mode};
 use crate::sys::hold;
 

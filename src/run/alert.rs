@@ -6,9 +6,9 @@ use chrono::Utc;
 
 use super::Supervisor;
 use crate::health::{self, Problem};
-use crate::job::Job;
+use crate::model::job::Job;
+use crate::model::record::Record;
 use crate::notify;
-use crate::record::Record;
 use crate::state::Result;
 use crate::timing::Slot;
 

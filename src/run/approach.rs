@@ -9,11 +9,11 @@ use super::conclude::End;
 use super::context::{Context, Extras};
 use super::lane::Turn;
 use super::{Report, Run, Supervisor, halt};
-use crate::job::OnOverlap;
-use crate::name::{MutexId, stable_hash};
-use crate::process::{Cut, Exit, Limits, Tail};
-use crate::record::{Outcome, Record, Trigger};
+use crate::model::job::OnOverlap;
+use crate::model::name::{MutexId, stable_hash};
+use crate::model::record::{Outcome, Record, Trigger};
 use crate::state::{self, Hold, Holder, Taken};
+use crate::sys::process::{Cut, Exit, Limits, Tail};
 use crate::sys::{host_name, signals};
 use crate::text::{brief, quoted};
 

@@ -13,9 +13,9 @@ use super::conclude::{End, HOOK_TIMEOUT, Pending};
 use super::context::{Context, Extras};
 use super::lane::Turn;
 use super::{Report, Run, Supervisor};
-use crate::process::{Cut, Ending, Exit, Limits, Process, Tail};
-use crate::record::{Outcome, Record};
+use crate::model::record::{Outcome, Record};
 use crate::state::{Hold, Holder, Watch};
+use crate::sys::process::{Cut, Ending, Exit, Limits, Process, Tail};
 use crate::sys::{linux, signals};
 use crate::text::{brief, quoted};
 

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use super::{Run, Supervisor};
-use crate::process::Tail;
 use crate::state::LogWriter;
+use crate::sys::process::Tail;
 
 pub(super) struct Capture<'a> {
     supervisor: &'a Supervisor,

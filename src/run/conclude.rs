@@ -10,12 +10,12 @@ use tempfile::NamedTempFile;
 
 use super::context::{Context, Extras};
 use super::{Report, Run, Supervisor};
-use crate::job::Job;
+use crate::model::job::Job;
+use crate::model::record::{Outcome, Record, RunId, Ticket};
 use crate::notify::Notifier;
-use crate::process::{Exit, Limits, Tail};
-use crate::record::{Outcome, Record, RunId, Ticket};
 use crate::state::LogReader;
 use crate::sys::hold;
+use crate::sys::process::{Exit, Limits, Tail};
 use crate::text::quoted;
 
 pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);

@@ -16,12 +16,12 @@ use std::{
 use chrono::{SecondsFormat, Utc};
 
 use super::env_file;
-use crate::job::{Job, Output};
-use crate::process::Process;
-use crate::record::Ticket;
-use crate::secret::Secret;
-use crate::sharing::Shard;
+use crate::model::job::{Job, Output};
+use crate::model::record::Ticket;
+use crate::model::secret::Secret;
+use crate::model::sharing::Shard;
 use crate::sys::account::{self, Account};
+use crate::sys::process::Process;
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];

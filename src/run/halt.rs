@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::record::RunId;
+use crate::model::record::RunId;
 use crate::state::{Phase, Result, State};
 use crate::sys::signals::Signal;
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::{Background, Run, Supervisor};
-use crate::job::Placement;
+use crate::model::job::Placement;
 
 pub type Lane = VecDeque<Run>;
 

@@ -26,9 +26,9 @@ pub use report::{Observer, Report};
 pub use shared::{GUARD_COMMAND, serve_guard};
 pub use supervisor::{Background, Options, Supervisor};
 
-use crate::event::Followers;
-use crate::job::Job;
-use crate::record::Ticket;
+use crate::model::event::Followers;
+use crate::model::job::Job;
+use crate::model::record::Ticket;
 use crate::state::Mode;
 use shared::Lease;
 

@@ -8,13 +8,13 @@ use chrono::Utc;
 
 use super::conclude::End;
 use super::{Report, Run, Supervisor};
-use crate::event::Schedule;
-use crate::job::Job;
-use crate::name::{MutexId, Name};
-use crate::process::{Exit, Tail};
-use crate::record::{Outcome, Record, RunId};
+use crate::model::event::Schedule;
+use crate::model::job::Job;
+use crate::model::name::{MutexId, Name};
+use crate::model::record::{Outcome, Record, RunId};
 use crate::state::{LogReader, OpenRun, Phase, Released, Result, Store, Unattended};
 use crate::sys::linux;
+use crate::sys::process::{Exit, Tail};
 use crate::sys::signals::Signal;
 
 /// What `finish` found and did.

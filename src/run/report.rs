@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::name::EventId;
-use crate::record::{Record, RunId, Ticket};
+use crate::model::name::EventId;
+use crate::model::record::{Record, RunId, Ticket};
 use crate::text::brief;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

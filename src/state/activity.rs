@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::Result;
 use super::store::{Db, EventRow, Sql, Store};
-use crate::name::EventId;
-use crate::record::{Outcome, Record};
+use crate::model::name::EventId;
+use crate::model::record::{Outcome, Record};
 
 /// Quarters of an hour since the Unix epoch.
 pub type Quarter = i64;

@@ -9,9 +9,9 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
 use super::{Result, State, absent_as_none, at, file_name, remove};
-use crate::job::Job;
-use crate::name::{EventId, Name};
-use crate::record::RunId;
+use crate::model::job::Job;
+use crate::model::name::{EventId, Name};
+use crate::model::record::RunId;
 
 /// The trace that a tick leaves.
 #[derive(Clone, Copy)]

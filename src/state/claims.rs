@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::store::{Db, EventRow, Sql, Store, from_seconds};
 use super::{Owner, Result};
-use crate::event::Event;
-use crate::name::EventId;
-use crate::record::{Ticket, Trigger};
+use crate::model::event::Event;
+use crate::model::name::EventId;
+use crate::model::record::{Ticket, Trigger};
 use crate::sys::linux;
 use crate::timing::Slot;
 

@@ -2,8 +2,8 @@
 
 use super::store::Store;
 use super::{Owner, Result};
-use crate::name::EventId;
-use crate::record::{RunId, Ticket};
+use crate::model::name::EventId;
+use crate::model::record::{RunId, Ticket};
 
 impl Store {
     pub fn begin_conclusion(&self, ticket: &Ticket, owner: Owner) -> Result<()> {

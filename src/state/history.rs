@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::store::{Db, Sql, Store, from_millis, from_seconds};
 use super::{Phase, Result, State};
-use crate::name::{EventId, Name};
-use crate::record::{Outcome, Record, RunId};
+use crate::model::name::{EventId, Name};
+use crate::model::record::{Outcome, Record, RunId};
 use crate::text::brief;
 use crate::timing::Slot;
 

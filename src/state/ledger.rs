@@ -5,9 +5,9 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::{Activity, Hold, Holder, Mode, Pause, Result, State, Store, Summary, Totals};
-use crate::event::Event;
-use crate::job::Job;
-use crate::name::{EventId, MutexId};
+use crate::model::event::Event;
+use crate::model::job::Job;
+use crate::model::name::{EventId, MutexId};
 use crate::timing::Slot;
 
 /// The sole right to tell an event's webhook. It does not outlast a holder that dies.

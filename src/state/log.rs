@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::{Result, State, absent_as_none, at, remove};
-use crate::record::RunId;
+use crate::model::record::RunId;
 
 const HALF: u64 = 512 << 10;
 const COUNT_BYTES: u64 = 8;

@@ -33,7 +33,7 @@ pub use open_runs::{OpenRun, Phase, Watch};
 pub use presence::{Owner, Presence};
 pub use store::Store;
 
-use crate::name::stable_hash;
+use crate::model::name::stable_hash;
 
 /// The version of the folder's layout and of the database in it.
 const FORMAT: u32 = 1;

@@ -17,8 +17,8 @@ use fs2::FileExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Result, State, absent_as_none, at, file_name, remove};
-use crate::name::{EventId, MutexId, Name};
-use crate::record::{RunId, Ticket};
+use crate::model::name::{EventId, MutexId, Name};
+use crate::model::record::{RunId, Ticket};
 use crate::sys::hold;
 
 /// Who has a lock, as its file says.

@@ -8,8 +8,8 @@ use rusqlite::{Row, params};
 
 use super::store::{Db, EventRow, Sql, Store, from_millis, from_seconds};
 use super::{Owner, Result};
-use crate::name::{EventId, MutexId, Name};
-use crate::record::{Outcome, Record, RunId, Ticket};
+use crate::model::name::{EventId, MutexId, Name};
+use crate::model::record::{Outcome, Record, RunId, Ticket};
 use crate::sys::group::Group;
 use crate::sys::linux;
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::{Result, State, at, remove};
-use crate::name::Name;
-use crate::record::RunId;
+use crate::model::name::Name;
+use crate::model::record::RunId;
 
 impl State {
     fn outbox(&self, app: &Name) -> PathBuf {

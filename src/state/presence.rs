@@ -8,7 +8,7 @@ use fs2::FileExt;
 
 use super::mutex::Locked;
 use super::{Result, State, at, remove};
-use crate::record::RunId;
+use crate::model::record::RunId;
 
 /// Names the process that is responsible for an open run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -4,9 +4,9 @@ use chrono::{DateTime, Utc};
 
 use super::store::{Db, Sql};
 use super::{Result, State};
-use crate::job::Retention;
-use crate::name::EventId;
-use crate::record::RunId;
+use crate::model::job::Retention;
+use crate::model::name::EventId;
+use crate::model::record::RunId;
 
 /// Rows for each transaction, so that a large clean-up never holds up a tick.
 const BATCH: i64 = 500;

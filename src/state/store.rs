@@ -12,8 +12,8 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 
 use super::open_runs::Phase;
 use super::{Error, FORMAT, Owner, Result, State};
-use crate::name::{EventId, Name};
-use crate::record::{Outcome, RunId, Trigger};
+use crate::model::name::{EventId, Name};
+use crate::model::record::{Outcome, RunId, Trigger};
 use crate::sys::hold;
 
 pub(super) type Sql<T> = rusqlite::Result<T>;

@@ -5,6 +5,7 @@ pub mod account;
 pub mod group;
 pub mod init;
 pub mod linux;
+pub mod process;
 pub mod signals;
 pub mod spawn;
 pub mod yaml;

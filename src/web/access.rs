@@ -17,7 +17,7 @@ use subtle::ConstantTimeEq;
 
 use super::listen::REQUEST_TIME;
 use super::{Answer, Refusal, Shared, pages};
-use crate::secret::Secret;
+use crate::model::secret::Secret;
 
 const BODY_BYTES: usize = 4 << 10;
 const PASS_LIFE: Duration = Duration::from_secs(15 * 60);

@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Answer, Refusal, Shared, Site};
-use crate::event::Event;
+use crate::model::event::Event;
+use crate::model::record::{Record, RunId};
 use crate::project::{Project, Standing};
-use crate::record::{Record, RunId};
 use crate::state::{Filter, LogReader};
 
 /// The most that one answer lists.

@@ -9,8 +9,8 @@ use axum::response::Response;
 use chrono::{DateTime, Utc};
 
 use super::{Answer, Shared, Site};
+use crate::model::record::Outcome;
 use crate::project::Project;
-use crate::record::Outcome;
 
 /// A metric's samples, which must stand together.
 struct Family {

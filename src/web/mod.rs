@@ -17,9 +17,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 
-use crate::daemon::Watched;
 use crate::project::Project;
 use crate::run::Supervisor;
+use crate::scheduler::daemon::Watched;
 pub use access::{Access, random_secret};
 use refusal::{Answer, Refusal};
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use chrono::Utc;
 
 use crate::cluster::{Award, Bid, Shared};
-use crate::event::{Event, Schedule};
-use crate::job::Job;
-use crate::name::Name;
-use crate::record::{Outcome, Record};
+use crate::model::event::{Event, Schedule};
+use crate::model::job::Job;
+use crate::model::name::Name;
+use crate::model::record::{Outcome, Record};
 use crate::run::{Report, Run, Scope, Supervisor};
 use crate::state::{Kept, Result};
 

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::Lease;
 use crate::cluster::{Receipt, Shared};
-use crate::event::Schedule;
-use crate::name::Name;
-use crate::process::Tail;
-use crate::record::Outcome;
+use crate::model::event::Schedule;
+use crate::model::name::Name;
+use crate::model::record::Outcome;
 use crate::run::conclude::End;
 use crate::run::{Report, Run, Scope, Supervisor};
 use crate::state::{Kept, LogReader, Result};
+use crate::sys::process::Tail;
 
 impl Supervisor {
     /// Leaves in `end` only what Redis agrees to. If it stays silent, the result waits in the outbox.

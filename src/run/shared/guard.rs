@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::RunId;
+use crate::model::record::RunId;
 use crate::sys::group::Group;
 use crate::sys::signals::{Signal, Stop};
 use crate::sys::{hold, linux, spawn};

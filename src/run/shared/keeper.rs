@@ -13,7 +13,7 @@ use super::Lease;
 use super::guard::{Guard, Order};
 use super::lease::{Stage, Terms};
 use crate::cluster::{Access, Cluster, Permit, Token};
-use crate::record::RunId;
+use crate::model::record::RunId;
 use crate::run::{Report, Run, Supervisor};
 use crate::state::Watch;
 use crate::sys::signals::Signal;

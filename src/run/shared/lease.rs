@@ -5,8 +5,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use crate::cluster::Token;
-use crate::name::Name;
-use crate::record::RunId;
+use crate::model::name::Name;
+use crate::model::record::RunId;
 use crate::state::Watch;
 use crate::sys::{hold, linux};
 

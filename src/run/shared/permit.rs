@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::Lease;
 use crate::cluster::Permit;
-use crate::job::OnOverlap;
-use crate::name::MutexId;
-use crate::record::{Outcome, Record};
+use crate::model::job::OnOverlap;
+use crate::model::name::MutexId;
+use crate::model::record::{Outcome, Record};
 use crate::run::approach::{Obstacle, crowded, held};
 use crate::run::lane::Turn;
 use crate::run::{Run, Supervisor};

@@ -8,11 +8,11 @@ use serde::Deserialize;
 
 use super::parts::{self, event_action, event_link, link, relative, run_link, sentence, time};
 use super::{Page, Section, show};
-use crate::event::{CatchUp, Event};
-use crate::job::{OnOverlap, Placement, Setting};
-use crate::key::Key;
+use crate::model::event::{CatchUp, Event};
+use crate::model::job::{OnOverlap, Placement, Setting};
+use crate::model::key::Key;
+use crate::model::record::Record;
 use crate::project::Project;
-use crate::record::Record;
 use crate::state::Pause;
 use crate::text::{brief, counted};
 use crate::web::api::{Cursor, Selection, find_event};

@@ -5,9 +5,9 @@ use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::health::Problem;
-use crate::name::EventId;
+use crate::model::name::EventId;
+use crate::model::record::{Outcome, Record, RunId};
 use crate::project::{Judged, Open, Project};
-use crate::record::{Outcome, Record, RunId};
 use crate::text::{self, brief};
 
 pub fn link(page: &str, pairs: &[(&str, &str)]) -> String {

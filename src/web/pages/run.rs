@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::parts::{self, event_link, prose, relative, sentence, time};
 use super::{Page, Section, show};
+use crate::model::record::{Outcome, Record};
 use crate::project::Project;
-use crate::record::{Outcome, Record};
 use crate::text::brief;
 use crate::web::api::{no_run, run_id};
 use crate::web::{Answer, Shared};

@@ -8,10 +8,10 @@ use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 
 use super::parts::{event_link, stamp, time};
-use crate::event::Event;
-use crate::plan::SECOND;
+use crate::model::event::Event;
+use crate::model::record::Outcome;
 use crate::project::{Judged, Project};
-use crate::record::Outcome;
+use crate::scheduler::plan::SECOND;
 use crate::state::{QUARTER_SECONDS, Quarter, quarter_of};
 use crate::text::counted;
 use crate::timing::Rule;

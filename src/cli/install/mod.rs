@@ -1,0 +1,178 @@
+//! `sched install` and `sched uninstall`
+
+mod crontab;
+mod invocation;
+mod systemd;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::exit::{Answer, Exit, Failure};
+use super::output::{self, complain, say};
+use super::places::{Places, as_typed};
+use crate::config::source::{self, Source};
+use crate::sys::{account, find_program};
+use invocation::Invocation;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only print the line or the unit
+    #[arg(long)]
+    print: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// A systemd unit for `sched work`, in place of a crontab line
+    #[arg(long)]
+    systemd: bool,
+    /// Keep the unit in this folder, and leave enabling it to you
+    #[arg(long, value_name = "DIR", requires = "systemd")]
+    unit_dir: Option<PathBuf>,
+}
+
+pub fn install(places: &Places, arguments: Arguments) -> Answer {
+    let sources = places.lasting_sources()?;
+    if sources.iter().any(|source| source.path == Path::new(source::STDIN)) {
+        return Err(Failure::Usage("a schedule from stdin cannot be installed".to_owned()));
+    }
+    let schedule = places.schedule();
+    if output::schedule_errors(&schedule) != Exit::Fine {
+        return Err(Failure::Usage("the schedule is invalid, so nothing was installed".to_owned()));
+    }
+    if !schedule.shared_apps().is_empty() {
+        let place = if arguments.target.systemd {
+            "with `systemctl edit`"
+        } else {
+            "above the line, with `crontab -e`"
+        };
+        complain(format_args!(
+            "sched: warning: set SCHED_REDIS_URL {place}; it may hold a password, so it is not written"
+        ));
+    }
+    let (invocation, label) = (invocation(places, &sources)?, label(&sources));
+    if arguments.target.systemd {
+        return install_unit(&arguments, &systemd::unit(&invocation, &label), &label);
+    }
+    let line = crontab::line(&invocation, &label);
+    if arguments.print {
+        say(line)?;
+        return Ok(Exit::Fine);
+    }
+    let changed = crontab::set(&label, Some(&line))?;
+    if !crontab::daemon_is_running() {
+        complain("sched: warning: no cron daemon is running, so nothing will call this line yet");
+    }
+    say(format_args!("{} your crontab:\n{line}", if changed { "Now in" } else { "Already in" }))?;
+    Ok(Exit::Fine)
+}
+
+fn install_unit(arguments: &Arguments, unit: &str, label: &str) -> Answer {
+    if arguments.print {
+        say(unit.trim_end())?;
+        return Ok(Exit::Fine);
+    }
+    let file = arguments.target.unit_file(label)?;
+    let changed = !fs::read(&file).is_ok_and(|old| old == unit.as_bytes());
+    if changed {
+        let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, unit));
+        written.map_err(|error| Failure::Other(format!("cannot write {}: {error}", file.display())))?;
+    }
+    say(format_args!("{} {}", if changed { "Wrote" } else { "Unchanged:" }, file.display()))?;
+    if arguments.target.is_managed() {
+        systemd::systemctl(&["daemon-reload"])?;
+        systemd::systemctl(&["enable", label])?;
+        systemd::systemctl(&[if changed { "restart" } else { "start" }, label])?;
+        if !account::is_root() {
+            say("To keep it running while you are logged out: loginctl enable-linger")?;
+        }
+    } else if arguments.target.unit_dir.is_none() {
+        complain("sched: warning: systemd is not running, so the unit was not enabled");
+    }
+    Ok(Exit::Fine)
+}
+
+pub fn uninstall(places: &Places, target: Target) -> Answer {
+    // The schedule may be gone already.
+    let sources = places
+        .lasting_sources()
+        .or_else(|_| as_typed(Path::new("schedules")).map(|path| vec![Source::yaml(&path)]))?;
+    let label = label(&sources);
+    if !target.systemd {
+        let removed = crontab::set(&label, None)?;
+        say(if removed {
+            "Removed the line from your crontab."
+        } else {
+            "Your crontab has no line that `sched install` wrote for this schedule."
+        })?;
+        return Ok(Exit::Fine);
+    }
+    let file = target.unit_file(&label)?;
+    if !file.exists() {
+        say(format_args!("There is no {}.", file.display()))?;
+        return Ok(Exit::Fine);
+    }
+    if target.is_managed() {
+        systemd::systemctl(&["disable", "--now", &label])?;
+    }
+    fs::remove_file(&file)?;
+    if target.is_managed() {
+        systemd::systemctl(&["daemon-reload"])?;
+    }
+    say(format_args!("Removed {}.", file.display()))?;
+    Ok(Exit::Fine)
+}
+
+impl Target {
+    fn unit_file(&self, label: &str) -> Result<PathBuf, Failure> {
+        let folder = self.unit_dir.clone().or_else(systemd::unit_folder);
+        Ok(folder
+            .ok_or_else(|| Failure::Usage("there is no home folder; give --unit-dir".to_owned()))?
+            .join(format!("{label}.service")))
+    }
+
+    fn is_managed(&self) -> bool {
+        self.unit_dir.is_none() && systemd::is_running()
+    }
+}
+
+fn label(sources: &[Source]) -> String {
+    invocation::label(&sources.iter().map(|source| source.path.clone()).collect::<Vec<_>>())
+}
+
+fn invocation(places: &Places, sources: &[Source]) -> Result<Invocation, Failure> {
+    let text = |path: &Path| {
+        let text = path.to_str().filter(|text| !text.contains(char::is_control)).map(String::from);
+        text.ok_or_else(|| Failure::Usage(format!("{path:?} cannot be written on one line of text")))
+    };
+    let mut arguments = Vec::new();
+    for source in sources {
+        arguments.extend([source.format.flag().to_owned(), text(&source.path)?]);
+    }
+    arguments.extend(["--state-dir".to_owned(), text(&as_typed(&places.state_folder()?)?)?]);
+    arguments.extend(["--env".to_owned(), text(Path::new(&places.environment))?]);
+
+    let path = env::var("PATH").unwrap_or_default();
+    let mut seen = HashSet::new();
+    // Cron allows a command only 1,000 bytes.
+    let folders: Vec<&str> =
+        path.split(':').filter(|folder| folder.starts_with('/') && seen.insert(*folder)).collect();
+    let mut variables = Vec::new();
+    // TZ is the default zone of every event.
+    for (name, value) in [("PATH", folders.join(":")), ("TZ", env::var("TZ").unwrap_or_default())] {
+        variables.extend(Some((name, text(Path::new(&value))?)).filter(|_| !value.is_empty()));
+    }
+    Ok(Invocation { program: text(&own_path(&path)?)?, arguments, variables })
+}
+
+/// The path by which we were called, so that a link that upgrades move stays in it.
+fn own_path(path: &str) -> std::io::Result<PathBuf> {
+    let real = env::current_exe()?;
+    let called = env::args_os().next().and_then(|called| called.into_string().ok()).unwrap_or_default();
+    let found =
+        if called.contains('/') { as_typed(Path::new(&called)).ok() } else { find_program(&called, path) };
+    Ok(found.filter(|found| found.canonicalize().is_ok_and(|target| target == real)).unwrap_or(real))
+}

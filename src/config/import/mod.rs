@@ -1,0 +1,54 @@
+//! Other schedulers' files to the tree that a schedule file gives, to be run in place or printed as YAML.
+
+pub mod crontab;
+mod crontab_time;
+pub mod laravel;
+mod naming;
+mod print;
+
+use crate::config::node::{Node, Value};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::key::{Key, TopKey};
+
+#[derive(Default)]
+pub struct Imported {
+    /// Comments for the top of the YAML.
+    pub preamble: Vec<String>,
+    pub events: Vec<Sketch>,
+    /// Comments that follow the last event.
+    pub postscript: Vec<String>,
+    /// An error is something that could not be carried over.
+    pub remarks: Vec<Diagnostic>,
+}
+
+/// An event's keys, and the comments above it.
+#[derive(Default)]
+pub struct Sketch {
+    pub line: u32,
+    pub comments: Vec<String>,
+    pub keys: Vec<(Key, Node<'static>)>,
+}
+
+impl Sketch {
+    fn set(&mut self, key: Key, text: impl Into<String>) {
+        self.keys.push((key, Node::of_text(text)));
+    }
+
+    fn set_list(&mut self, key: Key, items: impl IntoIterator<Item = impl Into<String>>) {
+        self.keys.push((key, Node::of_list(items.into_iter().map(Node::of_text).collect())));
+    }
+}
+
+impl Imported {
+    /// Each event's keys all count as written on its line.
+    pub fn tree(&self, app: &str) -> Node<'static> {
+        let event = |Sketch { line, keys, .. }: &Sketch| {
+            let pairs = keys
+                .iter()
+                .map(|(key, value)| (Node { line: *line, ..Node::of_text(key.name()) }, value.clone()));
+            Node { line: *line, value: Value::Map(pairs.collect()) }
+        };
+        let events = Node::of_list(self.events.iter().map(event).collect());
+        Node::of_map([(TopKey::App.name(), Node::of_text(app)), (TopKey::Events.name(), events)])
+    }
+}

@@ -1,0 +1,87 @@
+//! Checks that span events: duplicate names and `then_run`.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::event::{Event, Schedule};
+use crate::model::key::Key;
+use crate::model::name::EventId;
+use crate::text::suggest;
+
+/// Removes the events that these checks refuse, and gathers the followers.
+pub fn resolve(schedule: &mut Schedule) {
+    let mut refused: Vec<(usize, Diagnostic)> = Vec::new();
+    let events = &schedule.events;
+    let mut positions: HashMap<&EventId, usize> = HashMap::with_capacity(events.len());
+    for (position, event) in events.iter().enumerate() {
+        match positions.entry(event.id()) {
+            Entry::Vacant(entry) => drop(entry.insert(position)),
+            Entry::Occupied(entry) => {
+                let first = &events[*entry.get()].origin;
+                let line = first.line.map(|line| format!(":{line}")).unwrap_or_default();
+                let message =
+                    format!("duplicate name, first used at {}{line}; rename one", first.file.display());
+                refused.push((position, event.diagnostic(Severity::Error, Key::Name, message)));
+            }
+        }
+    }
+
+    let mut links = Vec::new();
+    for (position, event) in events.iter().enumerate() {
+        for name in event.job.hooks.then_run.iter() {
+            if let Some(follower) = positions.get(&event.id().sibling(name)) {
+                links.push((position, *follower));
+            } else if !may_be_invalid(&schedule.errors, name.as_str()) {
+                let names = events.iter().take(1000).map(|other| other.id().name.as_str());
+                let message = format!("this app has no event `{name}`{}", suggest(name.as_str(), names));
+                refused.push((position, event.diagnostic(Severity::Error, Key::ThenRun, message)));
+            }
+        }
+    }
+    for (position, follower) in cyclic(events.len(), &links) {
+        let message = format!("a cycle: `{}` leads back to this event", events[follower].id().name);
+        refused.push((position, events[position].diagnostic(Severity::Error, Key::ThenRun, message)));
+    }
+
+    let mut valid = vec![true; events.len()];
+    refused.iter().for_each(|(position, _)| valid[*position] = false);
+    let followers =
+        links.iter().filter(|(_, follower)| valid[*follower]).map(|(_, follower)| &events[*follower]);
+    schedule.followers =
+        Arc::new(followers.map(|event: &Event| (event.id().clone(), event.job.clone())).collect());
+    let mut valid = valid.into_iter();
+    schedule.events.retain(|_| valid.next().unwrap_or(true));
+    schedule.errors.extend(refused.into_iter().map(|(_, error)| error));
+}
+
+/// A follower that has a mistake of its own, or whose file has, must not stop its parent.
+fn may_be_invalid(errors: &[Diagnostic], name: &str) -> bool {
+    errors.len() > 1000 || errors.iter().any(|error| error.event.as_deref().is_none_or(|event| event == name))
+}
+
+/// The links on cycles: those left after peeling off all that lead nowhere or come from nowhere.
+fn cyclic(count: usize, links: &[(usize, usize)]) -> Vec<(usize, usize)> {
+    let mut links = links.to_vec();
+    for _direction in 0..2 {
+        if links.is_empty() {
+            break;
+        }
+        let mut leaving = vec![0usize; count];
+        let mut sources = vec![Vec::new(); count];
+        for &(from, to) in &links {
+            leaving[from] += 1;
+            sources[to].push(from);
+        }
+        let mut ends: Vec<usize> = (0..count).filter(|event| leaving[*event] == 0).collect();
+        while let Some(end) = ends.pop() {
+            for &source in &sources[end] {
+                leaving[source] -= 1;
+                ends.extend((leaving[source] == 0).then_some(source));
+            }
+        }
+        links = links.into_iter().filter(|(_, to)| leaving[*to] > 0).map(|(from, to)| (to, from)).collect();
+    }
+    links
+}

@@ -1,0 +1,101 @@
+//! Warnings about events that are valid but probably not what was meant.
+
+mod command;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use chrono::{DateTime, Utc};
+
+use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::event::{Event, Schedule};
+use crate::model::key::{Key, Warning};
+use crate::model::name::Name;
+
+type Finding = (Warning, Key, String);
+
+pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
+    let mut warnings = schedule.warnings.clone();
+    let mut programs = command::Programs::default();
+    let mut files_seen = HashSet::new();
+    for event in &schedule.events {
+        let mut findings = about_timing(event, now);
+        findings.extend(command::about(&event.job, &mut programs));
+        findings.extend(about_paths(event));
+        findings.extend(files_seen.insert(&event.origin.file).then(|| about_base(event)).flatten());
+        for (warning, key, message) in
+            findings.into_iter().filter(|(warning, ..)| !event.ignored_warnings.contains(warning))
+        {
+            let message = format!("{message} (ignore_warnings: {})", warning.name());
+            warnings.push(event.diagnostic(Severity::Warning, key, message));
+        }
+    }
+    warnings
+}
+
+fn about_timing(event: &Event, now: DateTime<Utc>) -> Vec<Finding> {
+    let rule = &event.rule;
+    let is_chain = event.origin.keys.iter().any(|(key, _)| *key == Key::Frequency);
+    let mut findings = Vec::new();
+    let mut warn = |warning, message: String| {
+        findings.push((warning, if is_chain { Key::Frequency } else { Key::Cron }, message))
+    };
+    if !rule.is_never() && !rule.is_reboot() && rule.next_after(now).is_none() {
+        warn(Warning::NeverDue, "this timing is never due".to_owned());
+    }
+    if !is_chain && rule.fills_lone_hours() {
+        warn(
+            Warning::EveryMinute,
+            format!("this runs {}, 60 times an hour; for once, make the minute 0", rule.describe()),
+        );
+    }
+    if rule.restricts_both_day_fields() {
+        warn(Warning::EitherDay, "both day fields are restricted, so it runs when either matches; to require both, move the weekdays to `days`".to_owned());
+    }
+    if let Some((time, clocks_skip)) = rule.next_unsteady_time(now) {
+        let (verb, effect) = if clocks_skip {
+            ("skips", "right after the gap")
+        } else {
+            ("repeats", "on the first pass only")
+        };
+        warn(
+            Warning::ClockChange,
+            format!(
+                "a clock change in {} {verb} {}, so it then runs {effect}",
+                rule.zone().name(),
+                time.format("%F %R")
+            ),
+        );
+    }
+    findings
+}
+
+/// Another account may see what this one cannot, so only a sure absence counts.
+fn about_paths(event: &Event) -> Vec<Finding> {
+    let setting = &event.job.setting;
+    let home = setting.home();
+    let named = setting
+        .cwd
+        .iter()
+        .map(|cwd| (Key::Cwd, &**cwd))
+        .chain(setting.env_files.iter().map(|file| (Key::EnvFile, &**file)));
+    let paths = named.map(|(key, path)| (key, setting.resolve(path, home.as_deref())));
+    let missing = paths.filter(|(_, path)| path.try_exists().is_ok_and(|exists| !exists));
+    missing
+        .map(|(key, path)| {
+            (Warning::MissingPath, key, format!("{} does not exist, so a run would fail", path.display()))
+        })
+        .collect()
+}
+
+fn about_base(event: &Event) -> Option<Finding> {
+    let base: &Path = &event.job.setting.base;
+    let is_release = |folder: &Path| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        folder.parent().is_some_and(|parent| parent.ends_with("releases"))
+            || (name.len() >= 8 && name.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    let message = "this file lies in a release folder and has no `app`, so each deploy would start with new locks and no history; add `app: NAME`";
+    (base.ancestors().any(is_release) && event.id().app == Name::of_folder(base))
+        .then(|| (Warning::ReleaseFolder, Key::Name, message.to_owned()))
+}

@@ -1,0 +1,114 @@
+//! Files to events.
+
+mod document;
+pub mod import;
+mod limits;
+mod links;
+pub mod lint;
+pub mod node;
+pub mod schema;
+mod settings;
+mod shell;
+pub mod source;
+mod syntax;
+mod values;
+mod yaml;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::config::import::crontab;
+use crate::config::node::Node;
+use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::event::Schedule;
+use crate::model::name::Name;
+use document::Document;
+use source::{Format, Source};
+
+/// Reads every file that `sources` name. It cannot fail: what is wrong is listed beside what is valid.
+pub fn load(sources: &[Source]) -> Schedule {
+    let mut schedule = Schedule::default();
+    let mut events_left = limits::MAX_EVENTS;
+    let mut seen = HashSet::new();
+    for source in sources {
+        let files = source.files().map_err(|error| schedule.errors.push(error)).unwrap_or_default();
+        for file in files.into_iter().filter(|file| seen.insert(file.clone())) {
+            match read_file(&file, source.format, events_left, &mut schedule.warnings) {
+                Ok(document) => {
+                    events_left -= document.declared;
+                    add(&mut schedule, document);
+                }
+                Err(error) => schedule.errors.push(error),
+            }
+        }
+    }
+    finish(schedule)
+}
+
+/// The schedule in a tree that no file holds. Messages call it `label`.
+pub fn from_tree(root: &Node, label: &Path, base: &Path) -> Schedule {
+    let mut schedule = Schedule::default();
+    match document::read(root, &label.into(), base.into(), limits::MAX_EVENTS) {
+        Ok(document) => add(&mut schedule, document),
+        Err(error) => schedule.errors.push(error),
+    }
+    finish(schedule)
+}
+
+fn add(schedule: &mut Schedule, mut document: Document) {
+    schedule.apps.extend(document.app);
+    schedule.events.append(&mut document.events);
+    schedule.errors.append(&mut document.errors);
+}
+
+fn finish(mut schedule: Schedule) -> Schedule {
+    schedule.apps.sort();
+    schedule.apps.dedup();
+    links::resolve(&mut schedule);
+    schedule
+}
+
+fn read_file(
+    file: &Path,
+    format: Format,
+    events_left: usize,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Document, Diagnostic> {
+    read_text(&source::read(file)?, (file, source::base(file)?.into()), format, events_left, warnings)
+}
+
+/// The schedule that a file of this text would give.
+#[cfg(any(test, fuzzing))]
+pub fn from_text(text: &str, format: Format) -> Schedule {
+    let (mut schedule, place) = (Schedule::default(), (Path::new("text"), Path::new("/").into()));
+    match read_text(text, place, format, limits::MAX_EVENTS, &mut schedule.warnings) {
+        Ok(document) => add(&mut schedule, document),
+        Err(error) => schedule.errors.push(error),
+    }
+    finish(schedule)
+}
+
+fn read_text(
+    text: &str,
+    (file, base): (&Path, Arc<Path>),
+    format: Format,
+    events_left: usize,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Document, Diagnostic> {
+    let label: Arc<Path> = source::label(file).into();
+    if let Format::Crontab(form) = format {
+        let imported = crontab::read(text, form, &label);
+        // Each crontab is an app of its own, since two may well give a job the same name.
+        let app = Name::of_folder(&base.join(file.file_name().unwrap_or_default()));
+        let mut document = document::read(&imported.tree(app.as_str()), &label, base, events_left)?;
+        let (errors, others): (Vec<_>, Vec<_>) =
+            imported.remarks.into_iter().partition(|remark| remark.severity == Severity::Error);
+        document.errors.extend(errors);
+        warnings.extend(others);
+        return Ok(document);
+    }
+    limits::screen(text, events_left).map_err(|message| Diagnostic::error(&label, None, message))?;
+    let root = yaml::parse(text).map_err(|error| syntax::explain(&label, text, &error))?;
+    document::read(&root, &label, base, events_left)
+}

@@ -1,0 +1,137 @@
+//! The schedule file's JSON Schema, from the same keys as the loader.
+
+use serde_json::{Map, Value, json};
+
+use crate::model::key::{Key, TopKey, Warning, camel_case};
+use crate::model::name::Name;
+use crate::model::sharing::Route;
+
+pub fn schema() -> Value {
+    let top_level =
+        properties(TopKey::ALL.iter().map(|key| (key.name(), key.meaning(), top_level_shape(*key))));
+    let mut settings = properties(Key::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))));
+    settings.insert("<<".to_owned(), json!({ "description": "Merges the keys of an anchor" }));
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "sched schedule",
+        "type": ["object", "null"],
+        "properties": top_level,
+        "patternProperties": { "^x-": {} },
+        "additionalProperties": false,
+        "definitions": { "settings": { "type": ["object", "null"], "properties": settings, "additionalProperties": false } },
+    })
+}
+
+/// Each key in both its spellings. Any of them may be null.
+fn properties<'a>(keys: impl Iterator<Item = (&'a str, &'a str, (Value, Value))>) -> Map<String, Value> {
+    let mut properties = Map::new();
+    for (name, meaning, (shape, example)) in keys {
+        let property =
+            json!({ "description": meaning, "anyOf": [shape, { "type": "null" }], "examples": [example] });
+        properties.insert(camel_case(name).collect(), property.clone());
+        properties.insert(name.to_owned(), property);
+    }
+    properties
+}
+
+/// The key's schema, and an example.
+fn top_level_shape(key: TopKey) -> (Value, Value) {
+    let settings = json!({ "$ref": "#/definitions/settings" });
+    match key {
+        TopKey::App => (name(), json!("shop")),
+        TopKey::Defaults => (
+            json!({ "allOf": [settings, { "not": { "type": "object", "required": ["name"] } }] }),
+            json!({ "timezone": "UTC" }),
+        ),
+        TopKey::Events => {
+            let named = json!({ "anyOf": [{ "required": ["name"] }, { "required": ["<<"] }] });
+            (one_or_many(json!({ "allOf": [settings, named] })), json!([]))
+        }
+        TopKey::KeepDays | TopKey::KeepRuns => (count(), json!(30)),
+    }
+}
+
+fn shape(key: Key) -> (Value, Value) {
+    let texts = one_or_many(text());
+    match key {
+        Key::Name | Key::Mutex => (name(), json!("backup")),
+        Key::ThenRun => (one_or_many(name()), json!(["report"])),
+        Key::Description | Key::Stdin => (text(), json!("Some text")),
+        Key::Command => (text(), json!("echo hello")),
+        Key::Cron => (json!({ "type": "string" }), json!("30 2 * * *")),
+        Key::Frequency => (json!({ "type": "string" }), json!("weekdays()->dailyAt('13:00')")),
+        Key::Timezone => (json!({ "type": "string" }), json!("Europe/Berlin")),
+        Key::SendOutputTo | Key::AppendOutputTo => (text(), json!("logs/backup.log")),
+        Key::Cwd => (text(), json!("/")),
+        Key::User => (text(), json!("root")),
+        Key::Route => (json!({ "enum": Route::NAMED.map(|(name, _)| name) }), json!("round_robin")),
+        Key::Enabled | Key::RunInBackground | Key::EvenWhenPaused | Key::OnOneServer => (flag(), json!(true)),
+        Key::Timeout | Key::KillAfter | Key::RetryDelay | Key::Jitter => (duration(), json!("1h30m")),
+        Key::WithoutOverlapping => {
+            (json!({ "anyOf": [flag(), duration(), { "type": "integer", "minimum": 1 }] }), json!(true))
+        }
+        Key::CatchUp => (json!({ "anyOf": [flag(), duration()] }), json!("12h")),
+        Key::Retries => (count(), json!(2)),
+        Key::SuccessCodes => {
+            (one_or_many(json!({ "type": "integer", "minimum": 0, "maximum": 255 })), json!([0, 24]))
+        }
+        Key::OnOverlap => (json!({ "enum": ["skip", "wait", "replace"] }), json!("wait")),
+        Key::IgnoreWarnings => {
+            (one_or_many(json!({ "enum": Warning::names().collect::<Vec<_>>() })), json!(["pipeline"]))
+        }
+        Key::Args => (
+            one_or_many(json!({ "anyOf": [text(), { "type": ["object", "null"] }] })),
+            json!({ "--queue": "mail" }),
+        ),
+        Key::Env => (
+            json!({ "type": "object", "additionalProperties": { "anyOf": [text(), { "type": "null" }] } }),
+            json!({ "APP_ENV": "production" }),
+        ),
+        Key::Between | Key::UnlessBetween => (
+            json!({ "type": "array", "items": text(), "minItems": 2, "maxItems": 2 }),
+            json!(["22:00", "03:00"]),
+        ),
+        Key::Days => (texts, json!(["mon", "fri"])),
+        Key::Environments => (texts, json!(["production"])),
+        Key::Shell => (texts, json!("bash -o pipefail")),
+        Key::EnvFile => (texts, json!(".env")),
+        Key::When | Key::Skip | Key::Before | Key::After | Key::OnSuccess | Key::OnFailure => {
+            (texts, json!("test -e ready"))
+        }
+        Key::EmailOutputTo | Key::EmailOutputOnFailure => (texts, json!("ops@example.com")),
+        Key::PingBefore
+        | Key::ThenPing
+        | Key::PingOnSuccess
+        | Key::PingOnFailure
+        | Key::Healthcheck
+        | Key::AlertWebhook => (
+            one_or_many(json!({ "type": "string", "pattern": "^\\s*(https?://|\\$\\{)" })),
+            json!("https://example.com/${TOKEN}"),
+        ),
+    }
+}
+
+/// The loader takes any scalar as the text that it is spelled with.
+fn text() -> Value {
+    json!({ "type": ["string", "number", "boolean"] })
+}
+
+fn name() -> Value {
+    json!({ "type": ["string", "number"], "minLength": 1, "maxLength": Name::MAX_LENGTH, "pattern": "^[^/]*$" })
+}
+
+fn flag() -> Value {
+    json!({ "enum": [true, false, "true", "false", "yes", "no", "on", "off"] })
+}
+
+fn duration() -> Value {
+    json!({ "anyOf": [{ "type": "string", "pattern": "^\\s*([0-9.]+\\s*[a-z]+\\s*)+$" }, { "const": 0 }] })
+}
+
+fn count() -> Value {
+    json!({ "type": "integer", "minimum": 0 })
+}
+
+fn one_or_many(item: Value) -> Value {
+    json!({ "anyOf": [{ "type": "array", "items": item }, item] })
+}

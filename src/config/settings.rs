@@ -1,0 +1,215 @@
+//! What each key of an event does.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::values;
+use crate::config::node::Node;
+use crate::model::event::{CatchUp, Event, Origin};
+use crate::model::job::{Control, Job, Lock, OnOverlap, Output, Placement, Retention, Setting};
+use crate::model::key::{Key, Warning};
+use crate::model::name::{EventId, Name};
+use crate::model::sharing::{Route, Sharing};
+use crate::timing::{Draft, Limit, Rule, Zone};
+
+/// An event in the making. `defaults` is one too, which each event starts as a copy of.
+#[derive(Clone)]
+pub struct Settings {
+    job: Job,
+    lock: Lock,
+    locked: bool,
+    on_one_server: bool,
+    route: Option<Route>,
+    /// The file names its app, so other hosts can have the same one.
+    has_named_app: bool,
+    timing: Option<Draft>,
+    zone: Option<Zone>,
+    days: Option<Limit>,
+    between: Option<Limit>,
+    unless_between: Option<Limit>,
+    catch_up: Option<CatchUp>,
+    ignored_warnings: Arc<[Warning]>,
+}
+
+impl Settings {
+    pub fn new(app: Option<Name>, base: Arc<Path>, retention: Retention) -> Self {
+        let has_named_app = app.is_some();
+        let job = Job {
+            id: EventId { app: app.unwrap_or_else(|| Name::of_folder(&base)), name: Name::default() },
+            description: None,
+            enabled: true,
+            environments: Arc::default(),
+            even_when_paused: false,
+            command: Arc::default(),
+            args: Arc::default(),
+            placement: Placement::Foreground,
+            lock: None,
+            sharing: None,
+            setting: Arc::new(Setting::new(base)),
+            control: Arc::default(),
+            hooks: Arc::default(),
+            notify: Arc::default(),
+            retention,
+        };
+        Self {
+            job,
+            lock: Lock::default(),
+            locked: false,
+            on_one_server: false,
+            route: None,
+            has_named_app,
+            timing: None,
+            zone: None,
+            days: None,
+            between: None,
+            unless_between: None,
+            catch_up: None,
+            ignored_warnings: Arc::default(),
+        }
+    }
+
+    pub fn app(&self) -> &Name {
+        &self.job.id.app
+    }
+
+    pub fn set(&mut self, key: Key, node: &Node) -> Result<(), String> {
+        let job = &mut self.job;
+        let shared_text = || node.optional(|node| Ok(Arc::from(node.filled_text()?)));
+        let flag = |default| Ok::<_, String>(node.optional(Node::flag)?.unwrap_or(default));
+        macro_rules! part {
+            ($part:ident . $field:ident = $value:expr) => {
+                Arc::make_mut(&mut job.$part).$field = $value
+            };
+        }
+        match key {
+            Key::Name => job.id.name = node.optional(|node| Name::parse(node.text()?))?.unwrap_or_default(),
+            Key::Description => job.description = node.optional(|node| Ok(node.text()?.trim().into()))?,
+            Key::Enabled => job.enabled = flag(true)?,
+            Key::Command => job.command = shared_text()?.unwrap_or_default(),
+            Key::Args => job.args = values::args(node)?,
+            Key::Cron => self.timing = node.optional(|node| Draft::cron(node.text()?))?,
+            Key::Frequency => self.timing = node.optional(|node| Draft::frequency(node.text()?))?,
+            Key::Timezone => self.zone = node.optional(|node| Zone::named(node.text()?))?,
+            Key::Days => self.days = node.optional(values::days)?,
+            Key::Between => self.between = node.optional(values::window)?.map(Limit::Between),
+            Key::UnlessBetween => {
+                self.unless_between = node.optional(values::window)?.map(Limit::UnlessBetween)
+            }
+            Key::Environments => job.environments = values::environments(node)?,
+            Key::CatchUp => self.catch_up = node.optional(values::catch_up)?.flatten(),
+            Key::IgnoreWarnings => self.ignored_warnings = node.each(values::warning)?,
+            Key::EvenWhenPaused => job.even_when_paused = flag(false)?,
+            Key::OnOneServer => self.on_one_server = flag(false)?,
+            Key::Route => self.route = node.optional(values::route)?,
+            Key::RunInBackground => {
+                job.placement = if flag(false)? { Placement::Background } else { Placement::Foreground };
+            }
+
+            Key::WithoutOverlapping => {
+                let blocking_after = node.optional(values::blocking_after)?.flatten();
+                self.locked = blocking_after.is_some();
+                self.lock.blocking_after = blocking_after.unwrap_or(Lock::default().blocking_after);
+            }
+            Key::Mutex => {
+                self.lock.name = node.optional(|node| Name::parse(node.text()?))?;
+                self.locked |= !node.is_null();
+            }
+            Key::OnOverlap => {
+                self.lock.on_overlap = node.optional(values::on_overlap)?.unwrap_or(OnOverlap::Skip);
+                self.locked |= !node.is_null();
+            }
+
+            Key::SendOutputTo => part!(setting.output = shared_text()?.map(Output::Replace)),
+            Key::AppendOutputTo => part!(setting.output = shared_text()?.map(Output::Append)),
+            Key::Cwd if node.text() == Ok("~") => part!(setting.cwd = Some("~".into())),
+            Key::Cwd => part!(setting.cwd = shared_text()?),
+            Key::Shell => part!(setting.shell = values::shell(node)?),
+            Key::Env => Arc::make_mut(&mut job.setting).env.push(values::variables(node)?),
+            Key::EnvFile => part!(setting.env_files = node.each(|path| Ok(path.to_owned()))?),
+            Key::Stdin => {
+                part!(setting.stdin = node.optional(|node| Ok(node.text()?.into()))?.unwrap_or_default())
+            }
+            Key::User => part!(setting.user = node.optional(values::user)?),
+
+            Key::Jitter => part!(control.jitter = node.optional(Node::duration)?),
+            Key::Timeout => part!(control.timeout = node.optional(Node::positive_duration)?),
+            Key::KillAfter => {
+                part!(
+                    control.kill_after =
+                        node.optional(Node::duration)?.unwrap_or(Control::default().kill_after)
+                );
+            }
+            Key::Retries => part!(control.retries = node.optional(Node::count)?.unwrap_or(0)),
+            Key::RetryDelay => {
+                part!(
+                    control.retry_delay =
+                        node.optional(Node::duration)?.unwrap_or(Control::default().retry_delay)
+                );
+            }
+            Key::SuccessCodes => part!(control.success_codes = values::success_codes(node)?),
+
+            Key::When => part!(hooks.when = values::scripts(node)?),
+            Key::Skip => part!(hooks.skip = values::scripts(node)?),
+            Key::Before => part!(hooks.before = values::scripts(node)?),
+            Key::After => part!(hooks.after = values::scripts(node)?),
+            Key::OnSuccess => part!(hooks.on_success = values::scripts(node)?),
+            Key::OnFailure => part!(hooks.on_failure = values::scripts(node)?),
+            Key::ThenRun => part!(hooks.then_run = node.each(Name::parse)?),
+
+            Key::PingBefore => part!(notify.ping_before = node.each(values::url)?),
+            Key::ThenPing => part!(notify.then_ping = node.each(values::url)?),
+            Key::PingOnSuccess => part!(notify.ping_on_success = node.each(values::url)?),
+            Key::PingOnFailure => part!(notify.ping_on_failure = node.each(values::url)?),
+            Key::Healthcheck => part!(notify.healthcheck = node.each(values::url)?),
+            Key::AlertWebhook => part!(notify.alert_webhook = node.each(values::url)?),
+            Key::EmailOutputTo => part!(notify.email_output_to = values::addresses(node)?),
+            Key::EmailOutputOnFailure => part!(notify.email_output_on_failure = values::addresses(node)?),
+        }
+        Ok(())
+    }
+
+    /// The event, or each key that it lacks or contradicts.
+    pub fn finish(mut self, origin: Origin) -> Result<Event, Vec<(Key, String)>> {
+        let mut problems = Vec::new();
+        if self.job.id.name.as_str().is_empty() {
+            problems.push((Key::Name, "every event needs a `name`".to_owned()));
+        }
+        if self.job.command.is_empty() {
+            problems.push((Key::Command, "every event needs a `command`".to_owned()));
+        }
+        let Some(mut timing) = self.timing else {
+            let message = "say when it runs, with `cron: \"0 3 * * *\"` or `frequency: dailyAt('03:00')`";
+            problems.push((Key::Cron, message.to_owned()));
+            return Err(problems);
+        };
+        let has_own_zone = origin.keys.iter().any(|(key, _)| *key == Key::Timezone);
+        if let (Some(inner), Some(outer), true) = (&timing.zone, &self.zone, has_own_zone)
+            && inner.name() != outer.name()
+        {
+            problems
+                .push((Key::Timezone, format!("the timing names another zone, {}; keep one", inner.name())));
+        }
+        timing.limits.extend([self.days, self.between, self.unless_between].into_iter().flatten());
+        self.job.lock = self.locked.then_some(self.lock);
+        let shared_by = self.route.map(|_| Key::Route).or(self.on_one_server.then_some(Key::OnOneServer));
+        let in_host_zone = timing.zone.is_none() && self.zone.is_none();
+        self.job.sharing = shared_by.map(|_| Sharing { route: self.route, in_host_zone });
+        if let Some(key) = shared_by.filter(|_| !self.has_named_app) {
+            let message = "hosts know each other by their app; add a line such as `app: shop` at the top";
+            problems.push((key, message.to_owned()));
+        }
+        let rule = timing.in_zone(self.zone);
+        if let Some(key) = shared_by.filter(|_| rule.as_ref().is_ok_and(Rule::is_reboot)) {
+            problems.push((key, "each host boots at its own time, so @reboot cannot be shared".to_owned()));
+        }
+        match rule {
+            Ok(rule) if problems.is_empty() => {
+                let Self { catch_up, job, ignored_warnings, .. } = self;
+                return Ok(Event { rule, catch_up, job: Arc::new(job), origin, ignored_warnings });
+            }
+            Ok(_) => {}
+            Err(message) => problems.push((Key::Timezone, message)),
+        }
+        Err(problems)
+    }
+}

@@ -1,0 +1,140 @@
+//! Finding and reading schedule files.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::limits::MAX_BYTES;
+use super::syntax::line_at;
+use crate::config::import::crontab::Form;
+use crate::model::diagnostic::Diagnostic;
+use crate::sys::account;
+
+/// The path that stands for standard input.
+pub const STDIN: &str = "-";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Yaml,
+    Crontab(Form),
+}
+
+impl Format {
+    /// The flag that names a source of this format.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::Yaml => "--schedule",
+            Self::Crontab(Form::User) => "--crontab",
+            Self::Crontab(Form::System) => "--system-crontab",
+        }
+    }
+}
+
+/// A file, a folder of them, or standard input.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub path: PathBuf,
+    pub format: Format,
+}
+
+impl Source {
+    pub fn yaml(path: &Path) -> Self {
+        Self { path: path.to_owned(), format: Format::Yaml }
+    }
+
+    /// Itself, or a folder's files in name order.
+    pub fn files(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+        let path = &self.path;
+        if path == Path::new(STDIN) || !path.is_dir() {
+            return Ok(vec![path.to_owned()]);
+        }
+        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut files: Vec<PathBuf> = entries.map_err(|error| unreadable(path, &error))?;
+        files.retain(|file| {
+            let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+            let wanted = match self.format {
+                Format::Yaml => is_yaml(file) && !name.starts_with(b"."),
+                // As cron reads /etc/cron.d, where this passes over backups such as `x.dpkg-old`.
+                Format::Crontab(_) => {
+                    name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
+                }
+            };
+            wanted && !file.is_dir()
+        });
+        files.sort();
+        Ok(files)
+    }
+}
+
+pub fn is_yaml(file: &Path) -> bool {
+    file.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"))
+}
+
+/// What messages call the file.
+pub fn label(file: &Path) -> &Path {
+    if file == Path::new(STDIN) { Path::new("<stdin>") } else { file }
+}
+
+/// The file's folder, or the one above if that is named `schedules`. Links are resolved, so that
+/// every way to reach a project gives it the same identity.
+pub fn base(file: &Path) -> Result<PathBuf, Diagnostic> {
+    let find = || {
+        // A pipe, as from `-s <(generate)`, has no folder of its own either.
+        if file == Path::new(STDIN) || file.starts_with("/dev/fd") || file == Path::new("/dev/stdin") {
+            return std::env::current_dir();
+        }
+        let mut folder = std::path::absolute(file)?;
+        folder.pop();
+        if !folder.ends_with("schedules") {
+            folder = folder.canonicalize()?;
+        }
+        if folder.ends_with("schedules") {
+            folder.pop();
+        }
+        folder.canonicalize()
+    };
+    find().map_err(|error| unreadable(file, &error))
+}
+
+/// The file's text, without a byte-order mark.
+pub fn read(file: &Path) -> Result<String, Diagnostic> {
+    let refuse = |line, message: &str| Diagnostic::error(label(file), line, message);
+    let bytes = read_bytes(file).map_err(|error| unreadable(file, &error))?;
+    if bytes.len() > MAX_BYTES {
+        return Err(refuse(None, "the file is larger than 16 MiB, which is the limit"));
+    }
+    let mut text = String::from_utf8(bytes).map_err(|error| {
+        let line = line_at(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+        refuse(Some(line), "the file is in another encoding; save it as UTF-8")
+    })?;
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    Ok(text)
+}
+
+fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let limit = MAX_BYTES as u64 + 1;
+    if file == Path::new(STDIN) {
+        io::stdin().take(limit).read_to_end(&mut bytes)?;
+        return Ok(bytes);
+    }
+    let file = File::open(file)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() && metadata.mode() & 0o002 != 0 && account::is_root() {
+        return Err(io::Error::other(
+            "everyone can write this file, so root refuses it; run `chmod o-w` on it",
+        ));
+    }
+    bytes.reserve(metadata.len().min(limit) as usize);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
+    let message = match error.kind() {
+        io::ErrorKind::NotFound => "no schedule here: the file or folder does not exist".to_owned(),
+        _ => format!("cannot read the schedule: {error}"),
+    };
+    Diagnostic::error(label(path), None, message)
+}

@@ -1,0 +1,170 @@
+//! Readers for the values that have a shape of their own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lettre::message::Mailboxes;
+
+use crate::config::node::{Node, Value};
+use crate::model::event::CatchUp;
+use crate::model::job::{Lock, OnOverlap, Scripts, Setting};
+use crate::model::key::Warning;
+use crate::model::secret::Secret;
+use crate::model::sharing::Route;
+use crate::notify::url;
+use crate::sys::account::Account;
+use crate::text::{parse_duration, quoted, suggest};
+use crate::timing::{Limit, Window};
+
+pub fn args(node: &Node) -> Result<Arc<[String]>, String> {
+    let mut words = Vec::new();
+    for item in node.items() {
+        if !matches!(item.value, Value::Map(_)) {
+            words.push(item.text()?.to_owned());
+            continue;
+        }
+        // As in Laravel: a list repeats a long option with `=`, a short one with a space.
+        for (option, value) in item.pairs()? {
+            match &value.value {
+                Value::Null(_) => words.push(option.to_owned()),
+                Value::List(values) if !option.starts_with("--") => {
+                    for value in values {
+                        words.extend(option.starts_with('-').then(|| option.to_owned()));
+                        words.push(value.text()?.to_owned());
+                    }
+                }
+                _ => {
+                    for value in value.items() {
+                        words.push(format!("{option}={}", value.text()?));
+                    }
+                }
+            }
+        }
+    }
+    Ok(words.into())
+}
+
+pub fn days(node: &Node) -> Result<Limit, String> {
+    Limit::days(node.items().iter().map(Node::text).collect::<Result<Vec<_>, _>>()?)
+}
+
+pub fn window(node: &Node) -> Result<Window, String> {
+    match node.items() {
+        [start, end] => Window::parse(start.text()?, end.text()?),
+        _ => Err("give two times, such as [\"22:00\", \"03:00\"]".to_owned()),
+    }
+}
+
+pub fn environments(node: &Node) -> Result<Arc<[String]>, String> {
+    node.each(|name| match name.contains(',') {
+        true => Err(format!("write several names as a list: [{name}]")),
+        false => Ok(name.trim().to_owned()),
+    })
+}
+
+pub fn catch_up(node: &Node) -> Result<Option<CatchUp>, String> {
+    match node.flag() {
+        Ok(wanted) => Ok(wanted.then_some(CatchUp::Always)),
+        Err(_) => Ok(Some(CatchUp::Within(node.positive_duration()?))),
+    }
+}
+
+/// `None` if the event takes no lock.
+pub fn blocking_after(node: &Node) -> Result<Option<Duration>, String> {
+    match (node.flag(), node.count()) {
+        (Ok(wanted), _) => Ok(wanted.then(|| Lock::default().blocking_after)),
+        (_, Ok(0)) => Err("0 is ambiguous; write true, false or a duration".to_owned()),
+        (_, Ok(minutes)) => parse_duration(&format!("{minutes}m")).map(Some),
+        _ => node.positive_duration().map(Some).map_err(|reason| format!("{reason}, or write true or false")),
+    }
+}
+
+pub fn on_overlap(node: &Node) -> Result<OnOverlap, String> {
+    choice(node, &[("skip", OnOverlap::Skip), ("wait", OnOverlap::Wait), ("replace", OnOverlap::Replace)])
+}
+
+pub fn route(node: &Node) -> Result<Route, String> {
+    choice(node, &Route::NAMED)
+}
+
+fn choice<T: Copy>(node: &Node, choices: &[(&str, T)]) -> Result<T, String> {
+    let text = node.text()?;
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+    found.map(|(_, value)| *value).ok_or_else(|| {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        format!("{} is not one of {}{}", quoted(text), names.join(", "), suggest(text, names.iter().copied()))
+    })
+}
+
+pub fn warning(name: &str) -> Result<Warning, String> {
+    Warning::parse(name)
+        .ok_or_else(|| format!("there is no warning {}{}", quoted(name), suggest(name, Warning::names())))
+}
+
+pub fn shell(node: &Node) -> Result<Arc<[String]>, String> {
+    let mut words: Vec<String> = match &node.value {
+        Value::Null(_) => vec![Setting::DEFAULT_SHELL.to_owned()],
+        Value::List(_) => node.each(|word| Ok(word.to_owned()))?,
+        _ => shlex::split(node.text()?).ok_or("a quote is never closed")?,
+    };
+    words.pop_if(|last| last == "-c");
+    if words.is_empty() {
+        return Err("name a shell, such as `bash -o pipefail`".to_owned());
+    }
+    Ok(words.into())
+}
+
+pub fn variables(node: &Node) -> Result<Arc<[(String, Secret)]>, String> {
+    let variable = |(name, value): (&str, &Node)| {
+        if name.is_empty() || name.contains('=') {
+            return Err("a variable's name cannot be empty or hold `=`; write `NAME: value`".to_owned());
+        }
+        let value = value.text().map_err(|reason| format!("{}: {reason}", quoted(name)))?;
+        Ok((name.to_owned(), Secret::new(value)))
+    };
+    node.pairs()?.into_iter().map(variable).collect()
+}
+
+pub fn user(node: &Node) -> Result<Arc<str>, String> {
+    let name = node.filled_text()?.trim();
+    Account::named(name)?;
+    Ok(name.into())
+}
+
+pub fn success_codes(node: &Node) -> Result<Arc<[u8]>, String> {
+    let code =
+        |text: &str| text.parse().map_err(|_| format!("{} is not an exit code from 0 to 255", quoted(text)));
+    match node.items() {
+        [] if node.is_null() => Ok([0].into()),
+        [] => Err("name at least one exit code".to_owned()),
+        _ => node.each(code),
+    }
+}
+
+pub fn scripts(node: &Node) -> Result<Scripts, String> {
+    node.each(|script| match script.starts_with('-') {
+        true => Err("YAML reads `[ … ]` as a list; put a shell test in quotes".to_owned()),
+        false => Ok(script.to_owned()),
+    })
+}
+
+pub fn url(text: &str) -> Result<Secret, String> {
+    let template = Secret::new(text.trim());
+    url::check(&template)?;
+    Ok(template)
+}
+
+/// Each item may itself be a comma-separated list, as MAILTO is.
+pub fn addresses(node: &Node) -> Result<Arc<[String]>, String> {
+    node.each(|text| {
+        let valid = !text.trim().contains(char::is_control)
+            && text.split(',').all(|part| !part.trim().is_empty())
+            && (text.trim().parse::<Mailboxes>().is_ok() || text.split(',').all(is_address_or_account));
+        let invalid = || format!("{} is not a mail address, such as ops@example.com", quoted(text));
+        valid.then(|| text.trim().to_owned()).ok_or_else(invalid)
+    })
+}
+
+fn is_address_or_account(text: &str) -> bool {
+    text.trim().parse::<lettre::Address>().is_ok() || Account::named(text.trim()).is_ok()
+}

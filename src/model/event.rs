@@ -1,0 +1,148 @@
+//! A validated event, and the schedule that holds them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::job::Job;
+use crate::model::key::{Key, Warning};
+use crate::model::name::{EventId, Name};
+use crate::text::{quoted, suggest};
+use crate::timing::{Rule, Slot};
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub rule: Rule,
+    pub catch_up: Option<CatchUp>,
+    pub job: Arc<Job>,
+    pub origin: Origin,
+    pub ignored_warnings: Arc<[Warning]>,
+}
+
+impl Event {
+    pub fn id(&self) -> &EventId {
+        &self.job.id
+    }
+
+    pub fn is_active(&self, environment: &str) -> bool {
+        self.job.standby(environment).is_none()
+    }
+
+    /// The next slot that a tick under this environment name would serve.
+    pub fn next_after(&self, after: DateTime<Utc>, environment: &str) -> Option<Slot> {
+        self.is_active(environment).then(|| self.rule.next_after(after))?
+    }
+
+    /// Changes when the slots do. Slots from before a change were not missed.
+    pub fn signature(&self) -> String {
+        match (self.job.enabled, self.job.sharing) {
+            (false, _) => String::new(),
+            (true, None) => self.rule.signature(),
+            // What other hosts served while it was shared has no claim in this one's state.
+            (true, Some(sharing)) if !sharing.in_host_zone => self.rule.signature() + " shared",
+            // Hosts may have two names for one zone.
+            (true, Some(_)) => self.rule.signature_without_zone() + " shared",
+        }
+    }
+
+    /// A remark about one of this event's keys.
+    pub fn diagnostic(&self, severity: Severity, key: Key, message: String) -> Diagnostic {
+        let line = self.origin.keys.iter().rfind(|(written, _)| *written == key);
+        Diagnostic {
+            severity,
+            file: self.origin.file.to_string_lossy().into_owned(),
+            line: line.map(|(_, line)| *line).or(self.origin.line),
+            event: Some(self.id().name.to_string()),
+            key: Some(key.name().to_owned()),
+            message,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CatchUp {
+    Always,
+    Within(Duration),
+}
+
+/// Where an event was written.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub file: Arc<Path>,
+    pub line: Option<u32>,
+    pub keys: Box<[(Key, u32)]>,
+}
+
+/// The jobs that some `then_run` names.
+pub type Followers = Arc<HashMap<EventId, Arc<Job>>>;
+
+/// The valid events in file order, and what was wrong with the rest.
+#[derive(Clone, Debug, Default)]
+pub struct Schedule {
+    pub events: Vec<Event>,
+    pub errors: Vec<Diagnostic>,
+    /// What reading a crontab had to say. Other warnings are found only on request.
+    pub warnings: Vec<Diagnostic>,
+    /// Every app that a file declares, with or without valid events.
+    pub apps: Vec<Name>,
+    pub followers: Followers,
+}
+
+impl Schedule {
+    pub fn get(&self, id: &EventId) -> Option<&Event> {
+        self.events.iter().find(|event| event.id() == id)
+    }
+
+    /// The apps that have events in Redis, in order.
+    pub fn shared_apps(&self) -> BTreeSet<&Name> {
+        self.events.iter().filter(|event| event.job.sharing.is_some()).map(|event| &event.id().app).collect()
+    }
+
+    /// The events that `NAME` or `APP/NAME` may mean.
+    pub fn matching(&self, typed: &str) -> impl Iterator<Item = &Event> {
+        let id = EventId::parse(typed);
+        self.events.iter().filter(move |event| match &id {
+            Some(id) => event.id() == id,
+            None => event.id().name.as_str() == typed,
+        })
+    }
+
+    /// The one event that `NAME` or `APP/NAME` means.
+    pub fn find(&self, typed: &str) -> Result<&Event, String> {
+        match self.matching(typed).collect::<Vec<_>>()[..] {
+            [event] => Ok(event),
+            [] => Err(self.explain_missing(typed)),
+            ref several => Err(ambiguous(typed, several.iter().map(|event| event.id()))),
+        }
+    }
+
+    fn explain_missing(&self, typed: &str) -> String {
+        let name = typed.rsplit('/').next().unwrap_or(typed);
+        let own = self.errors.iter().find(|error| error.event.as_deref() == Some(name));
+        if let Some(error) = own {
+            return format!("the event {} is invalid: {error}", quoted(name));
+        }
+        let hint = suggest(name, self.events.iter().map(|event| event.id().name.as_str()));
+        match self.errors.first() {
+            Some(error) if hint.is_empty() => format!("no event is named {} ({error})", quoted(typed)),
+            _ => format!("no event is named {}{hint}", quoted(typed)),
+        }
+    }
+
+    /// The shortest way to name an event to someone who reads this schedule.
+    pub fn label(&self, id: &EventId) -> String {
+        match &self.apps[..] {
+            [only] if *only == id.app => id.name.to_string(),
+            _ => id.to_string(),
+        }
+    }
+}
+
+pub fn ambiguous(typed: &str, candidates: impl Iterator<Item = impl ToString>) -> String {
+    let candidates: Vec<String> = candidates.map(|id| id.to_string()).collect();
+    format!("{} is ambiguous; write one of {}", quoted(typed), candidates.join(", "))
+}

@@ -1,0 +1,299 @@
+//! Everything needed to run an event, and nothing about when. A detached supervisor gets this over
+//! a pipe, so it never reads the schedule. Lists are shared, since `defaults` repeats them.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::name::{EventId, MutexId, Name};
+use crate::model::secret::Secret;
+use crate::model::sharing::{Route, Shard, Sharing};
+use crate::sys::account::Account;
+
+/// Shell commands, run one after another.
+pub type Scripts = Arc<[String]>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub id: EventId,
+    pub description: Option<Arc<str>>,
+    pub enabled: bool,
+    /// Empty means every environment.
+    pub environments: Arc<[String]>,
+    pub even_when_paused: bool,
+    pub command: Arc<str>,
+    pub args: Arc<[String]>,
+    pub placement: Placement,
+    pub lock: Option<Lock>,
+    /// `None` for an event that each host runs for itself.
+    pub sharing: Option<Sharing>,
+    pub setting: Arc<Setting>,
+    pub control: Arc<Control>,
+    pub hooks: Arc<Hooks>,
+    pub notify: Arc<Notify>,
+    pub retention: Retention,
+}
+
+impl Job {
+    /// The text that the shell gets.
+    pub fn script(&self) -> Cow<'_, str> {
+        if self.args.is_empty() {
+            return Cow::Borrowed(&self.command);
+        }
+        let mut script = self.command.trim().to_owned();
+        for argument in self.args.iter() {
+            script.push(' ');
+            script.push_str(&shell_word(argument));
+        }
+        Cow::Owned(script)
+    }
+
+    pub fn is_success(&self, code: i32) -> bool {
+        self.control.success_codes.iter().any(|success| i32::from(*success) == code)
+    }
+
+    pub fn mutex(&self) -> Option<MutexId> {
+        let lock = self.lock.as_ref()?;
+        Some(MutexId(self.id.sibling(lock.name.as_ref().unwrap_or(&self.id.name))))
+    }
+
+    pub fn route(&self) -> Option<Route> {
+        self.sharing?.route
+    }
+
+    /// The same job for this host to run itself, as the only shard if it is a broadcast.
+    pub fn unrouted(&self) -> Self {
+        let mut job =
+            Self { sharing: self.sharing.map(|sharing| Sharing { route: None, ..sharing }), ..self.clone() };
+        if self.route() == Some(Route::Broadcast) {
+            let variables = Shard { index: 0, total: 1 }.variables();
+            let variables = variables.map(|(name, value)| (name.to_owned(), Secret::new(value)));
+            Arc::make_mut(&mut job.setting).env.push(variables.into());
+        }
+        job
+    }
+
+    /// Why the job stays idle under this environment name, if it does.
+    pub fn standby(&self, environment: &str) -> Option<String> {
+        if !self.enabled {
+            return Some("it is disabled".to_owned());
+        }
+        let wanted = self.environments.is_empty() || self.environments.iter().any(|name| name == environment);
+        (!wanted).then(|| format!("it runs only in {}, not in {environment}", self.environments.join(", ")))
+    }
+}
+
+/// `text` as one word of a shell command.
+pub fn shell_word(text: &str) -> Cow<'_, str> {
+    shell_escape::unix::escape(Cow::Borrowed(text))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Placement {
+    Foreground,
+    Background,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lock {
+    /// `None` is the event's own name.
+    pub name: Option<Name>,
+    /// The age at which a holder counts as blocking.
+    pub blocking_after: Duration,
+    pub on_overlap: OnOverlap,
+}
+
+impl Default for Lock {
+    fn default() -> Self {
+        Self { name: None, blocking_after: Duration::from_secs(86_400), on_overlap: OnOverlap::Skip }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnOverlap {
+    Skip,
+    Wait,
+    Replace,
+}
+
+/// Where and as whom the command, its tests and its hooks run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setting {
+    #[serde(with = "any_path")]
+    pub base: Arc<Path>,
+    pub cwd: Option<Arc<str>>,
+    /// The program and its flags; `-c` and the script follow.
+    pub shell: Arc<[String]>,
+    /// Later layers win.
+    pub env: Vec<Arc<[(String, Secret)]>>,
+    pub env_files: Arc<[String]>,
+    pub stdin: Arc<str>,
+    pub output: Option<Output>,
+    pub user: Option<Arc<str>>,
+}
+
+impl Setting {
+    pub const DEFAULT_SHELL: &str = "/bin/sh";
+
+    pub fn new(base: Arc<Path>) -> Self {
+        Self {
+            base,
+            cwd: None,
+            shell: [Self::DEFAULT_SHELL.to_owned()].into(),
+            env: Vec::new(),
+            env_files: Arc::default(),
+            stdin: Arc::default(),
+            output: None,
+            user: None,
+        }
+    }
+
+    /// A path from the schedule, where `~` is `home` and a relative one starts in the base.
+    pub fn resolve(&self, path: &str, home: Option<&Path>) -> PathBuf {
+        match (Path::new(path).strip_prefix("~"), home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.base.join(path),
+        }
+    }
+
+    /// What `~` stands for.
+    pub fn home(&self) -> Option<PathBuf> {
+        self.user.as_deref().map_or_else(std::env::home_dir, |user| Some(Account::named(user).ok()?.home))
+    }
+
+    pub fn folder(&self, home: Option<&Path>) -> PathBuf {
+        self.cwd.as_ref().map_or_else(|| self.base.to_path_buf(), |cwd| self.resolve(cwd, home))
+    }
+
+    /// What `env` sets, in order.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.env.iter().flat_map(|layer| layer.iter()).map(|(name, value)| (name.as_str(), value.reveal()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Output {
+    Replace(Arc<str>),
+    Append(Arc<str>),
+}
+
+impl Output {
+    pub fn path(&self) -> &str {
+        let (Self::Replace(path) | Self::Append(path)) = self;
+        path
+    }
+}
+
+/// How a run is started, limited and repeated.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Control {
+    pub jitter: Option<Duration>,
+    pub timeout: Option<Duration>,
+    pub kill_after: Duration,
+    pub retries: u32,
+    pub retry_delay: Duration,
+    pub success_codes: Arc<[u8]>,
+}
+
+impl Default for Control {
+    fn default() -> Self {
+        Self {
+            jitter: None,
+            timeout: None,
+            kill_after: Duration::from_secs(10),
+            retries: 0,
+            retry_delay: Duration::from_secs(10),
+            success_codes: [0].into(),
+        }
+    }
+}
+
+impl Control {
+    /// The pause after this attempt. It doubles each time, up to an hour or the first delay.
+    pub fn delay_after(&self, attempt: u32) -> Duration {
+        let doubled = self.retry_delay.saturating_mul(2u32.saturating_pow(attempt.saturating_sub(1)));
+        doubled.min(self.retry_delay.max(Duration::from_secs(3600)))
+    }
+}
+
+/// What runs around the command.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Hooks {
+    pub when: Scripts,
+    pub skip: Scripts,
+    pub before: Scripts,
+    pub after: Scripts,
+    pub on_success: Scripts,
+    pub on_failure: Scripts,
+    pub then_run: Arc<[Name]>,
+}
+
+/// Who is told. URLs may hold `${VAR}`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Notify {
+    pub ping_before: Arc<[Secret]>,
+    pub then_ping: Arc<[Secret]>,
+    pub ping_on_success: Arc<[Secret]>,
+    pub ping_on_failure: Arc<[Secret]>,
+    pub healthcheck: Arc<[Secret]>,
+    pub alert_webhook: Arc<[Secret]>,
+    pub email_output_to: Arc<[String]>,
+    pub email_output_on_failure: Arc<[String]>,
+}
+
+impl Notify {
+    pub fn tells_of_ends(&self) -> bool {
+        let urls = [&self.then_ping, &self.ping_on_success, &self.ping_on_failure, &self.healthcheck];
+        let addresses = [&self.email_output_to, &self.email_output_on_failure];
+        urls.iter().any(|urls| !urls.is_empty()) || addresses.iter().any(|addresses| !addresses.is_empty())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Retention {
+    pub days: u32,
+    pub runs: u32,
+}
+
+impl Retention {
+    /// For when the schedule's wish is unknown.
+    pub const FOREVER: Self = Self { days: u32::MAX, runs: u32::MAX };
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { days: 30, runs: 1000 }
+    }
+}
+
+/// Serde's own form of a path refuses one that is not UTF-8.
+pub mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>, P: From<PathBuf>>(deserializer: D) -> Result<P, D::Error> {
+        Ok(PathBuf::from(OsString::deserialize(deserializer)?).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_retry_delay_doubles_up_to_an_hour() {
+        let delays =
+            [1, 2, 3, 9, 10, u32::MAX].map(|attempt| Control::default().delay_after(attempt).as_secs());
+        assert_eq!(delays, [10, 20, 40, 2560, 3600, 3600]);
+    }
+}

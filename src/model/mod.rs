@@ -1,0 +1,10 @@
+//! The data that the other modules pass around: events, jobs, run records and their names.
+
+pub mod diagnostic;
+pub mod event;
+pub mod job;
+pub mod key;
+pub mod name;
+pub mod record;
+pub mod secret;
+pub mod sharing;

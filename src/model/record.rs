@@ -1,0 +1,274 @@
+//! What is remembered of a run.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::model::name::{EventId, Name, stable_hash};
+use crate::model::sharing::Shard;
+use crate::sys::process::Exit;
+use crate::text::brief;
+use crate::timing::Slot;
+
+/// Random, so that hosts need not agree on it and a run has one even when nothing can be stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct RunId(u64);
+
+impl RunId {
+    pub fn random() -> Self {
+        use std::hash::BuildHasher;
+        // The hasher's keys come from the system's random source.
+        Self(std::hash::RandomState::new().hash_one(0u8))
+    }
+
+    /// What marks the run's processes in their environment.
+    pub fn variable(self) -> String {
+        format!("SCHED_RUN_ID={self}")
+    }
+
+    /// The same on every host that is given the same text.
+    pub fn derived(from: &str) -> Self {
+        Self(stable_hash(from))
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{:016x}", self.0)
+    }
+}
+
+impl FromStr for RunId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let digits = text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        u64::from_str_radix(text, 16).ok().filter(|_| digits).map(Self).ok_or("not a run id")
+    }
+}
+
+impl From<RunId> for String {
+    fn from(id: RunId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// Declares an enum whose variants are stored and shown as words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$meaning:meta])* $variant:ident $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $name { $($(#[$meaning])* #[serde(rename = $word)] $variant,)* }
+
+        impl $name {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub(crate) fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)* }
+            }
+
+            pub(crate) fn from_word(word: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|variant| variant.word() == word)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.pad(&self.word().replace('_', " "))
+            }
+        }
+    };
+}
+
+words!(
+    /// How a run ended.
+    Outcome {
+        /// It has not ended yet.
+        Running "running",
+        /// It exited with one of its success codes.
+        Succeeded "succeeded",
+        /// It exited with another code, was killed, or could not start.
+        Failed "failed",
+        /// It was stopped at its timeout.
+        TimedOut "timed_out",
+        /// It was stopped on request.
+        Interrupted "interrupted",
+        /// Its supervisor died, so its end is unknown.
+        Lost "lost",
+        /// It did not start; its reason says why.
+        Skipped "skipped",
+    }
+);
+
+words!(
+    /// What started a run.
+    Trigger {
+        /// Its slot came.
+        Schedule "schedule",
+        /// Its slot had been missed.
+        CatchUp "catch_up",
+        /// Someone asked for it.
+        Manual "manual",
+        /// Another event's `then_run`.
+        Parent "parent",
+    }
+);
+
+impl Outcome {
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut | Self::Interrupted | Self::Lost)
+    }
+}
+
+impl Trigger {
+    pub(crate) fn is_timed(self) -> bool {
+        matches!(self, Self::Schedule | Self::CatchUp)
+    }
+}
+
+/// One attempt at running an event, before anything is known of how it goes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    pub id: RunId,
+    pub event: EventId,
+    /// `None` for a run that was asked for.
+    pub slot: Option<Slot>,
+    pub trigger: Trigger,
+    pub attempt: u32,
+    pub shard: Option<Shard>,
+    /// Redis has its record, and the host that runs it has a copy.
+    pub shared: bool,
+}
+
+impl Ticket {
+    pub fn new(event: EventId, slot: Option<Slot>, trigger: Trigger) -> Self {
+        Self { id: RunId::random(), event, slot, trigger, attempt: 1, shard: None, shared: false }
+    }
+
+    pub fn next_attempt(&self) -> Self {
+        Self { id: RunId::random(), attempt: self.attempt.saturating_add(1), ..self.clone() }
+    }
+}
+
+/// One attempt, in the form that `history --json` prints.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub id: RunId,
+    pub app: Name,
+    pub event: Name,
+    pub slot: Option<Slot>,
+    pub trigger: Trigger,
+    pub attempt: u32,
+    pub host: String,
+    pub pid: Option<i32>,
+    pub started_at: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+    pub duration_ms: Option<i64>,
+    pub outcome: Outcome,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub reason: Option<String>,
+    pub shard: Option<Shard>,
+    #[serde(skip)]
+    pub shared: bool,
+}
+
+impl Record {
+    /// A run that starts now on this host.
+    pub fn begin(ticket: &Ticket) -> Self {
+        Self {
+            id: ticket.id,
+            app: ticket.event.app.clone(),
+            event: ticket.event.name.clone(),
+            slot: ticket.slot,
+            trigger: ticket.trigger,
+            attempt: ticket.attempt,
+            host: crate::sys::host_name().to_owned(),
+            pid: None,
+            started_at: Utc::now().trunc_subsecs(3),
+            finished_at: None,
+            duration_ms: None,
+            outcome: Outcome::Running,
+            exit_code: None,
+            signal: None,
+            reason: None,
+            shard: ticket.shard,
+            shared: ticket.shared,
+        }
+    }
+
+    /// The same run, ended now.
+    pub fn ended(self, outcome: Outcome, reason: Option<String>) -> Self {
+        Self { outcome, reason, finished_at: Some(Utc::now().trunc_subsecs(3)), ..self }
+    }
+
+    pub fn event_id(&self) -> EventId {
+        EventId { app: self.app.clone(), name: self.event.clone() }
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        Ticket {
+            id: self.id,
+            event: self.event_id(),
+            slot: self.slot,
+            trigger: self.trigger,
+            attempt: self.attempt,
+            shard: self.shard,
+            shared: self.shared,
+        }
+    }
+
+    pub fn set_exit(&mut self, exit: Exit) {
+        match exit {
+            Exit::Code(code) => self.exit_code = Some(code),
+            Exit::Signal(number) => self.signal = Some(number),
+        }
+    }
+
+    /// The status as a shell would give it.
+    pub fn shell_status(&self) -> Option<i32> {
+        self.exit_code.or(self.signal.map(|number| 128 + number))
+    }
+
+    pub fn duration(&self) -> Option<Duration> {
+        self.duration_ms.map(|millis| Duration::from_millis(millis.unsigned_abs()))
+    }
+
+    /// The reason, or else an exit status worth mentioning.
+    pub fn detail(&self) -> Option<String> {
+        let code = self.exit_code.filter(|code| *code != 0 || self.outcome.is_failure());
+        let exit = code.map(Exit::Code).or(self.signal.map(Exit::Signal));
+        self.reason.clone().or(exit.map(|exit| exit.to_string()))
+    }
+
+    /// Its detail, and whatever else sets it apart from a plain run on this host.
+    pub fn remarks(&self) -> String {
+        let trigger = (self.trigger != Trigger::Schedule).then(|| self.trigger.to_string());
+        let attempt = (self.attempt > 1).then(|| format!("attempt {}", self.attempt));
+        let host = (!self.host.is_empty() && self.host != crate::sys::host_name())
+            .then(|| format!("on {}", self.host));
+        let shard = self.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
+        [self.detail(), trigger, attempt, shard, host].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    }
+
+    /// "failed after 2s: exit code 3"
+    pub fn summary(&self) -> String {
+        let preposition = if self.outcome == Outcome::Succeeded { "in" } else { "after" };
+        let duration = self.duration().map(|length| format!(" {preposition} {}", brief(length)));
+        let detail = self.detail().map(|detail| format!(": {detail}"));
+        format!("{}{}{}", self.outcome, duration.unwrap_or_default(), detail.unwrap_or_default())
+    }
+}

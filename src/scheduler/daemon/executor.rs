@@ -1,0 +1,103 @@
+//! `sched work --executor`: taking the runs that are queued for this node.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::Watched;
+use crate::cluster::Cluster;
+use crate::model::name::Name;
+use crate::run::{Report, Supervisor};
+use crate::state::Result;
+use crate::sys::hold;
+
+const BEAT: Duration = Duration::from_secs(1);
+
+/// How long a read of the queue blocks, and so how soon the executor notices that it is to leave.
+const WAIT: Duration = Duration::from_millis(250);
+
+/// Joins each of the schedule's apps, as reloads bring them, until the supervisor closes.
+pub fn execute(supervisor: &Arc<Supervisor>, watched: &Arc<Watched>, node: Name) {
+    let watched = watched.clone();
+    supervisor.spawn(move |supervisor| {
+        let joined = Arc::new(Mutex::new(HashSet::new()));
+        loop {
+            for app in watched.current().apps.iter().filter(|app| hold(&joined).insert((*app).clone())) {
+                let (watched, app, node, joined) =
+                    (watched.clone(), app.clone(), node.clone(), joined.clone());
+                supervisor.spawn(move |supervisor| {
+                    let cluster = Cluster::new(&supervisor.cluster.access);
+                    Executor { supervisor, watched: &watched, cluster, app: &app, node, last_beat: None }
+                        .serve();
+                    hold(&joined).remove(&app);
+                });
+            }
+            if supervisor.closing.interrupts(BEAT) {
+                return;
+            }
+        }
+    });
+}
+
+struct Executor<'a> {
+    supervisor: &'a Arc<Supervisor>,
+    watched: &'a Watched,
+    /// A connection of its own, since its reads block.
+    cluster: Cluster,
+    app: &'a Name,
+    node: Name,
+    /// `None` while it is out of touch.
+    last_beat: Option<Instant>,
+}
+
+impl Executor<'_> {
+    fn serve(&mut self) {
+        let (supervisor, app) = (self.supervisor, self.app);
+        while supervisor.closing.requested().is_none() && self.watched.current().apps.contains(app) {
+            if supervisor.check(self.step()).is_none() {
+                self.last_beat = None;
+                supervisor.closing.interrupts(WAIT);
+            }
+        }
+        if let Some(ended) = supervisor.check(self.cluster.leave(app, &self.node)) {
+            supervisor.conclude_swept(&self.watched.current(), app, ended);
+        }
+    }
+
+    fn step(&mut self) -> Result<()> {
+        if self.last_beat.is_none_or(|last| last.elapsed() >= BEAT) {
+            self.beat()?;
+        }
+        let began = Instant::now();
+        if !self.take(Some(WAIT))? {
+            // A queue that has been removed answers at once.
+            self.supervisor.closing.interrupts((WAIT / 2).saturating_sub(began.elapsed()));
+        }
+        Ok(())
+    }
+
+    fn beat(&mut self) -> Result<()> {
+        let (supervisor, app, schedule) = (self.supervisor, self.app, self.watched.current());
+        supervisor.flush_outbox(&schedule, app)?;
+        supervisor.conclude_swept(&schedule, app, self.cluster.beat(app, &self.node)?);
+        if self.last_beat.replace(Instant::now()).is_none() {
+            supervisor.report(Report::Notice(format!("joined {app} as the executor {}", self.node)));
+        }
+        // An answer that was lost with its connection leaves entries read but not taken.
+        while self.take(None)? {}
+        Ok(())
+    }
+
+    /// Says whether the queue had entries.
+    fn take(&self, wait: Option<Duration>) -> Result<bool> {
+        let entries = self.cluster.read_queue(self.app, &self.node, wait)?;
+        if entries.is_empty() || self.supervisor.closing.requested().is_some() {
+            return Ok(false);
+        }
+        let schedule = self.watched.current();
+        for run in self.cluster.take(self.app, &self.node, &entries)? {
+            self.supervisor.check(self.supervisor.execute(&schedule, self.app, &run));
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,94 @@
+//! `sched work`: the engine in place of cron, over the same claims, locks and records as a tick.
+
+mod executor;
+mod watch;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use chrono::{DateTime, SubsecRound, Utc};
+
+use crate::model::event::Schedule;
+use crate::run::{Report, Supervisor};
+use crate::scheduler::engine::Engine;
+use crate::scheduler::plan::{self, Due, Minute, SECOND};
+use crate::scheduler::upkeep::{self, Span};
+use crate::state::{Claim, Mode};
+use crate::text::counted;
+pub use executor::execute;
+pub use watch::{Change, OnError, Watched};
+
+/// Starts each slot as it comes, until the supervisor closes. `reload` asks for the schedule to
+/// be read again.
+pub fn work(supervisor: &Arc<Supervisor>, watched: &Watched, reload: &AtomicBool) {
+    let environment = &supervisor.environment;
+    let mut schedule = watched.current();
+    let mut engine = engine_for(&schedule, environment, Utc::now());
+    let at_boot = plan::active(&schedule, environment).filter(|(_, event)| event.rule.is_reboot());
+    let start = engine.cursor().trunc_subsecs(0);
+    let at_boot =
+        at_boot.map(|(position, event)| Due { claim: Claim::Start, ..Due::at(position, event, start) });
+    supervisor.serve(&schedule, at_boot.collect(), Mode::Live);
+
+    let mut kept_up = None;
+    loop {
+        // Slots first: nothing else that is done here should make them late.
+        let now = Utc::now();
+        let dues = engine.advance(now).into_iter();
+        let dues =
+            dues.filter_map(|(position, slot)| Some(Due::at(position, schedule.events.get(position)?, slot)));
+        supervisor.serve(&schedule, dues.collect(), Mode::Live);
+
+        match watched.refresh(reload.swap(false, Ordering::Relaxed)) {
+            Change::None => {}
+            Change::Refused(errors) => {
+                errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
+                supervisor.report(Report::Error(
+                    "the new schedule is invalid, so the last good one goes on".to_owned(),
+                ));
+            }
+            Change::Applied => {
+                schedule = watched.current();
+                engine = engine_for(&schedule, environment, now);
+                kept_up = None;
+                schedule.errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
+                supervisor.report(Report::Notice(format!(
+                    "reloaded the schedule: {}",
+                    counted(schedule.events.len(), "event")
+                )));
+            }
+        }
+        if kept_up.replace(Minute::of(now)) != Some(Minute::of(now)) {
+            keep_up(supervisor, &schedule, now);
+        }
+
+        let mut sleep = engine.sleep(Utc::now());
+        if watched.is_settling() {
+            sleep = sleep.min(watch::SETTLE);
+        }
+        // The kernel lets a sleep run over by a thousandth, so a long one stops short of its slot.
+        if sleep > Duration::from_millis(50) && engine.next().is_some_and(|slot| slot <= Utc::now() + sleep) {
+            sleep -= Duration::from_millis(3);
+        }
+        if supervisor.closing.interrupts(sleep) {
+            return;
+        }
+    }
+}
+
+fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> Engine<usize> {
+    let mut engine = Engine::new(after);
+    plan::active(schedule, environment)
+        .for_each(|(position, event)| engine.insert(position, Arc::new(event.rule.clone()), after));
+    engine
+}
+
+/// Whatever slot up to `now` is still unclaimed was missed.
+fn keep_up(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateTime<Utc>) {
+    let until = now.trunc_subsecs(0);
+    let span = Span { from: until + SECOND, until, mode: Mode::Live };
+    supervisor.write_unwritten();
+    supervisor.serve(schedule, upkeep::before(supervisor, schedule, span), Mode::Live);
+    upkeep::after(supervisor, schedule, span);
+}

@@ -1,0 +1,131 @@
+//! A schedule that follows its files.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::config::{
+    self,
+    source::{self, Source},
+};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::Schedule;
+use crate::sys::hold;
+use crate::timing::Zone;
+
+/// An edit must stand this long, so that a file is not read half-written.
+pub const SETTLE: Duration = Duration::from_millis(200);
+
+/// Files are looked at no more often than this.
+const INTERVAL: Duration = Duration::from_millis(700);
+
+pub enum Change {
+    None,
+    Applied,
+    Refused(Vec<Diagnostic>),
+}
+
+/// What becomes of an edit that has errors.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnError {
+    KeepLastGood,
+    /// Its valid events count, as they do for a tick.
+    TakeWhatIsValid,
+}
+
+pub struct Watched {
+    on_error: OnError,
+    /// `None` if one is a pipe, which cannot be read twice.
+    sources: Option<Vec<Source>>,
+    current: Mutex<Arc<Schedule>>,
+    /// The errors of the files as they are now, if those were refused.
+    refused: Mutex<Vec<Diagnostic>>,
+    looks: Mutex<Looks>,
+}
+
+struct Looks {
+    /// The files as they were when they were last read.
+    read: Vec<Stamp>,
+    /// The files at the last look, if that was otherwise.
+    changed: Option<Vec<Stamp>>,
+    last: Instant,
+}
+
+/// A file's path, where that leads, and its inode, size and change time.
+type Stamp = (PathBuf, Option<PathBuf>, Option<(u64, u64, i64, i64)>);
+
+impl Watched {
+    /// Each look resolves the paths again, so a link that a deploy moves is followed.
+    pub fn new(sources: Vec<Source>, on_error: OnError) -> Self {
+        let is_pipe = |Source { path, .. }: &Source| {
+            path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())
+        };
+        let looks = Looks { read: stamps(&sources), changed: None, last: Instant::now() };
+        let current = Mutex::new(Arc::new(config::load(&sources)));
+        Self {
+            sources: Some(sources).filter(|sources| !sources.iter().any(is_pipe)),
+            on_error,
+            current,
+            refused: Mutex::default(),
+            looks: Mutex::new(looks),
+        }
+    }
+
+    pub fn current(&self) -> Arc<Schedule> {
+        hold(&self.current).clone()
+    }
+
+    pub fn refused(&self) -> Vec<Diagnostic> {
+        hold(&self.refused).clone()
+    }
+
+    pub fn is_settling(&self) -> bool {
+        hold(&self.looks).changed.is_some()
+    }
+
+    /// Reads the schedule again if it has changed, or if `forced`.
+    pub fn refresh(&self, forced: bool) -> Change {
+        let Some(sources) = &self.sources else { return Change::None };
+        let mut looks = hold(&self.looks);
+        if !forced && looks.last.elapsed() < if looks.changed.is_some() { SETTLE } else { INTERVAL } {
+            return Change::None;
+        }
+        let now = stamps(sources);
+        looks.last = Instant::now();
+        if !forced && looks.changed.take().as_ref() != Some(&now) {
+            looks.changed = Some(now).filter(|now| *now != looks.read);
+            return Change::None;
+        }
+        (looks.read, looks.changed) = (now, None);
+        Zone::forget_all();
+        let new = config::load(sources);
+        let mut current = hold(&self.current);
+        if self.on_error == OnError::KeepLastGood && !new.errors.is_empty() && !is_no_worse(&new, &current) {
+            hold(&self.refused).clone_from(&new.errors);
+            return Change::Refused(new.errors);
+        }
+        hold(&self.refused).clear();
+        *current = Arc::new(new);
+        Change::Applied
+    }
+}
+
+/// A schedule that had errors from the start may be replaced by one that loses none of its events.
+fn is_no_worse(new: &Schedule, old: &Schedule) -> bool {
+    let kept: HashSet<_> = new.events.iter().map(|event| event.id()).collect();
+    !old.errors.is_empty() && old.events.iter().all(|event| kept.contains(event.id()))
+}
+
+fn stamps(sources: &[Source]) -> Vec<Stamp> {
+    let files =
+        sources.iter().flat_map(|source| source.files().unwrap_or_else(|_| vec![source.path.clone()]));
+    let stamp = |file: PathBuf| {
+        let metadata =
+            file.metadata().ok().map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()));
+        let base = source::base(&file).ok();
+        (file, base, metadata)
+    };
+    files.map(stamp).collect()
+}

@@ -1,0 +1,7 @@
+//! What is due, and starting it: once for `sched run`, or in a loop for `sched work`.
+
+pub mod daemon;
+pub mod engine;
+pub mod plan;
+pub mod tick;
+pub mod upkeep;

@@ -1,0 +1,75 @@
+//! Events and an instant to what is due. Nothing here has an effect.
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::model::event::{CatchUp, Event, Schedule};
+use crate::model::record::Trigger;
+use crate::state::Claim;
+use crate::timing::Slot;
+
+pub const SECOND: TimeDelta = TimeDelta::seconds(1);
+
+/// The minute that a tick serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Minute(DateTime<Utc>);
+
+impl Minute {
+    pub fn of(instant: DateTime<Utc>) -> Self {
+        Self(DateTime::from_timestamp_secs(instant.timestamp().div_euclid(60) * 60).unwrap_or(instant))
+    }
+
+    pub fn start(self) -> DateTime<Utc> {
+        self.0
+    }
+
+    pub fn last_second(self) -> DateTime<Utc> {
+        self.0 + SECOND * 59
+    }
+
+    pub fn slots(self, event: &Event) -> impl Iterator<Item = Slot> {
+        event.rule.slots(self.0 - SECOND, self.last_second())
+    }
+}
+
+/// A run that is wanted, if its claim can be won.
+#[derive(Clone, Copy)]
+pub struct Due<'a> {
+    /// The event's place in the schedule.
+    pub position: usize,
+    pub event: &'a Event,
+    pub slot: Slot,
+    pub trigger: Trigger,
+    pub claim: Claim,
+}
+
+impl<'a> Due<'a> {
+    pub fn at(position: usize, event: &'a Event, slot: Slot) -> Self {
+        Self { position, event, slot, trigger: Trigger::Schedule, claim: Claim::Slot }
+    }
+}
+
+/// The events that are not on standby, each with its place.
+pub fn active<'a>(schedule: &'a Schedule, environment: &str) -> impl Iterator<Item = (usize, &'a Event)> {
+    schedule.events.iter().enumerate().filter(move |(_, event)| event.is_active(environment))
+}
+
+/// Every slot of the minute, in file order.
+pub fn due<'a>(schedule: &'a Schedule, environment: &str, minute: Minute) -> Vec<Due<'a>> {
+    let mut due = Vec::new();
+    for (position, event) in active(schedule, environment) {
+        if event.rule.is_reboot() {
+            due.push(Due { claim: Claim::Boot, ..Due::at(position, event, minute.start()) });
+        }
+        due.extend(minute.slots(event).map(|slot| Due::at(position, event, slot)));
+    }
+    due
+}
+
+/// Whether a missed slot is young enough to be served now.
+pub fn worth_catching_up(event: &Event, slot: Slot, now: DateTime<Utc>) -> bool {
+    match event.catch_up {
+        Some(CatchUp::Always) => true,
+        Some(CatchUp::Within(age)) => (now - slot).to_std().unwrap_or_default() <= age,
+        None => false,
+    }
+}

@@ -1,0 +1,74 @@
+//! One tick: plan the minute, claim its slots, launch them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+
+use crate::model::event::Schedule;
+use crate::run::Supervisor;
+use crate::scheduler::plan::{self, Due, Minute, SECOND};
+use crate::scheduler::upkeep::{self, Span};
+use crate::state::Mode;
+
+/// The minute to serve, and how it was chosen.
+#[derive(Clone, Copy)]
+pub struct Tick {
+    pub minute: Minute,
+    pub mode: Mode,
+    /// The one reading of the clock, and when it was taken.
+    clock: (DateTime<Utc>, Instant),
+}
+
+impl Tick {
+    pub fn new(at: Option<DateTime<Utc>>) -> Self {
+        let now = Utc::now();
+        let minute = Minute::of(at.unwrap_or(now));
+        let mode = match at {
+            None => Mode::Live,
+            Some(_) if minute.start() > now => Mode::Rehearsal,
+            Some(_) => Mode::Backdated,
+        };
+        Self { minute, mode, clock: (now, Instant::now()) }
+    }
+
+    pub fn span(self) -> Span {
+        Span { from: self.minute.start(), until: self.minute.last_second(), mode: self.mode }
+    }
+
+    /// Starts everything that is due. The caller then waits for the supervisor.
+    pub fn serve(self, supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>) {
+        let state = &supervisor.state;
+        let interruptions: BTreeMap<_, _> =
+            schedule.apps.iter().map(|app| (app, state.interruption(app))).collect();
+        let mut now = plan::due(schedule, &supervisor.environment, self.minute);
+        now.extend(upkeep::before(supervisor, schedule, self.span()));
+        let mut later: BTreeMap<_, Vec<Due>> = BTreeMap::new();
+        for due in now.extract_if(.., |due| !self.time_until(due.slot).is_zero()) {
+            later.entry(due.slot).or_default().push(due);
+        }
+        supervisor.serve(schedule, now, self.mode);
+        upkeep::after(supervisor, schedule, self.span());
+
+        while let Some(slot) = later.keys().next().copied() {
+            if supervisor.closing.interrupts(self.time_until(slot).min(Duration::from_millis(250))) {
+                return;
+            }
+            for (app, _) in interruptions.iter().filter(|(app, before)| state.interruption(app) != **before) {
+                later.values_mut().for_each(|dues| dues.retain(|due| due.event.id().app != **app));
+                later.retain(|_, dues| !dues.is_empty());
+            }
+            if self.time_until(slot).is_zero() {
+                supervisor.serve(schedule, later.remove(&slot).unwrap_or_default(), self.mode);
+            }
+        }
+    }
+
+    fn time_until(self, slot: DateTime<Utc>) -> Duration {
+        if self.mode != Mode::Live || slot < self.minute.start() + SECOND {
+            return Duration::ZERO;
+        }
+        (slot - self.clock.0).to_std().unwrap_or_default().saturating_sub(self.clock.1.elapsed())
+    }
+}

@@ -1,0 +1,181 @@
+//! What is done once a minute besides serving slots, under `run` and `work` alike.
+//!
+//! None of it opens the database while the schedule is unchanged, no supervisor has died and no
+//! event asks for `catch_up` or `alert_webhook`.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::health;
+use crate::model::event::{Event, Schedule};
+use crate::model::job::Retention;
+use crate::model::name::Name;
+use crate::model::record::Trigger;
+use crate::run::{Report, Supervisor};
+use crate::scheduler::plan::{self, Due};
+use crate::state::{self, Heartbeat, Ledger, Mode};
+
+/// A slot this recent may be another tick's, which is about to claim it.
+const ABOUT_TO_BE_CLAIMED: TimeDelta = TimeDelta::seconds(5);
+
+/// The slots that are being served now. Those before it may have been missed.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub from: DateTime<Utc>,
+    pub until: DateTime<Utc>,
+    pub mode: Mode,
+}
+
+/// Leaves the heartbeat, closes lost runs, and returns the missed slots to serve.
+pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Span) -> Vec<Due<'a>> {
+    let state = &supervisor.state;
+    if supervisor.check(state.prepare()).is_none() {
+        return Vec::new();
+    }
+    let fingerprint = fingerprint(schedule, &supervisor.environment, span.mode);
+    let changed = schedule
+        .apps
+        .iter()
+        .any(|app| state.last_tick(app).is_none_or(|last| last.fingerprint != fingerprint));
+    let mut noted = fingerprint;
+    if changed {
+        let here = |event: &&Event| is_noted(event, &supervisor.environment);
+        let seen = state
+            .store()
+            .and_then(|store| store.see(schedule.events.iter().filter(here), span.from, span.mode));
+        match supervisor.check(seen) {
+            Some(()) => sweep(supervisor, schedule),
+            None => noted = 0,
+        }
+    }
+    for app in &schedule.apps {
+        supervisor.check(state.note_tick(app, Heartbeat { at: Utc::now(), fingerprint: noted }));
+        if let Some(messages) = state.take_messages(app) {
+            supervisor.report(Report::Earlier(messages));
+        }
+    }
+    if (changed && noted != 0) || !state.dead_owners().is_empty() {
+        supervisor.recover(schedule, |app| schedule.apps.binary_search(app).is_ok());
+    }
+    let events = own_events(schedule, &supervisor.environment);
+    supervisor
+        .check(events.filter_map(|event| missed(state, event, span).transpose()).collect())
+        .unwrap_or_default()
+}
+
+/// Reviews this host's own events, and starts the upkeep of the shared ones.
+pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: Span) {
+    own_events(schedule, &supervisor.environment).for_each(|(_, event)| alert(supervisor, event, span));
+    for app in schedule.shared_apps() {
+        let (schedule, app) = (schedule.clone(), app.clone());
+        // A Redis that hangs must delay no other event.
+        supervisor
+            .spawn(move |supervisor| _ = supervisor.check(among_hosts(supervisor, &schedule, &app, span)));
+    }
+}
+
+fn own_events<'a>(schedule: &'a Schedule, environment: &str) -> impl Iterator<Item = (usize, &'a Event)> {
+    plan::active(schedule, environment).filter(|(_, event)| event.job.sharing.is_none())
+}
+
+/// A disabled event is noted too, so that the slots of that time do not count as missed.
+fn is_noted(event: &Event, environment: &str) -> bool {
+    !event.job.enabled || event.is_active(environment)
+}
+
+/// The same for an app's shared events, whose books Redis keeps.
+fn among_hosts(
+    supervisor: &Arc<Supervisor>,
+    schedule: &Schedule,
+    app: &Name,
+    span: Span,
+) -> state::Result<()> {
+    let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
+    let is_shared = |event: &Event| event.job.sharing.is_some() && event.id().app == *app;
+    let noted: Vec<_> =
+        schedule.events.iter().filter(|event| is_shared(event) && is_noted(event, environment)).collect();
+    if noted.is_empty() {
+        return Ok(());
+    }
+    cluster.note_tick(app, &noted, span.from, span.mode)?;
+    supervisor.sweep(schedule, app)?;
+    let mut dues = Vec::new();
+    for (position, event) in plan::active(schedule, environment).filter(|(_, event)| is_shared(event)) {
+        match missed(cluster, (position, event), span)?
+            .filter(|due| due.slot <= span.from - ABOUT_TO_BE_CLAIMED)
+        {
+            Some(due) => dues.push(due),
+            None => alert(supervisor, event, span),
+        }
+    }
+    supervisor.serve(schedule, dues, span.mode);
+    Ok(())
+}
+
+/// Alerts on what no run's end would bring up: an unserved slot, or a lock that has begun to block.
+fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: Span) {
+    if event.job.notify.alert_webhook.is_empty() {
+        return;
+    }
+    let ledger = supervisor.ledger(&event.job);
+    let unserved = health::unserved(ledger, event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
+    if let Some(unserved) = supervisor.check(unserved) {
+        supervisor.review_health(&event.job, unserved);
+    }
+}
+
+/// The latest missed slot of an event with `catch_up`, unless the event is due anyway.
+pub fn missed<'a>(
+    ledger: &dyn Ledger,
+    (position, event): (usize, &'a Event),
+    span: Span,
+) -> state::Result<Option<Due<'a>>> {
+    if event.catch_up.is_none() {
+        return Ok(None);
+    }
+    let slot = ledger.missed_slot(event, span.until, span.mode)?;
+    let slot = slot.filter(|slot| *slot < span.from && plan::worth_catching_up(event, *slot, span.from));
+    Ok(slot.map(|slot| Due { trigger: Trigger::CatchUp, ..Due::at(position, event, slot) }))
+}
+
+/// Changes when the database must hear of the schedule again, and at least daily for the sweep.
+fn fingerprint(schedule: &Schedule, environment: &str, mode: Mode) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    (Utc::now().date_naive(), environment, mode).hash(&mut hasher);
+    for event in &schedule.events {
+        (event.id(), event.signature(), &event.job.environments).hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
+/// Each run's end prunes its own event. This catches the events that have stopped running.
+fn sweep(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
+    let apps: Vec<Name> = schedule.apps.clone();
+    let mut retentions = std::collections::HashMap::new();
+    let mut longest = None::<Retention>;
+    for event in &schedule.events {
+        let Retention { days, runs } = event.job.retention;
+        retentions.insert(event.id().clone(), event.job.retention);
+        longest = Some(longest.map_or(event.job.retention, |so_far| Retention {
+            days: days.max(so_far.days),
+            runs: runs.max(so_far.runs),
+        }));
+    }
+    // An event that is missing may only be missing because of a mistake.
+    let of_removed =
+        if schedule.errors.is_empty() { longest.unwrap_or_default() } else { Retention::FOREVER };
+    supervisor.spawn(move |supervisor| {
+        let state = &supervisor.state;
+        let events =
+            supervisor.check(state.store().and_then(state::Store::events_with_runs)).unwrap_or_default();
+        for event in events.iter().filter(|event| apps.binary_search(&event.app).is_ok()) {
+            supervisor.check(state.prune(
+                event,
+                retentions.get(event).copied().unwrap_or(of_removed),
+                Utc::now(),
+            ));
+        }
+    });
+}
