@@ -6,13 +6,14 @@ use chrono::{SecondsFormat, Utc};
 
 use super::exit::Answer;
 use super::output::{self, DIM, paint, say};
+use crate::model::claim::{Claim, Due, Mode};
 use crate::model::job::{Job, OnOverlap, Output, Placement, shell_word};
 use crate::model::record::Trigger;
 use crate::project::Project;
-use crate::scheduler::plan::{self, Due};
+use crate::scheduler::plan;
 use crate::scheduler::tick::Tick;
 use crate::scheduler::upkeep;
-use crate::state::{self, Claim, Mode};
+use crate::state;
 use crate::text::{counted, one_line, quoted};
 
 pub fn run(project: &Project, tick: Tick) -> Answer {

@@ -4,8 +4,8 @@ use super::exit::{Answer, Exit, Failure};
 use super::output::{self, say};
 use super::places::{Places, warn_if_never_ticked};
 use crate::model::name::Name;
+use crate::model::summary::Pause;
 use crate::project::Project;
-use crate::state::Pause;
 
 #[derive(clap::Args)]
 pub struct Arguments {

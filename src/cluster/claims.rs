@@ -5,11 +5,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Cluster, Shared, Token};
+use crate::model::claim::Mode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{Name, stable_hash};
 use crate::model::record::Ticket;
-use crate::state::{Mode, Result};
+use crate::state::Result;
 use crate::timing::{Slot, Zone};
 
 pub struct Bid<'a> {

@@ -8,7 +8,8 @@ use super::{Cluster, Shared};
 use crate::model::job::{Job, OnOverlap};
 use crate::model::name::{MutexId, Name};
 use crate::model::record::{Record, RunId, Ticket};
-use crate::state::{Kept, Pause, Result};
+use crate::model::summary::Pause;
+use crate::state::{Kept, Result};
 
 /// Bytes that Redis keeps from each end of a run's output. The run's own host keeps more.
 const OUTPUT_END: usize = 32 << 10;

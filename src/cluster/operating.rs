@@ -9,14 +9,13 @@ use serde_json::json;
 
 use super::wire::LeaseHolder;
 use super::{Cluster, Shared};
+use crate::model::claim::Mode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::record::{Outcome, Record, RunId};
-use crate::state::{
-    Activity, AlertTurn, Filter, Holder, Kept, Ledger, Mode, Pause, Released, Result, Summary, Totals,
-    Waiting,
-};
+use crate::model::summary::{Holder, Pause, Summary, Waiting};
+use crate::state::{Activity, AlertTurn, Filter, Kept, Ledger, Released, Result, Totals};
 use crate::timing::Slot;
 
 /// Records for each call, since Redis does nothing else while a script runs.

@@ -9,7 +9,7 @@ use crate::model::job::{Job, Retention};
 use crate::model::name::{EventId, Name};
 use crate::model::record::{Outcome, Record, RunId, Ticket, Trigger};
 use crate::model::sharing::{Route, Shard};
-use crate::state::Holder;
+use crate::model::summary::Holder;
 use crate::timing::Slot;
 
 /// It holds the event's name and none of its text.

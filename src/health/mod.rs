@@ -4,11 +4,10 @@ use std::fmt;
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 
-use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::MutexId;
 use crate::model::record::Record;
-use crate::state::{self, Holder, Ledger, Mode, Summary, Waiting};
+use crate::model::summary::{Holder, Summary, Waiting};
 use crate::text::brief;
 use crate::timing::Slot;
 
@@ -52,20 +51,6 @@ impl fmt::Display for Problem {
             }
         }
     }
-}
-
-/// The event's last slot up to `until`, if nobody served it or any later one up to `now`.
-pub fn unserved(
-    ledger: &dyn Ledger,
-    event: &Event,
-    until: DateTime<Utc>,
-    now: DateTime<Utc>,
-    mode: Mode,
-) -> state::Result<Option<Slot>> {
-    Ok(match ledger.missed_slot(event, now, mode)? {
-        Some(slot) if slot > until => ledger.missed_slot(event, until, mode)?,
-        missed => missed,
-    })
 }
 
 pub fn problems(

@@ -1,5 +1,6 @@
 //! The data that the other modules pass around: events, jobs, run records and their names.
 
+pub mod claim;
 pub mod diagnostic;
 pub mod event;
 pub mod job;
@@ -8,3 +9,4 @@ pub mod name;
 pub mod record;
 pub mod secret;
 pub mod sharing;
+pub mod summary;

@@ -5,11 +5,13 @@ use serde::Serialize;
 
 use super::Project;
 use crate::health::{self, Problem};
+use crate::model::claim::Mode;
 use crate::model::event::Event;
 use crate::model::name::Name;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
-use crate::state::{Holder, Mode, Pause, Result, Summary, Unattended};
+use crate::model::summary::{Holder, Pause, Summary};
+use crate::state::{Result, Unattended};
 use crate::text::brief;
 use crate::timing::Zone;
 
@@ -117,9 +119,8 @@ impl Project {
         if let Some(reason) = event.job.standby(&self.environment) {
             return Ok(Judged { standing, problems: Vec::new(), note: Some(reason) });
         }
-        let unserved = self.ask(&event.job, |ledger| {
-            health::unserved(ledger, event, now - health::SLOT_PATIENCE, now, Mode::Live)
-        })?;
+        let unserved = self
+            .ask(&event.job, |ledger| ledger.unserved(event, now - health::SLOT_PATIENCE, now, Mode::Live))?;
         let problems =
             health::problems(&event.job, &standing.summary, standing.holder.as_ref(), unserved, now);
         let note = match (standing.pause, &standing.summary.waiting) {

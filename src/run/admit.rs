@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 
 use super::{Lane, Report, Run, Scope, Supervisor};
+use crate::model::claim::{Claim, Due, Mode};
 use crate::model::event::{Followers, Schedule};
 use crate::model::job::{Job, Placement};
 use crate::model::record::{RunId, Ticket, Trigger};
-use crate::scheduler::plan::Due;
-use crate::state::{self, Claim, Error, Mode};
+use crate::state::{self, Error};
 use crate::sys::hold;
 
 /// Longer than a busy database or a silent Redis can keep a run from starting.

@@ -16,11 +16,12 @@ use serde::{Deserialize, Serialize};
 use super::supervisor::DESCRIPTORS_PER_RUN;
 use super::{Background, Lane, Observer, Options, Report, Run, Scope, Supervisor};
 use crate::cluster::Access;
+use crate::model::claim::Mode;
 use crate::model::event::Followers;
 use crate::model::job::{Job, any_path};
 use crate::model::name::Name;
 use crate::model::record::{RunId, Ticket};
-use crate::state::{Mode, State};
+use crate::state::State;
 use crate::sys::signals::Stop;
 use crate::sys::{hold, spawn};
 

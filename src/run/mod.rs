@@ -26,10 +26,10 @@ pub use report::{Observer, Report};
 pub use shared::{GUARD_COMMAND, serve_guard};
 pub use supervisor::{Background, Options, Supervisor};
 
+use crate::model::claim::Mode;
 use crate::model::event::Followers;
 use crate::model::job::Job;
 use crate::model::record::Ticket;
-use crate::state::Mode;
 use shared::Lease;
 
 /// A job that is to run once.

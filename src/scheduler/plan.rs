@@ -2,9 +2,8 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
+use crate::model::claim::{Claim, Due};
 use crate::model::event::{CatchUp, Event, Schedule};
-use crate::model::record::Trigger;
-use crate::state::Claim;
 use crate::timing::Slot;
 
 pub const SECOND: TimeDelta = TimeDelta::seconds(1);
@@ -28,23 +27,6 @@ impl Minute {
 
     pub fn slots(self, event: &Event) -> impl Iterator<Item = Slot> {
         event.rule.slots(self.0 - SECOND, self.last_second())
-    }
-}
-
-/// A run that is wanted, if its claim can be won.
-#[derive(Clone, Copy)]
-pub struct Due<'a> {
-    /// The event's place in the schedule.
-    pub position: usize,
-    pub event: &'a Event,
-    pub slot: Slot,
-    pub trigger: Trigger,
-    pub claim: Claim,
-}
-
-impl<'a> Due<'a> {
-    pub fn at(position: usize, event: &'a Event, slot: Slot) -> Self {
-        Self { position, event, slot, trigger: Trigger::Schedule, claim: Claim::Slot }
     }
 }
 

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
+use crate::model::claim::{Due, Mode};
 use crate::model::event::Schedule;
 use crate::run::Supervisor;
-use crate::scheduler::plan::{self, Due, Minute, SECOND};
+use crate::scheduler::plan::{self, Minute, SECOND};
 use crate::scheduler::upkeep::{self, Span};
-use crate::state::Mode;
 
 /// The minute to serve, and how it was chosen.
 #[derive(Clone, Copy)]

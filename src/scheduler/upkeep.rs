@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::health;
+use crate::model::claim::{Due, Mode};
 use crate::model::event::{Event, Schedule};
 use crate::model::job::Retention;
 use crate::model::name::Name;
 use crate::model::record::Trigger;
 use crate::run::{Report, Supervisor};
-use crate::scheduler::plan::{self, Due};
-use crate::state::{self, Heartbeat, Ledger, Mode};
+use crate::scheduler::plan;
+use crate::state::{self, Heartbeat, Ledger};
 
 /// A slot this recent may be another tick's, which is about to claim it.
 const ABOUT_TO_BE_CLAIMED: TimeDelta = TimeDelta::seconds(5);
@@ -120,7 +120,7 @@ fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: Span) {
         return;
     }
     let ledger = supervisor.ledger(&event.job);
-    let unserved = health::unserved(ledger, event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
+    let unserved = ledger.unserved(event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
     if let Some(unserved) = supervisor.check(unserved) {
         supervisor.review_health(&event.job, unserved);
     }

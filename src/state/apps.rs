@@ -6,12 +6,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
-use serde::Deserialize;
 
 use super::{Result, State, absent_as_none, at, file_name, remove};
 use crate::model::job::Job;
 use crate::model::name::{EventId, Name};
 use crate::model::record::RunId;
+use crate::model::summary::Pause;
 
 /// The trace that a tick leaves.
 #[derive(Clone, Copy)]
@@ -19,22 +19,6 @@ pub struct Heartbeat {
     pub at: DateTime<Utc>,
     /// Stands for what the tick told the database about the schedule.
     pub fingerprint: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Pause {
-    App,
-    Event,
-}
-
-impl Pause {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::App => "the app is paused",
-            Self::Event => "the event is paused",
-        }
-    }
 }
 
 impl State {

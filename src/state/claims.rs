@@ -4,40 +4,15 @@
 //! evenly spaced slots share one row.
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
 
 use super::store::{Db, EventRow, Sql, Store, from_seconds};
 use super::{Owner, Result};
+use crate::model::claim::{Claim, Mode};
 use crate::model::event::Event;
 use crate::model::name::EventId;
 use crate::model::record::{Ticket, Trigger};
 use crate::sys::linux;
 use crate::timing::Slot;
-
-/// How a tick came by its minute.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    /// From the clock.
-    Live,
-    /// `--at` a minute that has begun. Its claims are real.
-    Backdated,
-    /// `--at` a future minute. Its claims bind only other `--at` ticks.
-    Rehearsal,
-}
-
-/// What entitles a run to start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
-    /// Its slot, if nobody has it.
-    Slot,
-    /// This boot, if the event has not run in it.
-    Boot,
-    /// The start of `work`, which also counts for this boot.
-    Start,
-    /// Nothing: it was asked for.
-    Granted,
-}
 
 impl Store {
     /// Claims and queues these runs in one step, and marks in `lost` those that were taken already.

@@ -10,8 +10,7 @@ use super::store::{Db, Sql, Store, from_millis, from_seconds};
 use super::{Phase, Result, State};
 use crate::model::name::{EventId, Name};
 use crate::model::record::{Outcome, Record, RunId};
-use crate::text::brief;
-use crate::timing::Slot;
+use crate::model::summary::{Summary, Waiting};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -20,26 +19,6 @@ pub struct Filter {
     /// Only runs older than this one. Its start places it among records that lack it.
     pub before: Option<(RunId, DateTime<Utc>)>,
     pub limit: u32,
-}
-
-/// What is known of one event.
-#[derive(Clone, Debug, Default)]
-pub struct Summary {
-    /// Attempts that were not skipped, pruned ones included.
-    pub run_count: i64,
-    /// The latest that was not skipped.
-    pub last_run: Option<Record>,
-    /// The latest that says something about its health.
-    pub last_result: Option<Record>,
-    /// The latest of all, if that was skipped.
-    pub last_skip: Option<Record>,
-    pub abandoned_slot: Option<Slot>,
-    pub made_up_at: Option<DateTime<Utc>>,
-    pub alerted: bool,
-    /// A further attempt is running or waiting to.
-    pub retrying: bool,
-    /// The run that has been waiting longest to start.
-    pub waiting: Option<Waiting>,
 }
 
 /// Sums of an event's ended runs, which pruning leaves alone.
@@ -56,23 +35,6 @@ pub struct Total {
     pub outcome: Outcome,
     pub runs: i64,
     pub duration_ms: i64,
-}
-
-#[derive(Clone, Debug)]
-pub struct Waiting {
-    pub since: DateTime<Utc>,
-    /// `None` if it waits for the foreground events before it.
-    pub reason: Option<String>,
-}
-
-impl Waiting {
-    pub fn describe(&self, now: DateTime<Utc>) -> String {
-        let reason = self.reason.as_deref().unwrap_or("a foreground event before it has not ended");
-        format!(
-            "a run has been waiting for {}: {reason}",
-            brief((now - self.since).to_std().unwrap_or_default())
-        )
-    }
 }
 
 const SELECT: &str =

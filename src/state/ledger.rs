@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::{Activity, Hold, Holder, Mode, Pause, Result, State, Store, Summary, Totals};
+use super::{Activity, Hold, Result, State, Store, Totals};
+use crate::model::claim::Mode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId};
+use crate::model::summary::{Holder, Pause, Summary};
 use crate::timing::Slot;
 
 /// The sole right to tell an event's webhook. It does not outlast a holder that dies.
@@ -39,6 +41,20 @@ pub trait Ledger {
 
     /// Notes, if the webhook heard anything, whether that was "unhealthy".
     fn end_alert_turn(&self, event: &EventId, turn: AlertTurn, alerted: Option<bool>) -> Result<()>;
+
+    /// The event's last slot up to `until`, if nobody served it or any later one up to `now`.
+    fn unserved(
+        &self,
+        event: &Event,
+        until: DateTime<Utc>,
+        now: DateTime<Utc>,
+        mode: Mode,
+    ) -> Result<Option<Slot>> {
+        Ok(match self.missed_slot(event, now, mode)? {
+            Some(slot) if slot > until => self.missed_slot(event, until, mode)?,
+            missed => missed,
+        })
+    }
 
     fn holder_for(&self, job: &Job) -> Result<Option<Holder>> {
         job.mutex().map_or(Ok(None), |mutex| self.holder(&mutex))

@@ -23,12 +23,11 @@ use std::sync::OnceLock;
 pub use activity::Activity;
 #[cfg(feature = "web")]
 pub use activity::{QUARTER_SECONDS, Quarter, quarter_of};
-pub use apps::{Heartbeat, Pause};
-pub use claims::{Claim, Mode};
-pub use history::{Filter, Summary, Totals, Unattended, Waiting};
+pub use apps::Heartbeat;
+pub use history::{Filter, Totals, Unattended};
 pub use ledger::{AlertTurn, Ledger};
 pub use log::{Kept, LogReader, LogWriter};
-pub use mutex::{Hold, Holder, Released, Taken};
+pub use mutex::{Hold, Released, Taken};
 pub use open_runs::{OpenRun, Phase, Watch};
 pub use presence::{Owner, Presence};
 pub use store::Store;

@@ -12,48 +12,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use chrono::{DateTime, Utc};
 use fs2::FileExt;
-use serde::{Deserialize, Serialize};
 
 use super::{Result, State, absent_as_none, at, file_name, remove};
-use crate::model::name::{EventId, MutexId, Name};
-use crate::model::record::{RunId, Ticket};
+use crate::model::name::{EventId, MutexId};
+use crate::model::record::RunId;
+use crate::model::summary::Holder;
 use crate::sys::hold;
-
-/// Who has a lock, as its file says.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Holder {
-    pub event: Option<Name>,
-    pub run: Option<RunId>,
-    /// `None` for a lock of this host.
-    pub host: Option<String>,
-    pub pid: Option<i32>,
-    pub since: Option<DateTime<Utc>>,
-}
-
-impl Holder {
-    pub fn new(ticket: &Ticket) -> Self {
-        Self {
-            event: Some(ticket.event.name.clone()),
-            run: Some(ticket.id),
-            host: None,
-            pid: None,
-            since: Some(Utc::now()),
-        }
-    }
-
-    pub fn age(&self, now: DateTime<Utc>) -> Duration {
-        self.since.and_then(|since| (now - since).to_std().ok()).unwrap_or_default()
-    }
-
-    /// "pid 4312 for 5m 2s"
-    pub fn describe(&self, now: DateTime<Utc>) -> String {
-        let who = self.pid.map_or_else(|| "a run".to_owned(), |pid| format!("pid {pid}"));
-        let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
-        format!("{who}{host} for {}", crate::text::brief(Duration::from_secs(self.age(now).as_secs().max(1))))
-    }
-}
 
 /// A file lock, released on drop.
 pub(super) struct Locked(pub File);

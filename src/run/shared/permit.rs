@@ -7,10 +7,11 @@ use crate::cluster::Permit;
 use crate::model::job::OnOverlap;
 use crate::model::name::MutexId;
 use crate::model::record::{Outcome, Record};
+use crate::model::summary::Holder;
 use crate::run::approach::{Obstacle, crowded, held};
 use crate::run::lane::Turn;
 use crate::run::{Run, Supervisor};
-use crate::state::{Holder, Result};
+use crate::state::Result;
 use crate::sys::linux;
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(250);

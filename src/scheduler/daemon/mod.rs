@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, SubsecRound, Utc};
 
+use crate::model::claim::{Claim, Due, Mode};
 use crate::model::event::Schedule;
 use crate::run::{Report, Supervisor};
 use crate::scheduler::engine::Engine;
-use crate::scheduler::plan::{self, Due, Minute, SECOND};
+use crate::scheduler::plan::{self, Minute, SECOND};
 use crate::scheduler::upkeep::{self, Span};
-use crate::state::{Claim, Mode};
 use crate::text::counted;
 pub use executor::execute;
 pub use watch::{Change, OnError, Watched};

@@ -1,0 +1,49 @@
+//! What a run must claim before it starts.
+
+use serde::{Deserialize, Serialize};
+
+use super::event::Event;
+use super::record::Trigger;
+use crate::timing::Slot;
+
+/// How a tick came by its minute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// From the clock.
+    Live,
+    /// `--at` a minute that has begun. Its claims are real.
+    Backdated,
+    /// `--at` a future minute. Its claims bind only other `--at` ticks.
+    Rehearsal,
+}
+
+/// What entitles a run to start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// Its slot, if nobody has it.
+    Slot,
+    /// This boot, if the event has not run in it.
+    Boot,
+    /// The start of `work`, which also counts for this boot.
+    Start,
+    /// Nothing: it was asked for.
+    Granted,
+}
+
+/// A run that is wanted, if its claim can be won.
+#[derive(Clone, Copy)]
+pub struct Due<'a> {
+    /// The event's place in the schedule.
+    pub position: usize,
+    pub event: &'a Event,
+    pub slot: Slot,
+    pub trigger: Trigger,
+    pub claim: Claim,
+}
+
+impl<'a> Due<'a> {
+    pub fn at(position: usize, event: &'a Event, slot: Slot) -> Self {
+        Self { position, event, slot, trigger: Trigger::Schedule, claim: Claim::Slot }
+    }
+}

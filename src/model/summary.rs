@@ -1,0 +1,98 @@
+//! What the state or Redis knows of one event: its last runs, its lock's holder and its pause.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::name::Name;
+use super::record::{Record, RunId, Ticket};
+use crate::text::brief;
+use crate::timing::Slot;
+
+/// What is known of one event.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// Attempts that were not skipped, pruned ones included.
+    pub run_count: i64,
+    /// The latest that was not skipped.
+    pub last_run: Option<Record>,
+    /// The latest that says something about its health.
+    pub last_result: Option<Record>,
+    /// The latest of all, if that was skipped.
+    pub last_skip: Option<Record>,
+    pub abandoned_slot: Option<Slot>,
+    pub made_up_at: Option<DateTime<Utc>>,
+    pub alerted: bool,
+    /// A further attempt is running or waiting to.
+    pub retrying: bool,
+    /// The run that has been waiting longest to start.
+    pub waiting: Option<Waiting>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub since: DateTime<Utc>,
+    /// `None` if it waits for the foreground events before it.
+    pub reason: Option<String>,
+}
+
+impl Waiting {
+    pub fn describe(&self, now: DateTime<Utc>) -> String {
+        let reason = self.reason.as_deref().unwrap_or("a foreground event before it has not ended");
+        format!(
+            "a run has been waiting for {}: {reason}",
+            brief((now - self.since).to_std().unwrap_or_default())
+        )
+    }
+}
+
+/// Who has a lock, as its file says.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Holder {
+    pub event: Option<Name>,
+    pub run: Option<RunId>,
+    /// `None` for a lock of this host.
+    pub host: Option<String>,
+    pub pid: Option<i32>,
+    pub since: Option<DateTime<Utc>>,
+}
+
+impl Holder {
+    pub fn new(ticket: &Ticket) -> Self {
+        Self {
+            event: Some(ticket.event.name.clone()),
+            run: Some(ticket.id),
+            host: None,
+            pid: None,
+            since: Some(Utc::now()),
+        }
+    }
+
+    pub fn age(&self, now: DateTime<Utc>) -> Duration {
+        self.since.and_then(|since| (now - since).to_std().ok()).unwrap_or_default()
+    }
+
+    /// "pid 4312 for 5m 2s"
+    pub fn describe(&self, now: DateTime<Utc>) -> String {
+        let who = self.pid.map_or_else(|| "a run".to_owned(), |pid| format!("pid {pid}"));
+        let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+        format!("{who}{host} for {}", brief(Duration::from_secs(self.age(now).as_secs().max(1))))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pause {
+    App,
+    Event,
+}
+
+impl Pause {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::App => "the app is paused",
+            Self::Event => "the event is paused",
+        }
+    }
+}
