@@ -40,9 +40,9 @@ fn timing(draft: Result<Draft, String>) {
 pub fn crontab(text: &str) {
     let meanings = |schedule: &Schedule| {
         let meaning = |Event { rule, job, .. }: &Event| {
-            let (setting, variables) =
-                (&job.setting, job.setting.variables().collect::<std::collections::BTreeMap<_, _>>());
-            let place = (&setting.cwd, &setting.shell, &setting.user, &setting.stdin);
+            let (exec, variables) =
+                (&job.exec, job.exec.variables().collect::<std::collections::BTreeMap<_, _>>());
+            let place = (&exec.cwd, &exec.shell, &exec.user, &exec.stdin);
             format!(
                 "{:?}",
                 (
@@ -53,7 +53,7 @@ pub fn crontab(text: &str) {
                     variables,
                     place,
                     &job.notify,
-                    &job.control
+                    &job.policy
                 )
             )
         };

@@ -2,9 +2,9 @@
 
 use chrono::Utc;
 
-use super::exit::{Answer, Exit};
+use super::exit::{CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::{self, GREEN, RED, YELLOW, paint, say};
-use super::places::Places;
 use crate::config::lint;
 use crate::model::diagnostic::Severity;
 use crate::text::counted;
@@ -16,12 +16,12 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let schedule = places.schedule();
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let schedule = options.schedule();
     let warnings = lint::warnings(&schedule, Utc::now());
     let mut all: Vec<_> = schedule.errors.iter().chain(&warnings).collect();
     all.sort_by_key(|diagnostic| (&diagnostic.file, diagnostic.line));
-    let exit = if schedule.errors.is_empty() { Exit::Fine } else { Exit::Invalid };
+    let exit = if schedule.errors.is_empty() { CommandStatus::Fine } else { CommandStatus::Invalid };
     if arguments.json {
         output::json(&all)?;
         return Ok(exit);

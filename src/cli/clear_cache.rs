@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use chrono::Utc;
 
-use super::exit::{Answer, Exit};
+use super::exit::{CommandResult, CommandStatus};
+use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, say};
-use super::places::{Places, warn_if_never_ticked};
 use super::reporter::Reporter;
 use crate::run::Background;
 use crate::text::counted;
@@ -18,24 +18,23 @@ pub struct Arguments {
     force: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
     let schedule = &project.schedule;
     let exit = output::schedule_errors(schedule);
     warn_if_never_ticked(&project, &schedule.apps);
-    let standings = project.standings(Utc::now(), None)?;
-    let supervisor = places.supervisor(Background::Detached, Reporter::default())?;
+    let statuses = project.statuses(Utc::now(), None)?;
+    let supervisor = options.supervisor(Background::Detached, Reporter::default())?;
     let mut closed =
         supervisor.recover(schedule, |app| schedule.apps.is_empty() || schedule.apps.contains(app));
     for app in schedule.shared_apps().into_iter().filter(|_| project.outage.get().is_none()) {
         closed += supervisor.check(supervisor.sweep(schedule, app)).unwrap_or(0);
     }
-    let exit = exit.max(Exit::unless_failed(supervisor.finish()));
+    let exit = exit.max(CommandStatus::unless_failed(supervisor.finish()));
     say(format_args!("Closed {}.", counted(closed, "lost run")))?;
 
     let mut seen = HashSet::new();
-    let held =
-        standings.iter().filter_map(|standing| standing.event.job.mutex().zip(standing.holder.as_ref()));
+    let held = statuses.iter().filter_map(|status| status.event.job.mutex().zip(status.holder.as_ref()));
     for (mutex, holder) in held.filter(|(mutex, _)| seen.insert(mutex.clone())) {
         if arguments.force {
             super::finish::tell(&mutex, &supervisor.finish_lock(&mutex, None, None, schedule)?)?;

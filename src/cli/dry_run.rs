@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use chrono::{SecondsFormat, Utc};
 
-use super::exit::Answer;
+use super::exit::CommandResult;
 use super::output::{self, DIM, paint, say};
-use crate::model::claim::{Claim, Due, Mode};
+use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::job::{Job, OnOverlap, Output, Placement, shell_word};
 use crate::model::record::Trigger;
 use crate::project::Project;
@@ -16,7 +16,7 @@ use crate::scheduler::upkeep;
 use crate::state;
 use crate::text::{counted, one_line, quoted};
 
-pub fn run(project: &Project, tick: Tick) -> Answer {
+pub fn run(project: &Project, tick: Tick) -> CommandResult {
     let Project { schedule, environment, .. } = project;
     let exit = output::schedule_errors(schedule);
     let mut dues: HashMap<usize, Vec<Due>> = HashMap::new();
@@ -24,7 +24,7 @@ pub fn run(project: &Project, tick: Tick) -> Answer {
         dues.entry(due.position).or_default().push(due);
     }
     for placed @ (position, event) in plan::active(schedule, environment) {
-        let missed = project.ask(&event.job, |ledger| upkeep::missed(ledger, placed, tick.span()))?;
+        let missed = project.ask(&event.job, |backend| upkeep::missed(backend, placed, tick.span()))?;
         dues.entry(position).or_default().extend(missed);
     }
     for (position, event) in schedule.events.iter().enumerate() {
@@ -57,18 +57,18 @@ pub fn run(project: &Project, tick: Tick) -> Answer {
     Ok(exit)
 }
 
-fn is_served(project: &Project, due: &Due, mode: Mode) -> state::Result<bool> {
+fn is_served(project: &Project, due: &Due, mode: TickMode) -> state::Result<bool> {
     match (due.claim, due.trigger) {
-        (Claim::Boot, _) => project.state.ask(|store| store.ran_this_boot(due.event.id())),
+        (ClaimKind::Boot, _) => project.state.ask(|store| store.ran_this_boot(due.event.id())),
         (_, Trigger::Schedule) => {
-            project.ask(&due.event.job, |ledger| ledger.is_claimed(due.event, due.slot, mode))
+            project.ask(&due.event.job, |backend| backend.is_claimed(due.event, due.slot, mode))
         }
         _ => Ok(false),
     }
 }
 
 fn obstacle(project: &Project, job: &Job) -> state::Result<Option<String>> {
-    if let Some(pause) = project.ask(job, |ledger| ledger.pause_on(job))? {
+    if let Some(pause) = project.ask(job, |backend| backend.pause_on(job))? {
         return Ok(Some(pause.reason().to_owned()));
     } else if job.sharing.is_some() && project.outage.get().is_some() {
         return Ok(Some("Redis cannot be used".to_owned()));
@@ -76,7 +76,7 @@ fn obstacle(project: &Project, job: &Job) -> state::Result<Option<String>> {
     let skips = job.lock.as_ref().is_some_and(|lock| lock.on_overlap == OnOverlap::Skip);
     let Some(mutex) = job.mutex().filter(|_| skips) else { return Ok(None) };
     Ok(project
-        .ask(job, |ledger| ledger.holder(&mutex))?
+        .ask(job, |backend| backend.holder(&mutex))?
         .map(|holder| format!("the lock {mutex} is held by {}", holder.describe(Utc::now()))))
 }
 
@@ -90,9 +90,9 @@ fn manner(due: &Due, times: usize) -> String {
     );
     parts.extend((job.placement == Placement::Background).then(|| "in the background".to_owned()));
     parts.extend(job.sharing.map(|sharing| sharing.to_string()));
-    parts.extend(job.setting.user.as_ref().map(|user| format!("as {user}")));
+    parts.extend(job.exec.user.as_ref().map(|user| format!("as {user}")));
     parts.extend(job.mutex().map(|mutex| format!("under the lock {mutex}")));
-    let names: Vec<&str> = job.setting.variables().map(|(name, _)| name).collect();
+    let names: Vec<&str> = job.exec.variables().map(|(name, _)| name).collect();
     parts.extend((!names.is_empty()).then(|| format!("with {} set", names.join(", "))));
     parts.extend(job.hooks.when.iter().map(|test| format!("if {} succeeds", quoted(test))));
     parts.extend(job.hooks.skip.iter().map(|test| format!("unless {} succeeds", quoted(test))));
@@ -100,14 +100,14 @@ fn manner(due: &Due, times: usize) -> String {
 }
 
 fn command_line(job: &Job) -> String {
-    let setting = &job.setting;
-    let home = setting.home();
+    let exec = &job.exec;
+    let home = exec.home();
     let word = |path: std::path::PathBuf| shell_word(&path.to_string_lossy()).into_owned();
-    let shell: Vec<_> = setting.shell.iter().map(|part| shell_word(part)).collect();
-    let redirect = setting.output.as_ref().map(|output| {
+    let shell: Vec<_> = exec.shell.iter().map(|part| shell_word(part)).collect();
+    let redirect = exec.output.as_ref().map(|output| {
         let arrow = if matches!(output, Output::Append(_)) { ">>" } else { ">" };
-        format!(" {arrow} {} 2>&1", word(setting.resolve(output.path(), home.as_deref())))
+        format!(" {arrow} {} 2>&1", word(exec.resolve(output.path(), home.as_deref())))
     });
-    let (folder, script) = (word(setting.folder(home.as_deref())), job.script());
+    let (folder, script) = (word(exec.folder(home.as_deref())), job.script());
     format!("cd {folder} && {} -c {}{}", shell.join(" "), shell_word(&script), redirect.unwrap_or_default())
 }

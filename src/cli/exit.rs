@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use crate::state;
 
-pub type Answer = Result<Exit, Failure>;
+pub type CommandResult = Result<CommandStatus, CommandError>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Exit {
+pub enum CommandStatus {
     Fine,
     /// A run failed or could not start, or the state could not be used.
     Failed,
@@ -18,25 +18,25 @@ pub enum Exit {
     Status(u8),
 }
 
-impl Exit {
+impl CommandStatus {
     pub fn unless_failed(fine: bool) -> Self {
         if fine { Self::Fine } else { Self::Failed }
     }
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
+impl From<CommandStatus> for ExitCode {
+    fn from(exit: CommandStatus) -> Self {
         Self::from(match exit {
-            Exit::Fine => 0,
-            Exit::Failed => 1,
-            Exit::Invalid => 2,
-            Exit::Status(status) => status,
+            CommandStatus::Fine => 0,
+            CommandStatus::Failed => 1,
+            CommandStatus::Invalid => 2,
+            CommandStatus::Status(status) => status,
         })
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum CommandError {
     #[error("{0}")]
     Usage(String),
     #[error("{0}")]
@@ -47,7 +47,7 @@ pub enum Failure {
     Io(#[from] io::Error),
 }
 
-impl Failure {
+impl CommandError {
     fn is_closed_pipe(&self) -> bool {
         matches!(self, Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe)
     }
@@ -56,10 +56,10 @@ impl Failure {
         (!self.is_closed_pipe()).then(|| self.to_string())
     }
 
-    pub fn exit(&self) -> Exit {
+    pub fn exit(&self) -> CommandStatus {
         match self {
-            Self::Usage(_) => Exit::Invalid,
-            _ => Exit::unless_failed(self.is_closed_pipe()),
+            Self::Usage(_) => CommandStatus::Invalid,
+            _ => CommandStatus::unless_failed(self.is_closed_pipe()),
         }
     }
 }

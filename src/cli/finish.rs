@@ -2,9 +2,9 @@
 
 use chrono::Utc;
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::say;
-use super::places::Places;
 use super::reporter::Reporter;
 use crate::model::event::ambiguous;
 use crate::model::name::{EventId, MutexId};
@@ -22,18 +22,18 @@ pub struct Arguments {
     code: Option<u8>,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
     project.state.check_format()?;
     let mutex = resolve(&project, &arguments.mutex)?;
     let own_run = std::env::var("SCHED_RUN_ID").ok().and_then(|id| id.parse::<RunId>().ok());
-    let supervisor = places.supervisor(Background::Detached, Reporter::default())?;
+    let supervisor = options.supervisor(Background::Detached, Reporter::default())?;
     let finished = supervisor.finish_lock(&mutex, arguments.code, own_run, &project.schedule)?;
     let told = tell(&mutex, &finished);
     // The code that it was given is not this command's own failure.
     supervisor.finish();
     told?;
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }
 
 pub fn tell(mutex: &MutexId, finished: &Finished) -> std::io::Result<()> {
@@ -53,7 +53,7 @@ pub fn tell(mutex: &MutexId, finished: &Finished) -> std::io::Result<()> {
         .try_for_each(|record| say(format_args!("Closed run {} as {}.", record.id, record.outcome)))
 }
 
-fn resolve(project: &Project, typed: &str) -> Result<MutexId, Failure> {
+fn resolve(project: &Project, typed: &str) -> Result<MutexId, CommandError> {
     let schedule = &project.schedule;
     let full = EventId::parse(typed).map(MutexId);
     let declared: Vec<MutexId> = schedule.events.iter().filter_map(|event| event.job.mutex()).collect();
@@ -87,8 +87,8 @@ fn resolve(project: &Project, typed: &str) -> Result<MutexId, Failure> {
                 }
                 hint => hint,
             };
-            Err(Failure::Usage(format!("no lock or event is named {}{hint}", quoted(typed))))
+            Err(CommandError::Usage(format!("no lock or event is named {}{hint}", quoted(typed))))
         }
-        _ => Err(Failure::Usage(ambiguous(typed, found.iter()))),
+        _ => Err(CommandError::Usage(ambiguous(typed, found.iter()))),
     }
 }

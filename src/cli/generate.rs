@@ -6,7 +6,7 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::exit::{Answer, Exit};
+use super::exit::{CommandResult, CommandStatus};
 use super::output;
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn completions(mut definition: Command, arguments: Arguments) -> Answer {
+pub fn completions(mut definition: Command, arguments: Arguments) -> CommandResult {
     // Into memory, because the generators panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut definition, "sched", &mut script);
@@ -24,11 +24,11 @@ pub fn completions(mut definition: Command, arguments: Arguments) -> Answer {
         script = script.replacen('\n', "\n\n# zsh has a builtin of this name, which would hide the program.\ndisable sched 2>/dev/null\n", 1);
     }
     io::stdout().write_all(script.as_bytes())?;
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }
 
 /// One page with every command. `bare` lacks the flags that they all share.
-pub fn man(definition: Command, bare: Command) -> Answer {
+pub fn man(definition: Command, bare: Command) -> CommandResult {
     let mut page = Vec::new();
     let top = Man::new(definition);
     top.render_title(&mut page)?;
@@ -63,10 +63,10 @@ pub fn man(definition: Command, bare: Command) -> Answer {
         writeln!(page, ".TP\n.B {}\n{}", warning.name(), warning.meaning())?;
     }
     io::stdout().write_all(&page)?;
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }
 
-pub fn schema() -> Answer {
+pub fn schema() -> CommandResult {
     output::json(&crate::config::schema::schema())?;
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }

@@ -1,8 +1,8 @@
 //! `sched history`
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN, style_of};
-use super::places::Places;
 use super::table::{Fit, Table, cell};
 use super::time;
 use crate::state::Filter;
@@ -23,9 +23,10 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
-    let event = arguments.event.map(|typed| project.identify(&typed)?.map_err(Failure::Usage)).transpose()?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
+    let event =
+        arguments.event.map(|typed| project.identify(&typed)?.map_err(CommandError::Usage)).transpose()?;
     let limit = arguments.limit.unwrap_or(if arguments.json { 1000 } else { 20 });
     let records = project.history(&Filter { event, failed: arguments.failed, before: None, limit })?;
     if arguments.json {
@@ -54,5 +55,5 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
         }
         table.print()?;
     }
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }

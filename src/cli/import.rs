@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::output::complain;
 use crate::config::import::crontab::{self, Form};
 use crate::config::import::laravel;
@@ -30,16 +30,16 @@ enum Kind {
     Laravel,
 }
 
-pub fn run(arguments: Arguments) -> Answer {
+pub fn run(arguments: Arguments) -> CommandResult {
     let label = source::label(&arguments.file);
-    let invalid = |error: crate::model::diagnostic::Diagnostic| Failure::Usage(error.to_string());
+    let invalid = |error: crate::model::diagnostic::Diagnostic| CommandError::Usage(error.to_string());
     let text = source::read(&arguments.file).map_err(invalid)?;
     let imported = match (arguments.kind, arguments.system) {
         (Kind::Crontab, system) => {
             crontab::read(&text, if system { Form::System } else { Form::User }, label)
         }
         (Kind::Laravel, false) => laravel::read(&text, label).map_err(invalid)?,
-        (Kind::Laravel, true) => return Err(Failure::Usage("--system is for a crontab".to_owned())),
+        (Kind::Laravel, true) => return Err(CommandError::Usage("--system is for a crontab".to_owned())),
     };
     // What the loader or `check` would say of the result is best heard now, with the old line numbers.
     let schedule = config::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
@@ -51,8 +51,8 @@ pub fn run(arguments: Arguments) -> Answer {
         complain(remarks.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
     }
     Ok(if remarks.iter().any(|remark| remark.severity == Severity::Error) {
-        Exit::Invalid
+        CommandStatus::Invalid
     } else {
-        Exit::Fine
+        CommandStatus::Fine
     })
 }

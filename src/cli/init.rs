@@ -5,9 +5,9 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::say;
-use super::places::Places;
 use crate::config::source::{self, Format, Source};
 use crate::model::name::Name;
 
@@ -31,15 +31,18 @@ events:
   #   catch_up: true            # run late if the host was down
 "#;
 
-pub fn run(places: &Places) -> Answer {
-    let target = match places.named_sources() {
+pub fn run(options: &GlobalOptions) -> CommandResult {
+    let target = match options.named_sources() {
         [] => PathBuf::from("schedules"),
         [Source { path, format: Format::Yaml }] if path != Path::new(source::STDIN) => path.clone(),
-        _ => return Err(Failure::Usage("name one file or folder to write to".to_owned())),
+        _ => return Err(CommandError::Usage("name one file or folder to write to".to_owned())),
     };
     let existing = Source::yaml(&target).files().unwrap_or_default().into_iter().find(|file| file.is_file());
     if let Some(existing) = existing {
-        return Err(Failure::Other(format!("{} exists already, so nothing was written", existing.display())));
+        return Err(CommandError::Other(format!(
+            "{} exists already, so nothing was written",
+            existing.display()
+        )));
     }
     let file = if source::is_yaml(&target) { target } else { target.join("schedule.yaml") };
     let write = || {
@@ -48,7 +51,7 @@ pub fn run(places: &Places) -> Answer {
         let text = STARTER.replace("{app}", Name::of_folder(&base).as_str());
         File::options().write(true).create_new(true).mode(0o644).open(&file)?.write_all(text.as_bytes())
     };
-    write().map_err(|error| Failure::Other(format!("cannot write {}: {error}", file.display())))?;
+    write().map_err(|error| CommandError::Other(format!("cannot write {}: {error}", file.display())))?;
     say(format_args!("Wrote {}. Next: sched test hello", file.display()))?;
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }

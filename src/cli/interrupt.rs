@@ -1,11 +1,11 @@
 //! `sched interrupt`
 
-use super::exit::Answer;
+use super::exit::CommandResult;
+use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, say};
-use super::places::{Places, warn_if_never_ticked};
 
-pub fn run(places: &Places) -> Answer {
-    let project = places.project()?;
+pub fn run(options: &GlobalOptions) -> CommandResult {
+    let project = options.project()?;
     let apps = &project.schedule.apps;
     let exit = output::schedule_errors(&project.schedule);
     warn_if_never_ticked(&project, apps);

@@ -1,10 +1,10 @@
 //! `sched kill`
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{complain, say};
-use super::places::{Places, warn_if_never_ticked};
 use crate::model::record::RunId;
-use crate::project::Open;
+use crate::project::ActiveRun;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,15 +13,15 @@ pub struct Arguments {
     subject: String,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
     let mut runs = project.open_runs()?;
     match arguments.subject.parse::<RunId>() {
         Ok(id) if runs.iter().any(|run| run.id == id) || project.record(id)?.is_some() => {
             runs.retain(|run| run.id == id)
         }
         _ => {
-            let event = project.identify(&arguments.subject)?.map_err(Failure::Usage)?;
+            let event = project.identify(&arguments.subject)?.map_err(CommandError::Usage)?;
             warn_if_never_ticked(&project, [&event.app]);
             runs.retain(|run| run.event == event);
         }
@@ -30,11 +30,11 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
         say(format_args!("{} is not running.", arguments.subject))?;
     }
     let left = project.kill(&runs, "`sched kill`")?;
-    let mut exit = Exit::Fine;
-    for Open { id, event, .. } in &runs {
+    let mut exit = CommandStatus::Fine;
+    for ActiveRun { id, event, .. } in &runs {
         if left.contains(id) {
             complain(format_args!("sched: run {id} of {event} was told to stop, but has not ended yet"));
-            exit = Exit::Failed;
+            exit = CommandStatus::Failed;
         } else {
             say(format_args!("Stopped run {id} of {event}."))?;
         }

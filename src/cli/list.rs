@@ -2,12 +2,12 @@
 
 use chrono::{DateTime, Utc};
 
-use super::exit::Answer;
+use super::exit::CommandResult;
+use super::options::GlobalOptions;
 use super::output::{self, BOLD, CYAN, DIM, PLAIN, YELLOW, style_of};
-use super::places::Places;
 use super::table::{Cell, Fit, Table, blank, cell};
 use super::time;
-use crate::project::{Project, Standing};
+use crate::project::{EventStatus, Project};
 use crate::timing::Zone;
 
 #[derive(clap::Args)]
@@ -32,25 +32,25 @@ pub struct Arguments {
     verbose: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let mut project = places.project()?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let mut project = options.project()?;
     project.environment = arguments.environment.clone().unwrap_or(project.environment);
     let exit = output::schedule_errors(&project.schedule);
     let now = arguments.at.unwrap_or_else(Utc::now);
-    let mut standings = project.standings(now, arguments.timezone.as_ref())?;
+    let mut statuses = project.statuses(now, arguments.timezone.as_ref())?;
     if let Some(wanted) = &arguments.environment {
-        standings.retain(|standing| {
-            standing.event.job.environments.is_empty() || standing.event.job.environments.contains(wanted)
+        statuses.retain(|status| {
+            status.event.job.environments.is_empty() || status.event.job.environments.contains(wanted)
         });
     }
     if arguments.next {
-        standings.sort_by_key(|standing| (standing.next_run.is_none(), standing.next_run));
+        statuses.sort_by_key(|status| (status.next_run.is_none(), status.next_run));
     }
     if arguments.json {
-        output::json(&standings.iter().map(Standing::listing).collect::<Vec<_>>())?;
-    } else if standings.is_empty() && project.schedule.errors.is_empty() {
+        output::json(&statuses.iter().map(EventStatus::listing).collect::<Vec<_>>())?;
+    } else if statuses.is_empty() && project.schedule.errors.is_empty() {
         output::say("The schedule has no events.")?;
-    } else if !standings.is_empty() {
+    } else if !statuses.is_empty() {
         let mut table = Table::new(&[
             ("EVENT", Fit::Shrink),
             ("TIMING", Fit::Shrink),
@@ -60,44 +60,44 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
             ("RUNS", Fit::Drop),
             ("", Fit::Drop),
         ]);
-        for standing in &standings {
-            table.push(row(&project, standing, now), notes(&project, standing));
+        for status in &statuses {
+            table.push(row(&project, status, now), notes(&project, status));
         }
         if arguments.verbose { table.print_within(None) } else { table.print() }?;
     }
     Ok(exit)
 }
 
-fn row(project: &Project, standing: &Standing, now: DateTime<Utc>) -> Vec<Cell> {
-    let event = standing.event;
-    let (next, remark) = match standing.next_run {
+fn row(project: &Project, status: &EventStatus, now: DateTime<Utc>) -> Vec<Cell> {
+    let event = status.event;
+    let (next, remark) = match status.next_run {
         _ if !event.job.enabled => (cell("disabled", DIM), blank()),
-        Some(next) if standing.pause.is_some() => (cell(time::show(next), DIM), cell("paused", YELLOW)),
+        Some(next) if status.pause.is_some() => (cell(time::show(next), DIM), cell("paused", YELLOW)),
         Some(next) => (cell(time::show(next), PLAIN), cell(time::relative(next.to_utc(), now), DIM)),
         None if !event.is_active(&project.environment) => {
             (cell(format!("not in {}", project.environment), DIM), blank())
         }
         None => (
             cell(if event.rule.is_reboot() { "at boot" } else { "never" }, DIM),
-            standing.pause.map_or_else(blank, |_| cell("paused", YELLOW)),
+            status.pause.map_or_else(blank, |_| cell("paused", YELLOW)),
         ),
     };
-    let last = standing.summary.last_run.as_ref();
+    let last = status.summary.last_run.as_ref();
     vec![
         cell(project.schedule.label(event.id()), BOLD),
         cell(event.rule.text(), CYAN),
         next,
         remark,
         last.map_or_else(|| cell("-", DIM), |last| cell(last.outcome, style_of(last.outcome))),
-        cell(format!("{:>4}", standing.summary.run_count), PLAIN),
+        cell(format!("{:>4}", status.summary.run_count), PLAIN),
         last.map_or_else(blank, |last| {
             cell(format!("last {}", time::relative(last.started_at, Utc::now())), DIM)
         }),
     ]
 }
 
-fn notes(project: &Project, standing: &Standing) -> Vec<Cell> {
-    let (job, rule) = (&standing.event.job, &standing.event.rule);
+fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
+    let (job, rule) = (&status.event.job, &status.event.rule);
     let mut notes = vec![cell(job.description.as_deref().map_or_else(|| job.script(), Into::into), DIM)];
     let mut conditions: Vec<String> = rule.limits().iter().map(ToString::to_string).collect();
     if !Zone::host().is_ok_and(|host| host.name() == rule.zone().name()) {
@@ -107,14 +107,12 @@ fn notes(project: &Project, standing: &Standing) -> Vec<Cell> {
     conditions.extend(job.standby(&project.environment).filter(|_| job.enabled));
     conditions.extend(
         job.mutex()
-            .filter(|_| {
-                standing.holder.is_none() && (job.sharing.is_none() || project.outage.get().is_none())
-            })
+            .filter(|_| status.holder.is_none() && (job.sharing.is_none() || project.outage.get().is_none()))
             .map(|mutex| format!("lock {mutex} is free")),
     );
     notes.extend((!conditions.is_empty()).then(|| cell(conditions.join("; "), DIM)));
-    notes.extend(standing.summary.waiting.as_ref().map(|waiting| cell(waiting.describe(Utc::now()), YELLOW)));
-    if let Some((mutex, holder)) = job.mutex().zip(standing.holder.as_ref()) {
+    notes.extend(status.summary.waiting.as_ref().map(|waiting| cell(waiting.describe(Utc::now()), YELLOW)));
+    if let Some((mutex, holder)) = job.mutex().zip(status.holder.as_ref()) {
         notes.push(cell(format!("lock {mutex} is held by {}", holder.describe(Utc::now())), YELLOW));
     }
     notes

@@ -3,9 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::complain;
-use super::places::Places;
 use crate::model::record::{Outcome, RunId};
 use crate::project::Project;
 use crate::state::LogReader;
@@ -20,11 +20,11 @@ pub struct Arguments {
     follow: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
     let Some(id) = find_run(&project, &arguments)? else {
         complain(format_args!("sched: {} has not run yet", arguments.subject));
-        return Ok(Exit::Fine);
+        return Ok(CommandStatus::Fine);
     };
     let mut reader = LogReader::new(id);
     let mut out = io::stdout().lock();
@@ -40,13 +40,13 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
             if let Some(record) = record.filter(|_| reader.position == 0 && io::stderr().is_terminal()) {
                 complain(format_args!("sched: no output; run {id} {}", record.summary()));
             }
-            return Ok(Exit::Fine);
+            return Ok(CommandStatus::Fine);
         }
         std::thread::sleep(Duration::from_millis(100));
     }
 }
 
-fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, Failure> {
+fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, CommandError> {
     let typed = &arguments.subject;
     let open = project.open_runs()?;
     let id = typed.parse::<RunId>().ok();
@@ -56,8 +56,8 @@ fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, F
         return Ok(Some(id));
     }
     let event = project.identify(typed)?.map_err(|complaint| match id {
-        Some(id) => Failure::Usage(format!("no run {id} is on record; it may have been pruned")),
-        None => Failure::Usage(complaint),
+        Some(id) => CommandError::Usage(format!("no run {id} is on record; it may have been pruned")),
+        None => CommandError::Usage(complaint),
     })?;
     let last = project.last_run(&event)?;
     // A run that is about to start is the one that someone who follows is after.

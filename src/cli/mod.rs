@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and all of the printing.
 
+mod buffer;
 mod check;
 mod clear_cache;
 mod dry_run;
@@ -16,14 +17,13 @@ mod list;
 mod logs;
 mod next;
 mod nodes;
+mod options;
 mod output;
 mod pause;
-mod places;
 mod reporter;
 mod run;
 #[cfg(feature = "web")]
 mod serve;
-mod spool;
 mod status;
 mod table;
 mod test;
@@ -39,8 +39,8 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::run::{GUARD_COMMAND, SUPERVISE_COMMAND, serve_guard, serve_handover};
 use crate::sys::signals;
-use exit::{Answer, Exit};
-use places::Places;
+use exit::{CommandResult, CommandStatus};
+use options::GlobalOptions;
 
 /// Laravel's task scheduler as one fast binary, for any project in any language
 #[derive(Parser)]
@@ -141,7 +141,7 @@ enum Command {
 /// The whole command line. The shared flags are declared on each level rather than as global
 /// ones, with which `-s a run -s b` would drop `a`.
 fn definition() -> clap::Command {
-    places::Flags::augment_args(Cli::command()).mut_subcommands(places::Flags::augment_args)
+    options::Flags::augment_args(Cli::command()).mut_subcommands(options::Flags::augment_args)
 }
 
 /// Runs the `sched` command.
@@ -158,50 +158,50 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch() -> Answer {
+fn dispatch() -> CommandResult {
     match std::env::args_os().nth(1).unwrap_or_default().to_str() {
-        Some(SUPERVISE_COMMAND) => return Ok(serve_handover().map(|()| Exit::Fine)?),
-        Some(GUARD_COMMAND) => return Ok(serve_guard().map(|()| Exit::Fine)?),
+        Some(SUPERVISE_COMMAND) => return Ok(serve_handover().map(|()| CommandStatus::Fine)?),
+        Some(GUARD_COMMAND) => return Ok(serve_guard().map(|()| CommandStatus::Fine)?),
         _ => {}
     }
     let matches = definition().get_matches();
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     let flags =
-        levels.map(|level| places::Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()));
-    let places = &Places::new(flags);
-    let answer = obey(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command, places);
-    let Some(outage) = places.outage.get() else { return answer };
+        levels.map(|level| options::Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()));
+    let options = &GlobalOptions::new(flags);
+    let answer = obey(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command, options);
+    let Some(outage) = options.outage.get() else { return answer };
     output::complain(format_args!("sched: {outage}"));
-    Ok(answer?.max(Exit::Failed))
+    Ok(answer?.max(CommandStatus::Failed))
 }
 
-fn obey(command: Command, places: &Places) -> Answer {
+fn obey(command: Command, options: &GlobalOptions) -> CommandResult {
     match command {
-        Command::Run(arguments) => run::run(places, arguments),
-        Command::List(arguments) => list::run(places, arguments),
-        Command::Finish(arguments) => finish::run(places, arguments),
-        Command::Next(arguments) => next::run(places, arguments),
-        Command::Check(arguments) => check::run(places, arguments),
-        Command::Test(arguments) => test::run(places, arguments),
-        Command::History(arguments) => history::run(places, arguments),
-        Command::Logs(arguments) => logs::run(places, arguments),
-        Command::Status(arguments) => status::run(places, arguments),
-        Command::Pause(arguments) => pause::pause(places, arguments),
-        Command::Resume(arguments) => pause::resume(places, arguments),
-        Command::Trigger(arguments) => trigger::run(places, arguments),
-        Command::Kill(arguments) => kill::run(places, arguments),
-        Command::Work(arguments) => work::run(places, arguments),
-        Command::Nodes(arguments) => nodes::run(places, arguments),
+        Command::Run(arguments) => run::run(options, arguments),
+        Command::List(arguments) => list::run(options, arguments),
+        Command::Finish(arguments) => finish::run(options, arguments),
+        Command::Next(arguments) => next::run(options, arguments),
+        Command::Check(arguments) => check::run(options, arguments),
+        Command::Test(arguments) => test::run(options, arguments),
+        Command::History(arguments) => history::run(options, arguments),
+        Command::Logs(arguments) => logs::run(options, arguments),
+        Command::Status(arguments) => status::run(options, arguments),
+        Command::Pause(arguments) => pause::pause(options, arguments),
+        Command::Resume(arguments) => pause::resume(options, arguments),
+        Command::Trigger(arguments) => trigger::run(options, arguments),
+        Command::Kill(arguments) => kill::run(options, arguments),
+        Command::Work(arguments) => work::run(options, arguments),
+        Command::Nodes(arguments) => nodes::run(options, arguments),
         #[cfg(feature = "web")]
-        Command::Serve(arguments) => serve::run(places, arguments),
-        Command::Init => init::run(places),
-        Command::Install(arguments) => install::install(places, arguments),
-        Command::Uninstall(target) => install::uninstall(places, target),
+        Command::Serve(arguments) => serve::run(options, arguments),
+        Command::Init => init::run(options),
+        Command::Install(arguments) => install::install(options, arguments),
+        Command::Uninstall(target) => install::uninstall(options, target),
         Command::Import(arguments) => import::run(arguments),
         Command::Completions(arguments) => generate::completions(definition(), arguments),
         Command::Man => generate::man(definition(), Cli::command()),
         Command::Schema => generate::schema(),
-        Command::Interrupt => interrupt::run(places),
-        Command::ClearCache(arguments) => clear_cache::run(places, arguments),
+        Command::Interrupt => interrupt::run(options),
+        Command::ClearCache(arguments) => clear_cache::run(options, arguments),
     }
 }

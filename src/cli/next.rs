@@ -7,9 +7,9 @@ use std::io::{self, IsTerminal};
 use chrono::{DateTime, Utc};
 use serde_json::json;
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN};
-use super::places::Places;
 use super::table::{Fit, Table, cell};
 use super::time;
 use crate::model::event::{Event, Schedule};
@@ -35,29 +35,29 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let subject = arguments.subject.as_deref();
     let may_be_event = subject.is_none_or(|text| Name::parse(text).is_ok() || EventId::parse(text).is_some());
-    let schedule = if may_be_event { places.schedule() } else { Schedule::default() };
+    let schedule = if may_be_event { options.schedule() } else { Schedule::default() };
     let events: Vec<&Event> = match subject {
         None => schedule.events.iter().collect(),
         Some(text) if schedule.matching(text).next().is_some() => {
-            vec![schedule.find(text).map_err(Failure::Usage)?]
+            vec![schedule.find(text).map_err(CommandError::Usage)?]
         }
         Some(text) => {
             let rule = Draft::parse(text).and_then(|draft| draft.in_zone(arguments.timezone.clone()));
             let rule = rule.map_err(|reason| match schedule.find(text) {
                 Err(unknown) if may_be_event => {
-                    Failure::Usage(format!("{unknown}\nsched: nor is it a timing: {reason}"))
+                    CommandError::Usage(format!("{unknown}\nsched: nor is it a timing: {reason}"))
                 }
-                _ => Failure::Usage(reason),
+                _ => CommandError::Usage(reason),
             })?;
             print(&arguments, &schedule, &[(None, &rule)])?;
-            return Ok(Exit::Fine);
+            return Ok(CommandStatus::Fine);
         }
     };
     let exit = output::schedule_errors(&schedule);
-    let active = events.iter().filter(|event| event.is_active(&places.environment));
+    let active = events.iter().filter(|event| event.is_active(&options.environment));
     print(&arguments, &schedule, &active.map(|event| (Some(event.id()), &event.rule)).collect::<Vec<_>>())?;
     Ok(exit)
 }

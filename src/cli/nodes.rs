@@ -2,9 +2,9 @@
 
 use chrono::Utc;
 
-use super::exit::{Answer, Exit};
+use super::exit::{CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN};
-use super::places::Places;
 use super::table::{Fit, Table, cell};
 use super::time::relative;
 
@@ -15,12 +15,12 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    places.require_redis("`nodes`")?;
-    let project = places.project()?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    options.require_redis("`nodes`")?;
+    let project = options.project()?;
     let nodes = project.nodes();
     if project.outage.get().is_some() {
-        return Ok(Exit::Failed);
+        return Ok(CommandStatus::Failed);
     } else if arguments.json {
         output::json(&nodes)?;
     } else if nodes.is_empty() {
@@ -41,5 +41,5 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
         }
         table.print()?;
     }
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use super::exit::Exit;
+use super::exit::CommandStatus;
 use crate::model::event::Schedule;
 use crate::model::record::Outcome;
 
@@ -55,7 +55,7 @@ pub fn style_of(outcome: Outcome) -> Style {
 }
 
 /// Prints the schedule's errors, and gives the exit status that they call for.
-pub fn schedule_errors(schedule: &Schedule) -> Exit {
+pub fn schedule_errors(schedule: &Schedule) -> CommandStatus {
     const MOST: usize = 100;
     schedule.errors.iter().take(MOST).for_each(complain);
     if schedule.errors.len() > MOST {
@@ -64,5 +64,5 @@ pub fn schedule_errors(schedule: &Schedule) -> Exit {
             schedule.errors.len() - MOST
         ));
     }
-    if schedule.errors.is_empty() { Exit::Fine } else { Exit::Invalid }
+    if schedule.errors.is_empty() { CommandStatus::Fine } else { CommandStatus::Invalid }
 }

@@ -1,8 +1,8 @@
 //! `sched pause` and `sched resume`
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, say};
-use super::places::{Places, warn_if_never_ticked};
 use crate::model::name::Name;
 use crate::model::summary::Pause;
 use crate::project::Project;
@@ -14,10 +14,10 @@ pub struct Arguments {
 }
 
 /// An app, and one of its events or none for all.
-type Target<'a> = (&'a Name, Option<&'a Name>);
+type PauseTarget<'a> = (&'a Name, Option<&'a Name>);
 
-pub fn pause(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
+pub fn pause(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
     let (targets, exit) = targets(&project, &arguments)?;
     targets.iter().try_for_each(|(app, event)| project.set_paused(app, *event, true).map(drop))?;
     for target in targets {
@@ -26,8 +26,8 @@ pub fn pause(places: &Places, arguments: Arguments) -> Answer {
     Ok(exit)
 }
 
-pub fn resume(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
+pub fn resume(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
     let (targets, exit) = targets(&project, &arguments)?;
     let resumed: Result<Vec<bool>, _> =
         targets.iter().map(|(app, event)| project.set_paused(app, *event, false)).collect();
@@ -38,11 +38,11 @@ pub fn resume(places: &Places, arguments: Arguments) -> Answer {
             format!("There was no pause of {}.", label(*target))
         })?;
     }
-    for standing in project.standings(chrono::Utc::now(), None)? {
-        let id = standing.event.id();
+    for status in project.statuses(chrono::Utc::now(), None)? {
+        let id = status.event.id();
         let concerned =
             targets.iter().any(|(app, event)| **app == id.app && event.is_none_or(|event| *event == id.name));
-        match standing.pause.filter(|_| concerned) {
+        match status.pause.filter(|_| concerned) {
             Some(Pause::App) => {
                 say(format_args!("The whole app is still paused; `sched resume` ends that."))?
             }
@@ -53,12 +53,15 @@ pub fn resume(places: &Places, arguments: Arguments) -> Answer {
     Ok(exit)
 }
 
-fn targets<'a>(project: &'a Project, arguments: &Arguments) -> Result<(Vec<Target<'a>>, Exit), Failure> {
+fn targets<'a>(
+    project: &'a Project,
+    arguments: &Arguments,
+) -> Result<(Vec<PauseTarget<'a>>, CommandStatus), CommandError> {
     let schedule = &project.schedule;
-    let (targets, exit): (Vec<Target>, _) = match &arguments.event {
+    let (targets, exit): (Vec<PauseTarget>, _) = match &arguments.event {
         Some(typed) => {
-            let id = schedule.find(typed).map_err(Failure::Usage)?.id();
-            (vec![(&id.app, Some(&id.name))], Exit::Fine)
+            let id = schedule.find(typed).map_err(CommandError::Usage)?.id();
+            (vec![(&id.app, Some(&id.name))], CommandStatus::Fine)
         }
         // A file that cannot be read may belong to an app that is now left out.
         None => (schedule.apps.iter().map(|app| (app, None)).collect(), output::schedule_errors(schedule)),
@@ -67,6 +70,6 @@ fn targets<'a>(project: &'a Project, arguments: &Arguments) -> Result<(Vec<Targe
     Ok((targets, exit))
 }
 
-fn label((app, event): Target) -> String {
+fn label((app, event): PauseTarget) -> String {
     event.map_or_else(|| format!("the app {app}"), |event| format!("{app}/{event}"))
 }

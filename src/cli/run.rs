@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
-use super::exit::{Answer, Exit};
-use super::places::Places;
+use super::exit::{CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::reporter::Reporter;
 use super::{dry_run, output, time};
 use crate::model::event::Schedule;
@@ -35,21 +35,25 @@ pub struct Arguments {
     whisper: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
-        return Ok(Exit::Status(init::run_as_parent(if arguments.wait { &[] } else { &["--wait"] })?));
+        return Ok(CommandStatus::Status(init::run_as_parent(if arguments.wait {
+            &[]
+        } else {
+            &["--wait"]
+        })?));
     }
     let tick = Tick::new(arguments.at);
     if arguments.dry_run {
-        return dry_run::run(&places.project()?, tick);
+        return dry_run::run(&options.project()?, tick);
     }
-    let schedule = Arc::new(places.schedule());
+    let schedule = Arc::new(options.schedule());
     let watched = arguments.verbose || io::stdout().is_terminal();
     let reporter = if watched { Reporter::narrating(&schedule) } else { Reporter::default() };
     let background = if arguments.wait { Background::Attached } else { Background::Detached };
-    let supervisor = places.supervisor(background, reporter.clone())?;
+    let supervisor = options.supervisor(background, reporter.clone())?;
 
-    if errors_are_news(places, &schedule, &supervisor.state, tick) || watched {
+    if errors_are_news(options, &schedule, &supervisor.state, tick) || watched {
         output::schedule_errors(&schedule);
     }
     tick.serve(&supervisor, &schedule);
@@ -57,18 +61,19 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     if watched && fine && !arguments.whisper && !reporter.heard_of_run() {
         let _ = output::say("Nothing to run: no event is due, or this minute has been served.");
     }
-    let exit = if schedule.errors.is_empty() { Exit::unless_failed(fine) } else { Exit::Invalid };
+    let exit =
+        if schedule.errors.is_empty() { CommandStatus::unless_failed(fine) } else { CommandStatus::Invalid };
     // Freeing a large schedule piece by piece would only delay the exit.
     std::mem::forget(schedule);
     Ok(exit)
 }
 
 /// Cron mails whatever is printed, so the same errors are printed once an hour.
-fn errors_are_news(places: &Places, schedule: &Schedule, state: &State, tick: Tick) -> bool {
+fn errors_are_news(options: &GlobalOptions, schedule: &Schedule, state: &State, tick: Tick) -> bool {
     if state.check_format().is_err() {
         return true;
     }
-    let paths = places.sources().unwrap_or_default();
+    let paths = options.sources().unwrap_or_default();
     let source: Vec<_> = paths.iter().filter_map(|source| std::path::absolute(&source.path).ok()).collect();
     // Both texts are stored, as hashes. The upgrade test fails if either changes.
     let errors = (!schedule.errors.is_empty()).then(|| stable_hash(format!("{:?}", schedule.errors)));

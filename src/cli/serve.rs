@@ -4,15 +4,15 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::{GlobalOptions, text_variable};
 use super::output::{self, complain, say};
-use super::places::{Places, text_variable};
 use super::reporter::Reporter;
 use crate::model::secret::Secret;
 use crate::run::{Background, Supervisor};
-use crate::scheduler::daemon::{OnError, Watched};
+use crate::scheduler::daemon::{OnError, WatchedSchedule};
 use crate::sys::init;
-use crate::web::{Access, Site, random_secret};
+use crate::web::{Auth, Site, random_secret};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,37 +28,37 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
     on_loopback.or_else(named).ok_or_else(|| "write it like 127.0.0.1:8470".to_owned())
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
-        return Ok(Exit::Status(init::run_as_parent(&[])?));
+        return Ok(CommandStatus::Status(init::run_as_parent(&[])?));
     }
-    let watched = Arc::new(Watched::new(places.lasting_sources()?, OnError::TakeWhatIsValid));
+    let watched = Arc::new(WatchedSchedule::new(options.lasting_sources()?, OnError::TakeWhatIsValid));
     output::schedule_errors(&watched.current());
     // What it triggers outlives it, as with `sched trigger`.
-    let supervisor = places.supervisor(Background::Detached, Reporter::default())?;
-    say(start(places, arguments.listen, &watched, &supervisor)?)?;
+    let supervisor = options.supervisor(Background::Detached, Reporter::default())?;
+    say(start(options, arguments.listen, &watched, &supervisor)?)?;
     while !supervisor.closing.interrupts(Duration::from_millis(250)) {
         watched.refresh(false);
     }
     supervisor.finish();
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }
 
 /// Starts answering, and returns the line that tells people where.
 pub fn start(
-    places: &Places,
+    options: &GlobalOptions,
     address: SocketAddr,
-    watched: &Arc<Watched>,
+    watched: &Arc<WatchedSchedule>,
     supervisor: &Arc<Supervisor>,
-) -> Result<String, Failure> {
-    let project = places.project_of(Arc::default())?;
+) -> Result<String, CommandError> {
+    let project = options.project_of(Arc::default())?;
     project.state.check_format()?;
     let token = match text_variable("SCHED_TOKEN").filter(|token| !token.trim().is_empty()) {
         Some(token) => token.trim().to_owned(),
         None => project.state.token(&random_secret()?)?,
     };
     let listener = TcpListener::bind(address)
-        .map_err(|error| Failure::Other(format!("cannot listen on {address}: {error}")))?;
+        .map_err(|error| CommandError::Other(format!("cannot listen on {address}: {error}")))?;
     let mut address = listener.local_addr()?;
     if !address.ip().is_loopback() {
         complain(format_args!(
@@ -68,11 +68,11 @@ pub fn start(
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let access = Access::new(Secret::new(token), address.port())?;
+    let auth = Auth::new(Secret::new(token), address.port())?;
     let line = format!(
         "This link signs you in to the dashboard, once and within 15 minutes: http://{address}{}",
-        access.link()
+        auth.link()
     );
-    Site { watched: watched.clone(), project, supervisor: supervisor.clone(), access }.serve(listener)?;
+    Site { watched: watched.clone(), project, supervisor: supervisor.clone(), auth }.serve(listener)?;
     Ok(line)
 }

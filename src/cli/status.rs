@@ -3,12 +3,12 @@
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use super::exit::{Answer, Exit};
+use super::exit::{CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint, say};
-use super::places::Places;
 use super::table::{Fit, Table, cell};
 use super::time;
-use crate::project::{Judged, Project, Status};
+use crate::project::{EventHealth, Project, Status};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -21,8 +21,8 @@ pub struct Arguments {
     at: Option<DateTime<Utc>>,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
     let now = arguments.at.unwrap_or_else(Utc::now);
     let status = project.status(now)?;
     let printed =
@@ -31,19 +31,19 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     if status.is_healthy() {
         printed?;
     }
-    Ok(Exit::unless_failed(status.is_healthy()))
+    Ok(CommandStatus::unless_failed(status.is_healthy()))
 }
 
 fn as_json(status: &Status) -> Value {
-    let event = |Judged { standing, problems, note }: &Judged| {
+    let event = |EventHealth { status, problems, note }: &EventHealth| {
         json!({
-            "app": standing.event.id().app,
-            "name": standing.event.id().name,
+            "app": status.event.id().app,
+            "name": status.event.id().name,
             "healthy": problems.is_empty(),
             "reasons": problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "note": note,
-            "paused": standing.pause.is_some(),
-            "last_run": standing.summary.last_run,
+            "paused": status.pause.is_some(),
+            "last_run": status.summary.last_run,
         })
     };
     json!({
@@ -55,7 +55,7 @@ fn as_json(status: &Status) -> Value {
 }
 
 fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Result<()> {
-    let unhealthy = status.events.iter().filter(|judged| !judged.problems.is_empty()).count();
+    let unhealthy = status.events.iter().filter(|health| !health.problems.is_empty()).count();
     let events = counted(status.events.len(), "event");
     let tick =
         status.last_tick.map(|tick| format!("; last tick {}", time::relative(tick, now))).unwrap_or_default();
@@ -66,11 +66,11 @@ fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Res
     })?;
     status.problems.iter().try_for_each(|problem| say(format_args!("  {}", paint(RED, problem))))?;
 
-    let mut events: Vec<&Judged> = status.events.iter().collect();
-    events.sort_by_key(|judged| judged.problems.is_empty());
+    let mut events: Vec<&EventHealth> = status.events.iter().collect();
+    events.sort_by_key(|health| health.problems.is_empty());
     let mut table = Table::new(&[("", Fit::Keep), ("", Fit::Keep), ("", Fit::Keep)]);
-    for Judged { standing, problems, note } in events {
-        let last = standing.summary.last_run.as_ref();
+    for EventHealth { status, problems, note } in events {
+        let last = status.summary.last_run.as_ref();
         let last = last.map_or_else(
             || "has not run yet".to_owned(),
             |last| format!("{}, started {}", last.outcome, time::relative(last.started_at, now)),
@@ -81,7 +81,7 @@ fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Res
             .map(|problem| cell(problem, RED))
             .chain(note.iter().map(|note| cell(note, PLAIN)));
         table.push(
-            vec![cell(project.schedule.label(standing.event.id()), BOLD), verdict, cell(last, DIM)],
+            vec![cell(project.schedule.label(status.event.id()), BOLD), verdict, cell(last, DIM)],
             notes.collect(),
         );
     }

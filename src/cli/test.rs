@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, OnceLock};
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::complain;
-use super::places::Places;
-use crate::model::record::{Outcome, Record, Ticket, Trigger};
+use crate::model::record::{Attempt, Outcome, Record, Trigger};
 use crate::run::{Background, Observer, Report};
 
 #[derive(clap::Args)]
@@ -19,34 +19,35 @@ pub struct Arguments {
     name: Option<String>,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let schedule = places.schedule();
-    let event =
-        schedule.find(&arguments.event.or(arguments.name).unwrap_or_default()).map_err(Failure::Usage)?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let schedule = options.schedule();
+    let event = schedule
+        .find(&arguments.event.or(arguments.name).unwrap_or_default())
+        .map_err(CommandError::Usage)?;
     let result = Arc::new(OnceLock::new());
-    let supervisor = places.supervisor(Background::Attached, Live { result: result.clone() })?;
+    let supervisor = options.supervisor(Background::Attached, LiveOutput { result: result.clone() })?;
     supervisor.start(&Arc::new(event.job.unrouted()), &schedule.followers);
     supervisor.finish();
     Ok(match result.get() {
         Some(record) if record.outcome == Outcome::Succeeded => {
-            Exit::Status(record.exit_code.unwrap_or(0) as u8)
+            CommandStatus::Status(record.exit_code.unwrap_or(0) as u8)
         }
         // As timeout(1) does.
-        Some(record) if record.outcome == Outcome::TimedOut => Exit::Status(124),
+        Some(record) if record.outcome == Outcome::TimedOut => CommandStatus::Status(124),
         Some(record) => record
             .shell_status()
             .filter(|status| *status != 0)
-            .map_or(Exit::Failed, |status| Exit::Status(status as u8)),
-        None => Exit::Failed,
+            .map_or(CommandStatus::Failed, |status| CommandStatus::Status(status as u8)),
+        None => CommandStatus::Failed,
     })
 }
 
 /// The job's output goes to standard output, and what sched has to say to standard error.
-struct Live {
+struct LiveOutput {
     result: Arc<OnceLock<Record>>,
 }
 
-impl Observer for Live {
+impl Observer for LiveOutput {
     fn report(&self, report: &Report) {
         let went_well = match report {
             Report::Ended { record, retry_in, .. } => {
@@ -64,7 +65,7 @@ impl Observer for Live {
         }
     }
 
-    fn output(&self, _: &Ticket, bytes: &[u8]) {
+    fn output(&self, _: &Attempt, bytes: &[u8]) {
         // A closed pipe must not stop the job.
         let mut out = io::stdout().lock();
         let _ = out.write_all(bytes).and_then(|()| out.flush());

@@ -1,8 +1,8 @@
 //! `sched trigger`
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{complain, say};
-use super::places::{Places, warn_if_never_ticked};
 use crate::run::{Background, Observer, Report};
 
 #[derive(clap::Args)]
@@ -11,19 +11,19 @@ pub struct Arguments {
     event: String,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
-    let project = places.project()?;
-    let event = project.schedule.find(&arguments.event).map_err(Failure::Usage)?;
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let project = options.project()?;
+    let event = project.schedule.find(&arguments.event).map_err(CommandError::Usage)?;
     warn_if_never_ticked(&project, [&event.id().app]);
-    let supervisor = places.supervisor(Background::Detached, Announcer)?;
+    let supervisor = options.supervisor(Background::Detached, StartPrinter)?;
     // The announcer has told of whatever came of it.
     let heard = supervisor.trigger(&event.job, &project.schedule.followers).is_ok();
-    Ok(Exit::unless_failed(supervisor.finish() && heard))
+    Ok(CommandStatus::unless_failed(supervisor.finish() && heard))
 }
 
-struct Announcer;
+struct StartPrinter;
 
-impl Observer for Announcer {
+impl Observer for StartPrinter {
     fn report(&self, report: &Report) {
         match report.event().zip(report.run()) {
             _ if matches!(report, Report::Elsewhere { .. }) => {}

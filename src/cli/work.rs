@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output;
-use super::places::Places;
-use super::work_log::{Format, Log};
+use super::work_log::{Log, LogFormat};
 use crate::model::name::Name;
-use crate::run::{Background, Options, Report, Supervisor};
-use crate::scheduler::daemon::{self, OnError, Watched};
+use crate::run::{Background, Report, Supervisor, SupervisorOptions};
+use crate::scheduler::daemon::{self, OnError, WatchedSchedule};
 use crate::sys::signals::{Signal, Stop};
 use crate::sys::{host_name, init};
 use crate::text::{brief, counted, parse_duration};
@@ -22,7 +22,7 @@ pub struct Arguments {
     grace: Duration,
     /// How to write the log
     #[arg(long, value_name = "FORMAT", default_value = "text")]
-    log_format: Format,
+    log_format: LogFormat,
     /// Also take the runs that `route` hands to executors
     #[arg(long)]
     executor: bool,
@@ -38,45 +38,46 @@ pub struct Arguments {
     whisper: bool,
 }
 
-pub fn run(places: &Places, arguments: Arguments) -> Answer {
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
-        return Ok(Exit::Status(init::run_as_parent(&[])?));
+        return Ok(CommandStatus::Status(init::run_as_parent(&[])?));
     }
     if arguments.executor {
-        places.require_redis("an executor")?;
+        options.require_redis("an executor")?;
     }
     let closing = Stop::new()?;
     closing.listen(&[Signal::TERM, Signal::INT, Signal::QUIT])?;
     let reload = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(libc::SIGHUP, reload.clone())?;
 
-    let watched = Arc::new(Watched::new(places.lasting_sources()?, OnError::KeepLastGood));
+    let watched = Arc::new(WatchedSchedule::new(options.lasting_sources()?, OnError::KeepLastGood));
     let schedule = watched.current();
     if schedule.events.is_empty() && !schedule.errors.is_empty() {
         return Ok(output::schedule_errors(&schedule));
     }
-    let state = places.state()?;
+    let state = options.state()?;
     if let Err(newer @ crate::state::Error::Newer { .. }) = state.store() {
         return Err(newer.into());
     }
     let log = Log::start(arguments.log_format, watched.clone())?;
     let stop = Stop::new()?;
-    let options = Options {
+    let supervision = SupervisorOptions {
         closing,
-        ..Options::new(&places.environment, Background::Attached, places.redis()?, stop.clone())
+        ..SupervisorOptions::new(&options.environment, Background::Attached, options.redis()?, stop.clone())
     };
-    let supervisor = Supervisor::new(state, options, log.clone());
+    let supervisor = Supervisor::new(state, supervision, log.clone());
     schedule.errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
     supervisor.report(Report::Notice(format!("working: {}", counted(schedule.events.len(), "event"))));
     drop(schedule);
     #[cfg(feature = "web")]
     if let Some(address) = arguments.listen {
-        supervisor.report(Report::Notice(super::serve::start(places, address, &watched, &supervisor)?));
+        supervisor.report(Report::Notice(super::serve::start(options, address, &watched, &supervisor)?));
     }
 
     if arguments.executor {
-        let own =
-            || Name::parse(host_name()).map_err(|reason| Failure::Usage(format!("give --node: {reason}")));
+        let own = || {
+            Name::parse(host_name()).map_err(|reason| CommandError::Usage(format!("give --node: {reason}")))
+        };
         daemon::execute(&supervisor, &watched, arguments.node.map_or_else(own, Ok)?);
     }
     daemon::work(&supervisor, &watched, &reload);
@@ -88,5 +89,5 @@ pub fn run(places: &Places, arguments: Arguments) -> Answer {
     supervisor.finish();
     supervisor.report(Report::Notice("stopped".to_owned()));
     log.flush();
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }

@@ -7,39 +7,39 @@ use std::sync::{Arc, Mutex};
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 
+use super::buffer::{LogBuffer, Stream};
 use super::output::{BOLD, DIM, paint};
-use super::spool::{Spool, Stream};
 use crate::model::name::EventId;
-use crate::model::record::{Outcome, RunId, Ticket};
+use crate::model::record::{Attempt, Outcome, RunId};
 use crate::run::{Observer, Report};
-use crate::scheduler::daemon::Watched;
+use crate::scheduler::daemon::WatchedSchedule;
 use crate::sys::hold;
 
 /// A longer line is printed in pieces.
 const LONGEST_LINE: usize = 64 << 10;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
+pub enum LogFormat {
     Text,
     Json,
 }
 
 #[derive(Clone)]
 pub struct Log {
-    format: Format,
-    watched: Arc<Watched>,
-    spool: Arc<Spool>,
+    format: LogFormat,
+    watched: Arc<WatchedSchedule>,
+    buffer: Arc<LogBuffer>,
     /// Each running job's last line, while it lacks its end.
     partial: Arc<Mutex<HashMap<RunId, Vec<u8>>>>,
 }
 
 impl Log {
-    pub fn start(format: Format, watched: Arc<Watched>) -> io::Result<Self> {
-        Ok(Self { format, watched, spool: Spool::start()?, partial: Arc::default() })
+    pub fn start(format: LogFormat, watched: Arc<WatchedSchedule>) -> io::Result<Self> {
+        Ok(Self { format, watched, buffer: LogBuffer::start()?, partial: Arc::default() })
     }
 
     pub fn flush(&self) {
-        self.spool.flush();
+        self.buffer.flush();
     }
 
     fn line(
@@ -52,13 +52,13 @@ impl Log {
         let (event, run) = subject;
         let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         match self.format {
-            Format::Text => {
+            LogFormat::Text => {
                 let name =
                     event.map_or_else(|| "sched".to_owned(), |event| self.watched.current().label(event));
                 let separator = if kind == "output" { " |" } else { ":" };
                 format!("{} {}{separator} {message}\n", paint(DIM, time), paint(BOLD, name))
             }
-            Format::Json => {
+            LogFormat::Json => {
                 let (app, event) = event.map(|event| (&event.app, &event.name)).unzip();
                 let mut object = json!({ "time": time, "type": kind, "app": app, "event": event, "run_id": run, "message": message });
                 if let (Some(object), Some(Value::Object(details))) = (object.as_object_mut(), details) {
@@ -69,12 +69,12 @@ impl Log {
         }
     }
 
-    fn print_output<'a>(&self, ticket: &Ticket, lines: impl Iterator<Item = &'a [u8]>) {
+    fn print_output<'a>(&self, attempt: &Attempt, lines: impl Iterator<Item = &'a [u8]>) {
         let line = |bytes: &[u8]| {
             let text = String::from_utf8_lossy(bytes);
             self.line(
                 "output",
-                (Some(&ticket.event), Some(ticket.id)),
+                (Some(&attempt.event), Some(attempt.id)),
                 text.trim_end_matches(['\n', '\r']),
                 None,
             )
@@ -83,10 +83,10 @@ impl Log {
     }
 
     fn send(&self, stream: Stream, text: String) {
-        let dropped = self.spool.send(stream, text);
+        let dropped = self.buffer.send(stream, text);
         if dropped > 0 {
             let message = format!("{dropped} lines of this log were dropped, because nothing read it");
-            self.spool.send(Stream::Err, self.line("warning", (None, None), &message, None));
+            self.buffer.send(Stream::Err, self.line("warning", (None, None), &message, None));
         }
     }
 }
@@ -97,14 +97,14 @@ impl Observer for Log {
             // With many hosts, nearly every slot is another's.
             Report::Elsewhere { .. } => return,
             Report::Waiting { .. } => ("wait", Stream::Out, None),
-            Report::Started { ticket, pid } => (
+            Report::Started { attempt, pid } => (
                 "start",
                 Stream::Out,
-                Some(json!({ "slot": ticket.slot, "attempt": ticket.attempt, "pid": pid })),
+                Some(json!({ "slot": attempt.slot, "attempt": attempt.number, "pid": pid })),
             ),
             Report::Ended { record, .. } => {
                 let rest = hold(&self.partial).remove(&record.id);
-                self.print_output(&record.ticket(), rest.as_deref().into_iter());
+                self.print_output(&record.attempt(), rest.as_deref().into_iter());
                 (
                     if record.outcome == Outcome::Skipped { "skip" } else { "end" },
                     Stream::Out,
@@ -121,14 +121,14 @@ impl Observer for Log {
         );
     }
 
-    fn output(&self, ticket: &Ticket, bytes: &[u8]) {
-        let mut text = hold(&self.partial).remove(&ticket.id).unwrap_or_default();
+    fn output(&self, attempt: &Attempt, bytes: &[u8]) {
+        let mut text = hold(&self.partial).remove(&attempt.id).unwrap_or_default();
         text.extend_from_slice(bytes);
         let whole = text.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         let rest = text.split_off(if text.len() - whole > LONGEST_LINE { text.len() } else { whole });
         if !rest.is_empty() {
-            hold(&self.partial).insert(ticket.id, rest);
+            hold(&self.partial).insert(attempt.id, rest);
         }
-        self.print_output(ticket, text.split_inclusive(|byte| *byte == b'\n'));
+        self.print_output(attempt, text.split_inclusive(|byte| *byte == b'\n'));
     }
 }

@@ -4,46 +4,46 @@ use chrono::{DateTime, Datelike, TimeZone, Utc};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Cluster, Shared, Token};
-use crate::model::claim::Mode;
+use super::{Cluster, LeaseToken, SharedRun};
+use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{Name, stable_hash};
-use crate::model::record::Ticket;
+use crate::model::record::Attempt;
 use crate::state::Result;
 use crate::timing::{Slot, Zone};
 
-pub struct Bid<'a> {
-    pub ticket: &'a Ticket,
+pub struct ClaimRequest<'a> {
+    pub attempt: &'a Attempt,
     pub job: &'a Job,
     /// `None` for a run that needs no slot of its own.
-    pub mode: Option<Mode>,
+    pub mode: Option<TickMode>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Award {
+pub enum ClaimResult {
     /// Another host has the slot.
     Served,
     /// The run, or its shards: held by the bidder, queued for an executor, or ended already.
-    Won(Vec<Shared>),
+    Won(Vec<SharedRun>),
     /// The event follows the host's zone, and the other hosts have this one.
     OtherZone(String),
 }
 
 /// What is known of an event's slots up to some time.
 #[derive(Deserialize)]
-pub(super) struct Served {
+pub(super) struct ClaimSummary {
     pub since: Option<i64>,
     pub abandoned: Option<i64>,
     pub latest: i64,
 }
 
 impl Cluster {
-    pub fn claim(&self, app: &Name, bids: &[Bid]) -> Result<Vec<Award>> {
-        let bid = |Bid { ticket, job, mode }: &Bid| {
+    pub fn claim(&self, app: &Name, bids: &[ClaimRequest]) -> Result<Vec<ClaimResult>> {
+        let bid = |ClaimRequest { attempt, job, mode }: &ClaimRequest| {
             json!({
-                "run": Shared::wanted(ticket, job, Token::random()),
+                "run": SharedRun::wanted(attempt, job, LeaseToken::random()),
                 "mode": mode,
                 "zone": mode.and_then(|_| host_zone([*job])),
                 "even_when_paused": job.even_when_paused,
@@ -52,7 +52,7 @@ impl Cluster {
         self.call(app, "claim", json!({ "bids": bids.iter().map(bid).collect::<Vec<_>>() }))
     }
 
-    pub(super) fn served(&self, event: &Event, slot: Slot, mode: Mode) -> Result<Served> {
+    pub(super) fn served(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<ClaimSummary> {
         let id = event.id();
         let arguments =
             json!({ "event": id.name, "timing": event.signature(), "slot": slot.timestamp(), "mode": mode });
@@ -60,7 +60,13 @@ impl Cluster {
     }
 
     /// Leaves the app's heartbeat, and notes from when the slots of these events count as missed.
-    pub fn note_tick(&self, app: &Name, events: &[&Event], from: DateTime<Utc>, mode: Mode) -> Result<()> {
+    pub fn note_tick(
+        &self,
+        app: &Name,
+        events: &[&Event],
+        from: DateTime<Utc>,
+        mode: TickMode,
+    ) -> Result<()> {
         let seen = |event: &&Event| json!({ "name": event.id().name, "timing": event.signature(), "keep": event.job.retention });
         let seen: Vec<_> = events.iter().map(seen).collect();
         let fingerprint = format!("{:016x}", stable_hash(json!([&seen, mode]).to_string()));

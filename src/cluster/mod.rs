@@ -4,12 +4,12 @@
 #[cfg(feature = "cluster")]
 mod address;
 mod claims;
-mod holding;
-#[cfg_attr(not(feature = "cluster"), path = "no_link.rs")]
-mod link;
+#[cfg_attr(not(feature = "cluster"), path = "no_client.rs")]
+mod client;
+mod commands;
+mod leases;
 mod nodes;
-mod operating;
-mod wire;
+mod shared_run;
 
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
@@ -19,32 +19,32 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use claims::{Award, Bid};
-pub use holding::{Permit, Receipt, Token};
-pub use nodes::{Entry, Node};
-pub use wire::Shared;
+pub use claims::{ClaimRequest, ClaimResult};
+pub use leases::{EndReply, LeaseReply, LeaseToken};
+pub use nodes::{ExecutorInfo, QueueEntry};
+pub use shared_run::SharedRun;
 
 use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::state::{Error, Result};
-use link::Link;
+use client::RedisClient;
 
 /// The version of the keys. lua/prelude.lua has it too.
 #[cfg(feature = "cluster")]
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Access {
+pub struct RedisOptions {
     pub url: Option<Secret>,
     /// How long a run, and with it its lock, outlasts its last renewal.
     pub lease: Duration,
 }
 
-impl Access {
+impl RedisOptions {
     pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_secs(3600);
 }
 
-impl Default for Access {
+impl Default for RedisOptions {
     fn default() -> Self {
         Self { url: None, lease: Duration::from_secs(15) }
     }
@@ -52,31 +52,31 @@ impl Default for Access {
 
 /// It touches Redis only when asked, so a schedule without shared events pays nothing.
 pub struct Cluster {
-    pub access: Access,
+    pub access: RedisOptions,
     /// Tells two executors of one name apart.
     instance: u32,
-    link: OnceLock<std::result::Result<Link, String>>,
+    client: OnceLock<std::result::Result<RedisClient, String>>,
 }
 
 impl Cluster {
     /// With a connection of its own.
-    pub fn new(access: &Access) -> Self {
-        Self { access: access.clone(), instance: fastrand::u32(..), link: OnceLock::new() }
+    pub fn new(access: &RedisOptions) -> Self {
+        Self { access: access.clone(), instance: fastrand::u32(..), client: OnceLock::new() }
     }
 
     /// Whether the URL is there and can be read.
     pub fn check_url(&self) -> Result<()> {
-        self.link().map(drop)
+        self.client().map(drop)
     }
 
-    fn link(&self) -> Result<&Link> {
-        let link = self.link.get_or_init(|| match &self.access.url {
-            Some(url) => Link::to(url.reveal()),
+    fn client(&self) -> Result<&RedisClient> {
+        let client = self.client.get_or_init(|| match &self.access.url {
+            Some(url) => RedisClient::to(url.reveal()),
             None => {
                 Err("`on_one_server` and `route` need Redis; set SCHED_REDIS_URL or give --redis".to_owned())
             }
         });
-        link.as_ref().map_err(|message| Error::Redis(message.clone()))
+        client.as_ref().map_err(|message| Error::Redis(message.clone()))
     }
 
     fn call<T: DeserializeOwned>(&self, app: &Name, operation: &str, arguments: Value) -> Result<T> {
@@ -102,7 +102,9 @@ impl Cluster {
         bytes: &[u8],
     ) -> Result<Vec<u8>> {
         arguments["lease_ms"] = (self.access.lease.as_millis() as u64).into();
-        self.link()?.call(&key(app, "format"), operation, &arguments.to_string(), bytes).map_err(Error::Redis)
+        self.client()?
+            .call(&key(app, "format"), operation, &arguments.to_string(), bytes)
+            .map_err(Error::Redis)
     }
 }
 

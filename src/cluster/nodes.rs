@@ -6,20 +6,20 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Cluster, Shared, Token, key};
+use super::{Cluster, LeaseToken, SharedRun, key};
 use crate::model::name::Name;
 use crate::state::{Error, Result};
 
 /// An entry of an executor's queue.
 #[derive(Serialize)]
-pub struct Entry {
+pub struct QueueEntry {
     pub id: String,
     pub run: String,
 }
 
 /// An executor, in the form that `nodes --json` prints.
 #[derive(Serialize, Deserialize)]
-pub struct Node {
+pub struct ExecutorInfo {
     #[serde(default)]
     pub app: Name,
     pub node: Name,
@@ -31,32 +31,32 @@ pub struct Node {
 
 impl Cluster {
     /// Evicts silent executors, and closes or moves the runs whose lease has run out.
-    pub fn sweep(&self, app: &Name) -> Result<Vec<Shared>> {
+    pub fn sweep(&self, app: &Name) -> Result<Vec<SharedRun>> {
         self.call(app, "sweep", json!({}))
     }
 
     /// Joins, or stays joined, and sweeps.
-    pub fn beat(&self, app: &Name, node: &Name) -> Result<Vec<Shared>> {
+    pub fn beat(&self, app: &Name, node: &Name) -> Result<Vec<SharedRun>> {
         self.call(app, "beat", json!({ "node": node, "instance": self.instance }))
     }
 
-    pub fn leave(&self, app: &Name, node: &Name) -> Result<Vec<Shared>> {
+    pub fn leave(&self, app: &Name, node: &Name) -> Result<Vec<SharedRun>> {
         self.call(app, "leave", json!({ "node": node, "instance": self.instance }))
     }
 
     /// Waits for new entries or, without `wait`, gives those that were read before and never taken.
-    pub fn read_queue(&self, app: &Name, node: &Name, wait: Option<Duration>) -> Result<Vec<Entry>> {
-        self.link()?.read_queue(&key(app, &format!("queue:{node}")), wait).map_err(Error::Redis)
+    pub fn read_queue(&self, app: &Name, node: &Name, wait: Option<Duration>) -> Result<Vec<QueueEntry>> {
+        self.client()?.read_queue(&key(app, &format!("queue:{node}")), wait).map_err(Error::Redis)
     }
 
     /// The runs of these entries that are still this executor's, now with a lease.
-    pub fn take(&self, app: &Name, node: &Name, entries: &[Entry]) -> Result<Vec<Shared>> {
-        self.call(app, "take", json!({ "node": node, "entries": entries, "token": Token::random() }))
+    pub fn take(&self, app: &Name, node: &Name, entries: &[QueueEntry]) -> Result<Vec<SharedRun>> {
+        self.call(app, "take", json!({ "node": node, "entries": entries, "token": LeaseToken::random() }))
     }
 
-    pub fn nodes(&self, app: &Name) -> Result<Vec<Node>> {
-        let nodes: Vec<Node> = self.call(app, "nodes", json!({}))?;
-        Ok(nodes.into_iter().map(|node| Node { app: app.clone(), ..node }).collect())
+    pub fn nodes(&self, app: &Name) -> Result<Vec<ExecutorInfo>> {
+        let nodes: Vec<ExecutorInfo> = self.call(app, "nodes", json!({}))?;
+        Ok(nodes.into_iter().map(|node| ExecutorInfo { app: app.clone(), ..node }).collect())
     }
 
     /// Every app in this Redis, for a command that has no schedule.

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::event_builder::EventBuilder;
 use super::limits;
-use super::settings::Settings;
-use crate::config::node::{Entry, KeyError, Node, Value};
+use crate::config::node::{KeyError, MapEntry, Node, Value};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Origin};
 use crate::model::job::Retention;
@@ -44,7 +44,7 @@ pub fn read(
     if head.events.len() > events_left {
         return Err(Diagnostic::error(file, None, limits::too_many_events()));
     }
-    let mut defaults = Settings::new(head.app.clone(), base, head.retention);
+    let mut defaults = EventBuilder::new(head.app.clone(), base, head.retention);
     let app = defaults.app().clone();
     let before_defaults = problems.len();
     if let Some(node) = head.defaults {
@@ -67,15 +67,15 @@ pub fn read(
     let mut errors: Vec<Diagnostic> = problems.drain(..).map(|error| locate(error, None)).collect();
     let mut events = Vec::with_capacity(head.events.len());
     for node in head.events.iter().filter(|node| !node.is_null()) {
-        let mut settings = defaults.clone();
-        let keys = apply(&mut settings, node, &mut problems);
+        let mut builder = defaults.clone();
+        let keys = apply(&mut builder, node, &mut problems);
         let overrides = |bad: Key| keys.iter().any(|(key, _)| *key == bad || key.rival() == Some(bad));
         let unharmed = !head.spoiled && bad_defaults.iter().all(|bad| bad.is_some_and(overrides));
         if problems.is_empty() && unharmed {
             let line = keys.iter().rfind(|(key, _)| *key == Key::Name).map_or(node.line, |(_, line)| *line);
             let origin =
                 Origin { file: file.clone(), line: Some(line).filter(|line| *line > 0), keys: keys.clone() };
-            match settings.finish(origin) {
+            match builder.finish(origin) {
                 Ok(event) => events.push(event),
                 Err(lacks) => problems.extend(lacks.iter().map(|(key, message)| {
                     let written = keys.iter().rfind(|(written, _)| written == key);
@@ -110,7 +110,7 @@ fn read_head<'n, 'a>(root: &'n Node<'a>, problems: &mut Vec<KeyError>) -> Head<'
     let entries = root.entries(problems);
     head.spoiled = !problems.is_empty();
     // Merged keys come last and must lose.
-    for Entry { key: written, line, value, .. } in entries.into_iter().rev() {
+    for MapEntry { key: written, line, value, .. } in entries.into_iter().rev() {
         let Some(key) = TopKey::parse(written) else {
             if !written.starts_with("x-") {
                 let misplaced = Key::parse(written).is_some();
@@ -158,8 +158,8 @@ impl<'n, 'a> Head<'n, 'a> {
 }
 
 /// Applies a map's keys, merged ones first, and returns where each stands.
-fn apply(settings: &mut Settings, node: &Node, problems: &mut Vec<KeyError>) -> Box<[(Key, u32)]> {
-    let mut chosen: Vec<(Key, Entry)> = Vec::new();
+fn apply(builder: &mut EventBuilder, node: &Node, problems: &mut Vec<KeyError>) -> Box<[(Key, u32)]> {
+    let mut chosen: Vec<(Key, MapEntry)> = Vec::new();
     for entry in node.entries(problems) {
         let Some(key) = Key::parse(entry.key) else {
             problems.push(problem(entry.line, entry.key, format!("unknown key{}", hint_for(entry.key))));
@@ -190,7 +190,7 @@ fn apply(settings: &mut Settings, node: &Node, problems: &mut Vec<KeyError>) -> 
     chosen.sort_by_key(|(key, entry)| (std::cmp::Reverse(entry.layer), *key != Key::WithoutOverlapping));
     let mut unlocked_in = None;
     for (key, entry) in &chosen {
-        let mut result = settings.set(*key, entry.value);
+        let mut result = builder.set(*key, entry.value);
         match key {
             Key::WithoutOverlapping if entry.value.flag() == Ok(false) => unlocked_in = Some(entry.layer),
             Key::Mutex | Key::OnOverlap if unlocked_in == Some(entry.layer) && !entry.value.is_null() => {

@@ -1,13 +1,13 @@
 //! Files to events.
 
 mod document;
+mod event_builder;
 pub mod import;
 mod limits;
 mod links;
 pub mod lint;
 pub mod node;
 pub mod schema;
-mod settings;
 mod shell;
 pub mod source;
 mod syntax;

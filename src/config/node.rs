@@ -26,7 +26,7 @@ pub enum Value<'a> {
 }
 
 /// One key of a map, with `<<` merges resolved.
-pub struct Entry<'n, 'a> {
+pub struct MapEntry<'n, 'a> {
     pub key: &'n str,
     pub line: u32,
     pub value: &'n Node<'a>,
@@ -125,7 +125,7 @@ impl<'a> Node<'a> {
     }
 
     /// A map's keys, its own first and then those of each `<<` merge. A null is an empty map.
-    pub fn entries<'n>(&'n self, errors: &mut Vec<KeyError>) -> Vec<Entry<'n, 'a>> {
+    pub fn entries<'n>(&'n self, errors: &mut Vec<KeyError>) -> Vec<MapEntry<'n, 'a>> {
         let mut entries = Vec::new();
         self.collect(&mut entries, &mut 0, errors);
         entries
@@ -133,7 +133,7 @@ impl<'a> Node<'a> {
 
     fn collect<'n>(
         &'n self,
-        entries: &mut Vec<Entry<'n, 'a>>,
+        entries: &mut Vec<MapEntry<'n, 'a>>,
         layers: &mut usize,
         errors: &mut Vec<KeyError>,
     ) {
@@ -163,7 +163,7 @@ impl<'a> Node<'a> {
             } else if repeated {
                 refuse(key.line, Some(name), "duplicate key; keep only one");
             } else {
-                entries.push(Entry { key: name, line: key.line, value, layer });
+                entries.push(MapEntry { key: name, line: key.line, value, layer });
             }
         }
         for map in merged {

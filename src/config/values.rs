@@ -7,7 +7,7 @@ use lettre::message::Mailboxes;
 
 use crate::config::node::{Node, Value};
 use crate::model::event::CatchUp;
-use crate::model::job::{Lock, OnOverlap, Scripts, Setting};
+use crate::model::job::{ExecOptions, Lock, OnOverlap, Scripts};
 use crate::model::key::Warning;
 use crate::model::secret::Secret;
 use crate::model::sharing::Route;
@@ -103,7 +103,7 @@ pub fn warning(name: &str) -> Result<Warning, String> {
 
 pub fn shell(node: &Node) -> Result<Arc<[String]>, String> {
     let mut words: Vec<String> = match &node.value {
-        Value::Null(_) => vec![Setting::DEFAULT_SHELL.to_owned()],
+        Value::Null(_) => vec![ExecOptions::DEFAULT_SHELL.to_owned()],
         Value::List(_) => node.each(|word| Ok(word.to_owned()))?,
         _ => shlex::split(node.text()?).ok_or("a quote is never closed")?,
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::dispatch::Shared;
+use super::dispatch::Dispatcher;
 use crate::sys::hold;
 
 /// A clock that moves only when told to, so that a test need not sleep. Clones are the same clock.
@@ -24,17 +24,17 @@ use crate::sys::hold;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct ManualClock(Arc<Face>);
+pub struct ManualClock(Arc<ClockState>);
 
-struct Face {
+struct ClockState {
     now: Mutex<DateTime<Utc>>,
-    schedulers: Mutex<Vec<Weak<Shared>>>,
+    schedulers: Mutex<Vec<Weak<Dispatcher>>>,
 }
 
 impl ManualClock {
     /// A clock that shows `now`.
     pub fn new(now: DateTime<Utc>) -> Self {
-        Self(Arc::new(Face { now: Mutex::new(now), schedulers: Mutex::default() }))
+        Self(Arc::new(ClockState { now: Mutex::new(now), schedulers: Mutex::default() }))
     }
 
     /// The time that it shows.
@@ -46,8 +46,12 @@ impl ManualClock {
     pub fn advance(&self, length: Duration) {
         let end = TimeDelta::from_std(length).ok().and_then(|length| self.now().checked_add_signed(length));
         let end = end.unwrap_or(DateTime::<Utc>::MAX_UTC);
-        while let Some(slot) =
-            self.schedulers().iter().filter_map(|shared| shared.next_slot()).min().filter(|slot| *slot < end)
+        while let Some(slot) = self
+            .schedulers()
+            .iter()
+            .filter_map(|dispatcher| dispatcher.next_slot())
+            .min()
+            .filter(|slot| *slot < end)
         {
             self.set(slot);
         }
@@ -57,14 +61,14 @@ impl ManualClock {
     /// Jumps to a time, as after a suspend or when someone sets the system's clock.
     pub fn set(&self, now: DateTime<Utc>) {
         *hold(&self.0.now) = now;
-        self.schedulers().iter().for_each(Shared::fire_due);
+        self.schedulers().iter().for_each(Dispatcher::fire_due);
     }
 
-    pub(super) fn drive(&self, scheduler: &Arc<Shared>) {
+    pub(super) fn drive(&self, scheduler: &Arc<Dispatcher>) {
         hold(&self.0.schedulers).push(Arc::downgrade(scheduler));
     }
 
-    fn schedulers(&self) -> Vec<Arc<Shared>> {
+    fn schedulers(&self) -> Vec<Arc<Dispatcher>> {
         hold(&self.0.schedulers).iter().filter_map(Weak::upgrade).collect()
     }
 }

@@ -22,21 +22,21 @@ const WORKER_PATIENCE: Duration = Duration::from_secs(10);
 
 pub type Listener = Box<dyn Fn(&Notice) + Send + Sync>;
 
-pub struct Shared {
+pub struct Dispatcher {
     pub zone: Option<Zone>,
     pub clock: Option<ManualClock>,
     pub listener: Listener,
-    pub book: Mutex<Book>,
+    pub registry: Mutex<Registry>,
     /// Wakes the timer, and callers that wait for a stop or for the jobs.
     pub changed: Condvar,
     pub work_ready: Condvar,
 }
 
-pub struct Book {
+pub struct Registry {
     pub engine: Engine<EntryId>,
-    pub entries: BTreeMap<EntryId, Registered>,
+    pub entries: BTreeMap<EntryId, RegisteredJob>,
     /// Changes at each start and stop, which ends the timer of the start before.
-    pub era: u64,
+    pub generation: u64,
     pub started: bool,
     queue: VecDeque<Task>,
     /// Tasks that are queued or running.
@@ -46,8 +46,8 @@ pub struct Book {
     worker_called: bool,
 }
 
-pub struct Registered {
-    pub named: Arc<Named>,
+pub struct RegisteredJob {
+    pub named: Arc<NamedJob>,
     pub overlap: Overlap,
     pub runs_at_start: bool,
     pub previous: Option<Slot>,
@@ -56,29 +56,29 @@ pub struct Registered {
     pub delayed: VecDeque<Slot>,
 }
 
-pub struct Named {
+pub struct NamedJob {
     pub name: String,
     pub job: Box<dyn Job>,
 }
 
 struct Task {
     id: EntryId,
-    named: Arc<Named>,
+    named: Arc<NamedJob>,
     slot: Slot,
     action: Action,
 }
 
 enum Action {
     Run,
-    TellOfSkip,
+    ReportSkip,
 }
 
-impl Book {
+impl Registry {
     pub fn new(now: DateTime<Utc>) -> Self {
         Self {
             engine: Engine::new(now),
             entries: BTreeMap::new(),
-            era: 0,
+            generation: 0,
             started: false,
             queue: VecDeque::new(),
             unfinished: 0,
@@ -90,7 +90,7 @@ impl Book {
     pub fn fire(&mut self, id: EntryId, slot: Slot) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         let action = match entry.overlap {
-            Overlap::Skip if entry.running > 0 => Action::TellOfSkip,
+            Overlap::Skip if entry.running > 0 => Action::ReportSkip,
             Overlap::Delay if entry.running > 0 => return entry.delayed.push_back(slot),
             _ => {
                 entry.previous = Some(slot);
@@ -112,35 +112,39 @@ impl Book {
     }
 }
 
-impl Shared {
+impl Dispatcher {
     pub fn now(&self) -> DateTime<Utc> {
         self.clock.as_ref().map_or_else(Utc::now, ManualClock::now)
     }
 
     pub fn next_slot(&self) -> Option<Slot> {
-        let book = hold(&self.book);
-        book.engine.next().filter(|_| book.started)
+        let registry = hold(&self.registry);
+        registry.engine.next().filter(|_| registry.started)
     }
 
     pub fn fire_due(self: &Arc<Self>) {
-        self.fire_due_in(&mut hold(&self.book));
+        self.fire_due_in(&mut hold(&self.registry));
     }
 
-    fn fire_due_in(self: &Arc<Self>, book: &mut Book) {
-        if book.started {
-            book.engine.advance(self.now()).into_iter().for_each(|(id, slot)| book.fire(id, slot));
-            self.call_worker(book);
+    fn fire_due_in(self: &Arc<Self>, registry: &mut Registry) {
+        if registry.started {
+            registry.engine.advance(self.now()).into_iter().for_each(|(id, slot)| registry.fire(id, slot));
+            self.call_worker(registry);
         }
     }
 
-    pub fn start_timer(self: &Arc<Self>, era: u64) -> io::Result<()> {
-        let shared = self.clone();
+    pub fn start_timer(self: &Arc<Self>, generation: u64) -> io::Result<()> {
+        let dispatcher = self.clone();
         let keep_time = move || {
-            let mut book = hold(&shared.book);
-            while book.era == era {
-                shared.fire_due_in(&mut book);
-                let sleep = book.engine.sleep(shared.now());
-                book = shared.changed.wait_timeout(book, sleep).unwrap_or_else(PoisonError::into_inner).0;
+            let mut registry = hold(&dispatcher.registry);
+            while registry.generation == generation {
+                dispatcher.fire_due_in(&mut registry);
+                let sleep = registry.engine.sleep(dispatcher.now());
+                registry = dispatcher
+                    .changed
+                    .wait_timeout(registry, sleep)
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .0;
             }
         };
         std::thread::Builder::new().name("sched-timer".to_owned()).spawn(keep_time).map(drop)
@@ -148,48 +152,50 @@ impl Shared {
 
     /// Each worker that takes a task calls the next, so a slow job delays no other, while quick
     /// ones share a few threads. If no thread can be had, the timer's next round tries again.
-    pub fn call_worker(self: &Arc<Self>, book: &mut Book) {
-        if book.queue.is_empty() || book.worker_called {
+    pub fn call_worker(self: &Arc<Self>, registry: &mut Registry) {
+        if registry.queue.is_empty() || registry.worker_called {
             return;
         }
-        book.worker_called = if book.idle_workers > 0 {
+        registry.worker_called = if registry.idle_workers > 0 {
             self.work_ready.notify_one();
             true
         } else {
-            let shared = self.clone();
-            std::thread::Builder::new().name("sched-job".to_owned()).spawn(move || shared.work()).is_ok()
+            let dispatcher = self.clone();
+            std::thread::Builder::new().name("sched-job".to_owned()).spawn(move || dispatcher.work()).is_ok()
         };
     }
 
     fn work(self: &Arc<Self>) {
-        let mut book = hold(&self.book);
+        let mut registry = hold(&self.registry);
         loop {
-            book.worker_called = false;
-            while let Some(task) = book.queue.pop_front() {
-                self.call_worker(&mut book);
-                drop(book);
-                book = self.perform(task);
+            registry.worker_called = false;
+            while let Some(task) = registry.queue.pop_front() {
+                self.call_worker(&mut registry);
+                drop(registry);
+                registry = self.perform(task);
             }
-            if !book.started {
+            if !registry.started {
                 return;
             }
-            book.idle_workers += 1;
-            let (woken, wait) =
-                self.work_ready.wait_timeout(book, WORKER_PATIENCE).unwrap_or_else(PoisonError::into_inner);
-            book = woken;
-            book.idle_workers -= 1;
-            if wait.timed_out() && book.queue.is_empty() {
-                book.worker_called = false;
+            registry.idle_workers += 1;
+            let (woken, wait) = self
+                .work_ready
+                .wait_timeout(registry, WORKER_PATIENCE)
+                .unwrap_or_else(PoisonError::into_inner);
+            registry = woken;
+            registry.idle_workers -= 1;
+            if wait.timed_out() && registry.queue.is_empty() {
+                registry.worker_called = false;
                 return;
             }
         }
     }
 
-    fn perform(&self, Task { id, named, slot, action }: Task) -> MutexGuard<'_, Book> {
+    fn perform(&self, Task { id, named, slot, action }: Task) -> MutexGuard<'_, Registry> {
         let job = &named.name;
         let tell = |notice: Notice| _ = catch_unwind(AssertUnwindSafe(|| (self.listener)(&notice)));
         match action {
-            Action::TellOfSkip => tell(Notice::Skipped { job, slot }),
+            Action::ReportSkip => tell(Notice::Skipped { job, slot }),
             Action::Run => {
                 tell(Notice::Started { job, slot });
                 match catch_unwind(AssertUnwindSafe(|| named.job.run(slot))) {
@@ -200,15 +206,15 @@ impl Shared {
         }
         // This may drop a removed job, and with it a handle of the scheduler, which takes the lock.
         drop(named);
-        let mut book = hold(&self.book);
+        let mut registry = hold(&self.registry);
         if matches!(action, Action::Run) {
-            book.note_end(id);
+            registry.note_end(id);
         }
-        book.unfinished -= 1;
-        if book.unfinished == 0 {
+        registry.unfinished -= 1;
+        if registry.unfinished == 0 {
             self.changed.notify_all();
         }
-        book
+        registry
     }
 }
 
@@ -218,9 +224,9 @@ fn panic_message(panic: &(dyn Any + Send)) -> &str {
 }
 
 /// A caller's own timing, whose panic ends only its own entry's slots.
-pub struct Contained(pub Arc<dyn Timing>);
+pub struct PanicSafe(pub Arc<dyn Timing>);
 
-impl Timing for Contained {
+impl Timing for PanicSafe {
     fn next_after(&self, after: DateTime<Utc>) -> Option<Slot> {
         catch_unwind(AssertUnwindSafe(|| self.0.next_after(after))).ok()?
     }

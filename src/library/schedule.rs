@@ -8,13 +8,13 @@ use chrono::{DateTime, Utc};
 
 use super::error::Error;
 use super::event::Event;
-use crate::cluster::Access;
+use crate::cluster::RedisOptions;
 use crate::config;
 use crate::config::node::Node;
 use crate::model::event;
 use crate::model::key::TopKey;
 use crate::model::record::Outcome;
-use crate::run::{Background, Observer, Options, Report, Supervisor};
+use crate::run::{Background, Observer, Report, Supervisor, SupervisorOptions};
 use crate::scheduler::tick;
 use crate::state::{self, State};
 use crate::sys::signals::Stop;
@@ -164,7 +164,12 @@ impl Schedule {
         let folder =
             folder.ok_or_else(|| Error::Invalid("there is no home folder; call `state_dir`".to_owned()))?;
         let (reports, received) = mpsc::channel();
-        let options = Options::new(&self.environment, Background::Attached, Access::default(), Stop::new()?);
+        let options = SupervisorOptions::new(
+            &self.environment,
+            Background::Attached,
+            RedisOptions::default(),
+            Stop::new()?,
+        );
         let supervisor = Supervisor::new(State::at(&folder), options, Collector(reports));
         start(&supervisor);
         supervisor.finish();

@@ -9,7 +9,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::clock::ManualClock;
-use super::dispatch::{Book, Contained, Listener, Named, Registered, Shared};
+use super::dispatch::{Dispatcher, Listener, NamedJob, PanicSafe, RegisteredJob, Registry};
 use super::error::Error;
 use super::spec::{Resolved, Spec};
 use crate::scheduler::engine::Timing;
@@ -126,16 +126,16 @@ impl Builder {
 
     fn build_in(self, zone: Option<Zone>) -> Scheduler {
         let now = self.clock.as_ref().map_or_else(Utc::now, ManualClock::now);
-        let shared = Arc::new(Shared {
+        let dispatcher = Arc::new(Dispatcher {
             zone,
             clock: self.clock,
             listener: self.listener.unwrap_or_else(|| Box::new(report_panic)),
-            book: Mutex::new(Book::new(now)),
+            registry: Mutex::new(Registry::new(now)),
             changed: Condvar::new(),
             work_ready: Condvar::new(),
         });
-        shared.clock.iter().for_each(|clock| clock.drive(&shared));
-        Scheduler(Arc::new(Handle(shared)))
+        dispatcher.clock.iter().for_each(|clock| clock.drive(&dispatcher));
+        Scheduler(Arc::new(Handle(dispatcher)))
     }
 }
 
@@ -165,7 +165,7 @@ fn report_panic(notice: &Notice) {
 pub struct Scheduler(Arc<Handle>);
 
 /// The threads hold only what is inside, so they do not keep the scheduler from being dropped.
-struct Handle(Arc<Shared>);
+struct Handle(Arc<Dispatcher>);
 
 impl Drop for Handle {
     fn drop(&mut self) {
@@ -190,7 +190,7 @@ impl Scheduler {
         Builder::default()
     }
 
-    fn shared(&self) -> &Arc<Shared> {
+    fn dispatcher(&self) -> &Arc<Dispatcher> {
         &self.0.0
     }
 
@@ -218,10 +218,10 @@ impl Scheduler {
     ) -> Result<EntryId, Error> {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let (name, spec) = (name.into(), spec.into());
-        let resolved = spec.resolve(&name, self.shared().zone.as_ref())?;
+        let resolved = spec.resolve(&name, self.dispatcher().zone.as_ref())?;
         let id = EntryId(LAST_ID.fetch_add(1, Ordering::Relaxed) + 1);
-        let entry = Registered {
-            named: Arc::new(Named { name, job: Box::new(job) }),
+        let entry = RegisteredJob {
+            named: Arc::new(NamedJob { name, job: Box::new(job) }),
             overlap: spec.overlap,
             runs_at_start: false,
             previous: None,
@@ -229,9 +229,9 @@ impl Scheduler {
             running: 0,
             delayed: VecDeque::new(),
         };
-        let mut book = hold(&self.shared().book);
-        book.entries.insert(id, entry);
-        self.time(&mut book, id, &spec, resolved).map(|()| id)
+        let mut registry = hold(&self.dispatcher().registry);
+        registry.entries.insert(id, entry);
+        self.time(&mut registry, id, &spec, resolved).map(|()| id)
     }
 
     /// Gives an entry another spec, and keeps its id and its counts. If the rule is invalid, the
@@ -248,121 +248,129 @@ impl Scheduler {
     pub fn reschedule(&self, id: EntryId, spec: impl Into<Spec>) -> Result<(), Error> {
         let spec = spec.into();
         let name = self.entry(id).ok_or(Error::UnknownEntry(id))?.name;
-        let resolved = spec.resolve(&name, self.shared().zone.as_ref())?;
-        self.time(&mut hold(&self.shared().book), id, &spec, resolved)
+        let resolved = spec.resolve(&name, self.dispatcher().zone.as_ref())?;
+        self.time(&mut hold(&self.dispatcher().registry), id, &spec, resolved)
     }
 
-    fn time(&self, book: &mut Book, id: EntryId, spec: &Spec, resolved: Resolved) -> Result<(), Error> {
-        let shared = self.shared();
-        let entry = book.entries.get_mut(&id).ok_or(Error::UnknownEntry(id))?;
+    fn time(
+        &self,
+        registry: &mut Registry,
+        id: EntryId,
+        spec: &Spec,
+        resolved: Resolved,
+    ) -> Result<(), Error> {
+        let dispatcher = self.dispatcher();
+        let entry = registry.entries.get_mut(&id).ok_or(Error::UnknownEntry(id))?;
         entry.overlap = spec.overlap;
         entry.runs_at_start = matches!(&resolved, Resolved::Rule(rule) if rule.is_reboot());
         let timing: Arc<dyn Timing> = match resolved {
             Resolved::Rule(rule) => Arc::new(*rule),
-            Resolved::Own(timing) => Arc::new(Contained(timing)),
+            Resolved::Own(timing) => Arc::new(PanicSafe(timing)),
         };
-        book.engine.insert(id, timing, shared.now());
-        self.fire_if_at_start(book, id);
-        shared.changed.notify_all();
+        registry.engine.insert(id, timing, dispatcher.now());
+        self.fire_if_at_start(registry, id);
+        dispatcher.changed.notify_all();
         Ok(())
     }
 
-    fn fire_if_at_start(&self, book: &mut Book, id: EntryId) {
-        if book.started
-            && book.entries.get_mut(&id).is_some_and(|entry| std::mem::take(&mut entry.runs_at_start))
+    fn fire_if_at_start(&self, registry: &mut Registry, id: EntryId) {
+        if registry.started
+            && registry.entries.get_mut(&id).is_some_and(|entry| std::mem::take(&mut entry.runs_at_start))
         {
-            book.fire(id, self.shared().now());
-            self.shared().call_worker(book);
+            registry.fire(id, self.dispatcher().now());
+            self.dispatcher().call_worker(registry);
         }
     }
 
     /// Removes an entry, and says whether it was there. A run that has started goes on.
     pub fn remove(&self, id: EntryId) -> bool {
-        let mut book = hold(&self.shared().book);
-        book.engine.remove(id);
-        let removed = book.entries.remove(&id);
+        let mut registry = hold(&self.dispatcher().registry);
+        registry.engine.remove(id);
+        let removed = registry.entries.remove(&id);
         // The job is the caller's code, and so is its `drop`.
-        drop(book);
+        drop(registry);
         removed.is_some()
     }
 
     /// One entry, if it is there.
     pub fn entry(&self, id: EntryId) -> Option<Entry> {
-        snapshot(&hold(&self.shared().book), id)
+        snapshot(&hold(&self.dispatcher().registry), id)
     }
 
     /// Every entry, the one that is due soonest first.
     pub fn entries(&self) -> Vec<Entry> {
-        let book = hold(&self.shared().book);
-        let mut entries: Vec<Entry> = book.entries.keys().filter_map(|id| snapshot(&book, *id)).collect();
+        let registry = hold(&self.dispatcher().registry);
+        let mut entries: Vec<Entry> =
+            registry.entries.keys().filter_map(|id| snapshot(&registry, *id)).collect();
         entries.sort_by_key(|entry| (entry.next_run.is_none(), entry.next_run));
         entries
     }
 
     /// Starts in the background, unless it is running. Slots from before now are not made up for.
     pub fn start(&self) -> Result<(), Error> {
-        let shared = self.shared();
-        let mut book = hold(&shared.book);
-        if book.started {
+        let dispatcher = self.dispatcher();
+        let mut registry = hold(&dispatcher.registry);
+        if registry.started {
             return Ok(());
         }
-        book.era += 1;
-        if shared.clock.is_none() {
-            shared.start_timer(book.era)?;
+        registry.generation += 1;
+        if dispatcher.clock.is_none() {
+            dispatcher.start_timer(registry.generation)?;
         }
-        book.started = true;
-        book.engine.restart(shared.now());
-        let ids: Vec<EntryId> = book.entries.keys().copied().collect();
-        ids.into_iter().for_each(|id| self.fire_if_at_start(&mut book, id));
+        registry.started = true;
+        registry.engine.restart(dispatcher.now());
+        let ids: Vec<EntryId> = registry.entries.keys().copied().collect();
+        ids.into_iter().for_each(|id| self.fire_if_at_start(&mut registry, id));
         Ok(())
     }
 
     /// Starts, and blocks until it is stopped and its running jobs have ended.
     pub fn run(&self) -> Result<(), Error> {
         self.start()?;
-        self.wait_while(|book| book.started || book.unfinished > 0);
+        self.wait_while(|registry| registry.started || registry.unfinished > 0);
         Ok(())
     }
 
     /// Starts no more runs, delayed ones included, and returns at once. It can be started again.
     pub fn stop(&self) {
-        stop(self.shared());
+        stop(self.dispatcher());
     }
 
     /// Blocks until no job is running. Called from a job, it would wait for itself.
     pub fn wait(&self) {
-        self.wait_while(|book| book.unfinished > 0);
+        self.wait_while(|registry| registry.unfinished > 0);
     }
 
     /// The same with a limit. It says whether the jobs ended in time.
     pub fn wait_timeout(&self, limit: Duration) -> bool {
-        let waited = self
-            .shared()
-            .changed
-            .wait_timeout_while(hold(&self.shared().book), limit, |book| book.unfinished > 0);
+        let waited = self.dispatcher().changed.wait_timeout_while(
+            hold(&self.dispatcher().registry),
+            limit,
+            |registry| registry.unfinished > 0,
+        );
         waited.unwrap_or_else(PoisonError::into_inner).0.unfinished == 0
     }
 
-    fn wait_while(&self, condition: impl FnMut(&mut Book) -> bool) {
-        drop(self.shared().changed.wait_while(hold(&self.shared().book), condition));
+    fn wait_while(&self, condition: impl FnMut(&mut Registry) -> bool) {
+        drop(self.dispatcher().changed.wait_while(hold(&self.dispatcher().registry), condition));
     }
 }
 
-fn stop(shared: &Shared) {
-    let mut book = hold(&shared.book);
-    book.started = false;
-    book.era += 1;
-    book.entries.values_mut().for_each(|entry| entry.delayed.clear());
-    shared.changed.notify_all();
-    shared.work_ready.notify_all();
+fn stop(dispatcher: &Dispatcher) {
+    let mut registry = hold(&dispatcher.registry);
+    registry.started = false;
+    registry.generation += 1;
+    registry.entries.values_mut().for_each(|entry| entry.delayed.clear());
+    dispatcher.changed.notify_all();
+    dispatcher.work_ready.notify_all();
 }
 
-fn snapshot(book: &Book, id: EntryId) -> Option<Entry> {
-    let entry = book.entries.get(&id)?;
+fn snapshot(registry: &Registry, id: EntryId) -> Option<Entry> {
+    let entry = registry.entries.get(&id)?;
     Some(Entry {
         id,
         name: entry.named.name.clone(),
-        next_run: book.engine.next_of(id),
+        next_run: registry.engine.next_of(id),
         previous_run: entry.previous,
         run_count: entry.run_count,
         running: entry.running,

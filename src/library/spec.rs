@@ -69,13 +69,13 @@ pub enum Overlap {
 /// ```
 #[derive(Clone)]
 pub struct Spec {
-    source: Source,
+    source: SpecTiming,
     zone: Option<String>,
     pub(super) overlap: Overlap,
 }
 
 #[derive(Clone)]
-enum Source {
+enum SpecTiming {
     Text(String),
     Own(Arc<dyn Timing>),
 }
@@ -104,14 +104,14 @@ impl Spec {
         Self { overlap, ..self }
     }
 
-    fn of(source: Source) -> Self {
+    fn of(source: SpecTiming) -> Self {
         Self { source, zone: None, overlap: Overlap::Allow }
     }
 
     pub(super) fn resolve(&self, job: &str, default_zone: Option<&Zone>) -> Result<Resolved, Error> {
         let text = match &self.source {
-            Source::Own(timing) => return Ok(Resolved::Own(timing.clone())),
-            Source::Text(text) => text,
+            SpecTiming::Own(timing) => return Ok(Resolved::Own(timing.clone())),
+            SpecTiming::Text(text) => text,
         };
         let zone = self.zone.as_deref().map(Zone::named).transpose();
         zone.and_then(|zone| Draft::parse(text)?.in_zone(zone.or(default_zone.cloned())))
@@ -122,18 +122,18 @@ impl Spec {
 
 impl From<&str> for Spec {
     fn from(text: &str) -> Self {
-        Self::of(Source::Text(text.to_owned()))
+        Self::of(SpecTiming::Text(text.to_owned()))
     }
 }
 
 impl From<String> for Spec {
     fn from(text: String) -> Self {
-        Self::of(Source::Text(text))
+        Self::of(SpecTiming::Text(text))
     }
 }
 
 impl<T: Timing> From<T> for Spec {
     fn from(timing: T) -> Self {
-        Self::of(Source::Own(Arc::new(timing)))
+        Self::of(SpecTiming::Own(Arc::new(timing)))
     }
 }

@@ -9,7 +9,7 @@ use crate::timing::Slot;
 /// How a tick came by its minute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mode {
+pub enum TickMode {
     /// From the clock.
     Live,
     /// `--at` a minute that has begun. Its claims are real.
@@ -20,7 +20,7 @@ pub enum Mode {
 
 /// What entitles a run to start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum ClaimKind {
     /// Its slot, if nobody has it.
     Slot,
     /// This boot, if the event has not run in it.
@@ -39,11 +39,11 @@ pub struct Due<'a> {
     pub event: &'a Event,
     pub slot: Slot,
     pub trigger: Trigger,
-    pub claim: Claim,
+    pub claim: ClaimKind,
 }
 
 impl<'a> Due<'a> {
     pub fn at(position: usize, event: &'a Event, slot: Slot) -> Self {
-        Self { position, event, slot, trigger: Trigger::Schedule, claim: Claim::Slot }
+        Self { position, event, slot, trigger: Trigger::Schedule, claim: ClaimKind::Slot }
     }
 }

@@ -30,8 +30,8 @@ pub struct Job {
     pub lock: Option<Lock>,
     /// `None` for an event that each host runs for itself.
     pub sharing: Option<Sharing>,
-    pub setting: Arc<Setting>,
-    pub control: Arc<Control>,
+    pub exec: Arc<ExecOptions>,
+    pub policy: Arc<RunPolicy>,
     pub hooks: Arc<Hooks>,
     pub notify: Arc<Notify>,
     pub retention: Retention,
@@ -52,7 +52,7 @@ impl Job {
     }
 
     pub fn is_success(&self, code: i32) -> bool {
-        self.control.success_codes.iter().any(|success| i32::from(*success) == code)
+        self.policy.success_codes.iter().any(|success| i32::from(*success) == code)
     }
 
     pub fn mutex(&self) -> Option<MutexId> {
@@ -71,7 +71,7 @@ impl Job {
         if self.route() == Some(Route::Broadcast) {
             let variables = Shard { index: 0, total: 1 }.variables();
             let variables = variables.map(|(name, value)| (name.to_owned(), Secret::new(value)));
-            Arc::make_mut(&mut job.setting).env.push(variables.into());
+            Arc::make_mut(&mut job.exec).env.push(variables.into());
         }
         job
     }
@@ -122,7 +122,7 @@ pub enum OnOverlap {
 
 /// Where and as whom the command, its tests and its hooks run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setting {
+pub struct ExecOptions {
     #[serde(with = "any_path")]
     pub base: Arc<Path>,
     pub cwd: Option<Arc<str>>,
@@ -136,7 +136,7 @@ pub struct Setting {
     pub user: Option<Arc<str>>,
 }
 
-impl Setting {
+impl ExecOptions {
     pub const DEFAULT_SHELL: &str = "/bin/sh";
 
     pub fn new(base: Arc<Path>) -> Self {
@@ -190,7 +190,7 @@ impl Output {
 
 /// How a run is started, limited and repeated.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Control {
+pub struct RunPolicy {
     pub jitter: Option<Duration>,
     pub timeout: Option<Duration>,
     pub kill_after: Duration,
@@ -199,7 +199,7 @@ pub struct Control {
     pub success_codes: Arc<[u8]>,
 }
 
-impl Default for Control {
+impl Default for RunPolicy {
     fn default() -> Self {
         Self {
             jitter: None,
@@ -212,7 +212,7 @@ impl Default for Control {
     }
 }
 
-impl Control {
+impl RunPolicy {
     /// The pause after this attempt. It doubles each time, up to an hour or the first delay.
     pub fn delay_after(&self, attempt: u32) -> Duration {
         let doubled = self.retry_delay.saturating_mul(2u32.saturating_pow(attempt.saturating_sub(1)));
@@ -293,7 +293,7 @@ mod tests {
     #[test]
     fn the_retry_delay_doubles_up_to_an_hour() {
         let delays =
-            [1, 2, 3, 9, 10, u32::MAX].map(|attempt| Control::default().delay_after(attempt).as_secs());
+            [1, 2, 3, 9, 10, u32::MAX].map(|attempt| RunPolicy::default().delay_after(attempt).as_secs());
         assert_eq!(delays, [10, 20, 40, 2560, 3600, 3600]);
     }
 }

@@ -141,25 +141,26 @@ impl Trigger {
 
 /// One attempt at running an event, before anything is known of how it goes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct Attempt {
     pub id: RunId,
     pub event: EventId,
     /// `None` for a run that was asked for.
     pub slot: Option<Slot>,
     pub trigger: Trigger,
-    pub attempt: u32,
+    /// From 1.
+    pub number: u32,
     pub shard: Option<Shard>,
     /// Redis has its record, and the host that runs it has a copy.
     pub shared: bool,
 }
 
-impl Ticket {
+impl Attempt {
     pub fn new(event: EventId, slot: Option<Slot>, trigger: Trigger) -> Self {
-        Self { id: RunId::random(), event, slot, trigger, attempt: 1, shard: None, shared: false }
+        Self { id: RunId::random(), event, slot, trigger, number: 1, shard: None, shared: false }
     }
 
     pub fn next_attempt(&self) -> Self {
-        Self { id: RunId::random(), attempt: self.attempt.saturating_add(1), ..self.clone() }
+        Self { id: RunId::random(), number: self.number.saturating_add(1), ..self.clone() }
     }
 }
 
@@ -188,14 +189,14 @@ pub struct Record {
 
 impl Record {
     /// A run that starts now on this host.
-    pub fn begin(ticket: &Ticket) -> Self {
+    pub fn begin(attempt: &Attempt) -> Self {
         Self {
-            id: ticket.id,
-            app: ticket.event.app.clone(),
-            event: ticket.event.name.clone(),
-            slot: ticket.slot,
-            trigger: ticket.trigger,
-            attempt: ticket.attempt,
+            id: attempt.id,
+            app: attempt.event.app.clone(),
+            event: attempt.event.name.clone(),
+            slot: attempt.slot,
+            trigger: attempt.trigger,
+            attempt: attempt.number,
             host: crate::sys::host_name().to_owned(),
             pid: None,
             started_at: Utc::now().trunc_subsecs(3),
@@ -205,8 +206,8 @@ impl Record {
             exit_code: None,
             signal: None,
             reason: None,
-            shard: ticket.shard,
-            shared: ticket.shared,
+            shard: attempt.shard,
+            shared: attempt.shared,
         }
     }
 
@@ -219,13 +220,13 @@ impl Record {
         EventId { app: self.app.clone(), name: self.event.clone() }
     }
 
-    pub fn ticket(&self) -> Ticket {
-        Ticket {
+    pub fn attempt(&self) -> Attempt {
+        Attempt {
             id: self.id,
             event: self.event_id(),
             slot: self.slot,
             trigger: self.trigger,
-            attempt: self.attempt,
+            number: self.attempt,
             shard: self.shard,
             shared: self.shared,
         }

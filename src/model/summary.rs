@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::name::Name;
-use super::record::{Record, RunId, Ticket};
+use super::record::{Attempt, Record, RunId};
 use crate::text::brief;
 use crate::timing::Slot;
 
@@ -59,10 +59,10 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub fn new(ticket: &Ticket) -> Self {
+    pub fn new(attempt: &Attempt) -> Self {
         Self {
-            event: Some(ticket.event.name.clone()),
-            run: Some(ticket.id),
+            event: Some(attempt.event.name.clone()),
+            run: Some(attempt.id),
             host: None,
             pid: None,
             since: Some(Utc::now()),

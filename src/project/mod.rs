@@ -1,19 +1,19 @@
 //! A schedule together with its state and its Redis: what commands and pages look at and operate on.
 
 mod runs;
-mod standing;
+mod status;
 
 use std::sync::{Arc, OnceLock};
 
 use chrono::{DateTime, Utc};
 
-use crate::cluster::{Cluster, Node};
+use crate::cluster::{Cluster, ExecutorInfo};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
 use crate::model::name::{MutexId, Name};
-use crate::state::{Error, Ledger, Result, State};
-pub use runs::Open;
-pub use standing::{Judged, Standing, Status};
+use crate::state::{Backend, Error, Result, State};
+pub use runs::ActiveRun;
+pub use status::{EventHealth, EventStatus, Status};
 
 #[derive(Clone)]
 pub struct Project {
@@ -27,7 +27,7 @@ pub struct Project {
 
 impl Project {
     /// Asks whichever keeps this job's books.
-    pub fn ask<T: Default>(&self, job: &Job, question: impl FnOnce(&dyn Ledger) -> Result<T>) -> Result<T> {
+    pub fn ask<T: Default>(&self, job: &Job, question: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
         match job.sharing {
             Some(_) => Ok(self.ask_redis(|cluster| question(cluster)).unwrap_or_default()),
             None => question(&*self.state),
@@ -97,7 +97,7 @@ impl Project {
     }
 
     /// The live executors of the schedule's apps.
-    pub fn nodes(&self) -> Vec<Node> {
+    pub fn nodes(&self) -> Vec<ExecutorInfo> {
         if self.cluster.access.url.is_none() {
             return Vec::new();
         }

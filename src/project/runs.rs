@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 
 use super::Project;
 use crate::model::event::ambiguous;
-use crate::model::job::Control;
+use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, Name};
 use crate::model::record::{Record, RunId};
 use crate::run::halt;
-use crate::state::{Filter, Ledger, LogReader, Phase, Result};
+use crate::state::{Backend, Filter, LogReader, Phase, Result};
 
 /// How long another host may take to hear of a stop, and to say that it is done.
 const ROUND_TRIP: Duration = Duration::from_secs(3);
 
 /// A run that is running or waiting to.
-pub struct Open {
+pub struct ActiveRun {
     pub id: RunId,
     pub event: EventId,
     pub has_started: bool,
@@ -24,9 +24,9 @@ pub struct Open {
 impl Project {
     /// Newest first.
     pub fn history(&self, filter: &Filter) -> Result<Vec<Record>> {
-        let unattended = self.state.unattended()?;
+        let unsupervised = self.state.unsupervised()?;
         let mut records = self.recorded(filter)?;
-        records.iter_mut().for_each(|record| unattended.amend(record));
+        records.iter_mut().for_each(|record| unsupervised.amend(record));
         Ok(records)
     }
 
@@ -54,13 +54,13 @@ impl Project {
     }
 
     pub fn record(&self, id: RunId) -> Result<Option<Record>> {
-        let unattended = self.state.unattended()?;
+        let unsupervised = self.state.unsupervised()?;
         let mut record = self.state.ask(|store| store.record(id))?;
         if record.as_ref().is_none_or(|record| record.shared) {
             let find = |app: &Name| self.ask_redis(|cluster| cluster.record(app, id))?;
             record = self.shared_apps().iter().find_map(find).or(record);
         }
-        record.iter_mut().for_each(|record| unattended.amend(record));
+        record.iter_mut().for_each(|record| unsupervised.amend(record));
         Ok(record)
     }
 
@@ -105,13 +105,13 @@ impl Project {
         })
     }
 
-    pub fn open_runs(&self) -> Result<Vec<Open>> {
+    pub fn open_runs(&self) -> Result<Vec<ActiveRun>> {
         let runs = self.state.ask(|store| store.open_runs())?.into_iter();
         let alive = runs.filter(|run| self.state.is_alive(run.owner) || run.group().is_some());
         let mut runs: Vec<_> = alive
-            .map(|run| Open {
-                id: run.ticket.id,
-                event: run.ticket.event,
+            .map(|run| ActiveRun {
+                id: run.attempt.id,
+                event: run.attempt.event,
                 has_started: run.phase != Phase::Queued,
             })
             .collect();
@@ -119,29 +119,31 @@ impl Project {
         for app in self.shared_apps() {
             let shared = self.ask_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
             let afar = shared.into_iter().filter(|run| !here.contains(&run.id));
-            runs.extend(afar.map(|run| Open {
+            runs.extend(afar.map(|run| ActiveRun {
                 id: run.id,
-                event: run.ticket(&app).event,
+                event: run.attempt(&app).event,
                 has_started: run.outcome.is_some(),
             }));
         }
         Ok(runs)
     }
 
-    pub fn open_run(&self, id: RunId) -> Result<Option<Open>> {
+    pub fn open_run(&self, id: RunId) -> Result<Option<ActiveRun>> {
         Ok(self.open_runs()?.into_iter().find(|run| run.id == id))
     }
 
     /// Stops these runs side by side, and waits for their ends. Returns those that have not ended.
-    pub fn kill(&self, runs: &[Open], by: &str) -> Result<Vec<RunId>> {
+    pub fn kill(&self, runs: &[ActiveRun], by: &str) -> Result<Vec<RunId>> {
         let reason = format!("stopped by {by}");
         let mut deadline = Instant::now();
-        for Open { id, event, .. } in runs.iter().filter(|run| !self.app_if_shared(&run.event).is_empty()) {
+        for ActiveRun { id, event, .. } in
+            runs.iter().filter(|run| !self.app_if_shared(&run.event).is_empty())
+        {
             self.ask_redis(|cluster| cluster.stop(&event.app, *id, &reason));
             let kill_after = self
                 .schedule
                 .get(event)
-                .map_or(Control::default().kill_after, |event| event.job.control.kill_after);
+                .map_or(RunPolicy::default().kill_after, |event| event.job.policy.kill_after);
             deadline = deadline.max(Instant::now() + kill_after + ROUND_TRIP);
         }
         if self.state.existing_store()?.is_some() {

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 
 use super::{Lane, Report, Run, Scope, Supervisor};
-use crate::model::claim::{Claim, Due, Mode};
+use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::{Followers, Schedule};
 use crate::model::job::{Job, Placement};
-use crate::model::record::{RunId, Ticket, Trigger};
+use crate::model::record::{Attempt, RunId, Trigger};
 use crate::state::{self, Error};
 use crate::sys::hold;
 
@@ -22,13 +22,13 @@ impl Supervisor {
     ///
     /// Foreground events share one lane, in file order. Background and sub-minute events each have
     /// their own, so that nothing else delays them.
-    pub fn serve(self: &Arc<Self>, schedule: &Schedule, mut dues: Vec<Due>, mode: Mode) {
+    pub fn serve(self: &Arc<Self>, schedule: &Schedule, mut dues: Vec<Due>, mode: TickMode) {
         dues.sort_by_key(|due| (due.position, due.slot));
         let wanted = dues.into_iter().map(|due| {
             let Due { event, position, .. } = due;
-            let ticket = Ticket::new(event.id().clone(), Some(due.slot), due.trigger);
+            let attempt = Attempt::new(event.id().clone(), Some(due.slot), due.trigger);
             let own_lane = event.job.placement == Placement::Background || event.rule.is_sub_minute();
-            (Run::new(ticket, &event.job, &schedule.followers), due.claim, own_lane.then_some(position))
+            (Run::new(attempt, &event.job, &schedule.followers), due.claim, own_lane.then_some(position))
         });
         let mut lanes: BTreeMap<Option<usize>, Lane> = BTreeMap::new();
         for (run, lane) in self.admit(wanted.collect(), mode) {
@@ -39,12 +39,12 @@ impl Supervisor {
 
     /// The runs that may go on, in order and each with the tag that it came with. A shared run is
     /// claimed only when its turn comes, so that a host that is free gets it.
-    fn admit<T>(&self, wanted: Vec<(Run, Claim, T)>, mode: Mode) -> Vec<(Run, T)> {
+    fn admit<T>(&self, wanted: Vec<(Run, ClaimKind, T)>, mode: TickMode) -> Vec<(Run, T)> {
         let (mut admitted, mut local) = (Vec::new(), Vec::new());
         for (place, (mut run, claim, tag)) in wanted.into_iter().enumerate() {
             if run.job.sharing.is_some() {
-                run.ticket.shared = true;
-                let scope = Scope::Unclaimed((claim == Claim::Slot).then_some(mode));
+                run.attempt.shared = true;
+                let scope = Scope::Unclaimed((claim == ClaimKind::Slot).then_some(mode));
                 admitted.push((Run { scope, recorded: false, ..run }, (place, tag)));
             } else {
                 local.push((run, claim, (place, tag)));
@@ -57,11 +57,11 @@ impl Supervisor {
 
     /// If claims cannot be written, the runs that take no lock go ahead unrecorded: the job that
     /// frees the disk is the one needed most.
-    fn claim_here<T>(&self, wanted: Vec<(Run, Claim, T)>, mode: Mode) -> Vec<(Run, T)> {
+    fn claim_here<T>(&self, wanted: Vec<(Run, ClaimKind, T)>, mode: TickMode) -> Vec<(Run, T)> {
         if wanted.is_empty() {
             return Vec::new();
         }
-        let claims: Vec<_> = wanted.iter().map(|(run, claim, _)| (&run.ticket, *claim)).collect();
+        let claims: Vec<_> = wanted.iter().map(|(run, claim, _)| (&run.attempt, *claim)).collect();
         let mut lost = vec![false; wanted.len()];
         let result =
             self.state.store().and_then(|store| store.claim(&claims, &mut lost, mode, self.owner()?));
@@ -71,7 +71,7 @@ impl Supervisor {
         let mut admitted = Vec::new();
         for ((run, claim, tag), _) in wanted.into_iter().zip(lost).filter(|(_, lost)| !lost && !refused) {
             // Without a record, these two would be served again at every tick.
-            let repeats = claim == Claim::Boot || run.ticket.trigger == Trigger::CatchUp;
+            let repeats = claim == ClaimKind::Boot || run.attempt.trigger == Trigger::CatchUp;
             if recorded || (run.job.lock.is_none() && !repeats) {
                 admitted.push((Run { recorded, ..run }, tag));
             } else if !repeats {
@@ -83,12 +83,12 @@ impl Supervisor {
 
     /// Enters a run that needs no claim here in this host's state.
     pub(super) fn enqueue(&self, run: &Run) -> state::Result<()> {
-        self.state.store()?.enqueue(&run.ticket, self.owner()?)
+        self.state.store()?.enqueue(&run.attempt, self.owner()?)
     }
 
     /// Starts a run that someone has asked for. `None` if it could not be admitted.
     pub fn start(self: &Arc<Self>, job: &Arc<Job>, followers: &Followers) -> Option<RunId> {
-        self.start_unclaimed(Run::new(Ticket::new(job.id.clone(), None, Trigger::Manual), job, followers))
+        self.start_unclaimed(Run::new(Attempt::new(job.id.clone(), None, Trigger::Manual), job, followers))
     }
 
     /// The same in the background. Gives the first news of the run, or else why there is none.
@@ -121,19 +121,20 @@ impl Supervisor {
                 )));
                 continue;
             };
-            let mut ticket = Ticket::new(follower.id.clone(), parent.ticket.slot, Trigger::Parent);
+            let mut attempt = Attempt::new(follower.id.clone(), parent.attempt.slot, Trigger::Parent);
             // Every host's parent asks for the same run, and Redis grants it to one.
-            if let Some(slot) = ticket.slot.filter(|_| follower.sharing.is_some() && !parent.ticket.shared) {
+            if let Some(slot) = attempt.slot.filter(|_| follower.sharing.is_some() && !parent.attempt.shared)
+            {
                 let is_rehearsal = slot > Utc::now();
-                ticket.id = RunId::derived(&format!("{slot} {is_rehearsal} {}/{name}", parent.job.id));
+                attempt.id = RunId::derived(&format!("{slot} {is_rehearsal} {}/{name}", parent.job.id));
             }
-            self.start_unclaimed(Run::new(ticket, follower, &parent.followers));
+            self.start_unclaimed(Run::new(attempt, follower, &parent.followers));
         }
     }
 
     fn start_unclaimed(self: &Arc<Self>, run: Run) -> Option<RunId> {
-        let (run, ()) = self.admit(vec![(run, Claim::Granted, ())], Mode::Live).pop()?;
-        let id = run.ticket.id;
+        let (run, ()) = self.admit(vec![(run, ClaimKind::Granted, ())], TickMode::Live).pop()?;
+        let id = run.attempt.id;
         self.launch(vec![[run].into()]);
         Some(id)
     }

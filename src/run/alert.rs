@@ -27,7 +27,7 @@ impl Supervisor {
         }
         let turn = self.news(job, unserved).and_then(|news| {
             let limit = notify::HTTP_TIMEOUT * job.notify.alert_webhook.len() as u32;
-            news.map_or(Ok(None), |_| self.ledger(job).take_alert_turn(&job.id, limit))
+            news.map_or(Ok(None), |_| self.backend(job).take_alert_turn(&job.id, limit))
         });
         let Some(turn) = self.check(turn).flatten() else { return };
         // Whoever had the turn a moment ago may have told it.
@@ -35,7 +35,7 @@ impl Supervisor {
         let job = job.clone();
         self.spawn(move |supervisor| {
             let heard = news.filter(|news| supervisor.tell(&job, news)).map(|news| !news.problems.is_empty());
-            let noted = supervisor.check(supervisor.ledger(&job).end_alert_turn(&job.id, turn, heard));
+            let noted = supervisor.check(supervisor.backend(&job).end_alert_turn(&job.id, turn, heard));
             if heard.is_some() && noted.is_some() {
                 // A change during the turn was left to its holder.
                 supervisor.review_health(&job, unserved);
@@ -44,14 +44,14 @@ impl Supervisor {
     }
 
     fn news(&self, job: &Job, unserved: Option<Slot>) -> Result<Option<News>> {
-        let ledger = self.ledger(job);
-        let summary = ledger.summary(&job.id)?;
+        let backend = self.backend(job);
+        let summary = backend.summary(&job.id)?;
         // A failure that a retry may yet mend is not news.
         if summary.retrying {
             return Ok(None);
         }
         let problems =
-            health::problems(job, &summary, ledger.holder_for(job)?.as_ref(), unserved, Utc::now());
+            health::problems(job, &summary, backend.holder_for(job)?.as_ref(), unserved, Utc::now());
         let changed = summary.alerted == problems.is_empty();
         Ok(changed.then_some(News { problems, last_run: summary.last_run }))
     }

@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 
 use super::conclude::End;
-use super::context::{Context, Extras};
+use super::context::{Context, ProcessOptions};
 use super::lane::Turn;
 use super::{Report, Run, Supervisor, halt};
 use crate::model::job::OnOverlap;
 use crate::model::name::{MutexId, stable_hash};
 use crate::model::record::{Outcome, Record, Trigger};
 use crate::model::summary::Holder;
-use crate::state::{self, Hold, Taken};
-use crate::sys::process::{Cut, Exit, Limits, Tail};
+use crate::state::{self, LockGuard, TryLock};
+use crate::sys::process::{Exit, Limits, StopCause, Tail};
 use crate::sys::{host_name, signals};
 use crate::text::{brief, quoted};
 
@@ -68,10 +68,10 @@ impl Supervisor {
                     self.closing.requested().map(|signal| signals::name(signal.as_raw())).unwrap_or_default();
                 let reason = format!("never started: sched was interrupted by {signal}");
                 if let Some(lease) =
-                    run.lease().filter(|_| run.ticket.attempt == 1 || run.job.route().is_some())
+                    run.lease().filter(|_| run.attempt.number == 1 || run.job.route().is_some())
                 {
                     return self.give_back(run, lease, &reason);
-                } else if run.ticket.attempt == 1 {
+                } else if run.attempt.number == 1 {
                     return self.abandon(run, reason);
                 }
                 (Outcome::Interrupted, reason)
@@ -81,14 +81,14 @@ impl Supervisor {
             Obstacle::Skip(reason) => (Outcome::Skipped, reason),
             Obstacle::Failure(reason) => (Outcome::Failed, reason),
         };
-        let record = Record::begin(&run.ticket).ended(outcome, Some(reason));
+        let record = Record::begin(&run.attempt).ended(outcome, Some(reason));
         let mut end = End::new(record, Tail::default());
         self.record_end(run, &mut end);
         self.conclude(run, None, end, None);
     }
 
     pub(super) fn abandon(&self, run: &Run, reason: String) {
-        let record = Record::begin(&run.ticket).ended(Outcome::Skipped, Some(reason));
+        let record = Record::begin(&run.attempt).ended(Outcome::Skipped, Some(reason));
         if run.recorded {
             self.check(self.state.store().and_then(|store| store.abandon(&record)));
         }
@@ -97,7 +97,7 @@ impl Supervisor {
 
     fn await_start(&self, run: &Run, turn: &mut Turn) -> Result<(), Obstacle> {
         let jitter =
-            run.job.control.jitter.filter(|jitter| run.ticket.trigger.is_timed() && !jitter.is_zero());
+            run.job.policy.jitter.filter(|jitter| run.attempt.trigger.is_timed() && !jitter.is_zero());
         let mut offset = Duration::ZERO;
         if let Some(jitter) = jitter {
             let share =
@@ -110,14 +110,14 @@ impl Supervisor {
 
     fn still_wanted(&self, run: &Run, after: Duration) -> Result<(), Obstacle> {
         self.bide(run, after)?;
-        if run.ticket.trigger == Trigger::Manual {
+        if run.attempt.trigger == Trigger::Manual {
             return Ok(());
         }
         // Redis looks at a shared run's pause when it is claimed and when it begins.
         let pause = || {
             self.state
                 .pause_of(&run.job)
-                .filter(|_| !run.ticket.shared)
+                .filter(|_| !run.attempt.shared)
                 .map(|pause| pause.reason().to_owned())
         };
         run.job.standby(&self.environment).or_else(pause).map_or(Ok(()), |reason| Err(Obstacle::Skip(reason)))
@@ -126,9 +126,9 @@ impl Supervisor {
     pub(super) fn step_aside(&self, run: &Run, turn: &mut Turn, reason: String) {
         turn.pass();
         if run.recorded {
-            self.check(self.state.store().and_then(|store| store.note_wait(run.ticket.id, &reason)));
+            self.check(self.state.store().and_then(|store| store.note_wait(run.attempt.id, &reason)));
         }
-        self.report(Report::Waiting { ticket: run.ticket.clone(), reason });
+        self.report(Report::Waiting { attempt: run.attempt.clone(), reason });
     }
 
     /// Waits, unless this process closes or someone stops the run.
@@ -150,12 +150,12 @@ impl Supervisor {
     pub(super) fn stop_reason(&self, run: &Run) -> Option<String> {
         let from_afar = run.lease().and_then(|lease| lease.stop_reason());
         from_afar
-            .or_else(|| run.recorded.then(|| self.state.store().ok()?.stop_reason(run.ticket.id).ok()?)?)
+            .or_else(|| run.recorded.then(|| self.state.store().ok()?.stop_reason(run.attempt.id).ok()?)?)
     }
 
     /// As in Laravel, a run that was asked for is not subject to `when` and `skip`. Nor is a retry.
     fn pass_tests(&self, run: &Run, context: &Context) -> Result<(), Obstacle> {
-        if run.ticket.trigger == Trigger::Manual || run.ticket.attempt > 1 {
+        if run.attempt.trigger == Trigger::Manual || run.attempt.number > 1 {
             return Ok(());
         }
         let hooks = &run.job.hooks;
@@ -169,12 +169,14 @@ impl Supervisor {
                 stop: Some(&self.closing),
             };
             let (ending, tail) = context
-                .start(script, &run.ticket, Extras::default())
+                .start(script, &run.attempt, ProcessOptions::default())
                 .and_then(|process| process.finish(limits))
                 .map_err(|error| Obstacle::Failure(format!("could not start {test}: {error}")))?;
             match ending.cut {
-                Some(Cut::Stop(_)) => return Err(Obstacle::Closing),
-                Some(Cut::Timeout) => return Err(Obstacle::Failure(format!("{test} gave no answer in 30s"))),
+                Some(StopCause::Stop(_)) => return Err(Obstacle::Closing),
+                Some(StopCause::Timeout) => {
+                    return Err(Obstacle::Failure(format!("{test} gave no answer in 30s")));
+                }
                 None => {}
             }
             // The shell's codes for a program that it cannot run: a mistake, not an answer.
@@ -192,7 +194,7 @@ impl Supervisor {
         Ok(())
     }
 
-    fn take_lock(&self, run: &Run, turn: &mut Turn) -> Result<Option<Hold>, Obstacle> {
+    fn take_lock(&self, run: &Run, turn: &mut Turn) -> Result<Option<LockGuard>, Obstacle> {
         let Some((lock, mutex)) = run.job.lock.as_ref().zip(run.job.mutex()) else { return Ok(None) };
         if let Some(lease) = run.lease() {
             self.lock_among_hosts(run, lease, (&mutex, lock.on_overlap), turn)?;
@@ -200,11 +202,11 @@ impl Supervisor {
         let mut waiting_place = None;
         let mut halted = None;
         loop {
-            let holder = match self.state.take_lock(&mutex, &Holder::new(&run.ticket))? {
-                Taken::Held(hold) => return Ok(Some(hold)),
-                Taken::Busy(holder) => holder,
+            let holder = match self.state.take_lock(&mutex, &Holder::new(&run.attempt))? {
+                TryLock::Acquired(hold) => return Ok(Some(hold)),
+                TryLock::Busy(holder) => holder,
             };
-            if run.ticket.shared && self.has_lost_lease(&holder)? {
+            if run.attempt.shared && self.has_lost_lease(&holder)? {
                 self.state.release_lock(&mutex, holder.run)?;
                 continue;
             }
@@ -218,7 +220,7 @@ impl Supervisor {
             }
             match holder.run.filter(|old| lock.on_overlap == OnOverlap::Replace && halted != Some(*old)) {
                 Some(old) => {
-                    halt(&self.state, old, &format!("replaced by run {}", run.ticket.id))?;
+                    halt(&self.state, old, &format!("replaced by run {}", run.attempt.id))?;
                     halted = Some(old);
                 }
                 None => self.bide(run, Duration::from_millis(100))?,

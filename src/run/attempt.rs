@@ -10,13 +10,13 @@ use chrono::Utc;
 use super::approach::Obstacle;
 use super::capture::Capture;
 use super::conclude::{End, HOOK_TIMEOUT, Pending};
-use super::context::{Context, Extras};
+use super::context::{Context, ProcessOptions};
 use super::lane::Turn;
 use super::{Report, Run, Supervisor};
 use crate::model::record::{Outcome, Record};
 use crate::model::summary::Holder;
-use crate::state::{Hold, Watch};
-use crate::sys::process::{Cut, Ending, Exit, Limits, Process, Tail};
+use crate::state::{LockGuard, ProcessInfo};
+use crate::sys::process::{Exit, Limits, Process, ProcessEnd, StopCause, Tail};
 use crate::sys::{linux, signals};
 use crate::text::{brief, quoted};
 
@@ -24,7 +24,7 @@ use crate::text::{brief, quoted};
 struct Attempts<'a> {
     supervisor: &'a Arc<Supervisor>,
     context: &'a Context,
-    hold: Option<Hold>,
+    hold: Option<LockGuard>,
     holder: Holder,
     /// How many of the `before` hooks have succeeded.
     prepared: usize,
@@ -39,10 +39,10 @@ impl Supervisor {
         self: &Arc<Self>,
         mut run: Run,
         context: &Context,
-        hold: Option<Hold>,
+        hold: Option<LockGuard>,
         turn: &mut Turn,
     ) {
-        let holder = Holder::new(&run.ticket);
+        let holder = Holder::new(&run.attempt);
         let mut attempts =
             Attempts { supervisor: self, context, hold, holder, prepared: 0, start_pings: None };
         let obstacle = loop {
@@ -51,26 +51,26 @@ impl Supervisor {
                 Ok(None) => return,
                 Err(obstacle) => break obstacle,
             };
-            let control = &run.job.control;
+            let policy = &run.job.policy;
             let worth_retrying = matches!(record.outcome, Outcome::Failed | Outcome::TimedOut)
-                && run.ticket.attempt <= control.retries
+                && run.attempt.number <= policy.retries
                 && self.closing.requested().is_none();
             let mut end =
-                End { retry: worth_retrying.then(|| run.ticket.next_attempt()), ..End::new(record, tail) };
+                End { retry: worth_retrying.then(|| run.attempt.next_attempt()), ..End::new(record, tail) };
             // Record, release, then hooks: whoever takes the lock next sees this run as ended.
             let recorded = self.record_end(&run, &mut end);
             let Some(retry) = end.retry.take() else {
                 drop(attempts.hold);
                 return self.conclude(&run, Some(context), end, attempts.start_pings);
             };
-            let delay = control.delay_after(run.ticket.attempt);
+            let delay = policy.delay_after(run.attempt.number);
             self.report(Report::Ended {
                 record: end.record.into(),
                 excerpt: end.tail.excerpt(),
                 retry_in: Some(delay),
             });
             turn.pass();
-            run = Run { ticket: retry, recorded, ..run };
+            run = Run { attempt: retry, recorded, ..run };
             attempts.relabel(&run, None);
             if let Err(obstacle) = self.bide(&run, delay) {
                 break obstacle;
@@ -100,7 +100,7 @@ impl Attempts<'_> {
         if supervisor.closing.requested().is_some() {
             return Err(Obstacle::Closing);
         }
-        let mut record = Record::begin(&run.ticket);
+        let mut record = Record::begin(&run.attempt);
         if let Some(lease) = run.lease() {
             supervisor.begin_among_hosts(run, lease, &record)?;
         }
@@ -115,7 +115,7 @@ impl Attempts<'_> {
                 }
             }
         }
-        if run.ticket.attempt == 1 {
+        if run.attempt.number == 1 {
             self.start_pings = supervisor.announce_start(run, self.context);
         }
         let mut capture = Capture::new(supervisor, run);
@@ -132,7 +132,7 @@ impl Attempts<'_> {
     fn prepare(&mut self, run: &Run, capture: &mut Capture) -> io::Result<Option<Verdict>> {
         for script in run.job.hooks.before.iter().skip(self.prepared) {
             let reason = "its `before` hook is running".to_owned();
-            self.supervisor.report(Report::Waiting { ticket: run.ticket.clone(), reason });
+            self.supervisor.report(Report::Waiting { attempt: run.attempt.clone(), reason });
             let mut process = self.start(run, script, "", Some(HOOK_TIMEOUT))?;
             let mut tail = Tail::default();
             let (ending, halted) =
@@ -165,12 +165,12 @@ impl Attempts<'_> {
             Err(error) => return Err(io::Error::other(format!("cannot open {}: {error}", output.display()))),
         }
         let started = Instant::now();
-        let mut process = self.start(run, &job.script(), &job.setting.stdin, job.control.timeout)?;
+        let mut process = self.start(run, &job.script(), &job.exec.stdin, job.policy.timeout)?;
         let pid = process.group().leader().as_raw_pid();
         record.pid = Some(pid);
-        self.supervisor.report(Report::Started { ticket: run.ticket.clone(), pid });
+        self.supervisor.report(Report::Started { attempt: run.attempt.clone(), pid });
         let (ending, halted) =
-            self.wait(run, &mut process, job.control.timeout, &mut |bytes| capture.write(bytes))?;
+            self.wait(run, &mut process, job.policy.timeout, &mut |bytes| capture.write(bytes))?;
         record.set_exit(ending.exit);
         record.duration_ms = i64::try_from((ending.at - started).as_millis()).ok();
         if let Err(error) = process.release(capture.file.take()) {
@@ -180,7 +180,7 @@ impl Attempts<'_> {
         Ok(match (halted, ending.cut, &capture.file_error) {
             (Some(verdict), ..) => verdict,
             (_, Some(_), _) => {
-                let limit = brief(job.control.timeout.unwrap_or_default());
+                let limit = brief(job.policy.timeout.unwrap_or_default());
                 (Outcome::TimedOut, Some(format!("it ran past its timeout of {limit}")))
             }
             _ if !succeeded => (Outcome::Failed, None),
@@ -199,22 +199,22 @@ impl Attempts<'_> {
         input: &str,
         timeout: Option<Duration>,
     ) -> io::Result<Process> {
-        let extras = Extras { input, lock: self.hold.as_ref().map(AsFd::as_fd), variables: &[] };
-        let keeper = &self.supervisor.keeper;
-        run.lease().map_or(Ok(()), |lease| keeper.arm(lease))?;
-        let process = self.context.start(script, &run.ticket, extras);
-        let process = process.inspect_err(|_| _ = run.lease().map(|lease| keeper.disarm(lease)))?;
+        let extras = ProcessOptions { input, lock: self.hold.as_ref().map(AsFd::as_fd), variables: &[] };
+        let renewer = &self.supervisor.renewer;
+        run.lease().map_or(Ok(()), |lease| renewer.arm(lease))?;
+        let process = self.context.start(script, &run.attempt, extras);
+        let process = process.inspect_err(|_| _ = run.lease().map(|lease| renewer.disarm(lease)))?;
         let pid = process.group().leader().as_raw_pid();
-        let watch = Watch {
+        let watch = ProcessInfo {
             pid,
             pid_started: linux::process_status(pid).map_or(0, |status| status.started),
             deadline: timeout.map(|timeout| Utc::now() + timeout),
-            kill_after: run.job.control.kill_after,
+            kill_after: run.job.policy.kill_after,
         };
-        run.lease().inspect(|lease| keeper.watch(lease, watch));
+        run.lease().inspect(|lease| renewer.watch(lease, watch));
         if run.recorded {
             self.supervisor
-                .check(self.supervisor.state.store().and_then(|store| store.watch(run.ticket.id, watch)));
+                .check(self.supervisor.state.store().and_then(|store| store.watch(run.attempt.id, watch)));
         }
         self.relabel(run, Some(pid));
         Ok(process)
@@ -227,19 +227,19 @@ impl Attempts<'_> {
         process: &mut Process,
         timeout: Option<Duration>,
         sink: &mut dyn FnMut(&[u8]),
-    ) -> io::Result<(Ending, Option<Verdict>)> {
+    ) -> io::Result<(ProcessEnd, Option<Verdict>)> {
         let limits =
-            Limits { timeout, kill_after: run.job.control.kill_after, stop: Some(&self.supervisor.stop) };
+            Limits { timeout, kill_after: run.job.policy.kill_after, stop: Some(&self.supervisor.stop) };
         let ending = process.wait(limits, sink)?;
         if run.lease().is_some_and(|lease| lease.has_lapsed()) {
             // The guard is stopping it. The rest of its group must not be left to run.
-            process.end_group(Instant::now() + self.supervisor.keeper.grace(), sink);
-            run.lease().inspect(|lease| self.supervisor.keeper.disarm(lease));
+            process.end_group(Instant::now() + self.supervisor.renewer.grace(), sink);
+            run.lease().inspect(|lease| self.supervisor.renewer.disarm(lease));
             let reason = "stopped, because its host could not renew its lease in Redis".to_owned();
             return Ok((ending, Some((Outcome::Lost, Some(reason)))));
         }
         let reason = match ending.cut {
-            Some(Cut::Stop(signal)) => {
+            Some(StopCause::Stop(signal)) => {
                 Some(format!("sched was interrupted by {}", signals::name(signal.as_raw())))
             }
             _ => self
@@ -247,13 +247,13 @@ impl Attempts<'_> {
                 .stop_reason(run)
                 .inspect(|_| process.end_group(Instant::now() + limits.kill_after, sink)),
         };
-        run.lease().inspect(|lease| self.supervisor.keeper.disarm(lease));
+        run.lease().inspect(|lease| self.supervisor.renewer.disarm(lease));
         Ok((ending, reason.map(|reason| (Outcome::Interrupted, Some(reason)))))
     }
 
     /// Says whether the lock, if there is one, is still this run's.
     fn relabel(&mut self, run: &Run, pid: Option<i32>) -> bool {
-        (self.holder.run, self.holder.pid) = (Some(run.ticket.id), pid);
+        (self.holder.run, self.holder.pid) = (Some(run.attempt.id), pid);
         let relabel = |hold| self.supervisor.check(self.supervisor.state.relabel_lock(hold, &self.holder));
         self.hold.as_ref().and_then(relabel).unwrap_or(true)
     }

@@ -19,7 +19,7 @@ pub(super) struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     pub fn new(supervisor: &'a Supervisor, run: &'a Run) -> Self {
-        let log = run.recorded.then(|| LogWriter::new(&supervisor.state, run.ticket.id));
+        let log = run.recorded.then(|| LogWriter::new(&supervisor.state, run.attempt.id));
         Self { supervisor, run, log, file: None, file_error: None, tail: Tail::default() }
     }
 
@@ -31,7 +31,7 @@ impl<'a> Capture<'a> {
             (self.file, self.file_error) = (None, Some(error));
         }
         self.run.lease().inspect(|lease| lease.note_output());
-        self.supervisor.observer.output(&self.run.ticket, bytes);
+        self.supervisor.observer.output(&self.run.attempt, bytes);
     }
 
     pub fn close(self) -> Tail {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use chrono::Utc;
 use tempfile::NamedTempFile;
 
-use super::context::{Context, Extras};
+use super::context::{Context, ProcessOptions};
 use super::{Report, Run, Supervisor};
 use crate::model::job::Job;
-use crate::model::record::{Outcome, Record, RunId, Ticket};
+use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::notify::Notifier;
 use crate::state::LogReader;
 use crate::sys::hold;
@@ -27,7 +27,7 @@ pub(super) type Pending = mpsc::Receiver<()>;
 pub(super) struct End {
     pub record: Record,
     pub tail: Tail,
-    pub retry: Option<Ticket>,
+    pub retry: Option<Attempt>,
     /// Its `then_run` is now due.
     pub completes: bool,
 }
@@ -55,8 +55,8 @@ impl Supervisor {
         if !run.recorded || !(has_hooks || !hooks.then_run.is_empty() || run.job.notify.tells_of_ends()) {
             return None;
         }
-        self.check(self.state.store().and_then(|store| store.begin_conclusion(&run.ticket, self.owner()?)))?;
-        Some(Arc::new(Conclusion(self.clone(), run.ticket.id)))
+        self.check(self.state.store().and_then(|store| store.begin_conclusion(&run.attempt, self.owner()?)))?;
+        Some(Arc::new(Conclusion(self.clone(), run.attempt.id)))
     }
 
     /// Says whether the end, and with it the retry, is in this host's state. For a shared run,
@@ -66,7 +66,7 @@ impl Supervisor {
         let (record, retry) = (&end.record, end.retry.as_ref());
         let close = || {
             let owner = self.owner()?;
-            self.state.store()?.close(record, retry.map(|ticket| (ticket, owner)))
+            self.state.store()?.close(record, retry.map(|attempt| (attempt, owner)))
         };
         run.recorded
             && self.check(close()).unwrap_or_else(|| {
@@ -120,7 +120,7 @@ impl Supervisor {
         if completes {
             self.start_followers(run);
         }
-        if (run.recorded || run.ticket.shared)
+        if (run.recorded || run.attempt.shared)
             && (record.outcome != Outcome::Skipped || record.trigger.is_timed())
         {
             self.review_health(job, None);
@@ -160,9 +160,9 @@ impl Supervisor {
         for (key, script) in scripts {
             let limits =
                 Limits { timeout: Some(HOOK_TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
-            let extras = Extras { variables: &variables, ..Extras::default() };
+            let extras = ProcessOptions { variables: &variables, ..ProcessOptions::default() };
             let how =
-                match context.start(script, &record.ticket(), extras).and_then(|hook| hook.finish(limits)) {
+                match context.start(script, &record.attempt(), extras).and_then(|hook| hook.finish(limits)) {
                     Ok((ending, _)) if ending.cut.is_some() => "did not end in 60s".to_owned(),
                     Ok((ending, _)) if ending.exit == Exit::Code(0) => continue,
                     Ok((ending, tail)) if tail.bytes().is_empty() => format!("failed: {}", ending.exit),

@@ -17,7 +17,7 @@ use chrono::{SecondsFormat, Utc};
 
 use super::env_file;
 use crate::model::job::{Job, Output};
-use crate::model::record::Ticket;
+use crate::model::record::Attempt;
 use crate::model::secret::Secret;
 use crate::model::sharing::Shard;
 use crate::sys::account::{self, Account};
@@ -54,34 +54,32 @@ pub struct Context {
 
 impl Context {
     pub fn prepare(job: &Arc<Job>, state_folder: &Path, redis: Option<Secret>) -> Self {
-        let setting = &job.setting;
-        let account = setting.user.as_deref().map_or(Ok(None), other_account);
-        let home = setting.home();
+        let exec = &job.exec;
+        let account = exec.user.as_deref().map_or(Ok(None), other_account);
+        let home = exec.home();
         let mut context = Self {
             job: job.clone(),
             obstacle: account.as_ref().err().cloned(),
             account,
-            folder: setting.folder(home.as_deref()),
+            folder: exec.folder(home.as_deref()),
             home,
             state_folder: state_folder.to_owned(),
             redis,
             variables: BTreeMap::new(),
         };
         if let Err(error) = context.as_account(|| fs::metadata(context.folder.join("."))) {
-            let folder = std::mem::replace(&mut context.folder, setting.base.to_path_buf());
+            let folder = std::mem::replace(&mut context.folder, exec.base.to_path_buf());
             context.obstacle.get_or_insert(match error.kind() {
                 io::ErrorKind::NotFound => format!("the working folder {} does not exist", folder.display()),
                 _ => format!("cannot enter the working folder {}: {error}", folder.display()),
             });
         }
-        for path in setting.env_files.iter() {
-            if let Err(reason) = context.read_env_file(&setting.resolve(path, context.home.as_deref())) {
+        for path in exec.env_files.iter() {
+            if let Err(reason) = context.read_env_file(&exec.resolve(path, context.home.as_deref())) {
                 context.obstacle.get_or_insert(reason);
             }
         }
-        context
-            .variables
-            .extend(setting.variables().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        context.variables.extend(exec.variables().map(|(name, value)| (name.to_owned(), value.to_owned())));
         context
     }
 
@@ -115,8 +113,8 @@ impl Context {
     }
 
     pub fn output_path(&self) -> Option<PathBuf> {
-        let setting = &self.job.setting;
-        Some(setting.resolve(setting.output.as_ref()?.path(), self.home.as_deref()))
+        let exec = &self.job.exec;
+        Some(exec.resolve(exec.output.as_ref()?.path(), self.home.as_deref()))
     }
 
     /// Opens the user's own file for the output, making its folders.
@@ -128,7 +126,7 @@ impl Context {
             let file =
                 File::options().append(true).create(true).custom_flags(libc::O_NONBLOCK).open(&path)?;
             rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)?;
-            if matches!(self.job.setting.output, Some(Output::Replace(_))) && file.metadata()?.is_file() {
+            if matches!(self.job.exec.output, Some(Output::Replace(_))) && file.metadata()?.is_file() {
                 file.set_len(0)?;
             }
             Ok(Some(file))
@@ -136,11 +134,11 @@ impl Context {
     }
 
     /// Starts `script` in the job's shell.
-    pub fn start(&self, script: &str, ticket: &Ticket, extras: Extras) -> io::Result<Process> {
+    pub fn start(&self, script: &str, attempt: &Attempt, extras: ProcessOptions) -> io::Result<Process> {
         let account = self.account.as_ref().map_err(|reason| io::Error::other(reason.clone()))?.as_ref();
-        let (shell, flags) = self.job.setting.shell.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let (shell, flags) = self.job.exec.shell.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(match shell.contains('/') {
-            true => self.job.setting.resolve(shell, self.home.as_deref()),
+            true => self.job.exec.resolve(shell, self.home.as_deref()),
             false => shell.into(),
         });
         command.args(flags).arg("-c").arg(script).current_dir(&self.folder);
@@ -153,14 +151,14 @@ impl Context {
             command.envs(self.redis.as_ref().map(|url| ("SCHED_REDIS_URL", url.reveal())));
         }
         command.envs(&self.variables).envs(extras.variables.iter().copied());
-        command.env("SCHED_APP", ticket.event.app.as_str()).env("SCHED_EVENT", ticket.event.name.as_str());
-        command.env("SCHED_RUN_ID", ticket.id.to_string()).env("SCHED_ATTEMPT", ticket.attempt.to_string());
+        command.env("SCHED_APP", attempt.event.app.as_str()).env("SCHED_EVENT", attempt.event.name.as_str());
+        command.env("SCHED_RUN_ID", attempt.id.to_string()).env("SCHED_ATTEMPT", attempt.number.to_string());
         command.env(
             "SCHED_SLOT",
-            ticket.slot.unwrap_or_else(Utc::now).to_rfc3339_opts(SecondsFormat::Secs, true),
+            attempt.slot.unwrap_or_else(Utc::now).to_rfc3339_opts(SecondsFormat::Secs, true),
         );
         command.envs(self.job.mutex().map(|mutex| ("SCHED_MUTEX", mutex.to_string())));
-        command.envs(ticket.shard.into_iter().flat_map(Shard::variables));
+        command.envs(attempt.shard.into_iter().flat_map(Shard::variables));
         Process::start(command, extras.input.as_bytes(), extras.lock, account)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot start {shell}: {error}")))
     }
@@ -168,7 +166,7 @@ impl Context {
 
 /// What only some of a run's processes get.
 #[derive(Clone, Copy, Default)]
-pub struct Extras<'a> {
+pub struct ProcessOptions<'a> {
     pub input: &'a str,
     pub lock: Option<BorrowedFd<'a>>,
     pub variables: &'a [(&'a str, &'a OsStr)],

@@ -14,13 +14,13 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::supervisor::DESCRIPTORS_PER_RUN;
-use super::{Background, Lane, Observer, Options, Report, Run, Scope, Supervisor};
-use crate::cluster::Access;
-use crate::model::claim::Mode;
+use super::{Background, Lane, Observer, Report, Run, Scope, Supervisor, SupervisorOptions};
+use crate::cluster::RedisOptions;
+use crate::model::claim::TickMode;
 use crate::model::event::Followers;
 use crate::model::job::{Job, any_path};
 use crate::model::name::Name;
-use crate::model::record::{RunId, Ticket};
+use crate::model::record::{Attempt, RunId};
 use crate::state::State;
 use crate::sys::signals::Stop;
 use crate::sys::{hold, spawn};
@@ -36,17 +36,17 @@ struct Handover {
     state: PathBuf,
     environment: String,
     followers: Vec<Arc<Job>>,
-    redis: Access,
-    lanes: Vec<Vec<Parcel>>,
+    redis: RedisOptions,
+    lanes: Vec<Vec<HandedRun>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Parcel {
-    ticket: Ticket,
+struct HandedRun {
+    attempt: Attempt,
     job: Arc<Job>,
     recorded: bool,
     /// How a shared run is to claim its slot.
-    mode: Option<Mode>,
+    mode: Option<TickMode>,
 }
 
 impl Supervisor {
@@ -59,13 +59,13 @@ impl Supervisor {
                 let result = supervisor.hand_over(&batch, &mut unanswered);
                 let cause =
                     result.err().map_or_else(|| "it ended early".to_owned(), |error| error.to_string());
-                for run in batch.iter().flatten().filter(|run| unanswered.contains(&run.ticket.id)) {
+                for run in batch.iter().flatten().filter(|run| unanswered.contains(&run.attempt.id)) {
                     supervisor.report(Report::Error(format!(
                         "{} got no answer from its supervisor: {cause}",
                         run.job.id
                     )));
                     supervisor.report(Report::Elsewhere {
-                        ticket: run.ticket.clone(),
+                        attempt: run.attempt.clone(),
                         reason: "no news of it".to_owned(),
                     });
                 }
@@ -75,8 +75,8 @@ impl Supervisor {
 
     fn hand_over(&self, lanes: &[Lane], unanswered: &mut HashSet<RunId>) -> io::Result<()> {
         let leader = lanes.iter().flatten().find(|run| !run.job.hooks.then_run.is_empty());
-        let parcel = |run: &Run| Parcel {
-            ticket: run.ticket.clone(),
+        let parcel = |run: &Run| HandedRun {
+            attempt: run.attempt.clone(),
             job: run.job.clone(),
             recorded: run.recorded,
             mode: run.scope.mode(),
@@ -109,7 +109,7 @@ impl Supervisor {
 }
 
 fn first_runs(lanes: &[Lane]) -> HashSet<RunId> {
-    lanes.iter().filter_map(|lane| Some(lane.front()?.ticket.id)).collect()
+    lanes.iter().filter_map(|lane| Some(lane.front()?.attempt.id)).collect()
 }
 
 /// The detached side.
@@ -120,23 +120,27 @@ pub fn serve_handover() -> io::Result<()> {
     let handover: Handover = serde_json::from_slice(&bytes)?;
     let followers: Followers =
         Arc::new(handover.followers.into_iter().map(|job| (job.id.clone(), job)).collect());
-    let run = |Parcel { ticket, job, recorded, mode }| {
-        let scope = if ticket.shared { Scope::Unclaimed(mode) } else { Scope::Local };
-        Run { ticket, job, followers: followers.clone(), recorded, scope }
+    let run = |HandedRun { attempt, job, recorded, mode }| {
+        let scope = if attempt.shared { Scope::Unclaimed(mode) } else { Scope::Local };
+        Run { attempt, job, followers: followers.clone(), recorded, scope }
     };
     let lanes: Vec<Lane> =
         handover.lanes.into_iter().map(|lane| lane.into_iter().map(run).collect()).collect();
 
-    let messenger = Messenger {
+    let messenger = DetachedObserver {
         state: State::at(&handover.state),
         app: lanes.iter().flatten().next().map(|run| run.job.id.app.clone()).unwrap_or_default(),
         tick: Mutex::new(Some((answers.into(), first_runs(&lanes)))),
     };
-    let options =
-        Options::new(&handover.environment, Background::Attached, handover.redis, Stop::on_termination()?);
+    let options = SupervisorOptions::new(
+        &handover.environment,
+        Background::Attached,
+        handover.redis,
+        Stop::on_termination()?,
+    );
     let supervisor = Supervisor::new(State::at(&handover.state), options, messenger);
     let recorded: Vec<RunId> =
-        lanes.iter().flatten().filter(|run| run.recorded).map(|run| run.ticket.id).collect();
+        lanes.iter().flatten().filter(|run| run.recorded).map(|run| run.attempt.id).collect();
     if !recorded.is_empty() {
         supervisor.check(
             supervisor.state.store().and_then(|store| store.adopt(recorded.into_iter(), supervisor.owner()?)),
@@ -147,7 +151,7 @@ pub fn serve_handover() -> io::Result<()> {
     Ok(())
 }
 
-struct Messenger {
+struct DetachedObserver {
     state: State,
     /// Hears of errors that belong to no event.
     app: Name,
@@ -155,7 +159,7 @@ struct Messenger {
     tick: Mutex<Option<(File, HashSet<RunId>)>>,
 }
 
-impl Observer for Messenger {
+impl Observer for DetachedObserver {
     fn report(&self, report: &Report) {
         let mut tick = hold(&self.tick);
         let told = tick.as_mut().is_some_and(|(pipe, unanswered)| {

@@ -24,18 +24,18 @@ use lane::Lane;
 pub use recover::Finished;
 pub use report::{Observer, Report};
 pub use shared::{GUARD_COMMAND, serve_guard};
-pub use supervisor::{Background, Options, Supervisor};
+pub use supervisor::{Background, Supervisor, SupervisorOptions};
 
-use crate::model::claim::Mode;
+use crate::model::claim::TickMode;
 use crate::model::event::Followers;
 use crate::model::job::Job;
-use crate::model::record::Ticket;
+use crate::model::record::Attempt;
 use shared::Lease;
 
 /// A job that is to run once.
 #[derive(Clone)]
 pub struct Run {
-    pub ticket: Ticket,
+    pub attempt: Attempt,
     pub job: Arc<Job>,
     pub followers: Followers,
     /// Whether this host's state has it. If its claim could not be written, nothing else of it is.
@@ -48,19 +48,19 @@ pub struct Run {
 enum Scope {
     Local,
     /// It is shared, and Redis is yet to be asked: for its slot, if there is a mode to claim it in.
-    Unclaimed(Option<Mode>),
+    Unclaimed(Option<TickMode>),
     Leased(Arc<Lease>),
 }
 
 impl Scope {
-    fn mode(&self) -> Option<Mode> {
+    fn mode(&self) -> Option<TickMode> {
         if let Self::Unclaimed(mode) = self { *mode } else { None }
     }
 }
 
 impl Run {
-    pub fn new(ticket: Ticket, job: &Arc<Job>, followers: &Followers) -> Self {
-        Self { ticket, job: job.clone(), followers: followers.clone(), recorded: true, scope: Scope::Local }
+    pub fn new(attempt: Attempt, job: &Arc<Job>, followers: &Followers) -> Self {
+        Self { attempt, job: job.clone(), followers: followers.clone(), recorded: true, scope: Scope::Local }
     }
 
     fn lease(&self) -> Option<&Arc<Lease>> {

@@ -12,7 +12,7 @@ use crate::model::event::Schedule;
 use crate::model::job::Job;
 use crate::model::name::{MutexId, Name};
 use crate::model::record::{Outcome, Record, RunId};
-use crate::state::{LogReader, OpenRun, Phase, Released, Result, Store, Unattended};
+use crate::state::{LogReader, OpenRun, Phase, Released, Result, Store, UnsupervisedRuns};
 use crate::sys::linux;
 use crate::sys::process::{Exit, Tail};
 use crate::sys::signals::Signal;
@@ -32,16 +32,16 @@ impl Supervisor {
             let mut closed = 0;
             let mut overdue = Vec::new();
             for run in self.unattended_runs()? {
-                if ours(&run.ticket.event.app) {
+                if ours(&run.attempt.event.app) {
                     closed += usize::from(self.close_unattended(&run, schedule, None)?.is_some());
                 }
                 match run.group().zip(run.watch) {
-                    None => self.state.store()?.forget_orphan(run.ticket.id)?,
+                    None => self.state.store()?.forget_orphan(run.attempt.id)?,
                     Some((group, watch)) if watch.deadline.is_some_and(|deadline| deadline <= Utc::now()) => {
                         group.signal(Signal::TERM);
                         self.warn(
-                            &run.ticket.event,
-                            format!("stopping the lost run {}: it is past its timeout", run.ticket.id),
+                            &run.attempt.event,
+                            format!("stopping the lost run {}: it is past its timeout", run.attempt.id),
                         );
                         self.spawn(move |_| group.end_by(Instant::now() + watch.kill_after));
                         overdue.push(group);
@@ -97,8 +97,8 @@ impl Supervisor {
             self.conclude_swept(schedule, &mutex.0.app, ended);
         }
         for run in self.unattended_runs()? {
-            let named = run.mutex.as_ref().map_or(run.ticket.event == mutex.0, |held| held == mutex);
-            if named && run.phase == Phase::Running && only.is_none_or(|only| only == run.ticket.id) {
+            let named = run.mutex.as_ref().map_or(run.attempt.event == mutex.0, |held| held == mutex);
+            if named && run.phase == Phase::Running && only.is_none_or(|only| only == run.attempt.id) {
                 closed.extend(self.close_unattended(&run, schedule, code)?);
             }
         }
@@ -123,35 +123,35 @@ impl Supervisor {
         code: Option<u8>,
     ) -> Result<Option<Record>> {
         let store = self.state.store()?;
-        let ticket = &open.ticket;
+        let attempt = &open.attempt;
         // After a power cut, the record of a start may be missing although the job did start.
         let never_started = open.phase == Phase::Queued
-            && ticket.attempt == 1
+            && attempt.number == 1
             && open.boot == linux::boot_id()
             && self.state.was_reliable(open.owner);
         if open.phase == Phase::Orphaned {
             return Ok(None);
-        } else if ticket.shared && open.phase == Phase::Queued {
-            return store.dequeue(ticket.id).map(|()| None);
+        } else if attempt.shared && open.phase == Phase::Queued {
+            return store.dequeue(attempt.id).map(|()| None);
         } else if never_started {
             let reason = "never started: its tick died first".to_owned();
-            let record = Record::begin(ticket).ended(Outcome::Skipped, Some(reason));
+            let record = Record::begin(attempt).ended(Outcome::Skipped, Some(reason));
             let closed = store.abandon(&record)?.then_some(record);
-            return Ok(closed.inspect(|record| self.warn(&ticket.event, record.summary())));
+            return Ok(closed.inspect(|record| self.warn(&attempt.event, record.summary())));
         }
 
-        let job = schedule.get(&ticket.event).map(|event| &event.job);
+        let job = schedule.get(&attempt.event).map(|event| &event.job);
         let group = open.group();
-        let mut record = store.record(ticket.id)?.unwrap_or_else(|| Record::begin(ticket));
+        let mut record = store.record(attempt.id)?.unwrap_or_else(|| Record::begin(attempt));
         let (outcome, reason) = match code.map(i32::from) {
             Some(code) => {
                 record.set_exit(Exit::Code(code));
                 verdict_on(code, job)
             }
             None if group.is_some() => {
-                (Outcome::Lost, format!("{}; the job itself went on", Unattended::REASON))
+                (Outcome::Lost, format!("{}; the job itself went on", UnsupervisedRuns::REASON))
             }
-            None => (Outcome::Lost, Unattended::REASON.to_owned()),
+            None => (Outcome::Lost, UnsupervisedRuns::REASON.to_owned()),
         };
         let record = record.ended(outcome, Some(reason));
         let closed = if group.is_some() { store.orphan(&record)? } else { store.close(&record, None)? };
@@ -159,13 +159,13 @@ impl Supervisor {
             return Ok(None);
         }
         self.check(self.state.seal_log(record.id));
-        if ticket.shared {
+        if attempt.shared {
             // This is only a copy. Whoever finds its lease run out tells of the loss.
             return Ok(None);
         }
         let mut tail = Tail::default();
         tail.push(&LogReader::new(record.id).read(&self.state).unwrap_or_default());
-        match job.map(|job| Run::new(ticket.clone(), job, &schedule.followers)) {
+        match job.map(|job| Run::new(attempt.clone(), job, &schedule.followers)) {
             Some(run) => {
                 let record = record.clone();
                 self.spawn(move |supervisor| supervisor.conclude(&run, None, End::new(record, tail), None));

@@ -5,23 +5,23 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::name::EventId;
-use crate::model::record::{Record, RunId, Ticket};
+use crate::model::record::{Attempt, Record, RunId};
 use crate::text::brief;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Report {
     /// The run will take a while to start.
     Waiting {
-        ticket: Ticket,
+        attempt: Attempt,
         reason: String,
     },
     /// The run is not this host's after all.
     Elsewhere {
-        ticket: Ticket,
+        attempt: Attempt,
         reason: String,
     },
     Started {
-        ticket: Ticket,
+        attempt: Attempt,
         pid: i32,
     },
     /// Every outcome, skips included.
@@ -47,15 +47,15 @@ pub trait Observer: Send + Sync {
     fn report(&self, report: &Report);
 
     /// A job's output, as it comes.
-    fn output(&self, _ticket: &Ticket, _bytes: &[u8]) {}
+    fn output(&self, _ticket: &Attempt, _bytes: &[u8]) {}
 }
 
 impl Report {
     pub fn event(&self) -> Option<EventId> {
         match self {
-            Self::Waiting { ticket, .. } | Self::Elsewhere { ticket, .. } | Self::Started { ticket, .. } => {
-                Some(ticket.event.clone())
-            }
+            Self::Waiting { attempt, .. }
+            | Self::Elsewhere { attempt, .. }
+            | Self::Started { attempt, .. } => Some(attempt.event.clone()),
             Self::Ended { record, .. } => Some(record.event_id()),
             Self::Warning { event, .. } => Some(event.clone()),
             Self::Error(_) | Self::Earlier(_) | Self::Notice(_) => None,
@@ -64,9 +64,9 @@ impl Report {
 
     pub fn run(&self) -> Option<RunId> {
         match self {
-            Self::Waiting { ticket, .. } | Self::Elsewhere { ticket, .. } | Self::Started { ticket, .. } => {
-                Some(ticket.id)
-            }
+            Self::Waiting { attempt, .. }
+            | Self::Elsewhere { attempt, .. }
+            | Self::Started { attempt, .. } => Some(attempt.id),
             Self::Ended { record, .. } => Some(record.id),
             _ => None,
         }
@@ -90,8 +90,8 @@ impl Report {
         match self {
             Self::Waiting { reason, .. } => format!("waiting: {reason}"),
             Self::Elsewhere { reason, .. } => reason.clone(),
-            Self::Started { ticket, pid } if ticket.attempt > 1 => {
-                format!("started attempt {} (pid {pid})", ticket.attempt)
+            Self::Started { attempt, pid } if attempt.number > 1 => {
+                format!("started attempt {} (pid {pid})", attempt.number)
             }
             Self::Started { pid, .. } => format!("started (pid {pid})"),
             Self::Ended { record, retry_in: Some(Duration::ZERO), .. } => {

@@ -7,13 +7,13 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::context::Context;
-use super::shared::Keeper;
+use super::shared::LeaseRenewer;
 use super::{Observer, Report};
-use crate::cluster::{Access, Cluster};
+use crate::cluster::{Cluster, RedisOptions};
 use crate::model::job::Job;
 use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record};
-use crate::state::{self, Ledger, Owner, Presence, State};
+use crate::state::{self, Backend, Owner, OwnerLock, State};
 use crate::sys::signals::Stop;
 use crate::sys::{hold, spawn};
 
@@ -29,19 +29,19 @@ pub enum Background {
     Attached,
 }
 
-pub struct Options {
+pub struct SupervisorOptions {
     pub environment: String,
     pub background: Background,
-    pub redis: Access,
+    pub redis: RedisOptions,
     /// Once requested, nothing new starts.
     pub closing: Arc<Stop>,
     /// Once requested, its signal is passed on to the jobs.
     pub stop: Arc<Stop>,
 }
 
-impl Options {
+impl SupervisorOptions {
     /// One request both closes and stops.
-    pub fn new(environment: &str, background: Background, redis: Access, stop: Arc<Stop>) -> Self {
+    pub fn new(environment: &str, background: Background, redis: RedisOptions, stop: Arc<Stop>) -> Self {
         Self { environment: environment.to_owned(), background, redis, closing: stop.clone(), stop }
     }
 }
@@ -49,7 +49,7 @@ impl Options {
 pub struct Supervisor {
     pub state: State,
     pub cluster: Cluster,
-    pub(super) keeper: Keeper,
+    pub(super) renewer: LeaseRenewer,
     pub environment: String,
     pub closing: Arc<Stop>,
     pub(super) stop: Arc<Stop>,
@@ -57,7 +57,7 @@ pub struct Supervisor {
     pub(super) observer: Box<dyn Observer>,
     /// Those who wait to hear of a run that they have triggered.
     pub(super) listeners: Mutex<Vec<mpsc::Sender<Report>>>,
-    presence: OnceLock<Presence>,
+    presence: OnceLock<OwnerLock>,
     tasks: Mutex<usize>,
     idle: Condvar,
     failed: AtomicBool,
@@ -68,12 +68,12 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(state: State, options: Options, observer: impl Observer + 'static) -> Arc<Self> {
-        let Options { environment, background, redis, closing, stop } = options;
+    pub fn new(state: State, options: SupervisorOptions, observer: impl Observer + 'static) -> Arc<Self> {
+        let SupervisorOptions { environment, background, redis, closing, stop } = options;
         Arc::new(Self {
             state,
             cluster: Cluster::new(&redis),
-            keeper: Keeper::new(&redis),
+            renewer: LeaseRenewer::new(&redis),
             environment,
             closing,
             stop,
@@ -90,7 +90,7 @@ impl Supervisor {
     }
 
     /// Whichever keeps this job's books.
-    pub fn ledger(&self, job: &Job) -> &dyn Ledger {
+    pub fn backend(&self, job: &Job) -> &dyn Backend {
         if job.sharing.is_some() { &self.cluster } else { &self.state }
     }
 

@@ -57,14 +57,14 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const STRETCHES: usize = 32;
 
 pub struct Engine<K> {
-    entries: BTreeMap<K, Entry>,
+    entries: BTreeMap<K, EngineEntry>,
     /// Many entries share a slot, so they are grouped by it.
     coming: BTreeMap<Slot, Vec<K>>,
     /// Everything up to here has been handed out.
     cursor: DateTime<Utc>,
 }
 
-struct Entry {
+struct EngineEntry {
     timing: Arc<dyn Timing>,
     next: Option<Slot>,
     /// Stretches of time in which it fired at every slot, for when the clock is set back.
@@ -85,7 +85,7 @@ impl<K: Ord + Copy> Engine<K> {
     /// Adds an entry, or changes its timing. Its first slot is later than `after`.
     pub fn insert(&mut self, key: K, timing: Arc<dyn Timing>, after: DateTime<Utc>) {
         let served = self.take(key).map(|old| old.served).unwrap_or_default();
-        let mut entry = Entry { timing, next: None, served, unbroken: false };
+        let mut entry = EngineEntry { timing, next: None, served, unbroken: false };
         entry.plan(after);
         self.enqueue(key, entry.next);
         self.entries.insert(key, entry);
@@ -95,7 +95,7 @@ impl<K: Ord + Copy> Engine<K> {
         self.take(key);
     }
 
-    fn take(&mut self, key: K) -> Option<Entry> {
+    fn take(&mut self, key: K) -> Option<EngineEntry> {
         let entry = self.entries.remove(&key)?;
         if let Some((slot, keys)) = entry.next.and_then(|slot| Some((slot, self.coming.get_mut(&slot)?))) {
             keys.retain(|other| *other != key);
@@ -159,7 +159,7 @@ impl<K: Ord + Copy> Engine<K> {
     }
 }
 
-impl Entry {
+impl EngineEntry {
     fn plan(&mut self, mut after: DateTime<Utc>) {
         loop {
             self.next = self.timing.next_after(after).filter(|slot| *slot > after);

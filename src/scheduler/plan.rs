@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::model::claim::{Claim, Due};
+use crate::model::claim::{ClaimKind, Due};
 use crate::model::event::{CatchUp, Event, Schedule};
 use crate::timing::Slot;
 
@@ -40,7 +40,7 @@ pub fn due<'a>(schedule: &'a Schedule, environment: &str, minute: Minute) -> Vec
     let mut due = Vec::new();
     for (position, event) in active(schedule, environment) {
         if event.rule.is_reboot() {
-            due.push(Due { claim: Claim::Boot, ..Due::at(position, event, minute.start()) });
+            due.push(Due { claim: ClaimKind::Boot, ..Due::at(position, event, minute.start()) });
         }
         due.extend(minute.slots(event).map(|slot| Due::at(position, event, slot)));
     }

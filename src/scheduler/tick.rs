@@ -6,17 +6,17 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
-use crate::model::claim::{Due, Mode};
+use crate::model::claim::{Due, TickMode};
 use crate::model::event::Schedule;
 use crate::run::Supervisor;
 use crate::scheduler::plan::{self, Minute, SECOND};
-use crate::scheduler::upkeep::{self, Span};
+use crate::scheduler::upkeep::{self, TickSpan};
 
 /// The minute to serve, and how it was chosen.
 #[derive(Clone, Copy)]
 pub struct Tick {
     pub minute: Minute,
-    pub mode: Mode,
+    pub mode: TickMode,
     /// The one reading of the clock, and when it was taken.
     clock: (DateTime<Utc>, Instant),
 }
@@ -26,15 +26,15 @@ impl Tick {
         let now = Utc::now();
         let minute = Minute::of(at.unwrap_or(now));
         let mode = match at {
-            None => Mode::Live,
-            Some(_) if minute.start() > now => Mode::Rehearsal,
-            Some(_) => Mode::Backdated,
+            None => TickMode::Live,
+            Some(_) if minute.start() > now => TickMode::Rehearsal,
+            Some(_) => TickMode::Backdated,
         };
         Self { minute, mode, clock: (now, Instant::now()) }
     }
 
-    pub fn span(self) -> Span {
-        Span { from: self.minute.start(), until: self.minute.last_second(), mode: self.mode }
+    pub fn span(self) -> TickSpan {
+        TickSpan { from: self.minute.start(), until: self.minute.last_second(), mode: self.mode }
     }
 
     /// Starts everything that is due. The caller then waits for the supervisor.
@@ -66,7 +66,7 @@ impl Tick {
     }
 
     fn time_until(self, slot: DateTime<Utc>) -> Duration {
-        if self.mode != Mode::Live || slot < self.minute.start() + SECOND {
+        if self.mode != TickMode::Live || slot < self.minute.start() + SECOND {
             return Duration::ZERO;
         }
         (slot - self.clock.0).to_std().unwrap_or_default().saturating_sub(self.clock.1.elapsed())

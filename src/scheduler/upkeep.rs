@@ -8,28 +8,28 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::model::claim::{Due, Mode};
+use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
 use crate::model::job::Retention;
 use crate::model::name::Name;
 use crate::model::record::Trigger;
 use crate::run::{Report, Supervisor};
 use crate::scheduler::plan;
-use crate::state::{self, Heartbeat, Ledger};
+use crate::state::{self, Backend, Heartbeat};
 
 /// A slot this recent may be another tick's, which is about to claim it.
 const ABOUT_TO_BE_CLAIMED: TimeDelta = TimeDelta::seconds(5);
 
 /// The slots that are being served now. Those before it may have been missed.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct TickSpan {
     pub from: DateTime<Utc>,
     pub until: DateTime<Utc>,
-    pub mode: Mode,
+    pub mode: TickMode,
 }
 
 /// Leaves the heartbeat, closes lost runs, and returns the missed slots to serve.
-pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Span) -> Vec<Due<'a>> {
+pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: TickSpan) -> Vec<Due<'a>> {
     let state = &supervisor.state;
     if supervisor.check(state.prepare()).is_none() {
         return Vec::new();
@@ -66,7 +66,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Sp
 }
 
 /// Reviews this host's own events, and starts the upkeep of the shared ones.
-pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: Span) {
+pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: TickSpan) {
     own_events(schedule, &supervisor.environment).for_each(|(_, event)| alert(supervisor, event, span));
     for app in schedule.shared_apps() {
         let (schedule, app) = (schedule.clone(), app.clone());
@@ -90,7 +90,7 @@ fn among_hosts(
     supervisor: &Arc<Supervisor>,
     schedule: &Schedule,
     app: &Name,
-    span: Span,
+    span: TickSpan,
 ) -> state::Result<()> {
     let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
     let is_shared = |event: &Event| event.job.sharing.is_some() && event.id().app == *app;
@@ -115,12 +115,12 @@ fn among_hosts(
 }
 
 /// Alerts on what no run's end would bring up: an unserved slot, or a lock that has begun to block.
-fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: Span) {
+fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: TickSpan) {
     if event.job.notify.alert_webhook.is_empty() {
         return;
     }
-    let ledger = supervisor.ledger(&event.job);
-    let unserved = ledger.unserved(event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
+    let backend = supervisor.backend(&event.job);
+    let unserved = backend.unserved(event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
     if let Some(unserved) = supervisor.check(unserved) {
         supervisor.review_health(&event.job, unserved);
     }
@@ -128,20 +128,20 @@ fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: Span) {
 
 /// The latest missed slot of an event with `catch_up`, unless the event is due anyway.
 pub fn missed<'a>(
-    ledger: &dyn Ledger,
+    backend: &dyn Backend,
     (position, event): (usize, &'a Event),
-    span: Span,
+    span: TickSpan,
 ) -> state::Result<Option<Due<'a>>> {
     if event.catch_up.is_none() {
         return Ok(None);
     }
-    let slot = ledger.missed_slot(event, span.until, span.mode)?;
+    let slot = backend.missed_slot(event, span.until, span.mode)?;
     let slot = slot.filter(|slot| *slot < span.from && plan::worth_catching_up(event, *slot, span.from));
     Ok(slot.map(|slot| Due { trigger: Trigger::CatchUp, ..Due::at(position, event, slot) }))
 }
 
 /// Changes when the database must hear of the schedule again, and at least daily for the sweep.
-fn fingerprint(schedule: &Schedule, environment: &str, mode: Mode) -> u64 {
+fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
     let mut hasher = fnv::FnvHasher::default();
     (Utc::now().date_naive(), environment, mode).hash(&mut hasher);
     for event in &schedule.events {

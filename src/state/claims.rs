@@ -7,10 +7,10 @@ use chrono::{DateTime, Utc};
 
 use super::store::{Db, EventRow, Sql, Store, from_seconds};
 use super::{Owner, Result};
-use crate::model::claim::{Claim, Mode};
+use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::Event;
 use crate::model::name::EventId;
-use crate::model::record::{Ticket, Trigger};
+use crate::model::record::{Attempt, Trigger};
 use crate::sys::linux;
 use crate::timing::Slot;
 
@@ -19,24 +19,24 @@ impl Store {
     /// The marks hold even if the write then fails.
     pub fn claim(
         &self,
-        wanted: &[(&Ticket, Claim)],
+        wanted: &[(&Attempt, ClaimKind)],
         lost: &mut [bool],
-        mode: Mode,
+        mode: TickMode,
         owner: Owner,
     ) -> Result<()> {
         self.write_durably(|db| {
-            for ((ticket, claim), lost) in wanted.iter().zip(lost) {
-                let event = db.event(&ticket.event)?;
-                *lost = !win(db, event, ticket, *claim, mode)?;
+            for ((attempt, claim), lost) in wanted.iter().zip(lost) {
+                let event = db.event(&attempt.event)?;
+                *lost = !win(db, event, attempt, *claim, mode)?;
                 if !*lost {
-                    db.queue(event, ticket, owner)?;
+                    db.queue(event, attempt, owner)?;
                 }
             }
             Ok(())
         })
     }
 
-    pub fn is_claimed(&self, event: &EventId, slot: Slot, mode: Mode) -> Result<bool> {
+    pub fn is_claimed(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
         self.read(|db| {
             db.find_event(event)?.map_or(Ok(false), |event| is_claimed(db, event, slot.timestamp(), mode))
         })
@@ -52,13 +52,15 @@ impl Store {
         &self,
         events: impl Iterator<Item = &'a Event>,
         now: DateTime<Utc>,
-        mode: Mode,
+        mode: TickMode,
     ) -> Result<()> {
         let note = match mode {
             // A first sight under a clock that was ahead is corrected.
-            Mode::Live => "UPDATE events SET seen_since = ?2 WHERE id = ?1 AND coalesce(seen_since > ?2, 1)",
-            Mode::Backdated => "UPDATE events SET seen_since = ?2 WHERE id = ?1 AND seen_since IS NULL",
-            Mode::Rehearsal => {
+            TickMode::Live => {
+                "UPDATE events SET seen_since = ?2 WHERE id = ?1 AND coalesce(seen_since > ?2, 1)"
+            }
+            TickMode::Backdated => "UPDATE events SET seen_since = ?2 WHERE id = ?1 AND seen_since IS NULL",
+            TickMode::Rehearsal => {
                 "UPDATE events SET rehearsed_since = ?2 WHERE id = ?1 AND rehearsed_since IS NULL"
             }
         };
@@ -77,7 +79,7 @@ impl Store {
     }
 
     /// The event's latest slot up to `until`, if it came after its first sight and never started.
-    pub fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: Mode) -> Result<Option<Slot>> {
+    pub fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
         self.read(|db| {
             let found = db.row(
                 "SELECT id, seen_since, rehearsed_since, abandoned_slot FROM events
@@ -86,7 +88,7 @@ impl Store {
                 |row| <(EventRow, Option<i64>, Option<i64>, Option<i64>)>::try_from(row),
             )?;
             let Some((row, seen, rehearsed, abandoned)) = found else { return Ok(None) };
-            let since = [seen, rehearsed.filter(|_| mode != Mode::Live)].into_iter().flatten().min();
+            let since = [seen, rehearsed.filter(|_| mode != TickMode::Live)].into_iter().flatten().min();
             let after = from_seconds(since.map(|since| since - 1));
             let Some(slot) = after.and_then(|after| event.rule.latest(after, until)) else { return Ok(None) };
             let missed = abandoned == Some(slot.timestamp()) || !is_claimed(db, row, slot.timestamp(), mode)?;
@@ -95,36 +97,36 @@ impl Store {
     }
 }
 
-fn win(db: Db, event: EventRow, ticket: &Ticket, claim: Claim, mode: Mode) -> Sql<bool> {
+fn win(db: Db, event: EventRow, attempt: &Attempt, claim: ClaimKind, mode: TickMode) -> Sql<bool> {
     let note_boot = || {
         db.run(
             "UPDATE events SET last_boot = ?2 WHERE id = ?1 AND last_boot IS NOT ?2",
             (event, linux::boot_id()),
         )
     };
-    let slot = match (claim, ticket.slot) {
-        (Claim::Slot, Some(slot)) => slot.timestamp(),
-        (Claim::Boot, _) => return note_boot(),
-        (Claim::Start, _) => return note_boot().map(|_| true),
+    let slot = match (claim, attempt.slot) {
+        (ClaimKind::Slot, Some(slot)) => slot.timestamp(),
+        (ClaimKind::Boot, _) => return note_boot(),
+        (ClaimKind::Start, _) => return note_boot().map(|_| true),
         _ => return Ok(true),
     };
     if is_claimed(db, event, slot, mode)? {
         let reclaim = "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?";
-        return Ok(ticket.trigger == Trigger::CatchUp && db.run(reclaim, (event, slot))?);
+        return Ok(attempt.trigger == Trigger::CatchUp && db.run(reclaim, (event, slot))?);
     }
     db.run("UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot IS NOT NULL", [event])?;
-    let rehearsal = mode == Mode::Rehearsal;
+    let rehearsal = mode == TickMode::Rehearsal;
     for Series { first, last, step } in with_slot(series_at(db, event, rehearsal, slot)?, slot) {
         db.run("REPLACE INTO claims VALUES (?, ?, ?, ?, ?)", (event, rehearsal, first, last, step))?;
     }
     Ok(true)
 }
 
-fn is_claimed(db: Db, event: EventRow, slot: i64, mode: Mode) -> Sql<bool> {
+fn is_claimed(db: Db, event: EventRow, slot: i64, mode: TickMode) -> Sql<bool> {
     let among = |rehearsal| {
         Sql::Ok(series_at(db, event, rehearsal, slot)?.is_some_and(|series| series.contains(slot)))
     };
-    Ok(among(false)? || (mode != Mode::Live && among(true)?))
+    Ok(among(false)? || (mode != TickMode::Live && among(true)?))
 }
 
 /// The last series that starts at or before the slot.

@@ -175,9 +175,9 @@ impl Store {
 
 /// The runs whose supervisor has died, but which no tick has recorded as lost yet.
 #[derive(Default)]
-pub struct Unattended(HashSet<RunId>);
+pub struct UnsupervisedRuns(HashSet<RunId>);
 
-impl Unattended {
+impl UnsupervisedRuns {
     pub const REASON: &str = "its supervisor died";
 
     /// Shows the record as the next tick will leave it.
@@ -190,12 +190,12 @@ impl Unattended {
 }
 
 impl State {
-    pub fn unattended(&self) -> Result<Unattended> {
-        let Some(store) = self.existing_store()? else { return Ok(Unattended::default()) };
+    pub fn unsupervised(&self) -> Result<UnsupervisedRuns> {
+        let Some(store) = self.existing_store()? else { return Ok(UnsupervisedRuns::default()) };
         let runs = store
             .open_runs()?
             .into_iter()
             .filter(|run| run.phase == Phase::Running && !self.is_alive(run.owner));
-        Ok(Unattended(runs.map(|run| run.ticket.id).collect()))
+        Ok(UnsupervisedRuns(runs.map(|run| run.attempt.id).collect()))
     }
 }

@@ -28,7 +28,7 @@ impl State {
         self.create(&self.log_path(run), File::options().append(true))
     }
 
-    pub fn kept_log(&self, run: RunId) -> Result<Kept> {
+    pub fn kept_log(&self, run: RunId) -> Result<KeptOutput> {
         let read = |path: &Path| absent_as_none(fs::read(path)).map_err(at(path));
         // The ring first: if it is gone by then, the log is already whole.
         let ring = read(&self.ring_path(run))?;
@@ -38,7 +38,7 @@ impl State {
             Some(ring) => unroll(&ring).unwrap_or_default(),
             None => unseal(sealed),
         };
-        Ok(Kept { total: if end.is_empty() { head.len() as u64 } else { total }, head, end })
+        Ok(KeptOutput { total: if end.is_empty() { head.len() as u64 } else { total }, head, end })
     }
 
     /// Makes `ID.log` the whole of what is kept.
@@ -62,14 +62,14 @@ impl State {
 
 /// The start and the end of some output.
 #[derive(Clone, Default)]
-pub struct Kept {
+pub struct KeptOutput {
     head: Vec<u8>,
     end: Vec<u8>,
     /// The length of the whole.
     total: u64,
 }
 
-impl Kept {
+impl KeptOutput {
     pub fn whole(bytes: &[u8]) -> Self {
         Self { head: bytes.to_owned(), end: Vec::new(), total: bytes.len() as u64 }
     }
@@ -167,7 +167,7 @@ impl LogReader {
     }
 
     /// The same, from a log that someone else has fetched.
-    pub fn advance(&mut self, Kept { head, end, total }: Kept) -> Vec<u8> {
+    pub fn advance(&mut self, KeptOutput { head, end, total }: KeptOutput) -> Vec<u8> {
         let mut fresh = head.get(self.position as usize..).unwrap_or_default().to_vec();
         self.position = self.position.max(head.len() as u64);
         if !end.is_empty() && total > self.position {

@@ -2,15 +2,15 @@
 
 mod activity;
 mod apps;
+mod backend;
 mod claims;
-mod concluding;
+mod finalizing;
 mod history;
-mod ledger;
 mod log;
 mod mutex;
 mod open_runs;
 mod outbox;
-mod presence;
+mod owner;
 mod prune;
 mod store;
 
@@ -24,12 +24,12 @@ pub use activity::Activity;
 #[cfg(feature = "web")]
 pub use activity::{QUARTER_SECONDS, Quarter, quarter_of};
 pub use apps::Heartbeat;
-pub use history::{Filter, Totals, Unattended};
-pub use ledger::{AlertTurn, Ledger};
-pub use log::{Kept, LogReader, LogWriter};
-pub use mutex::{Hold, Released, Taken};
-pub use open_runs::{OpenRun, Phase, Watch};
-pub use presence::{Owner, Presence};
+pub use backend::{AlertLock, Backend};
+pub use history::{Filter, Totals, UnsupervisedRuns};
+pub use log::{KeptOutput, LogReader, LogWriter};
+pub use mutex::{LockGuard, Released, TryLock};
+pub use open_runs::{OpenRun, Phase, ProcessInfo};
+pub use owner::{Owner, OwnerLock};
 pub use store::Store;
 
 use crate::model::name::stable_hash;

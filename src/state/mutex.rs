@@ -21,9 +21,9 @@ use crate::model::summary::Holder;
 use crate::sys::hold;
 
 /// A file lock, released on drop.
-pub(super) struct Locked(pub File);
+pub(super) struct FileLock(pub File);
 
-impl Locked {
+impl FileLock {
     /// `None` if someone else has it.
     pub fn take(file: File) -> io::Result<Option<Self>> {
         match FileExt::try_lock_exclusive(&file) {
@@ -33,7 +33,7 @@ impl Locked {
     }
 }
 
-impl Drop for Locked {
+impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough: a daemon that the job left has the same descriptor.
         let _ = FileExt::unlock(&self.0);
@@ -41,19 +41,19 @@ impl Drop for Locked {
 }
 
 /// A lock that this process has.
-pub struct Hold {
-    lock: Locked,
+pub struct LockGuard {
+    lock: FileLock,
     path: PathBuf,
 }
 
-impl AsFd for Hold {
+impl AsFd for LockGuard {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.lock.0.as_fd()
     }
 }
 
-pub enum Taken {
-    Held(Hold),
+pub enum TryLock {
+    Acquired(LockGuard),
     Busy(Holder),
 }
 
@@ -64,13 +64,13 @@ pub enum Released {
     Kept,
 }
 
-pub(super) struct Gate {
-    _lock: Locked,
+pub(super) struct FolderLock {
+    _lock: FileLock,
     _threads: MutexGuard<'static, ()>,
 }
 
 impl State {
-    pub(super) fn gate(&self) -> Result<Gate> {
+    pub(super) fn gate(&self) -> Result<FolderLock> {
         static THREADS: Mutex<()> = Mutex::new(());
         let threads = hold(&THREADS);
         let path = self.folder.join("locks/gate");
@@ -79,9 +79,9 @@ impl State {
         let mut pause = Duration::from_micros(50);
         loop {
             if let Some(lock) =
-                Locked::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?
+                FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?
             {
-                return Ok(Gate { _lock: lock, _threads: threads });
+                return Ok(FolderLock { _lock: lock, _threads: threads });
             }
             if Instant::now() > deadline {
                 return Err(at(&path)(io::Error::other("another process has held it for 15s")));
@@ -95,21 +95,21 @@ impl State {
         self.folder.join("locks").join(file_name(&mutex.to_string()) + ".lock")
     }
 
-    pub fn take_lock(&self, mutex: &MutexId, holder: &Holder) -> Result<Taken> {
+    pub fn take_lock(&self, mutex: &MutexId, holder: &Holder) -> Result<TryLock> {
         let path = self.lock_file(mutex);
         let _gate = self.gate()?;
         // Read-only, since the job gets this descriptor.
-        match Locked::take(self.create(&path, File::options().read(true))?).map_err(at(&path))? {
+        match FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))? {
             Some(lock) => {
                 self.write_holder(&path, holder)?;
-                Ok(Taken::Held(Hold { lock, path }))
+                Ok(TryLock::Acquired(LockGuard { lock, path }))
             }
-            None => Ok(Taken::Busy(read_holder(&path))),
+            None => Ok(TryLock::Busy(read_holder(&path))),
         }
     }
 
     /// Updates what the lock's file says. `false` if `finish` has taken the lock away.
-    pub fn relabel_lock(&self, hold: &Hold, holder: &Holder) -> Result<bool> {
+    pub fn relabel_lock(&self, hold: &LockGuard, holder: &Holder) -> Result<bool> {
         let _gate = self.gate()?;
         let ours = hold.lock.0.metadata().map_err(at(&hold.path))?.nlink() > 0;
         if ours {
@@ -123,15 +123,15 @@ impl State {
     }
 
     /// The one place in which a run of this event may wait for its lock, unless another has it.
-    pub fn take_waiting_place(&self, event: &EventId) -> Result<Option<Hold>> {
+    pub fn take_waiting_place(&self, event: &EventId) -> Result<Option<LockGuard>> {
         self.take_place(event, "wait")
     }
 
     /// Nobody merely looks at these locks, so they need no gate.
-    pub(super) fn take_place(&self, event: &EventId, purpose: &str) -> Result<Option<Hold>> {
+    pub(super) fn take_place(&self, event: &EventId, purpose: &str) -> Result<Option<LockGuard>> {
         let path = self.folder.join("locks").join(format!("{}.{purpose}", file_name(&event.to_string())));
-        let lock = Locked::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?;
-        Ok(lock.map(|lock| Hold { lock, path }))
+        let lock = FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?;
+        Ok(lock.map(|lock| LockGuard { lock, path }))
     }
 
     /// Whether a lock of this name was ever taken here.
@@ -166,7 +166,7 @@ impl State {
 
 fn probe(path: &Path) -> Result<Option<Holder>> {
     let Some(file) = absent_as_none(File::open(path)).map_err(at(path))? else { return Ok(None) };
-    Ok(Locked::take(file).map_err(at(path))?.is_none().then(|| read_holder(path)))
+    Ok(FileLock::take(file).map_err(at(path))?.is_none().then(|| read_holder(path)))
 }
 
 fn read_holder(path: &Path) -> Holder {

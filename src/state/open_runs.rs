@@ -9,7 +9,7 @@ use rusqlite::{Row, params};
 use super::store::{Db, EventRow, Sql, Store, from_millis, from_seconds};
 use super::{Owner, Result};
 use crate::model::name::{EventId, MutexId, Name};
-use crate::model::record::{Outcome, Record, RunId, Ticket};
+use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::sys::group::Group;
 use crate::sys::linux;
 
@@ -34,14 +34,14 @@ impl Phase {
 
 /// What another process needs to stop a job.
 #[derive(Clone, Copy, Debug)]
-pub struct Watch {
+pub struct ProcessInfo {
     pub pid: i32,
     pub pid_started: i64,
     pub deadline: Option<DateTime<Utc>>,
     pub kill_after: Duration,
 }
 
-impl Watch {
+impl ProcessInfo {
     pub fn group(self, boot: &str, run: RunId) -> Option<Group> {
         Group::find(boot, self.pid, self.pid_started, &run.variable())
     }
@@ -49,18 +49,18 @@ impl Watch {
 
 #[derive(Clone, Debug)]
 pub struct OpenRun {
-    pub ticket: Ticket,
+    pub attempt: Attempt,
     pub owner: Owner,
     pub boot: String,
     pub phase: Phase,
     pub mutex: Option<MutexId>,
-    pub watch: Option<Watch>,
+    pub watch: Option<ProcessInfo>,
 }
 
 impl OpenRun {
     /// The job's processes, if they live. A reused pid is never returned.
     pub fn group(&self) -> Option<Group> {
-        self.watch?.group(&self.boot, self.ticket.id)
+        self.watch?.group(&self.boot, self.attempt.id)
     }
 }
 
@@ -71,7 +71,7 @@ const SELECT: &str =
 fn open_run(row: &Row) -> Sql<OpenRun> {
     let event = EventId { app: row.get(1)?, name: row.get(2)? };
     let watch = match row.get(10)? {
-        Some(pid) => Some(Watch {
+        Some(pid) => Some(ProcessInfo {
             pid,
             pid_started: row.get(11)?,
             deadline: from_millis(row.get(12)?),
@@ -81,12 +81,12 @@ fn open_run(row: &Row) -> Sql<OpenRun> {
     };
     Ok(OpenRun {
         mutex: row.get::<_, Option<Name>>(9)?.map(|name| MutexId(event.sibling(&name))),
-        ticket: Ticket {
+        attempt: Attempt {
             id: row.get(0)?,
             event,
             slot: from_seconds(row.get(3)?),
             trigger: row.get(4)?,
-            attempt: row.get(5)?,
+            number: row.get(5)?,
             shard: None,
             shared: row.get(14)?,
         },
@@ -117,8 +117,8 @@ impl Store {
     }
 
     /// Queues a run without claiming anything.
-    pub fn enqueue(&self, ticket: &Ticket, owner: Owner) -> Result<()> {
-        self.write(|db| db.queue(db.event(&ticket.event)?, ticket, owner))
+    pub fn enqueue(&self, attempt: &Attempt, owner: Owner) -> Result<()> {
+        self.write(|db| db.queue(db.event(&attempt.event)?, attempt, owner))
     }
 
     /// Forgets a queued run that has passed to another host.
@@ -151,7 +151,7 @@ impl Store {
         self.write(|db| db.run("UPDATE open_runs SET waits_for = ? WHERE id = ?", (reason, id)).map(drop))
     }
 
-    pub fn watch(&self, id: RunId, watch: Watch) -> Result<()> {
+    pub fn watch(&self, id: RunId, watch: ProcessInfo) -> Result<()> {
         self.write(|db| {
             let deadline = watch.deadline.map(|deadline| deadline.timestamp_millis());
             db.run(
@@ -172,12 +172,12 @@ impl Store {
 
     /// Records the end and, in the same step, queues the retry if there is to be one. `false` if
     /// someone else has closed the run.
-    pub fn close(&self, record: &Record, retry: Option<(&Ticket, Owner)>) -> Result<bool> {
+    pub fn close(&self, record: &Record, retry: Option<(&Attempt, Owner)>) -> Result<bool> {
         self.write(|db| {
             let Some(event) = db.take_open(record.id)? else { return Ok(false) };
             db.finish_record(event, record)?;
-            if let Some((ticket, owner)) = retry {
-                db.queue(event, ticket, owner)?;
+            if let Some((attempt, owner)) = retry {
+                db.queue(event, attempt, owner)?;
             }
             Ok(true)
         })
@@ -215,22 +215,22 @@ impl Store {
 }
 
 impl Db<'_> {
-    pub(super) fn queue(self, event: EventRow, ticket: &Ticket, owner: Owner) -> Sql<()> {
-        let slot = ticket.slot.map(|slot| slot.timestamp());
+    pub(super) fn queue(self, event: EventRow, attempt: &Attempt, owner: Owner) -> Sql<()> {
+        let slot = attempt.slot.map(|slot| slot.timestamp());
         // A shared run can come back to the executor that had it before a crash.
         self.run(
             "REPLACE INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, shared, phase)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
             (
-                ticket.id,
+                attempt.id,
                 event,
                 slot,
-                ticket.trigger,
-                ticket.attempt,
+                attempt.trigger,
+                attempt.number,
                 owner,
                 linux::boot_id(),
                 Utc::now().timestamp_millis(),
-                ticket.shared,
+                attempt.shared,
             ),
         )
         .map(drop)

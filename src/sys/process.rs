@@ -40,14 +40,14 @@ impl fmt::Display for Exit {
 
 /// Why a process was told to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
+pub enum StopCause {
     Timeout,
     Stop(Signal),
 }
 
-pub struct Ending {
+pub struct ProcessEnd {
     pub exit: Exit,
-    pub cut: Option<Cut>,
+    pub cut: Option<StopCause>,
     pub at: Instant,
 }
 
@@ -99,25 +99,25 @@ impl Process {
 
     /// Waits for the exit, not for end-of-file, which a daemon that it left would put off for ever.
     /// Once it has been told to end, the wait is for its whole group.
-    pub fn wait(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<Ending> {
+    pub fn wait(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
         let Some(timeout) = limits.timeout else { return self.watch(limits, sink) };
         // A sink that blocks, as a pager does, keeps `watch` from seeing the time.
         let last_moment = timeout + limits.kill_after + LINGER;
         let (group, (done, ended)) = (self.group(), mpsc::channel::<()>());
         let backstop = thread::Builder::new().spawn(move || {
             let overdue = ended.recv_timeout(last_moment) == Err(mpsc::RecvTimeoutError::Timeout);
-            overdue.then(|| group.signal(Signal::KILL)).map(|()| Cut::Timeout)
+            overdue.then(|| group.signal(Signal::KILL)).map(|()| StopCause::Timeout)
         });
         let ending = self.watch(limits, sink);
         drop(done);
         let killed = backstop.ok().and_then(|backstop| backstop.join().ok()?);
-        ending.map(|ending| Ending {
+        ending.map(|ending| ProcessEnd {
             cut: ending.cut.or(killed.filter(|_| matches!(ending.exit, Exit::Signal(_)))),
             ..ending
         })
     }
 
-    fn watch(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<Ending> {
+    fn watch(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
         let group = self.group();
         let notice = linux::exit_notice(group.leader());
         let mut deadline = limits.timeout.map(|timeout| Instant::now() + timeout);
@@ -128,12 +128,13 @@ impl Process {
             }
             let overdue = deadline.is_some_and(|deadline| deadline <= Instant::now());
             let stop = limits.stop.filter(|_| cut.is_none());
-            let reason = stop.and_then(Stop::requested).map(Cut::Stop).or(overdue.then_some(Cut::Timeout));
+            let reason =
+                stop.and_then(Stop::requested).map(StopCause::Stop).or(overdue.then_some(StopCause::Timeout));
             if cut.is_some() && overdue {
                 group.signal(Signal::KILL);
                 deadline = None;
             } else if let Some(reason) = reason {
-                group.signal(if let Cut::Stop(signal) = reason { signal } else { Signal::TERM });
+                group.signal(if let StopCause::Stop(signal) = reason { signal } else { Signal::TERM });
                 (cut, deadline) = (Some(reason), Some(Instant::now() + limits.kill_after));
                 continue;
             }
@@ -146,7 +147,7 @@ impl Process {
         }
         let at = Instant::now();
         self.drain(sink);
-        Ok(Ending { exit: status.into(), cut, at })
+        Ok(ProcessEnd { exit: status.into(), cut, at })
     }
 
     /// Gives what is left of the group until the deadline, reading on so that it can clean up.
@@ -209,7 +210,7 @@ impl Process {
     }
 
     /// Runs to the end, keeping only the end of the output.
-    pub fn finish(mut self, limits: Limits) -> io::Result<(Ending, Tail)> {
+    pub fn finish(mut self, limits: Limits) -> io::Result<(ProcessEnd, Tail)> {
         let mut tail = Tail::default();
         let ending = self.wait(limits, &mut |bytes| tail.push(bytes))?;
         self.release(None)?;

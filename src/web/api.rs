@@ -11,10 +11,10 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Answer, Refusal, Shared, Site};
+use super::{HttpError, Site, SiteState, WebResult};
 use crate::model::event::Event;
 use crate::model::record::{Record, RunId};
-use crate::project::{Project, Standing};
+use crate::project::{EventStatus, Project};
 use crate::state::{Filter, LogReader};
 
 /// The most that one answer lists.
@@ -22,12 +22,12 @@ const PAGE: u32 = 1000;
 
 /// As [`Site::answer`], but an answer that lacks what Redis holds is an error.
 async fn whole<T: IntoResponse>(
-    State(site): Shared,
-    work: impl FnOnce(&Site, &Project) -> Answer<T> + Send + 'static,
-) -> Answer<Response> {
+    State(site): SiteState,
+    work: impl FnOnce(&Site, &Project) -> WebResult<T> + Send + 'static,
+) -> WebResult<Response> {
     site.answer(|site, project| {
         let answer = work(site, project);
-        project.outage.get().map_or(answer, |outage| Err(Refusal::unavailable(outage)))
+        project.outage.get().map_or(answer, |outage| Err(HttpError::unavailable(outage)))
     })
     .await
 }
@@ -48,36 +48,36 @@ fn next_page(
     [(LINK, format!("<{route}?{query}>; rel=\"next\""))]
 }
 
-pub fn find_event<'a>(project: &'a Project, typed: &str) -> Answer<&'a Event> {
-    project.schedule.find(typed).map_err(Refusal::not_found)
+pub fn find_event<'a>(project: &'a Project, typed: &str) -> WebResult<&'a Event> {
+    project.schedule.find(typed).map_err(HttpError::not_found)
 }
 
-pub fn run_id(typed: &str) -> Answer<RunId> {
-    typed.parse().map_err(Refusal::not_found)
+pub fn run_id(typed: &str) -> WebResult<RunId> {
+    typed.parse().map_err(HttpError::not_found)
 }
 
-pub fn no_run(id: RunId) -> Refusal {
-    Refusal::not_found(format_args!("no run {id} is on record; it may have been pruned"))
+pub fn no_run(id: RunId) -> HttpError {
+    HttpError::not_found(format_args!("no run {id} is on record; it may have been pruned"))
 }
 
 #[derive(Deserialize)]
-pub struct Stretch {
+pub struct PageQuery {
     limit: Option<u32>,
     #[serde(default)]
     offset: usize,
 }
 
 pub async fn events(
-    site: Shared,
-    Query(stretch): Query<Stretch>,
+    site: SiteState,
+    Query(stretch): Query<PageQuery>,
     RawQuery(query): RawQuery,
-) -> Answer<Response> {
+) -> WebResult<Response> {
     whole(site, move |_, project| {
         let limit = stretch.limit.unwrap_or(PAGE).clamp(1, PAGE) as usize;
         let rest = project.schedule.events.get(stretch.offset..).unwrap_or_default();
-        let standings = project.standings_of(&rest[..limit.min(rest.len())], Utc::now(), None)?;
+        let statuses = project.statuses_of(&rest[..limit.min(rest.len())], Utc::now(), None)?;
         let next = (rest.len() > limit).then(|| next_page("events", query, "offset", stretch.offset + limit));
-        Ok((next, Json(standings.iter().map(Standing::listing).collect::<Vec<_>>())).into_response())
+        Ok((next, Json(statuses.iter().map(EventStatus::listing).collect::<Vec<_>>())).into_response())
     })
     .await
 }
@@ -106,20 +106,20 @@ impl fmt::Display for Cursor {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Selection {
+pub struct RunsQuery {
     pub event: Option<String>,
     pub failed: bool,
     pub before: Option<Cursor>,
     pub limit: Option<u32>,
 }
 
-impl Selection {
+impl RunsQuery {
     /// One page of runs, and where to go on from if there are more.
-    pub fn page(&self, project: &Project, most: u32) -> Answer<(Vec<Record>, Option<Cursor>)> {
+    pub fn page(&self, project: &Project, most: u32) -> WebResult<(Vec<Record>, Option<Cursor>)> {
         let event = self
             .event
             .as_ref()
-            .map(|typed| project.identify(typed)?.map_err(Refusal::not_found))
+            .map(|typed| project.identify(typed)?.map_err(HttpError::not_found))
             .transpose()?;
         let (before, limit) =
             (self.before.map(|Cursor(id, start)| (id, start)), self.limit.unwrap_or(most).clamp(1, most));
@@ -132,10 +132,10 @@ impl Selection {
 }
 
 pub async fn runs(
-    site: Shared,
-    Query(selection): Query<Selection>,
+    site: SiteState,
+    Query(selection): Query<RunsQuery>,
     RawQuery(query): RawQuery,
-) -> Answer<Response> {
+) -> WebResult<Response> {
     whole(site, move |_, project| {
         let (records, next) = selection.page(project, PAGE)?;
         Ok((next.map(|id| next_page("runs", query, "before", id)), Json(records)))
@@ -144,16 +144,16 @@ pub async fn runs(
 }
 
 #[derive(Deserialize)]
-pub struct Position {
+pub struct LogQuery {
     #[serde(default)]
     from: u64,
 }
 
 pub async fn log(
-    State(site): Shared,
+    State(site): SiteState,
     Path(id): Path<String>,
-    Query(position): Query<Position>,
-) -> Answer<Response> {
+    Query(position): Query<LogQuery>,
+) -> WebResult<Response> {
     site.answer(move |_, project| {
         let id = run_id(&id)?;
         let mut reader = LogReader::new(id);
@@ -161,7 +161,7 @@ pub async fn log(
         let (is_open, record) = (project.open_run(id)?.is_some(), project.record(id)?);
         let bytes = record.as_ref().map(|record| project.read_log(record, &mut reader)).transpose()?;
         match (bytes, project.outage.get()) {
-            (None, Some(outage)) => Err(Refusal::unavailable(outage)),
+            (None, Some(outage)) => Err(HttpError::unavailable(outage)),
             (None, None) if !is_open => Err(no_run(id)),
             (bytes, _) => {
                 let position = [("x-log-position", reader.position.to_string())];
@@ -172,44 +172,46 @@ pub async fn log(
     .await
 }
 
-pub async fn nodes(site: Shared) -> Answer<Response> {
+pub async fn nodes(site: SiteState) -> WebResult<Response> {
     whole(site, |_, project| Ok(Json(project.nodes()))).await
 }
 
-pub async fn trigger(site: Shared, Path((app, name)): Path<(String, String)>) -> Answer<Response> {
+pub async fn trigger(site: SiteState, Path((app, name)): Path<(String, String)>) -> WebResult<Response> {
     whole(site, move |site, project| {
         let event = find_event(project, &format!("{app}/{name}"))?;
-        let news =
-            site.supervisor.trigger(&event.job, &project.schedule.followers).map_err(Refusal::unavailable)?;
+        let news = site
+            .supervisor
+            .trigger(&event.job, &project.schedule.followers)
+            .map_err(HttpError::unavailable)?;
         Ok(Json(json!({ "id": news.run(), "message": news.headline() })))
     })
     .await
 }
 
-pub async fn pause(site: Shared, Path(event): Path<(String, String)>) -> Answer<Response> {
+pub async fn pause(site: SiteState, Path(event): Path<(String, String)>) -> WebResult<Response> {
     set_paused(site, event, true).await
 }
 
-pub async fn resume(site: Shared, Path(event): Path<(String, String)>) -> Answer<Response> {
+pub async fn resume(site: SiteState, Path(event): Path<(String, String)>) -> WebResult<Response> {
     set_paused(site, event, false).await
 }
 
-async fn set_paused(site: Shared, (app, name): (String, String), paused: bool) -> Answer<Response> {
+async fn set_paused(site: SiteState, (app, name): (String, String), paused: bool) -> WebResult<Response> {
     whole(site, move |_, project| {
         let job = &find_event(project, &format!("{app}/{name}"))?.job;
         project.set_paused(&job.id.app, Some(&job.id.name), paused)?;
         // A pause of the whole app outlasts this.
-        Ok(Json(json!({ "paused": project.ask(job, |ledger| ledger.pause_on(job))?.is_some() })))
+        Ok(Json(json!({ "paused": project.ask(job, |backend| backend.pause_on(job))?.is_some() })))
     })
     .await
 }
 
-pub async fn kill(site: Shared, Path(id): Path<String>) -> Answer<Response> {
+pub async fn kill(site: SiteState, Path(id): Path<String>) -> WebResult<Response> {
     whole(site, move |_, project| {
         let id = run_id(&id)?;
         let Some(run) = project.open_run(id)? else {
             project.record(id)?.ok_or_else(|| no_run(id))?;
-            return Err(Refusal(StatusCode::CONFLICT, format!("run {id} has ended already")));
+            return Err(HttpError(StatusCode::CONFLICT, format!("run {id} has ended already")));
         };
         Ok(Json(json!({ "id": id, "ended": project.kill(&[run], "the dashboard")?.is_empty() })))
     })

@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use chrono::{DateTime, Utc};
 
-use super::{Answer, Shared, Site};
+use super::{Site, SiteState, WebResult};
 use crate::model::record::Outcome;
 use crate::project::Project;
 
@@ -45,14 +45,14 @@ fn seconds(millis: i64) -> f64 {
     millis as f64 / 1000.0
 }
 
-pub async fn metrics(State(site): Shared) -> Answer<Response> {
+pub async fn metrics(State(site): SiteState) -> WebResult<Response> {
     site.answer(|site, project| {
         Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], gather(site, project)?))
     })
     .await
 }
 
-fn gather(site: &Site, project: &Project) -> Answer<String> {
+fn gather(site: &Site, project: &Project) -> WebResult<String> {
     let mut runs = Family::new("runs_total", "counter", "Runs that have ended, by outcome.");
     let mut durations = Family::new("run_duration_seconds", "summary", "How long runs took.");
     let mut last_duration =
@@ -71,9 +71,9 @@ fn gather(site: &Site, project: &Project) -> Answer<String> {
     for run in project.open_runs()?.into_iter().filter(|run| run.has_started) {
         *started.entry(run.event).or_insert(0) += 1;
     }
-    for judged in project.status(Utc::now())?.events {
-        let (standing, job) = (&judged.standing, &judged.standing.event.job);
-        let totals = project.ask(job, |ledger| ledger.totals(&job.id))?;
+    for health in project.status(Utc::now())?.events {
+        let (status, job) = (&health.status, &health.status.event.job);
+        let totals = project.ask(job, |backend| backend.totals(&job.id))?;
         if job.sharing.is_some() && project.outage.get().is_some() {
             // Zeros would look like a counter that has fallen.
             continue;
@@ -90,14 +90,14 @@ fn gather(site: &Site, project: &Project) -> Answer<String> {
             totals.outcomes.iter().filter(|total| !matches!(total.outcome, Outcome::Skipped | Outcome::Lost));
         durations.add_part("_sum", labels, seconds(timed.clone().map(|total| total.duration_ms).sum()));
         durations.add_part("_count", labels, timed.map(|total| total.runs).sum::<i64>());
-        if let Some(millis) = standing.summary.last_result.as_ref().and_then(|run| run.duration_ms) {
+        if let Some(millis) = status.summary.last_result.as_ref().and_then(|run| run.duration_ms) {
             last_duration.add(labels, seconds(millis));
         }
         running.add(labels, started.get(&job.id).unwrap_or(&0));
         last_success.add_time(labels, totals.last_success);
-        next_run.add_time(labels, standing.next_run.map(|next| next.to_utc()));
-        healthy.add(labels, u8::from(judged.problems.is_empty()));
-        paused.add(labels, u8::from(standing.pause.is_some()));
+        next_run.add_time(labels, status.next_run.map(|next| next.to_utc()));
+        healthy.add(labels, u8::from(health.problems.is_empty()));
+        paused.add(labels, u8::from(status.pause.is_some()));
     }
     for app in &project.schedule.apps {
         last_tick.add_time(&format!("app=\"{app}\""), Some(project.last_tick(app).unwrap_or_default()));

@@ -1,12 +1,12 @@
 //! The dashboard, its JSON API and the metrics. The async runtime stays in here: each request's
 //! work is a plain function of a [`Project`], as each command's is.
 
-mod access;
 mod api;
+mod auth;
+mod error;
 mod listen;
 mod metrics;
 mod pages;
-mod refusal;
 
 use std::io;
 use std::net::TcpListener;
@@ -19,19 +19,19 @@ use axum::routing::{get, post};
 
 use crate::project::Project;
 use crate::run::Supervisor;
-use crate::scheduler::daemon::Watched;
-pub use access::{Access, random_secret};
-use refusal::{Answer, Refusal};
+use crate::scheduler::daemon::WatchedSchedule;
+pub use auth::{Auth, random_secret};
+use error::{HttpError, WebResult};
 
 pub struct Site {
-    pub watched: Arc<Watched>,
+    pub watched: Arc<WatchedSchedule>,
     /// With connections of its own, so that no page holds up a run.
     pub project: Project,
     pub supervisor: Arc<Supervisor>,
-    pub access: Access,
+    pub auth: Auth,
 }
 
-type Shared = axum::extract::State<Arc<Site>>;
+type SiteState = axum::extract::State<Arc<Site>>;
 
 impl Site {
     /// Answers on a thread of its own, for as long as the process lives.
@@ -42,14 +42,14 @@ impl Site {
     /// Does a request's work where it may block, on the schedule as it is now.
     async fn answer<T: IntoResponse>(
         self: Arc<Self>,
-        work: impl FnOnce(&Self, &Project) -> Answer<T> + Send + 'static,
-    ) -> Answer<Response> {
+        work: impl FnOnce(&Self, &Project) -> WebResult<T> + Send + 'static,
+    ) -> WebResult<Response> {
         let answer = tokio::task::spawn_blocking(move || {
             let project =
                 Project { schedule: self.watched.current(), outage: Arc::default(), ..self.project.clone() };
             work(&self, &project).map(IntoResponse::into_response)
         });
-        answer.await.unwrap_or_else(|error| Err(Refusal::unavailable(error)))
+        answer.await.unwrap_or_else(|error| Err(HttpError::unavailable(error)))
     }
 
     /// `status` reads the files anew, so it would find these too.
@@ -83,8 +83,8 @@ fn routes(site: Arc<Site>) -> Router {
         .route("/api/runs/{id}/kill", post(api::kill))
         .route("/api/nodes", get(api::nodes))
         .route("/metrics", get(metrics::metrics))
-        .fallback(|| async { Refusal::not_found("there is no such route") })
-        .layer(axum::middleware::from_fn_with_state(site.clone(), access::guard))
+        .fallback(|| async { HttpError::not_found("there is no such route") })
+        .layer(axum::middleware::from_fn_with_state(site.clone(), auth::guard))
         .route("/healthz", get(|| async { "ok\n" }))
         .with_state(site)
 }

@@ -8,9 +8,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::exit::{Answer, Exit, Failure};
+use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::{GlobalOptions, as_typed};
 use super::output::{self, complain, say};
-use super::places::{Places, as_typed};
 use crate::config::source::{self, Source};
 use crate::sys::{account, find_program};
 use invocation::Invocation;
@@ -34,14 +34,14 @@ pub struct Target {
     unit_dir: Option<PathBuf>,
 }
 
-pub fn install(places: &Places, arguments: Arguments) -> Answer {
-    let sources = places.lasting_sources()?;
+pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let sources = options.lasting_sources()?;
     if sources.iter().any(|source| source.path == Path::new(source::STDIN)) {
-        return Err(Failure::Usage("a schedule from stdin cannot be installed".to_owned()));
+        return Err(CommandError::Usage("a schedule from stdin cannot be installed".to_owned()));
     }
-    let schedule = places.schedule();
-    if output::schedule_errors(&schedule) != Exit::Fine {
-        return Err(Failure::Usage("the schedule is invalid, so nothing was installed".to_owned()));
+    let schedule = options.schedule();
+    if output::schedule_errors(&schedule) != CommandStatus::Fine {
+        return Err(CommandError::Usage("the schedule is invalid, so nothing was installed".to_owned()));
     }
     if !schedule.shared_apps().is_empty() {
         let place = if arguments.target.systemd {
@@ -53,33 +53,33 @@ pub fn install(places: &Places, arguments: Arguments) -> Answer {
             "sched: warning: set SCHED_REDIS_URL {place}; it may hold a password, so it is not written"
         ));
     }
-    let (invocation, label) = (invocation(places, &sources)?, label(&sources));
+    let (invocation, label) = (invocation(options, &sources)?, label(&sources));
     if arguments.target.systemd {
         return install_unit(&arguments, &systemd::unit(&invocation, &label), &label);
     }
     let line = crontab::line(&invocation, &label);
     if arguments.print {
         say(line)?;
-        return Ok(Exit::Fine);
+        return Ok(CommandStatus::Fine);
     }
     let changed = crontab::set(&label, Some(&line))?;
     if !crontab::daemon_is_running() {
         complain("sched: warning: no cron daemon is running, so nothing will call this line yet");
     }
     say(format_args!("{} your crontab:\n{line}", if changed { "Now in" } else { "Already in" }))?;
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }
 
-fn install_unit(arguments: &Arguments, unit: &str, label: &str) -> Answer {
+fn install_unit(arguments: &Arguments, unit: &str, label: &str) -> CommandResult {
     if arguments.print {
         say(unit.trim_end())?;
-        return Ok(Exit::Fine);
+        return Ok(CommandStatus::Fine);
     }
     let file = arguments.target.unit_file(label)?;
     let changed = !fs::read(&file).is_ok_and(|old| old == unit.as_bytes());
     if changed {
         let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, unit));
-        written.map_err(|error| Failure::Other(format!("cannot write {}: {error}", file.display())))?;
+        written.map_err(|error| CommandError::Other(format!("cannot write {}: {error}", file.display())))?;
     }
     say(format_args!("{} {}", if changed { "Wrote" } else { "Unchanged:" }, file.display()))?;
     if arguments.target.is_managed() {
@@ -92,12 +92,12 @@ fn install_unit(arguments: &Arguments, unit: &str, label: &str) -> Answer {
     } else if arguments.target.unit_dir.is_none() {
         complain("sched: warning: systemd is not running, so the unit was not enabled");
     }
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }
 
-pub fn uninstall(places: &Places, target: Target) -> Answer {
+pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
     // The schedule may be gone already.
-    let sources = places
+    let sources = options
         .lasting_sources()
         .or_else(|_| as_typed(Path::new("schedules")).map(|path| vec![Source::yaml(&path)]))?;
     let label = label(&sources);
@@ -108,12 +108,12 @@ pub fn uninstall(places: &Places, target: Target) -> Answer {
         } else {
             "Your crontab has no line that `sched install` wrote for this schedule."
         })?;
-        return Ok(Exit::Fine);
+        return Ok(CommandStatus::Fine);
     }
     let file = target.unit_file(&label)?;
     if !file.exists() {
         say(format_args!("There is no {}.", file.display()))?;
-        return Ok(Exit::Fine);
+        return Ok(CommandStatus::Fine);
     }
     if target.is_managed() {
         systemd::systemctl(&["disable", "--now", &label])?;
@@ -123,14 +123,14 @@ pub fn uninstall(places: &Places, target: Target) -> Answer {
         systemd::systemctl(&["daemon-reload"])?;
     }
     say(format_args!("Removed {}.", file.display()))?;
-    Ok(Exit::Fine)
+    Ok(CommandStatus::Fine)
 }
 
 impl Target {
-    fn unit_file(&self, label: &str) -> Result<PathBuf, Failure> {
+    fn unit_file(&self, label: &str) -> Result<PathBuf, CommandError> {
         let folder = self.unit_dir.clone().or_else(systemd::unit_folder);
         Ok(folder
-            .ok_or_else(|| Failure::Usage("there is no home folder; give --unit-dir".to_owned()))?
+            .ok_or_else(|| CommandError::Usage("there is no home folder; give --unit-dir".to_owned()))?
             .join(format!("{label}.service")))
     }
 
@@ -143,17 +143,17 @@ fn label(sources: &[Source]) -> String {
     invocation::label(&sources.iter().map(|source| source.path.clone()).collect::<Vec<_>>())
 }
 
-fn invocation(places: &Places, sources: &[Source]) -> Result<Invocation, Failure> {
+fn invocation(options: &GlobalOptions, sources: &[Source]) -> Result<Invocation, CommandError> {
     let text = |path: &Path| {
         let text = path.to_str().filter(|text| !text.contains(char::is_control)).map(String::from);
-        text.ok_or_else(|| Failure::Usage(format!("{path:?} cannot be written on one line of text")))
+        text.ok_or_else(|| CommandError::Usage(format!("{path:?} cannot be written on one line of text")))
     };
     let mut arguments = Vec::new();
     for source in sources {
         arguments.extend([source.format.flag().to_owned(), text(&source.path)?]);
     }
-    arguments.extend(["--state-dir".to_owned(), text(&as_typed(&places.state_folder()?)?)?]);
-    arguments.extend(["--env".to_owned(), text(Path::new(&places.environment))?]);
+    arguments.extend(["--state-dir".to_owned(), text(&as_typed(&options.state_folder()?)?)?]);
+    arguments.extend(["--env".to_owned(), text(Path::new(&options.environment))?]);
 
     let path = env::var("PATH").unwrap_or_default();
     let mut seen = HashSet::new();

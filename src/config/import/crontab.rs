@@ -5,10 +5,10 @@ use std::path::Path;
 
 use super::crontab_time::{self, Translation};
 use super::naming::Names;
-use super::{Imported, Sketch};
+use super::{Imported, ImportedEvent};
 use crate::config::node::Node;
 use crate::model::diagnostic::{Diagnostic, Severity};
-use crate::model::job::Setting;
+use crate::model::job::ExecOptions;
 use crate::model::key::Key;
 use crate::sys::account::Account;
 use crate::text::quoted;
@@ -160,18 +160,18 @@ impl<'a> Reader<'a> {
             .map(|name| Zone::named(name).map_err(|reason| format!("CRON_TZ: {reason}")))
             .transpose()?;
 
-        let mut sketch = Sketch { line: number, ..Sketch::default() };
-        sketch.set(Key::Name, self.names.for_command(&command));
+        let mut event = ImportedEvent { line: number, ..ImportedEvent::default() };
+        event.set(Key::Name, self.names.for_command(&command));
         // A longer block is a manual rather than a description.
         if (1..=4).contains(&adjacent) {
             let lines = self.comments.split_off(self.comments.len() - adjacent);
-            sketch.set(Key::Description, lines.iter().map(|line| line.trim()).collect::<Vec<_>>().join(" "));
+            event.set(Key::Description, lines.iter().map(|line| line.trim()).collect::<Vec<_>>().join(" "));
         }
-        sketch.set(Key::Command, command);
-        sketch.keys.extend((!stdin.is_empty()).then(|| (Key::Stdin, Node::of_text(stdin))));
-        sketch.set(Key::Cron, timing.cron);
+        event.set(Key::Command, command);
+        event.keys.extend((!stdin.is_empty()).then(|| (Key::Stdin, Node::of_text(stdin))));
+        event.set(Key::Cron, timing.cron);
         if !timing.days.is_empty() {
-            sketch.set_list(Key::Days, timing.days);
+            event.set_list(Key::Days, timing.days);
         }
         let texts = [
             (Key::Enabled, timing.never.then(|| "false".to_owned())),
@@ -187,17 +187,17 @@ impl<'a> Reader<'a> {
             (
                 Key::Shell,
                 self.variable("SHELL")
-                    .filter(|shell| *shell != Setting::DEFAULT_SHELL)
+                    .filter(|shell| *shell != ExecOptions::DEFAULT_SHELL)
                     .map(|shell| crate::model::job::shell_word(shell).into()),
             ),
         ];
-        sketch.keys.extend(texts.into_iter().filter_map(|(key, text)| Some((key, Node::of_text(text?)))));
+        event.keys.extend(texts.into_iter().filter_map(|(key, text)| Some((key, Node::of_text(text?)))));
         if let Some(addresses) = self.variable("MAILTO") {
-            sketch.set_list(mail_key, addresses.split([',', ' ']).filter(|address| !address.is_empty()));
+            event.set_list(mail_key, addresses.split([',', ' ']).filter(|address| !address.is_empty()));
         }
         let sender = self.variable("MAILFROM").map(|sender| ("SCHED_MAIL_FROM", sender));
         // Cron always sets SHELL, and `flock -c` and `tmux` obey it.
-        let implied = sender.into_iter().chain([("SHELL", Setting::DEFAULT_SHELL)]);
+        let implied = sender.into_iter().chain([("SHELL", ExecOptions::DEFAULT_SHELL)]);
         let variables: Vec<_> = self
             .variables
             .iter()
@@ -205,13 +205,13 @@ impl<'a> Reader<'a> {
             .chain(implied.filter(|(name, _)| self.variables.iter().all(|(set, _)| set != name)))
             .map(|(name, value)| (name, Node::of_text(value)))
             .collect();
-        sketch.keys.push((Key::Env, Node::of_map(variables)));
+        event.keys.push((Key::Env, Node::of_map(variables)));
         self.variable_bytes +=
             self.variables.iter().map(|(name, value)| name.len() + value.len() + 8).sum::<usize>();
 
         timing.warnings.into_iter().for_each(|warning| self.warn(number, warning));
         self.unused_variables.clear();
-        self.imported.events.push(Sketch { comments: std::mem::take(&mut self.comments), ..sketch });
+        self.imported.events.push(ImportedEvent { comments: std::mem::take(&mut self.comments), ..event });
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::naming::Names;
-use super::{Imported, Sketch};
+use super::{Imported, ImportedEvent};
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::key::Key;
 use crate::text::quoted;
@@ -44,11 +44,11 @@ pub fn read(text: &str, file: &Path) -> Result<Imported, Diagnostic> {
         let offset = entry.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count() as u32;
         let listed = serde_json::from_str::<Listed>(entry.get()).map_err(|error| error.to_string());
-        match listed.and_then(|listed| sketch(listed, &mut names)) {
-            Ok(sketch) => imported.events.push(Sketch {
+        match listed.and_then(|listed| event(listed, &mut names)) {
+            Ok(event) => imported.events.push(ImportedEvent {
                 line,
                 comments: std::mem::take(&mut imported.postscript),
-                ..sketch
+                ..event
             }),
             Err(cause) => {
                 imported.postscript.push(format!("NOT IMPORTED, entry {number}: {cause}"));
@@ -63,7 +63,7 @@ pub fn read(text: &str, file: &Path) -> Result<Imported, Diagnostic> {
     Ok(imported)
 }
 
-fn sketch(listed: Listed, names: &mut Names) -> Result<Sketch, String> {
+fn event(listed: Listed, names: &mut Names) -> Result<ImportedEvent, String> {
     let command = listed.command.unwrap_or_default();
     let description = listed.description.filter(|description| !description.trim().is_empty());
     // A closure or a queued job is listed with its name, or with its place in the source.
@@ -85,16 +85,16 @@ fn sketch(listed: Listed, names: &mut Names) -> Result<Sketch, String> {
         None => listed.expression,
     };
     Draft::cron(&expression)?;
-    let mut sketch = Sketch::default();
-    sketch.set(Key::Name, names.for_command(&command));
-    description.into_iter().for_each(|description| sketch.set(Key::Description, description));
-    sketch.set(Key::Command, command);
-    sketch.set(Key::Cron, expression);
+    let mut event = ImportedEvent::default();
+    event.set(Key::Name, names.for_command(&command));
+    description.into_iter().for_each(|description| event.set(Key::Description, description));
+    event.set(Key::Command, command);
+    event.set(Key::Cron, expression);
     if let Some(zone) = listed.timezone {
-        sketch.set(Key::Timezone, Zone::named(&zone)?.name());
+        event.set(Key::Timezone, Zone::named(&zone)?.name());
     }
     if let Some(environments) = listed.environments.filter(|environments| !environments.is_empty()) {
-        sketch.set_list(Key::Environments, environments);
+        event.set_list(Key::Environments, environments);
     }
-    Ok(sketch)
+    Ok(event)
 }

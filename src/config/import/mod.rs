@@ -14,7 +14,7 @@ use crate::model::key::{Key, TopKey};
 pub struct Imported {
     /// Comments for the top of the YAML.
     pub preamble: Vec<String>,
-    pub events: Vec<Sketch>,
+    pub events: Vec<ImportedEvent>,
     /// Comments that follow the last event.
     pub postscript: Vec<String>,
     /// An error is something that could not be carried over.
@@ -23,13 +23,13 @@ pub struct Imported {
 
 /// An event's keys, and the comments above it.
 #[derive(Default)]
-pub struct Sketch {
+pub struct ImportedEvent {
     pub line: u32,
     pub comments: Vec<String>,
     pub keys: Vec<(Key, Node<'static>)>,
 }
 
-impl Sketch {
+impl ImportedEvent {
     fn set(&mut self, key: Key, text: impl Into<String>) {
         self.keys.push((key, Node::of_text(text)));
     }
@@ -42,7 +42,7 @@ impl Sketch {
 impl Imported {
     /// Each event's keys all count as written on its line.
     pub fn tree(&self, app: &str) -> Node<'static> {
-        let event = |Sketch { line, keys, .. }: &Sketch| {
+        let event = |ImportedEvent { line, keys, .. }: &ImportedEvent| {
             let pairs = keys
                 .iter()
                 .map(|(key, value)| (Node { line: *line, ..Node::of_text(key.name()) }, value.clone()));

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Imported, Sketch};
+use super::{Imported, ImportedEvent};
 use crate::config::node::{Node, Value};
 use crate::model::key::Key;
 
@@ -38,9 +38,9 @@ impl Imported {
 }
 
 /// Removes what every event has in common, down to single variables, and returns it.
-fn take_shared(events: &mut [Sketch]) -> Vec<(Key, Node<'static>)> {
+fn take_shared(events: &mut [ImportedEvent]) -> Vec<(Key, Node<'static>)> {
     let [first, _, ..] = &events[..] else { return Vec::new() };
-    let variables = |event: &Sketch| -> Vec<(Node<'static>, Node<'static>)> {
+    let variables = |event: &ImportedEvent| -> Vec<(Node<'static>, Node<'static>)> {
         match event.keys.iter().find(|(key, _)| *key == Key::Env) {
             Some((_, Node { value: Value::Map(pairs), .. })) => pairs.to_vec(),
             _ => Vec::new(),

@@ -28,7 +28,7 @@ impl Programs {
 }
 
 pub fn about(job: &Job, programs: &mut Programs) -> Vec<Finding> {
-    let shell = &job.setting.shell;
+    let shell = &job.exec.shell;
     let shell_name =
         shell.first().and_then(|program| Path::new(program).file_name()?.to_str()).unwrap_or_default();
     if !["sh", "dash", "ash", "bash", "ksh", "zsh"].contains(&shell_name) {
@@ -68,16 +68,15 @@ pub fn about(job: &Job, programs: &mut Programs) -> Vec<Finding> {
 }
 
 fn missing_program(job: &Job, script: &Script, programs: &mut Programs) -> Option<String> {
-    let setting = &job.setting;
+    let exec = &job.exec;
     let sets_path = |file: &String| {
-        std::fs::read_to_string(setting.resolve(file, setting.home().as_deref()))
+        std::fs::read_to_string(exec.resolve(file, exec.home().as_deref()))
             .is_ok_and(|text| text.contains("PATH="))
     };
-    if script.bare.contains("PATH=") || script.bare.contains("( )") || setting.env_files.iter().any(sets_path)
-    {
+    if script.bare.contains("PATH=") || script.bare.contains("( )") || exec.env_files.iter().any(sets_path) {
         return None;
     }
-    let own_path = setting.variables().filter(|(name, _)| *name == "PATH").last().map(|(_, path)| path);
+    let own_path = exec.variables().filter(|(name, _)| *name == "PATH").last().map(|(_, path)| path);
     let is_in = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
     let names = script.commands.iter().map(|words| words[0]).take_while(|name| !is_in(OPAQUE, name));
     let mut names = names.filter(|name| {

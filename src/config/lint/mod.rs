@@ -72,14 +72,14 @@ fn about_timing(event: &Event, now: DateTime<Utc>) -> Vec<Finding> {
 
 /// Another account may see what this one cannot, so only a sure absence counts.
 fn about_paths(event: &Event) -> Vec<Finding> {
-    let setting = &event.job.setting;
-    let home = setting.home();
-    let named = setting
+    let exec = &event.job.exec;
+    let home = exec.home();
+    let named = exec
         .cwd
         .iter()
         .map(|cwd| (Key::Cwd, &**cwd))
-        .chain(setting.env_files.iter().map(|file| (Key::EnvFile, &**file)));
-    let paths = named.map(|(key, path)| (key, setting.resolve(path, home.as_deref())));
+        .chain(exec.env_files.iter().map(|file| (Key::EnvFile, &**file)));
+    let paths = named.map(|(key, path)| (key, exec.resolve(path, home.as_deref())));
     let missing = paths.filter(|(_, path)| path.try_exists().is_ok_and(|exists| !exists));
     missing
         .map(|(key, path)| {
@@ -89,7 +89,7 @@ fn about_paths(event: &Event) -> Vec<Finding> {
 }
 
 fn about_base(event: &Event) -> Option<Finding> {
-    let base: &Path = &event.job.setting.base;
+    let base: &Path = &event.job.exec.base;
     let is_release = |folder: &Path| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         folder.parent().is_some_and(|parent| parent.ends_with("releases"))

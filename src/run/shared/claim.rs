@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use crate::cluster::{Award, Bid, Shared};
+use crate::cluster::{ClaimRequest, ClaimResult, SharedRun};
 use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
 use crate::model::name::Name;
 use crate::model::record::{Outcome, Record};
 use crate::run::{Report, Run, Scope, Supervisor};
-use crate::state::{Kept, Result};
+use crate::state::{KeptOutput, Result};
 
 /// Bids for each call, since Redis does nothing else while a script runs.
 const BATCH: usize = 100;
@@ -61,7 +61,7 @@ impl Supervisor {
     pub(super) fn stand_down(&self, run: &Run, reason: &str) {
         self.report(Report::Error(format!("{} did not run here: {reason}", run.job.id)));
         self.report(Report::Elsewhere {
-            ticket: run.ticket.clone(),
+            attempt: run.attempt.clone(),
             reason: "left to other hosts".to_owned(),
         });
     }
@@ -69,9 +69,9 @@ impl Supervisor {
     /// Takes runs of one app, and returns those that this supervisor now holds.
     fn bid(self: &Arc<Self>, runs: &[Run]) -> Vec<Run> {
         let Some(app) = runs.first().map(|run| &run.job.id.app) else { return Vec::new() };
-        let bids: Vec<Bid> = runs
+        let bids: Vec<ClaimRequest> = runs
             .iter()
-            .map(|run| Bid { ticket: &run.ticket, job: &run.job, mode: run.scope.mode() })
+            .map(|run| ClaimRequest { attempt: &run.attempt, job: &run.job, mode: run.scope.mode() })
             .collect();
         let awards = self.cluster.claim(app, &bids).unwrap_or_else(|error| {
             runs.iter().for_each(|run| self.stand_down(run, &error.to_string()));
@@ -80,12 +80,14 @@ impl Supervisor {
         let mut held = Vec::new();
         for (run, award) in runs.iter().zip(awards) {
             match award {
-                Award::Won(parts) => held.extend(parts.iter().filter_map(|part| self.accept(run, part))),
-                Award::Served => {
-                    let reason = "its slot has been served already".to_owned();
-                    self.report(Report::Elsewhere { ticket: run.ticket.clone(), reason });
+                ClaimResult::Won(parts) => {
+                    held.extend(parts.iter().filter_map(|part| self.accept(run, part)))
                 }
-                Award::OtherZone(zone) => self.stand_down(
+                ClaimResult::Served => {
+                    let reason = "its slot has been served already".to_owned();
+                    self.report(Report::Elsewhere { attempt: run.attempt.clone(), reason });
+                }
+                ClaimResult::OtherZone(zone) => self.stand_down(
                     run,
                     &format!(
                         "this host's zone differs from the other hosts' ({zone}); give the event a `timezone`"
@@ -96,35 +98,35 @@ impl Supervisor {
         held
     }
 
-    fn accept(self: &Arc<Self>, run: &Run, won: &Shared) -> Option<Run> {
-        let ticket = won.ticket(&run.job.id.app);
+    fn accept(self: &Arc<Self>, run: &Run, won: &SharedRun) -> Option<Run> {
+        let attempt = won.attempt(&run.job.id.app);
         match (won.outcome, &won.node) {
-            (None, None) => return self.leased(Run { ticket, ..run.clone() }, won),
+            (None, None) => return self.leased(Run { attempt, ..run.clone() }, won),
             (None | Some(Outcome::Running), node) => {
                 let reason = format!("queued for the executor {}", node.clone().unwrap_or_default());
-                self.report(Report::Waiting { ticket, reason });
+                self.report(Report::Waiting { attempt, reason });
             }
             (Some(_), _) => self.conclude_afar(run, won),
         }
         None
     }
 
-    fn leased(self: &Arc<Self>, run: Run, held: &Shared) -> Option<Run> {
+    fn leased(self: &Arc<Self>, run: Run, held: &SharedRun) -> Option<Run> {
         let lease = self.keep(&run, held.token()?, run.job.lock.is_some() || held.may_move());
         Some(Run { scope: Scope::Leased(lease), ..run })
     }
 
     /// Starts a run from an executor's queue as this schedule declares it, or else refuses it.
-    pub fn execute(self: &Arc<Self>, schedule: &Schedule, app: &Name, taken: &Shared) -> Result<()> {
-        let ticket = taken.ticket(app);
-        let declared = schedule.get(&ticket.event).ok_or("declares no valid event of this name".to_owned());
+    pub fn execute(self: &Arc<Self>, schedule: &Schedule, app: &Name, taken: &SharedRun) -> Result<()> {
+        let attempt = taken.attempt(app);
+        let declared = schedule.get(&attempt.event).ok_or("declares no valid event of this name".to_owned());
         let standby =
-            |event: &Event| event.job.standby(&self.environment).filter(|_| ticket.trigger.is_timed());
+            |event: &Event| event.job.standby(&self.environment).filter(|_| attempt.trigger.is_timed());
         let refusal = match declared.map(|event| (event, standby(event))) {
             Ok((event, None)) => {
                 let job =
                     Job { sharing: Some(event.job.sharing.unwrap_or_default()), ..Job::clone(&event.job) };
-                let run = Run::new(ticket, &Arc::new(job), &schedule.followers);
+                let run = Run::new(attempt, &Arc::new(job), &schedule.followers);
                 self.start_lane(self.leased(run, taken).into_iter().collect());
                 return Ok(());
             }
@@ -138,9 +140,9 @@ impl Supervisor {
             let record = Record { started_at: Utc::now(), ..record }.ended(Outcome::Failed, Some(reason));
             self.cluster.deliver(
                 app,
-                &Shared::of(&record, taken.retention(), token),
+                &SharedRun::of(&record, taken.retention(), token),
                 None,
-                Kept::default(),
+                KeptOutput::default(),
             )?;
             self.report(Report::Ended { record: record.into(), excerpt: String::new(), retry_in: None });
         }

@@ -4,33 +4,33 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Lease;
-use crate::cluster::{Receipt, Shared};
+use crate::cluster::{EndReply, SharedRun};
 use crate::model::event::Schedule;
 use crate::model::name::Name;
 use crate::model::record::Outcome;
 use crate::run::conclude::End;
 use crate::run::{Report, Run, Scope, Supervisor};
-use crate::state::{Kept, LogReader, Result};
+use crate::state::{KeptOutput, LogReader, Result};
 use crate::sys::process::Tail;
 
 impl Supervisor {
     /// Leaves in `end` only what Redis agrees to. If it stays silent, the result waits in the outbox.
     pub(in crate::run) fn deliver(self: &Arc<Self>, run: &Run, lease: &Lease, end: &mut End) {
         let (app, id) = (&lease.app, end.record.id);
-        let result = Shared::of(&end.record, run.job.retention, lease.token);
+        let result = SharedRun::of(&end.record, run.job.retention, lease.token);
         let output = self.state.kept_log(id).ok().filter(|kept| !kept.is_empty());
-        let output = output.unwrap_or_else(|| Kept::whole(end.tail.bytes()));
+        let output = output.unwrap_or_else(|| KeptOutput::whole(end.tail.bytes()));
         let send = || self.cluster.deliver(app, &result, end.retry.as_ref(), output.clone());
         let receipt = send().or_else(|mut error| {
             let posted =
                 self.check(self.state.post(app, id, &serde_json::to_vec(&result).unwrap_or_default()));
-            let deadline = Instant::now() + self.keeper.term() / 2;
+            let deadline = Instant::now() + self.renewer.term() / 2;
             while Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(250));
                 match send() {
                     // Whoever takes it out of the outbox starts its followers.
                     Ok(receipt) if posted.is_none() || self.state.unpost(app, id)? => return Ok(receipt),
-                    Ok(receipt) => return Ok(Receipt { completes: false, ..receipt }),
+                    Ok(receipt) => return Ok(EndReply { completes: false, ..receipt }),
                     Err(latest) => error = latest,
                 }
             }
@@ -41,7 +41,7 @@ impl Supervisor {
                 "{}: the result of run {id} will be sent later: {error}",
                 run.job.id
             )));
-            Receipt::default()
+            EndReply::default()
         });
         end.completes = receipt.completes;
         end.retry.take_if(|retry| receipt.retry != Some(retry.id));
@@ -62,15 +62,15 @@ impl Supervisor {
     /// take their runs for lost.
     pub fn flush_outbox(self: &Arc<Self>, schedule: &Schedule, app: &Name) -> Result<()> {
         for (id, bytes) in self.state.posted(app) {
-            let Ok(result) = serde_json::from_slice::<Shared>(&bytes) else { continue };
+            let Ok(result) = serde_json::from_slice::<SharedRun>(&bytes) else { continue };
             let receipt =
                 self.cluster.deliver(app, &result, None, self.state.kept_log(id).unwrap_or_default())?;
-            let ticket = result.ticket(app);
+            let attempt = result.attempt(app);
             if self.state.unpost(app, id)?
-                && let Some(event) = schedule.get(&ticket.event)
+                && let Some(event) = schedule.get(&attempt.event)
             {
                 if receipt.completes {
-                    self.start_followers(&Run::new(ticket, &event.job, &schedule.followers));
+                    self.start_followers(&Run::new(attempt, &event.job, &schedule.followers));
                 }
                 self.review_health(&event.job, None);
             }
@@ -82,10 +82,10 @@ impl Supervisor {
     /// For a run that has not started and will not here. Redis passes it on if it can.
     pub(in crate::run) fn give_back(self: &Arc<Self>, run: &Run, lease: &Lease, reason: &str) {
         self.let_go(run);
-        match self.cluster.give_back(&run.ticket, lease.token, reason) {
+        match self.cluster.give_back(&run.attempt, lease.token, reason) {
             Ok(ended) if ended.is_empty() => {
                 self.report(Report::Waiting {
-                    ticket: run.ticket.clone(),
+                    attempt: run.attempt.clone(),
                     reason: "passed to another executor".to_owned(),
                 });
             }
@@ -102,16 +102,18 @@ impl Supervisor {
     fn let_go(&self, run: &Run) {
         run.lease().inspect(|lease| lease.terms().attempt = None);
         if run.recorded {
-            self.check(self.state.store().and_then(|store| store.dequeue(run.ticket.id)));
+            self.check(self.state.store().and_then(|store| store.dequeue(run.attempt.id)));
         }
     }
 
     /// Follows up the runs that a call to Redis has ended, whichever host they were on.
-    pub fn conclude_swept(self: &Arc<Self>, schedule: &Schedule, app: &Name, ended: Vec<Shared>) {
+    pub fn conclude_swept(self: &Arc<Self>, schedule: &Schedule, app: &Name, ended: Vec<SharedRun>) {
         for ended in ended {
-            let ticket = ended.ticket(app);
-            match schedule.get(&ticket.event) {
-                Some(event) => self.conclude_afar(&Run::new(ticket, &event.job, &schedule.followers), &ended),
+            let attempt = ended.attempt(app);
+            match schedule.get(&attempt.event) {
+                Some(event) => {
+                    self.conclude_afar(&Run::new(attempt, &event.job, &schedule.followers), &ended)
+                }
                 None => self.report(Report::Ended {
                     record: ended.record(app).into(),
                     excerpt: String::new(),
@@ -122,7 +124,7 @@ impl Supervisor {
     }
 
     /// The hooks and notifications of a run of the same event as `like`, which no supervisor has.
-    pub(super) fn conclude_afar(self: &Arc<Self>, like: &Run, ended: &Shared) {
+    pub(super) fn conclude_afar(self: &Arc<Self>, like: &Run, ended: &SharedRun) {
         let record = ended.record(&like.job.id.app);
         if ended.abandoned {
             self.warn(&like.job.id, record.summary());
@@ -131,7 +133,7 @@ impl Supervisor {
             let retry_in = ended.retry.map(|_| Duration::ZERO);
             return self.report(Report::Ended { record: record.into(), excerpt: String::new(), retry_in });
         }
-        let run = Run { ticket: record.ticket(), recorded: false, scope: Scope::Local, ..like.clone() };
+        let run = Run { attempt: record.attempt(), recorded: false, scope: Scope::Local, ..like.clone() };
         let completes = ended.completes;
         self.spawn(move |supervisor| {
             let mut tail = Tail::default();

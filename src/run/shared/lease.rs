@@ -4,23 +4,23 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use crate::cluster::Token;
+use crate::cluster::LeaseToken;
 use crate::model::name::Name;
 use crate::model::record::RunId;
-use crate::state::Watch;
+use crate::state::ProcessInfo;
 use crate::sys::{hold, linux};
 
 pub struct Lease {
     pub(super) app: Name,
-    pub(super) token: Token,
+    pub(super) token: LeaseToken,
     /// Another host would go ahead once the lease is over, so the job must be gone by then.
     pub(super) is_exclusive: bool,
     pub(super) has_new_output: AtomicBool,
-    terms: Mutex<Terms>,
+    terms: Mutex<LeaseState>,
 }
 
 #[derive(Default)]
-pub(super) struct Terms {
+pub(super) struct LeaseState {
     /// The attempt that it is for. `None` once the run has ended.
     pub attempt: Option<RunId>,
     /// The uptime up to which the job may run.
@@ -35,13 +35,13 @@ pub(super) enum Stage {
     #[default]
     Idle,
     Starting,
-    Running(Watch),
+    Running(ProcessInfo),
     /// It has been told to stop.
-    Stopping(Watch),
+    Stopping(ProcessInfo),
 }
 
 impl Stage {
-    pub fn watch(self) -> Option<Watch> {
+    pub fn watch(self) -> Option<ProcessInfo> {
         match self {
             Self::Running(watch) | Self::Stopping(watch) => Some(watch),
             Self::Idle | Self::Starting => None,
@@ -50,12 +50,12 @@ impl Stage {
 }
 
 impl Lease {
-    pub(super) fn new(app: &Name, attempt: RunId, token: Token, is_exclusive: bool) -> Self {
-        let terms = Mutex::new(Terms { attempt: Some(attempt), ..Terms::default() });
+    pub(super) fn new(app: &Name, attempt: RunId, token: LeaseToken, is_exclusive: bool) -> Self {
+        let terms = Mutex::new(LeaseState { attempt: Some(attempt), ..LeaseState::default() });
         Self { app: app.clone(), token, is_exclusive, has_new_output: AtomicBool::new(false), terms }
     }
 
-    pub(super) fn terms(&self) -> MutexGuard<'_, Terms> {
+    pub(super) fn terms(&self) -> MutexGuard<'_, LeaseState> {
         hold(&self.terms)
     }
 

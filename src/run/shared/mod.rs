@@ -3,11 +3,11 @@
 
 mod claim;
 mod deliver;
-mod guard;
-mod keeper;
 mod lease;
 mod permit;
+mod renewer;
+mod watchdog;
 
-pub use guard::{GUARD_COMMAND, serve_guard};
-pub(super) use keeper::Keeper;
 pub(super) use lease::Lease;
+pub(super) use renewer::LeaseRenewer;
+pub use watchdog::{GUARD_COMMAND, serve_guard};

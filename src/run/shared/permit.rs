@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Lease;
-use crate::cluster::Permit;
+use crate::cluster::LeaseReply;
 use crate::model::job::OnOverlap;
 use crate::model::name::MutexId;
 use crate::model::record::{Outcome, Record};
@@ -26,16 +26,16 @@ impl Supervisor {
     ) -> std::result::Result<(), Obstacle> {
         let mut waiting = false;
         loop {
-            match self.ask(run, || self.cluster.lock(run.ticket.id, lease.token, mutex, on_overlap))? {
-                Permit::Refused(holder) => {
+            match self.ask(run, || self.cluster.lock(run.attempt.id, lease.token, mutex, on_overlap))? {
+                LeaseReply::Refused(holder) => {
                     return Err(Obstacle::Skip(held(mutex, &holder.into())));
                 }
-                Permit::Crowded(holder) => return Err(crowded(mutex, &holder.into())),
-                Permit::Wait(holder) if !waiting => {
+                LeaseReply::Crowded(holder) => return Err(crowded(mutex, &holder.into())),
+                LeaseReply::Wait(holder) if !waiting => {
                     waiting = true;
                     self.step_aside(run, turn, held(mutex, &holder.into()));
                 }
-                Permit::Wait(_) => self.bide(run, BETWEEN_TRIES)?,
+                LeaseReply::Wait(_) => self.bide(run, BETWEEN_TRIES)?,
                 _ => return Ok(()),
             }
         }
@@ -50,22 +50,26 @@ impl Supervisor {
         let begin = || {
             let asked_at = linux::uptime();
             let permit = self.cluster.begin(record, lease.token, &run.job)?;
-            self.keeper.extend(lease, run.ticket.id, asked_at);
+            self.renewer.extend(lease, run.attempt.id, asked_at);
             Ok(permit)
         };
         self.ask(run, begin).map(drop)
     }
 
     /// Asks until Redis answers or the lease is as good as over, and takes any "no" for an obstacle.
-    fn ask(&self, run: &Run, question: impl Fn() -> Result<Permit>) -> std::result::Result<Permit, Obstacle> {
-        let deadline = Instant::now() + self.keeper.term();
+    fn ask(
+        &self,
+        run: &Run,
+        question: impl Fn() -> Result<LeaseReply>,
+    ) -> std::result::Result<LeaseReply, Obstacle> {
+        let deadline = Instant::now() + self.renewer.term();
         loop {
             match question() {
-                Ok(Permit::Gone) => {
+                Ok(LeaseReply::Gone) => {
                     return Err(Obstacle::Forfeit("its lease in Redis has run out".to_owned()));
                 }
-                Ok(Permit::Stopped(reason)) => return Err(Obstacle::Halted(reason)),
-                Ok(Permit::Paused(pause)) => return Err(Obstacle::Skip(pause.reason().to_owned())),
+                Ok(LeaseReply::Stopped(reason)) => return Err(Obstacle::Halted(reason)),
+                Ok(LeaseReply::Paused(pause)) => return Err(Obstacle::Skip(pause.reason().to_owned())),
                 Ok(permit) => return Ok(permit),
                 Err(error) if Instant::now() > deadline => return Err(Obstacle::Forfeit(error.to_string())),
                 Err(_) => self.bide(run, BETWEEN_TRIES)?,
@@ -78,7 +82,7 @@ impl Supervisor {
     pub(in crate::run) fn has_lost_lease(&self, holder: &Holder) -> Result<bool> {
         let (store, Some(id)) = (self.state.store()?, holder.run) else { return Ok(false) };
         Ok(match store.open_run(id)? {
-            Some(open) => open.ticket.shared && self.state.is_alive(open.owner),
+            Some(open) => open.attempt.shared && self.state.is_alive(open.owner),
             None => store.record(id)?.is_some_and(|record| record.shared && record.outcome != Outcome::Lost),
         })
     }

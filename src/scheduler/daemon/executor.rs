@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::Watched;
+use super::WatchedSchedule;
 use crate::cluster::Cluster;
 use crate::model::name::Name;
 use crate::run::{Report, Supervisor};
@@ -17,7 +17,7 @@ const BEAT: Duration = Duration::from_secs(1);
 const WAIT: Duration = Duration::from_millis(250);
 
 /// Joins each of the schedule's apps, as reloads bring them, until the supervisor closes.
-pub fn execute(supervisor: &Arc<Supervisor>, watched: &Arc<Watched>, node: Name) {
+pub fn execute(supervisor: &Arc<Supervisor>, watched: &Arc<WatchedSchedule>, node: Name) {
     let watched = watched.clone();
     supervisor.spawn(move |supervisor| {
         let joined = Arc::new(Mutex::new(HashSet::new()));
@@ -41,7 +41,7 @@ pub fn execute(supervisor: &Arc<Supervisor>, watched: &Arc<Watched>, node: Name)
 
 struct Executor<'a> {
     supervisor: &'a Arc<Supervisor>,
-    watched: &'a Watched,
+    watched: &'a WatchedSchedule,
     /// A connection of its own, since its reads block.
     cluster: Cluster,
     app: &'a Name,

@@ -9,27 +9,27 @@ use std::time::Duration;
 
 use chrono::{DateTime, SubsecRound, Utc};
 
-use crate::model::claim::{Claim, Due, Mode};
+use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::Schedule;
 use crate::run::{Report, Supervisor};
 use crate::scheduler::engine::Engine;
 use crate::scheduler::plan::{self, Minute, SECOND};
-use crate::scheduler::upkeep::{self, Span};
+use crate::scheduler::upkeep::{self, TickSpan};
 use crate::text::counted;
 pub use executor::execute;
-pub use watch::{Change, OnError, Watched};
+pub use watch::{Change, OnError, WatchedSchedule};
 
 /// Starts each slot as it comes, until the supervisor closes. `reload` asks for the schedule to
 /// be read again.
-pub fn work(supervisor: &Arc<Supervisor>, watched: &Watched, reload: &AtomicBool) {
+pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &AtomicBool) {
     let environment = &supervisor.environment;
     let mut schedule = watched.current();
     let mut engine = engine_for(&schedule, environment, Utc::now());
     let at_boot = plan::active(&schedule, environment).filter(|(_, event)| event.rule.is_reboot());
     let start = engine.cursor().trunc_subsecs(0);
     let at_boot =
-        at_boot.map(|(position, event)| Due { claim: Claim::Start, ..Due::at(position, event, start) });
-    supervisor.serve(&schedule, at_boot.collect(), Mode::Live);
+        at_boot.map(|(position, event)| Due { claim: ClaimKind::Start, ..Due::at(position, event, start) });
+    supervisor.serve(&schedule, at_boot.collect(), TickMode::Live);
 
     let mut kept_up = None;
     loop {
@@ -38,7 +38,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &Watched, reload: &AtomicBool
         let dues = engine.advance(now).into_iter();
         let dues =
             dues.filter_map(|(position, slot)| Some(Due::at(position, schedule.events.get(position)?, slot)));
-        supervisor.serve(&schedule, dues.collect(), Mode::Live);
+        supervisor.serve(&schedule, dues.collect(), TickMode::Live);
 
         match watched.refresh(reload.swap(false, Ordering::Relaxed)) {
             Change::None => {}
@@ -87,8 +87,8 @@ fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> E
 /// Whatever slot up to `now` is still unclaimed was missed.
 fn keep_up(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateTime<Utc>) {
     let until = now.trunc_subsecs(0);
-    let span = Span { from: until + SECOND, until, mode: Mode::Live };
+    let span = TickSpan { from: until + SECOND, until, mode: TickMode::Live };
     supervisor.write_unwritten();
-    supervisor.serve(schedule, upkeep::before(supervisor, schedule, span), Mode::Live);
+    supervisor.serve(schedule, upkeep::before(supervisor, schedule, span), TickMode::Live);
     upkeep::after(supervisor, schedule, span);
 }

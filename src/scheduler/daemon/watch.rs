@@ -35,17 +35,17 @@ pub enum OnError {
     TakeWhatIsValid,
 }
 
-pub struct Watched {
+pub struct WatchedSchedule {
     on_error: OnError,
     /// `None` if one is a pipe, which cannot be read twice.
     sources: Option<Vec<Source>>,
     current: Mutex<Arc<Schedule>>,
     /// The errors of the files as they are now, if those were refused.
     refused: Mutex<Vec<Diagnostic>>,
-    looks: Mutex<Looks>,
+    looks: Mutex<FileChecks>,
 }
 
-struct Looks {
+struct FileChecks {
     /// The files as they were when they were last read.
     read: Vec<Stamp>,
     /// The files at the last look, if that was otherwise.
@@ -56,13 +56,13 @@ struct Looks {
 /// A file's path, where that leads, and its inode, size and change time.
 type Stamp = (PathBuf, Option<PathBuf>, Option<(u64, u64, i64, i64)>);
 
-impl Watched {
+impl WatchedSchedule {
     /// Each look resolves the paths again, so a link that a deploy moves is followed.
     pub fn new(sources: Vec<Source>, on_error: OnError) -> Self {
         let is_pipe = |Source { path, .. }: &Source| {
             path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())
         };
-        let looks = Looks { read: stamps(&sources), changed: None, last: Instant::now() };
+        let looks = FileChecks { read: stamps(&sources), changed: None, last: Instant::now() };
         let current = Mutex::new(Arc::new(config::load(&sources)));
         Self {
             sources: Some(sources).filter(|sources| !sources.iter().any(is_pipe)),

@@ -9,32 +9,32 @@ use serde::Deserialize;
 use super::parts::{self, event_action, event_link, link, relative, run_link, sentence, time};
 use super::{Page, Section, show};
 use crate::model::event::{CatchUp, Event};
-use crate::model::job::{OnOverlap, Placement, Setting};
+use crate::model::job::{ExecOptions, OnOverlap, Placement};
 use crate::model::key::Key;
 use crate::model::record::Record;
 use crate::model::summary::Pause;
 use crate::project::Project;
 use crate::text::{brief, counted};
-use crate::web::api::{Cursor, Selection, find_event};
-use crate::web::{Answer, Shared};
+use crate::web::api::{Cursor, RunsQuery, find_event};
+use crate::web::{SiteState, WebResult};
 
 const RUNS_ON_PAGE: u32 = 30;
 const COMING_SLOTS: usize = 5;
 
 #[derive(Deserialize)]
-pub struct Subject {
+pub struct EventQuery {
     id: String,
     before: Option<Cursor>,
 }
 
-pub async fn event(site: Shared, Query(subject): Query<Subject>) -> Response {
+pub async fn event(site: SiteState, Query(subject): Query<EventQuery>) -> Response {
     show(site, Section::Overview, move |_, project| build(project, &subject)).await
 }
 
-fn build(project: &Project, subject: &Subject) -> Answer<Page> {
+fn build(project: &Project, subject: &EventQuery) -> WebResult<Page> {
     let (event, now) = (find_event(project, &subject.id)?, Utc::now());
-    let (id, judged) = (event.id(), project.judge_one(event, now)?);
-    let selection = Selection { event: Some(id.to_string()), before: subject.before, ..Selection::default() };
+    let (id, health) = (event.id(), project.judge_one(event, now)?);
+    let selection = RunsQuery { event: Some(id.to_string()), before: subject.before, ..RunsQuery::default() };
     let (runs, older) = selection.page(project, RUNS_ON_PAGE)?;
     let next = |after| event.next_after(after, &project.environment);
     let coming: Vec<_> = std::iter::successors(next(now), |slot| next(*slot)).take(COMING_SLOTS).collect();
@@ -44,20 +44,20 @@ fn build(project: &Project, subject: &Subject) -> Answer<Page> {
     let content = html! {
         div #head data-live {
             div.heading.title {
-                div { h1 { (title) " " (parts::condition(project, &judged)) } @if let Some(text) = &event.job.description { p.dim { (text) } } }
+                div { h1 { (title) " " (parts::condition(project, &health)) } @if let Some(text) = &event.job.description { p.dim { (text) } } }
                 div.actions {
                     button #trigger .primary data-post=(event_action(id, "trigger")) data-opens-run { "Run now" }
-                    @if judged.standing.pause == Some(Pause::Event) {
+                    @if health.status.pause == Some(Pause::Event) {
                         button #pause data-post=(event_action(id, "resume")) { "Resume" }
-                    } @else if judged.standing.pause.is_none() {
+                    } @else if health.status.pause.is_none() {
                         button #pause data-post=(event_action(id, "pause")) { "Pause" }
                     }
                 }
             }
-            (parts::findings(&judged))
-            @if judged.standing.pause == Some(Pause::App) { p.finding.dim { code { "sched resume" } " ends that." } }
+            (parts::findings(&health))
+            @if health.status.pause == Some(Pause::App) { p.finding.dim { code { "sched resume" } " ends that." } }
             (parts::waiting_runs(&project.open_runs()?, id))
-            @if let Some((mutex, holder)) = event.job.mutex().zip(judged.standing.holder.as_ref()) {
+            @if let Some((mutex, holder)) = event.job.mutex().zip(health.status.holder.as_ref()) {
                 p.finding.dim { "The lock " (mutex) " is held by " (holder.describe(now)) "." }
             }
         }
@@ -78,7 +78,7 @@ fn build(project: &Project, subject: &Subject) -> Answer<Page> {
             }
         }
         section #runs data-live {
-            div.heading { h2 { "Runs" } p.dim { (counted(judged.standing.summary.run_count, "run")) " so far" } }
+            div.heading { h2 { "Runs" } p.dim { (counted(health.status.summary.run_count, "run")) " so far" } }
             @if runs.is_empty() {
                 p.card.empty { "It has not run yet. “Run now” tries it." }
             } @else {
@@ -93,7 +93,7 @@ fn build(project: &Project, subject: &Subject) -> Answer<Page> {
 /// What the event sets. Of `env`, `stdin` and URLs it gives no value, since they may be secret.
 fn settings(event: &Event) -> Vec<(String, Markup)> {
     let job = &event.job;
-    let (setting, control, hooks, notify) = (&job.setting, &job.control, &job.hooks, &job.notify);
+    let (exec, policy, hooks, notify) = (&job.exec, &job.policy, &job.hooks, &job.notify);
     let mut rows = vec![(
         "Timing".to_owned(),
         html! { (parts::prose(&sentence(&event.rule.describe()))) br; code { (event.rule.text()) } " " span.dim.zone { (event.rule.zone().name()) } },
@@ -115,27 +115,27 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
             Some(sentence(&job.sharing.map_or_else(|| placement.to_owned(), |sharing| sharing.to_string()))),
         ),
         ("Lock", lock),
-        ("Timeout", control.timeout.map(brief)),
+        ("Timeout", policy.timeout.map(brief)),
         (
             "Retries",
-            (control.retries > 0)
-                .then(|| format!("{}, the first after {}", control.retries, brief(control.retry_delay))),
+            (policy.retries > 0)
+                .then(|| format!("{}, the first after {}", policy.retries, brief(policy.retry_delay))),
         ),
         ("Catch-up", catch_up),
-        ("Jitter", control.jitter.map(|jitter| format!("up to {}", brief(jitter)))),
-        ("User", setting.user.as_deref().map(String::from)),
-        ("Input", (!setting.stdin.is_empty()).then(|| counted(setting.stdin.len(), "byte"))),
+        ("Jitter", policy.jitter.map(|jitter| format!("up to {}", brief(jitter)))),
+        ("User", exec.user.as_deref().map(String::from)),
+        ("Input", (!exec.stdin.is_empty()).then(|| counted(exec.stdin.len(), "byte"))),
     ];
     rows.extend(texts.into_iter().filter_map(|(label, text)| Some((label.to_owned(), html! { (text?) }))));
 
-    let shell = Some(setting.shell.join(" ")).filter(|shell| shell != Setting::DEFAULT_SHELL);
-    let codes = control.success_codes.iter().filter(|_| *control.success_codes != [0]);
+    let shell = Some(exec.shell.join(" ")).filter(|shell| shell != ExecOptions::DEFAULT_SHELL);
+    let codes = policy.success_codes.iter().filter(|_| *policy.success_codes != [0]);
     let lists: [(&str, Vec<String>); 16] = [
-        ("Folder", vec![setting.folder(setting.home().as_deref()).display().to_string()]),
+        ("Folder", vec![exec.folder(exec.home().as_deref()).display().to_string()]),
         ("Shell", shell.into_iter().collect()),
-        ("Variables", setting.variables().map(|(name, _)| name.to_owned()).collect()),
-        ("Env files", setting.env_files.to_vec()),
-        ("Output file", setting.output.iter().map(|output| output.path().to_owned()).collect()),
+        ("Variables", exec.variables().map(|(name, _)| name.to_owned()).collect()),
+        ("Env files", exec.env_files.to_vec()),
+        ("Output file", exec.output.iter().map(|output| output.path().to_owned()).collect()),
         ("Environments", job.environments.to_vec()),
         ("Success codes", codes.map(u8::to_string).collect()),
         ("Only when", hooks.when.to_vec()),

@@ -12,7 +12,7 @@ use axum::extract::State;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Answer, Refusal, Shared, Site};
+use super::{HttpError, Site, SiteState, WebResult};
 use crate::project::Project;
 pub use event::event;
 pub use nodes::nodes;
@@ -36,14 +36,14 @@ enum Section {
 }
 
 async fn show(
-    State(site): Shared,
+    State(site): SiteState,
     section: Section,
-    build: impl FnOnce(&Site, &Project) -> Answer<Page> + Send + 'static,
+    build: impl FnOnce(&Site, &Project) -> WebResult<Page> + Send + 'static,
 ) -> Response {
     let framed = move |site: &Site, project: &Project| {
         Ok(match build(site, project) {
             Ok(page) => frame(project, section, page).into_response(),
-            Err(Refusal(status, message)) => {
+            Err(HttpError(status, message)) => {
                 let title = status.canonical_reason().unwrap_or_default().to_owned();
                 let content = html! { h1 { (title) } p.card.empty { (parts::prose(&message)) } };
                 (status, frame(project, section, Page { title, content })).into_response()

@@ -5,9 +5,9 @@ use maud::html;
 
 use super::parts::{badge, relative};
 use super::{Page, Section, show};
-use crate::web::Shared;
+use crate::web::SiteState;
 
-pub async fn nodes(site: Shared) -> Response {
+pub async fn nodes(site: SiteState) -> Response {
     show(site, Section::Nodes, |_, project| {
         let nodes = project.nodes();
         let content = html! {

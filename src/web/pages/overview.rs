@@ -11,10 +11,10 @@ use super::timeline::Timeline;
 use super::{Page, Section, show};
 use crate::health::Problem;
 use crate::model::event::Event;
-use crate::project::{Judged, Project, Status};
+use crate::project::{EventHealth, Project, Status};
 use crate::state::Filter;
 use crate::text::counted;
-use crate::web::{Answer, Shared, Site};
+use crate::web::{Site, SiteState, WebResult};
 
 const EVENTS_ON_PAGE: usize = 50;
 const RUNS_IN_STRIP: u32 = 12;
@@ -27,22 +27,22 @@ pub struct Search {
     offset: usize,
 }
 
-pub async fn overview(site: Shared, Query(search): Query<Search>) -> Response {
+pub async fn overview(site: SiteState, Query(search): Query<Search>) -> Response {
     show(site, Section::Overview, move |site, project| build(site, project, &search)).await
 }
 
-fn build(site: &Site, project: &Project, search: &Search) -> Answer<Page> {
+fn build(site: &Site, project: &Project, search: &Search) -> WebResult<Page> {
     let now = Utc::now();
     let mut status = project.status(now)?;
     status.problems.extend(site.refused_edits());
     status.problems.extend(site.supervisor.closing.requested().map(|_| "sched is stopping".to_owned()));
-    status.events.sort_by_key(|judged| judged.problems.is_empty());
+    status.events.sort_by_key(|health| health.problems.is_empty());
     let words: Vec<String> = search.q.split_whitespace().map(str::to_lowercase).collect();
-    let found: Vec<&Judged> =
-        status.events.iter().filter(|judged| matches(judged.standing.event, &words)).collect();
+    let found: Vec<&EventHealth> =
+        status.events.iter().filter(|health| matches(health.status.event, &words)).collect();
     let rest = found.get(search.offset..).unwrap_or_default();
     let shown = &rest[..rest.len().min(EVENTS_ON_PAGE)];
-    let rows = shown.iter().map(|judged| row(project, judged)).collect::<Answer<Vec<_>>>()?;
+    let rows = shown.iter().map(|health| row(project, health)).collect::<WebResult<Vec<_>>>()?;
     let timeline = Timeline::of(project, &found, now)?;
     let page = |offset: usize| link("./", &[("q", &search.q), ("offset", &offset.to_string())]);
     let back = (search.offset > 0).then(|| ("Previous", page(search.offset.saturating_sub(EVENTS_ON_PAGE))));
@@ -52,7 +52,7 @@ fn build(site: &Site, project: &Project, search: &Search) -> Answer<Page> {
         @if !status.events.is_empty() {
             section.card.timeline {
                 div #pile-ups data-live { (timeline.pile_ups()) }
-                details { summary { "Event by event" } div #lanes data-live { (timeline.lanes(project, search.offset, shown.len())) } }
+                details { summary { "Event by event" } div #lanes data-live { (timeline.rows(project, search.offset, shown.len())) } }
             }
         }
         section {
@@ -87,17 +87,17 @@ fn matches(event: &Event, words: &[String]) -> bool {
 }
 
 fn verdict(project: &Project, status: &Status) -> Markup {
-    let unhealthy: Vec<_> = status.events.iter().filter(|judged| !judged.problems.is_empty()).collect();
+    let unhealthy: Vec<_> = status.events.iter().filter(|health| !health.problems.is_empty()).collect();
     let events = counted(status.events.len(), "event");
     let headline = match unhealthy.len() {
         0 if status.is_healthy() => "All is well".to_owned(),
         0 => "The scheduler needs attention".to_owned(),
         count => format!("{count} of {events} need{} attention", if count == 1 { "s" } else { "" }),
     };
-    let target = |judged: &Judged| match judged.problems.first() {
+    let target = |health: &EventHealth| match health.problems.first() {
         Some(Problem::LastRun(run)) => (run_link(run.id), run.outcome.to_string()),
-        Some(Problem::Unserved(_)) => (event_link(judged.standing.event.id()), "did not run".to_owned()),
-        _ => (event_link(judged.standing.event.id()), "is held up".to_owned()),
+        Some(Problem::Unserved(_)) => (event_link(health.status.event.id()), "did not run".to_owned()),
+        _ => (event_link(health.status.event.id()), "is held up".to_owned()),
     };
     html! {
         section.verdict.(if status.is_healthy() { "good" } else { "bad" }) {
@@ -111,9 +111,9 @@ fn verdict(project: &Project, status: &Status) -> Markup {
                 @for problem in status.problems.iter().take(NAMED_IN_VERDICT) { p { (prose(&sentence(problem))) } }
                 @if !unhealthy.is_empty() {
                     p.culprits {
-                        @for judged in unhealthy.iter().take(NAMED_IN_VERDICT) {
-                            @let (target, what) = target(judged);
-                            a href=(target) { b { (project.schedule.label(judged.standing.event.id())) } " " (what) " →" }
+                        @for health in unhealthy.iter().take(NAMED_IN_VERDICT) {
+                            @let (target, what) = target(health);
+                            a href=(target) { b { (project.schedule.label(health.status.event.id())) } " " (what) " →" }
                         }
                         @if unhealthy.len() > NAMED_IN_VERDICT { span.dim { "and " (unhealthy.len() - NAMED_IN_VERDICT) " more" } }
                     }
@@ -123,8 +123,8 @@ fn verdict(project: &Project, status: &Status) -> Markup {
     }
 }
 
-fn row(project: &Project, judged: &Judged) -> Answer<Markup> {
-    let (standing, event) = (&judged.standing, judged.standing.event);
+fn row(project: &Project, health: &EventHealth) -> WebResult<Markup> {
+    let (status, event) = (&health.status, health.status.event);
     let recent = project.history(&Filter {
         event: Some(event.id().clone()),
         limit: RUNS_IN_STRIP,
@@ -132,14 +132,14 @@ fn row(project: &Project, judged: &Judged) -> Answer<Markup> {
     })?;
     Ok(html! {
         li {
-            div.state { (parts::condition(project, judged)) }
+            div.state { (parts::condition(project, health)) }
             div.what {
                 a.name href=(event_link(event.id())) { (project.schedule.label(event.id())) }
                 p.dim.clip { @if let Some(description) = &event.job.description { (description) } @else { code { (event.job.script()) } } }
             }
             div.timing {
                 p { (prose(&sentence(&event.rule.describe()))) @if event.rule.depends_on_zone() { " " span.dim.zone { (event.rule.zone().name()) } } }
-                @if let Some(next) = standing.next_run.filter(|_| standing.pause.is_none()) {
+                @if let Some(next) = status.next_run.filter(|_| status.pause.is_none()) {
                     p.dim { "Next " (relative(next.to_utc())) ", " (time(next.to_utc())) }
                 }
             }
@@ -151,11 +151,11 @@ fn row(project: &Project, judged: &Judged) -> Answer<Markup> {
                             title=(run.summary()) data-at=(parts::stamp(run.started_at)) { (parts::sign(run.outcome)) }
                     }
                 }
-                @if let Some(last) = &standing.summary.last_run {
+                @if let Some(last) = &status.summary.last_run {
                     p.dim { a href=(run_link(last.id)) { "Last run " (relative(last.started_at)) } }
                 }
             }
-            div.findings { (parts::findings(judged)) }
+            div.findings { (parts::findings(health)) }
         }
     })
 }

@@ -7,7 +7,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::health::Problem;
 use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record, RunId};
-use crate::project::{Judged, Open, Project};
+use crate::project::{ActiveRun, EventHealth, Project};
 use crate::text::{self, brief};
 
 pub fn link(page: &str, pairs: &[(&str, &str)]) -> String {
@@ -82,23 +82,23 @@ pub fn outcome(outcome: Outcome) -> Markup {
     badge(tone(outcome), sign(outcome), &outcome.to_string())
 }
 
-pub fn condition(project: &Project, judged: &Judged) -> Markup {
-    let (standing, job) = (&judged.standing, &judged.standing.event.job);
-    match standing.summary.last_run.as_ref().map(|run| run.outcome) {
+pub fn condition(project: &Project, health: &EventHealth) -> Markup {
+    let (status, job) = (&health.status, &health.status.event.job);
+    match status.summary.last_run.as_ref().map(|run| run.outcome) {
         _ if job.sharing.is_some() && project.outage.get().is_some() => badge("warn", "?", "unknown"),
-        _ if !judged.problems.is_empty() => badge("bad", "✕", "unhealthy"),
+        _ if !health.problems.is_empty() => badge("bad", "✕", "unhealthy"),
         Some(Outcome::Running) => outcome(Outcome::Running),
-        _ if !standing.event.is_active(&project.environment) => badge("quiet", "–", "off"),
-        _ if standing.pause.is_some() => badge("warn", "II", "paused"),
+        _ if !status.event.is_active(&project.environment) => badge("quiet", "–", "off"),
+        _ if status.pause.is_some() => badge("warn", "II", "paused"),
         None => badge("quiet", "○", "no runs"),
         Some(_) => badge("good", "✓", "healthy"),
     }
 }
 
 /// What is wrong with an event, with the way to its output, and why it did not run.
-pub fn findings(judged: &Judged) -> Markup {
+pub fn findings(health: &EventHealth) -> Markup {
     html! {
-        @for problem in &judged.problems {
+        @for problem in &health.problems {
             p.finding.bad {
                 @match problem {
                     Problem::LastRun(run) => {
@@ -110,12 +110,12 @@ pub fn findings(judged: &Judged) -> Markup {
                 }
             }
         }
-        @if let Some(note) = &judged.note { p.finding.dim { (prose(&sentence(note))) "." } }
+        @if let Some(note) = &health.note { p.finding.dim { (prose(&sentence(note))) "." } }
     }
 }
 
 /// Links to the runs of this event that have yet to start, retries among them.
-pub fn waiting_runs(open: &[Open], event: &EventId) -> Markup {
+pub fn waiting_runs(open: &[ActiveRun], event: &EventId) -> Markup {
     html! {
         @for run in open.iter().filter(|run| run.event == *event && !run.has_started).take(3) {
             p.finding { a.waiting href=(run_link(run.id)) { "Run " (run.id) " is waiting to start →" } }

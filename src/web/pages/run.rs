@@ -12,18 +12,18 @@ use crate::model::record::{Outcome, Record};
 use crate::project::Project;
 use crate::text::brief;
 use crate::web::api::{no_run, run_id};
-use crate::web::{Answer, Shared};
+use crate::web::{SiteState, WebResult};
 
 #[derive(Deserialize)]
-pub struct Subject {
+pub struct RunQuery {
     id: String,
 }
 
-pub async fn run(site: Shared, Query(subject): Query<Subject>) -> Response {
+pub async fn run(site: SiteState, Query(subject): Query<RunQuery>) -> Response {
     show(site, Section::Runs, move |_, project| build(project, &subject)).await
 }
 
-fn build(project: &Project, subject: &Subject) -> Answer<Page> {
+fn build(project: &Project, subject: &RunQuery) -> WebResult<Page> {
     let id = run_id(&subject.id)?;
     let (open, record) = (project.open_run(id)?, project.record(id)?);
     let event = record

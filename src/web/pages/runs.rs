@@ -6,15 +6,15 @@ use maud::html;
 
 use super::parts::{self, link};
 use super::{Page, Section, show};
-use crate::web::Shared;
-use crate::web::api::Selection;
+use crate::web::SiteState;
+use crate::web::api::RunsQuery;
 
 const RUNS_ON_PAGE: u32 = 50;
 
-pub async fn runs(site: Shared, Query(selection): Query<Selection>) -> Response {
+pub async fn runs(site: SiteState, Query(selection): Query<RunsQuery>) -> Response {
     show(site, Section::Runs, move |_, project| {
         let (failed, before) = (selection.failed, selection.before);
-        let (runs, older) = Selection { failed, before, ..Selection::default() }.page(project, RUNS_ON_PAGE)?;
+        let (runs, older) = RunsQuery { failed, before, ..RunsQuery::default() }.page(project, RUNS_ON_PAGE)?;
         let page = |before: &str| link("runs", &[("failed", if failed { "true" } else { "" }), ("before", before)]);
         let content = html! {
             div.heading.title {

@@ -10,12 +10,12 @@ use maud::{Markup, html};
 use super::parts::{event_link, stamp, time};
 use crate::model::event::Event;
 use crate::model::record::Outcome;
-use crate::project::{Judged, Project};
+use crate::project::{EventHealth, Project};
 use crate::scheduler::plan::SECOND;
 use crate::state::{QUARTER_SECONDS, Quarter, quarter_of};
 use crate::text::counted;
 use crate::timing::Rule;
-use crate::web::Answer;
+use crate::web::WebResult;
 
 const DAY: usize = 96;
 const WIDTH: usize = 2 * DAY;
@@ -32,20 +32,20 @@ enum Mark {
 }
 
 /// The present quarter is at `DAY`.
-type Lane = [Mark; WIDTH];
+type Row = [Mark; WIDTH];
 
 pub struct Timeline<'a> {
     first: Quarter,
-    lanes: Vec<(&'a Event, Lane)>,
+    rows: Vec<(&'a Event, Row)>,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn of(project: &Project, events: &[&Judged<'a>], now: DateTime<Utc>) -> Answer<Self> {
-        let mut timeline = Self { first: quarter_of(now) - DAY as i64, lanes: Vec::new() };
+    pub fn of(project: &Project, events: &[&EventHealth<'a>], now: DateTime<Utc>) -> WebResult<Self> {
+        let mut timeline = Self { first: quarter_of(now) - DAY as i64, rows: Vec::new() };
         let mut coming = HashMap::new();
-        for Judged { standing, .. } in events {
-            let (event, summary, mut lane) = (standing.event, &standing.summary, [Mark::Idle; WIDTH]);
-            if standing.pause.is_none() && standing.next_run.is_some() {
+        for EventHealth { status, .. } in events {
+            let (event, summary, mut row) = (status.event, &status.summary, [Mark::Idle; WIDTH]);
+            if status.pause.is_none() && status.next_run.is_some() {
                 // It is expected to take as long as last time.
                 let length = summary.last_result.as_ref().and_then(|run| run.duration_ms).unwrap_or(0)
                     / 1000
@@ -55,17 +55,18 @@ impl<'a> Timeline<'a> {
                     .or_insert_with(|| timeline.due(&event.rule, now))
                     .iter()
                 {
-                    timeline.mark(&mut lane, *due, due + length, Mark::Due);
+                    timeline.mark(&mut row, *due, due + length, Mark::Due);
                 }
             }
-            for (quarter, failed) in project.ask(&event.job, |ledger| ledger.activity(event.id()))?.quarters()
+            for (quarter, failed) in
+                project.ask(&event.job, |backend| backend.activity(event.id()))?.quarters()
             {
-                timeline.mark(&mut lane, quarter, quarter, if failed { Mark::Failed } else { Mark::Ran });
+                timeline.mark(&mut row, quarter, quarter, if failed { Mark::Failed } else { Mark::Ran });
             }
             if let Some(run) = summary.last_run.as_ref().filter(|run| run.outcome == Outcome::Running) {
-                timeline.mark(&mut lane, quarter_of(run.started_at), quarter_of(now), Mark::Ran);
+                timeline.mark(&mut row, quarter_of(run.started_at), quarter_of(now), Mark::Ran);
             }
-            timeline.lanes.push((event, lane));
+            timeline.rows.push((event, row));
         }
         Ok(timeline)
     }
@@ -82,15 +83,15 @@ impl<'a> Timeline<'a> {
         std::iter::successors(next(now), following).collect()
     }
 
-    fn mark(&self, lane: &mut Lane, from: Quarter, to: Quarter, mark: Mark) {
+    fn mark(&self, row: &mut Row, from: Quarter, to: Quarter, mark: Mark) {
         let place = |quarter: Quarter| quarter.saturating_sub(self.first).clamp(0, WIDTH as i64) as usize;
-        for cell in lane.get_mut(place(from)..place(to.saturating_add(1))).unwrap_or_default() {
+        for cell in row.get_mut(place(from)..place(to.saturating_add(1))).unwrap_or_default() {
             *cell = mark.max(*cell);
         }
     }
 
-    fn active(&self, place: usize) -> impl Iterator<Item = &(&'a Event, Lane)> {
-        self.lanes.iter().filter(move |(_, lane)| lane[place] != Mark::Idle)
+    fn active(&self, place: usize) -> impl Iterator<Item = &(&'a Event, Row)> {
+        self.rows.iter().filter(move |(_, row)| row[place] != Mark::Idle)
     }
 
     pub fn pile_ups(&self) -> Markup {
@@ -107,13 +108,13 @@ impl<'a> Timeline<'a> {
                 }
             }
             div.marks aria-hidden="true" {
-                svg { @for place in (0..WIDTH).filter(|place| self.active(*place).any(|(_, lane)| lane[*place] == Mark::Failed)) {
+                svg { @for place in (0..WIDTH).filter(|place| self.active(*place).any(|(_, row)| row[*place] == Mark::Failed)) {
                     text x=(format!("{:.2}%", (place as f64 + 0.4) * 100.0 / WIDTH as f64)) y="11" { "✕" }
                 } }
             }
             svg.bars viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) preserveAspectRatio="none" role="img" aria-label="Events that ran or are due in each quarter of an hour" {
                 @for (place, count) in counts.iter().copied().enumerate().filter(|(_, count)| *count > 0) {
-                    @let failed = self.active(place).filter(|(_, lane)| lane[place] == Mark::Failed).count();
+                    @let failed = self.active(place).filter(|(_, row)| row[place] == Mark::Failed).count();
                     g {
                         title data-at=(stamp(self.start_of(place))) { (self.caption(place, count, failed)) }
                         rect.(if place > DAY { "due" } else { "ran" }) x=(place) y=(HEIGHT - height(count)) width="0.8" height=(height(count)) {}
@@ -153,13 +154,13 @@ impl<'a> Timeline<'a> {
     }
 
     /// A line for each of the events on one page of the list.
-    pub fn lanes(&self, project: &Project, offset: usize, count: usize) -> Markup {
+    pub fn rows(&self, project: &Project, offset: usize, count: usize) -> Markup {
         html! {
-            @for (event, lane) in self.lanes.iter().skip(offset).take(count) {
+            @for (event, row) in self.rows.iter().skip(offset).take(count) {
                 div.lane {
                     a href=(event_link(event.id())) { (project.schedule.label(event.id())) }
                     svg viewBox=(format!("0 0 {WIDTH} 10")) preserveAspectRatio="none" aria-hidden="true" {
-                        @for (place, length, mark) in stretches(lane) {
+                        @for (place, length, mark) in stretches(row) {
                             @match mark {
                                 Mark::Idle => {}
                                 Mark::Failed => { rect.failed x=(place) y="0" width=(length) height="10" {} }
@@ -180,7 +181,7 @@ fn now_line(height: f64) -> Markup {
 }
 
 /// Where each series of equal marks starts, and its length.
-fn stretches(lane: &Lane) -> impl Iterator<Item = (usize, usize, Mark)> {
-    lane.chunk_by(PartialEq::eq)
+fn stretches(row: &Row) -> impl Iterator<Item = (usize, usize, Mark)> {
+    row.chunk_by(PartialEq::eq)
         .scan(0, |place, marks| Some((std::mem::replace(place, *place + marks.len()), marks.len(), marks[0])))
 }

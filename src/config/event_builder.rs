@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::values;
 use crate::config::node::Node;
 use crate::model::event::{CatchUp, Event, Origin};
-use crate::model::job::{Control, Job, Lock, OnOverlap, Output, Placement, Retention, Setting};
+use crate::model::job::{ExecOptions, Job, Lock, OnOverlap, Output, Placement, Retention, RunPolicy};
 use crate::model::key::{Key, Warning};
 use crate::model::name::{EventId, Name};
 use crate::model::sharing::{Route, Sharing};
@@ -14,7 +14,7 @@ use crate::timing::{Draft, Limit, Rule, Zone};
 
 /// An event in the making. `defaults` is one too, which each event starts as a copy of.
 #[derive(Clone)]
-pub struct Settings {
+pub struct EventBuilder {
     job: Job,
     lock: Lock,
     locked: bool,
@@ -31,7 +31,7 @@ pub struct Settings {
     ignored_warnings: Arc<[Warning]>,
 }
 
-impl Settings {
+impl EventBuilder {
     pub fn new(app: Option<Name>, base: Arc<Path>, retention: Retention) -> Self {
         let has_named_app = app.is_some();
         let job = Job {
@@ -45,8 +45,8 @@ impl Settings {
             placement: Placement::Foreground,
             lock: None,
             sharing: None,
-            setting: Arc::new(Setting::new(base)),
-            control: Arc::default(),
+            exec: Arc::new(ExecOptions::new(base)),
+            policy: Arc::default(),
             hooks: Arc::default(),
             notify: Arc::default(),
             retention,
@@ -119,34 +119,34 @@ impl Settings {
                 self.locked |= !node.is_null();
             }
 
-            Key::SendOutputTo => part!(setting.output = shared_text()?.map(Output::Replace)),
-            Key::AppendOutputTo => part!(setting.output = shared_text()?.map(Output::Append)),
-            Key::Cwd if node.text() == Ok("~") => part!(setting.cwd = Some("~".into())),
-            Key::Cwd => part!(setting.cwd = shared_text()?),
-            Key::Shell => part!(setting.shell = values::shell(node)?),
-            Key::Env => Arc::make_mut(&mut job.setting).env.push(values::variables(node)?),
-            Key::EnvFile => part!(setting.env_files = node.each(|path| Ok(path.to_owned()))?),
+            Key::SendOutputTo => part!(exec.output = shared_text()?.map(Output::Replace)),
+            Key::AppendOutputTo => part!(exec.output = shared_text()?.map(Output::Append)),
+            Key::Cwd if node.text() == Ok("~") => part!(exec.cwd = Some("~".into())),
+            Key::Cwd => part!(exec.cwd = shared_text()?),
+            Key::Shell => part!(exec.shell = values::shell(node)?),
+            Key::Env => Arc::make_mut(&mut job.exec).env.push(values::variables(node)?),
+            Key::EnvFile => part!(exec.env_files = node.each(|path| Ok(path.to_owned()))?),
             Key::Stdin => {
-                part!(setting.stdin = node.optional(|node| Ok(node.text()?.into()))?.unwrap_or_default())
+                part!(exec.stdin = node.optional(|node| Ok(node.text()?.into()))?.unwrap_or_default())
             }
-            Key::User => part!(setting.user = node.optional(values::user)?),
+            Key::User => part!(exec.user = node.optional(values::user)?),
 
-            Key::Jitter => part!(control.jitter = node.optional(Node::duration)?),
-            Key::Timeout => part!(control.timeout = node.optional(Node::positive_duration)?),
+            Key::Jitter => part!(policy.jitter = node.optional(Node::duration)?),
+            Key::Timeout => part!(policy.timeout = node.optional(Node::positive_duration)?),
             Key::KillAfter => {
                 part!(
-                    control.kill_after =
-                        node.optional(Node::duration)?.unwrap_or(Control::default().kill_after)
+                    policy.kill_after =
+                        node.optional(Node::duration)?.unwrap_or(RunPolicy::default().kill_after)
                 );
             }
-            Key::Retries => part!(control.retries = node.optional(Node::count)?.unwrap_or(0)),
+            Key::Retries => part!(policy.retries = node.optional(Node::count)?.unwrap_or(0)),
             Key::RetryDelay => {
                 part!(
-                    control.retry_delay =
-                        node.optional(Node::duration)?.unwrap_or(Control::default().retry_delay)
+                    policy.retry_delay =
+                        node.optional(Node::duration)?.unwrap_or(RunPolicy::default().retry_delay)
                 );
             }
-            Key::SuccessCodes => part!(control.success_codes = values::success_codes(node)?),
+            Key::SuccessCodes => part!(policy.success_codes = values::success_codes(node)?),
 
             Key::When => part!(hooks.when = values::scripts(node)?),
             Key::Skip => part!(hooks.skip = values::scripts(node)?),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use fs2::FileExt;
 
-use super::mutex::Locked;
+use super::mutex::FileLock;
 use super::{Result, State, at, remove};
 use crate::model::record::RunId;
 
@@ -15,9 +15,9 @@ use crate::model::record::RunId;
 pub struct Owner(pub(super) RunId);
 
 /// Dropping it leaves its file behind, which sends the next tick looking for lost runs.
-pub struct Presence {
+pub struct OwnerLock {
     pub owner: Owner,
-    _lock: Locked,
+    _lock: FileLock,
 }
 
 impl State {
@@ -25,18 +25,18 @@ impl State {
         self.folder.join("live").join(owner.0.to_string())
     }
 
-    pub fn announce(&self) -> Result<Presence> {
+    pub fn announce(&self) -> Result<OwnerLock> {
         let owner = Owner(RunId::random());
         let path = self.presence_file(owner);
         // The gate keeps `forget_owner` from removing the file before it is locked.
         let _gate = self.gate()?;
         let file = self.create(&path, File::options().read(true))?;
         FileExt::lock_exclusive(&file).map_err(at(&path))?;
-        Ok(Presence { owner, _lock: Locked(file) })
+        Ok(OwnerLock { owner, _lock: FileLock(file) })
     }
 
     /// For a supervisor that has closed all its runs.
-    pub fn withdraw(&self, presence: &Presence) -> Result<()> {
+    pub fn withdraw(&self, presence: &OwnerLock) -> Result<()> {
         remove(&self.presence_file(presence.owner)).map(drop)
     }
 

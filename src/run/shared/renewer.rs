@@ -10,29 +10,29 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use super::Lease;
-use super::guard::{Guard, Order};
-use super::lease::{Stage, Terms};
-use crate::cluster::{Access, Cluster, Permit, Token};
+use super::lease::{LeaseState, Stage};
+use super::watchdog::{Watchdog, WatchdogCommand};
+use crate::cluster::{Cluster, LeaseReply, LeaseToken, RedisOptions};
 use crate::model::record::RunId;
 use crate::run::{Report, Run, Supervisor};
-use crate::state::Watch;
+use crate::state::ProcessInfo;
 use crate::sys::signals::Signal;
 use crate::sys::{hold, linux};
 
 /// A renewal this close to the end might reach the guard after it has acted.
 const MARGIN: Duration = Duration::from_millis(100);
 
-pub struct Keeper {
+pub struct LeaseRenewer {
     /// A connection that no run's own calls can hold up.
     cluster: Cluster,
     /// `Some` while a thread renews them.
     leases: Mutex<Option<Vec<Weak<Lease>>>>,
-    guard: Guard,
+    guard: Watchdog,
 }
 
-impl Keeper {
-    pub fn new(access: &Access) -> Self {
-        Self { cluster: Cluster::new(access), leases: Mutex::default(), guard: Guard::default() }
+impl LeaseRenewer {
+    pub fn new(access: &RedisOptions) -> Self {
+        Self { cluster: Cluster::new(access), leases: Mutex::default(), guard: Watchdog::default() }
     }
 
     /// How long a job may run on one renewal.
@@ -57,7 +57,7 @@ impl Keeper {
         self.amend(lease, |terms| terms.stage = Stage::Starting)
     }
 
-    pub fn watch(&self, lease: &Lease, watch: Watch) {
+    pub fn watch(&self, lease: &Lease, watch: ProcessInfo) {
         let _ = self.amend(lease, |terms| terms.stage = Stage::Running(watch));
     }
 
@@ -76,17 +76,17 @@ impl Keeper {
     }
 
     /// Each order says all that the guard needs, so one that fails is made good by the next.
-    fn amend(&self, lease: &Lease, change: impl FnOnce(&mut Terms)) -> io::Result<()> {
+    fn amend(&self, lease: &Lease, change: impl FnOnce(&mut LeaseState)) -> io::Result<()> {
         let mut terms = lease.terms();
         let was_idle = matches!(terms.stage, Stage::Idle);
         change(&mut terms);
         let Some(run) = terms.attempt.filter(|_| lease.is_exclusive) else { return Ok(()) };
         match terms.stage {
             Stage::Idle if was_idle => Ok(()),
-            Stage::Idle => self.guard.tell(&Order::Forget(run)),
+            Stage::Idle => self.guard.tell(&WatchdogCommand::Forget(run)),
             stage => {
                 let leader = stage.watch().map(|watch| (watch.pid, watch.pid_started));
-                self.guard.tell(&Order::Stop { run, at: terms.until, leader, grace: self.grace() })
+                self.guard.tell(&WatchdogCommand::Stop { run, at: terms.until, leader, grace: self.grace() })
             }
         }
     }
@@ -103,9 +103,9 @@ impl Keeper {
 
 impl Supervisor {
     /// A lease that is renewed until the run ends.
-    pub(super) fn keep(self: &Arc<Self>, run: &Run, token: Token, is_exclusive: bool) -> Arc<Lease> {
-        let lease = Arc::new(Lease::new(&run.job.id.app, run.ticket.id, token, is_exclusive));
-        let mut leases = hold(&self.keeper.leases);
+    pub(super) fn keep(self: &Arc<Self>, run: &Run, token: LeaseToken, is_exclusive: bool) -> Arc<Lease> {
+        let lease = Arc::new(Lease::new(&run.job.id.app, run.attempt.id, token, is_exclusive));
+        let mut leases = hold(&self.renewer.leases);
         if leases.is_none() {
             let supervisor = self.clone();
             // Not a task: the process need not wait for it.
@@ -119,11 +119,11 @@ impl Supervisor {
     }
 
     fn renew_while_needed(self: &Arc<Self>) {
-        let mut next = Instant::now() + self.keeper.interval() / 4;
+        let mut next = Instant::now() + self.renewer.interval() / 4;
         loop {
             std::thread::sleep(next.saturating_duration_since(Instant::now()));
-            next = Instant::now() + self.keeper.interval();
-            let Some(mut leases) = self.keeper.open_leases() else { return };
+            next = Instant::now() + self.renewer.interval();
+            let Some(mut leases) = self.renewer.open_leases() else { return };
             let mut by_app: BTreeMap<_, Vec<_>> = BTreeMap::new();
             leases.iter().for_each(|held| by_app.entry(&held.1.app).or_default().push(held));
             for (app, leases) in by_app {
@@ -132,7 +132,7 @@ impl Supervisor {
                 });
                 let asked_at = linux::uptime();
                 // An outage is told of by the runs that it affects.
-                let permits = self.keeper.cluster.renew(app, &runs.collect::<Vec<_>>()).unwrap_or_default();
+                let permits = self.renewer.cluster.renew(app, &runs.collect::<Vec<_>>()).unwrap_or_default();
                 leases
                     .into_iter()
                     .zip(permits)
@@ -147,17 +147,17 @@ impl Supervisor {
         }
     }
 
-    fn heed(self: &Arc<Self>, lease: &Lease, attempt: RunId, permit: Permit, asked_at: Duration) {
-        if matches!(permit, Permit::Gone) {
-            let _ = self.keeper.amend(lease, |terms| {
+    fn heed(self: &Arc<Self>, lease: &Lease, attempt: RunId, permit: LeaseReply, asked_at: Duration) {
+        if matches!(permit, LeaseReply::Gone) {
+            let _ = self.renewer.amend(lease, |terms| {
                 if terms.attempt == Some(attempt) {
                     terms.until = Duration::ZERO;
                 }
             });
             return;
         }
-        self.keeper.extend(lease, attempt, asked_at);
-        let Permit::Stopped(reason) = permit else { return };
+        self.renewer.extend(lease, attempt, asked_at);
+        let LeaseReply::Stopped(reason) = permit else { return };
         let mut terms = lease.terms();
         terms.stop_reason = Some(reason);
         if let Stage::Running(watch) = terms.stage {
@@ -172,7 +172,7 @@ impl Supervisor {
     }
 
     fn show_output(&self, lease: &Lease, attempt: RunId) {
-        let show = |output| self.keeper.cluster.show_output(&lease.app, attempt, lease.token, output);
+        let show = |output| self.renewer.cluster.show_output(&lease.app, attempt, lease.token, output);
         if lease.has_new_output.swap(false, Ordering::Relaxed)
             && self.state.kept_log(attempt).and_then(show).is_err()
         {

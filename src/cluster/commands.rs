@@ -7,15 +7,15 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::wire::LeaseHolder;
-use super::{Cluster, Shared};
-use crate::model::claim::Mode;
+use super::shared_run::LeaseHolder;
+use super::{Cluster, SharedRun};
+use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::summary::{Holder, Pause, Summary, Waiting};
-use crate::state::{Activity, AlertTurn, Filter, Kept, Ledger, Released, Result, Totals};
+use crate::state::{Activity, AlertLock, Backend, Filter, KeptOutput, Released, Result, Totals};
 use crate::timing::Slot;
 
 /// Records for each call, since Redis does nothing else while a script runs.
@@ -23,7 +23,7 @@ const PAGE: u32 = 1000;
 
 impl Cluster {
     pub fn record(&self, app: &Name, id: RunId) -> Result<Option<Record>> {
-        Ok(self.call::<Option<Shared>>(app, "record", json!({ "id": id }))?.map(|run| run.record(app)))
+        Ok(self.call::<Option<SharedRun>>(app, "record", json!({ "id": id }))?.map(|run| run.record(app)))
     }
 
     /// Newest first.
@@ -38,7 +38,7 @@ impl Cluster {
                 "before": before.map(|(id, start)| json!({ "id": id, "started_at": start.timestamp_millis() })),
                 "limit": limit,
             });
-            let page: Vec<Shared> = self.call(app, "history", arguments)?;
+            let page: Vec<SharedRun> = self.call(app, "history", arguments)?;
             records.extend(page.iter().map(|run| run.record(app)));
             if page.len() < PAGE as usize {
                 return Ok(records);
@@ -46,12 +46,13 @@ impl Cluster {
         }
     }
 
-    pub fn output(&self, app: &Name, id: RunId) -> Result<Kept> {
-        Ok(Kept::unpack(&self.call_for_bytes(app, "output", json!({ "id": id }), &[])?).unwrap_or_default())
+    pub fn output(&self, app: &Name, id: RunId) -> Result<KeptOutput> {
+        Ok(KeptOutput::unpack(&self.call_for_bytes(app, "output", json!({ "id": id }), &[])?)
+            .unwrap_or_default())
     }
 
     /// The runs that are running or waiting to.
-    pub fn open_runs(&self, app: &Name) -> Result<Vec<Shared>> {
+    pub fn open_runs(&self, app: &Name) -> Result<Vec<SharedRun>> {
         self.call(app, "open_runs", json!({}))
     }
 
@@ -76,20 +77,20 @@ impl Cluster {
         mutex: &MutexId,
         only: Option<RunId>,
         result: Option<(u8, (Outcome, String))>,
-    ) -> Result<(Released, Vec<Shared>)> {
+    ) -> Result<(Released, Vec<SharedRun>)> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
-        struct Answer {
+        struct ReleaseReply {
             released: Option<LeaseHolder>,
             kept: bool,
-            ended: Vec<Shared>,
+            ended: Vec<SharedRun>,
         }
         let (code, outcome, reason) = result
             .map_or((None, Outcome::Lost, None), |(code, (outcome, reason))| {
                 (Some(code), outcome, Some(reason))
             });
         let arguments = json!({ "mutex": mutex.0.name, "only": only, "code": code, "outcome": outcome, "reason": reason });
-        let Answer { released, kept, ended } = self.call(&mutex.0.app, "finish", arguments)?;
+        let ReleaseReply { released, kept, ended } = self.call(&mutex.0.app, "finish", arguments)?;
         let untouched = if kept { Released::Kept } else { Released::WasFree };
         Ok((released.map_or(untouched, |holder| Released::From(holder.into())), ended))
     }
@@ -99,9 +100,9 @@ impl Cluster {
 #[serde(default)]
 struct SharedSummary {
     run_count: i64,
-    last_run: Option<Shared>,
-    last_result: Option<Shared>,
-    last_skip: Option<Shared>,
+    last_run: Option<SharedRun>,
+    last_result: Option<SharedRun>,
+    last_skip: Option<SharedRun>,
     #[serde(with = "ts_seconds_option")]
     abandoned_slot: Option<Slot>,
     #[serde(with = "ts_milliseconds_option")]
@@ -113,7 +114,7 @@ struct SharedSummary {
     waits_for: Option<String>,
 }
 
-impl Ledger for Cluster {
+impl Backend for Cluster {
     fn summary(&self, event: &EventId) -> Result<Summary> {
         let found: SharedSummary = self.call(&event.app, "summary", json!({ "event": event.name }))?;
         Ok(Summary {
@@ -151,11 +152,11 @@ impl Ledger for Cluster {
         )
     }
 
-    fn is_claimed(&self, event: &Event, slot: Slot, mode: Mode) -> Result<bool> {
+    fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {
         Ok(self.served(event, slot, mode)?.latest == slot.timestamp())
     }
 
-    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: Mode) -> Result<Option<Slot>> {
+    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
         let served = self.served(event, until, mode)?;
         let after = served.since.and_then(|since| DateTime::from_timestamp_secs(since - 1));
         let latest = after.and_then(|after| event.rule.latest(after, until));
@@ -163,14 +164,14 @@ impl Ledger for Cluster {
             .filter(|slot| served.latest < slot.timestamp() || served.abandoned == Some(slot.timestamp())))
     }
 
-    fn take_alert_turn(&self, event: &EventId, limit: Duration) -> Result<Option<AlertTurn>> {
+    fn take_alert_turn(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>> {
         let turn = fastrand::u32(..);
         let arguments = json!({ "event": event.name, "turn": turn, "limit_ms": limit.as_millis() as u64 });
-        Ok(self.call::<bool>(&event.app, "take_alert_turn", arguments)?.then_some(AlertTurn::Shared(turn)))
+        Ok(self.call::<bool>(&event.app, "take_alert_turn", arguments)?.then_some(AlertLock::Shared(turn)))
     }
 
-    fn end_alert_turn(&self, event: &EventId, turn: AlertTurn, alerted: Option<bool>) -> Result<()> {
-        let AlertTurn::Shared(turn) = turn else { return Ok(()) };
+    fn end_alert_turn(&self, event: &EventId, turn: AlertLock, alerted: Option<bool>) -> Result<()> {
+        let AlertLock::Shared(turn) = turn else { return Ok(()) };
         self.call(
             &event.app,
             "end_alert_turn",

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
-use super::exit::Failure;
+use super::exit::CommandError;
 use super::output;
-use crate::cluster::{Access, Cluster};
+use crate::cluster::{Cluster, RedisOptions};
 use crate::config;
 use crate::config::import::crontab::Form;
 use crate::config::source::{Format, Source};
@@ -15,7 +15,7 @@ use crate::model::event::Schedule;
 use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::project::Project;
-use crate::run::{Background, Observer, Options, Supervisor};
+use crate::run::{Background, Observer, Supervisor, SupervisorOptions};
 use crate::state::{self, State};
 use crate::sys::signals::Stop;
 use crate::text::parse_duration;
@@ -45,7 +45,7 @@ pub struct Flags {
     redis: Option<String>,
 }
 
-pub struct Places {
+pub struct GlobalOptions {
     /// Empty if none was named.
     schedules: Vec<Source>,
     state_dir: Option<PathBuf>,
@@ -64,7 +64,7 @@ pub fn text_variable(name: &str) -> Option<String> {
     variable(name).map(|value| value.to_string_lossy().into_owned())
 }
 
-impl Places {
+impl GlobalOptions {
     /// Takes the flags from before the command and then those from after it.
     pub fn new(levels: impl Iterator<Item = Flags>) -> Self {
         let (mut schedules, mut state_dir, mut environment, mut redis) = (Vec::new(), None, None, None);
@@ -125,45 +125,45 @@ impl Places {
     }
 
     /// The sources by paths that hold from any folder, and after a deploy.
-    pub fn lasting_sources(&self) -> Result<Vec<Source>, Failure> {
-        let sources = self.sources().map_err(|error| Failure::Usage(error.to_string()))?;
+    pub fn lasting_sources(&self) -> Result<Vec<Source>, CommandError> {
+        let sources = self.sources().map_err(|error| CommandError::Usage(error.to_string()))?;
         sources.into_iter().map(|source| Ok(Source { path: as_typed(&source.path)?, ..source })).collect()
     }
 
-    pub fn state_folder(&self) -> Result<PathBuf, Failure> {
+    pub fn state_folder(&self) -> Result<PathBuf, CommandError> {
         let folder = self.state_dir.clone().or_else(state::default_folder);
-        folder.ok_or_else(|| Failure::Usage("there is no home folder; give --state-dir".to_owned()))
+        folder.ok_or_else(|| CommandError::Usage("there is no home folder; give --state-dir".to_owned()))
     }
 
-    pub fn state(&self) -> Result<State, Failure> {
+    pub fn state(&self) -> Result<State, CommandError> {
         Ok(State::at(&self.state_folder()?))
     }
 
-    pub fn redis(&self) -> Result<Access, Failure> {
+    pub fn redis(&self) -> Result<RedisOptions, CommandError> {
         let url = self.redis.clone().map(Secret::new);
         let Some(text) = text_variable("SCHED_REDIS_LEASE") else {
-            return Ok(Access { url, ..Access::default() });
+            return Ok(RedisOptions { url, ..RedisOptions::default() });
         };
-        let lease = parse_duration(&text).ok().filter(|lease| Access::LEASES.contains(lease));
-        let wrong = || Failure::Usage("SCHED_REDIS_LEASE must be a duration from 3s to 1h".to_owned());
-        Ok(Access { url, lease: lease.ok_or_else(wrong)? })
+        let lease = parse_duration(&text).ok().filter(|lease| RedisOptions::LEASES.contains(lease));
+        let wrong = || CommandError::Usage("SCHED_REDIS_LEASE must be a duration from 3s to 1h".to_owned());
+        Ok(RedisOptions { url, lease: lease.ok_or_else(wrong)? })
     }
 
     /// For a command that is of no use without Redis.
-    pub fn require_redis(&self, command: &str) -> Result<(), Failure> {
+    pub fn require_redis(&self, command: &str) -> Result<(), CommandError> {
         if self.redis.is_none() {
-            return Err(Failure::Usage(format!(
+            return Err(CommandError::Usage(format!(
                 "{command} needs Redis; set SCHED_REDIS_URL or give --redis"
             )));
         }
-        Cluster::new(&self.redis()?).check_url().map_err(|error| Failure::Usage(error.to_string()))
+        Cluster::new(&self.redis()?).check_url().map_err(|error| CommandError::Usage(error.to_string()))
     }
 
-    pub fn project(&self) -> Result<Project, Failure> {
+    pub fn project(&self) -> Result<Project, CommandError> {
         self.project_of(Arc::new(self.schedule()))
     }
 
-    pub fn project_of(&self, schedule: Arc<Schedule>) -> Result<Project, Failure> {
+    pub fn project_of(&self, schedule: Arc<Schedule>) -> Result<Project, CommandError> {
         Ok(Project {
             schedule,
             state: Arc::new(self.state()?),
@@ -178,10 +178,10 @@ impl Places {
         &self,
         background: Background,
         observer: impl Observer + 'static,
-    ) -> Result<Arc<Supervisor>, Failure> {
+    ) -> Result<Arc<Supervisor>, CommandError> {
         Ok(Supervisor::new(
             self.state()?,
-            Options::new(&self.environment, background, self.redis()?, Stop::on_termination()?),
+            SupervisorOptions::new(&self.environment, background, self.redis()?, Stop::on_termination()?),
             observer,
         ))
     }

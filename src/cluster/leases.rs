@@ -3,22 +3,22 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::wire::LeaseHolder;
-use super::{Cluster, Shared};
+use super::shared_run::LeaseHolder;
+use super::{Cluster, SharedRun};
 use crate::model::job::{Job, OnOverlap};
 use crate::model::name::{MutexId, Name};
-use crate::model::record::{Record, RunId, Ticket};
+use crate::model::record::{Attempt, Record, RunId};
 use crate::model::summary::Pause;
-use crate::state::{Kept, Result};
+use crate::state::{KeptOutput, Result};
 
 /// Bytes that Redis keeps from each end of a run's output. The run's own host keeps more.
 const OUTPUT_END: usize = 32 << 10;
 
 /// What entitles a supervisor to a shared run, and to its retries.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Token(RunId);
+pub struct LeaseToken(RunId);
 
-impl Token {
+impl LeaseToken {
     pub(super) fn random() -> Self {
         Self(RunId::random())
     }
@@ -26,7 +26,7 @@ impl Token {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Permit {
+pub enum LeaseReply {
     Granted,
     /// Its lease ran out, and it is this supervisor's no longer.
     Gone,
@@ -41,22 +41,28 @@ pub enum Permit {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Receipt {
+pub struct EndReply {
     /// With this result the whole run, in all its shards, has succeeded.
     pub completes: bool,
     pub retry: Option<RunId>,
     /// A retry for which there was no executor.
-    pub ended: Vec<Shared>,
+    pub ended: Vec<SharedRun>,
 }
 
 impl Cluster {
-    pub fn lock(&self, id: RunId, token: Token, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Permit> {
+    pub fn lock(
+        &self,
+        id: RunId,
+        token: LeaseToken,
+        mutex: &MutexId,
+        on_overlap: OnOverlap,
+    ) -> Result<LeaseReply> {
         let arguments = json!({ "id": id, "token": token, "mutex": mutex.0.name, "on_overlap": on_overlap });
         self.call(&mutex.0.app, "lock", arguments)
     }
 
     /// Records the start. The job may start only if this is granted.
-    pub fn begin(&self, record: &Record, token: Token, job: &Job) -> Result<Permit> {
+    pub fn begin(&self, record: &Record, token: LeaseToken, job: &Job) -> Result<LeaseReply> {
         let arguments = json!({
             "id": record.id,
             "token": token,
@@ -67,13 +73,13 @@ impl Cluster {
     }
 
     /// Takes each run's id, token and pid.
-    pub fn renew(&self, app: &Name, runs: &[(RunId, Token, Option<i32>)]) -> Result<Vec<Permit>> {
+    pub fn renew(&self, app: &Name, runs: &[(RunId, LeaseToken, Option<i32>)]) -> Result<Vec<LeaseReply>> {
         let runs: Vec<_> =
             runs.iter().map(|(id, token, pid)| json!({ "id": id, "token": token, "pid": pid })).collect();
         self.call(app, "renew", json!({ "runs": runs }))
     }
 
-    pub fn show_output(&self, app: &Name, id: RunId, token: Token, output: Kept) -> Result<()> {
+    pub fn show_output(&self, app: &Name, id: RunId, token: LeaseToken, output: KeptOutput) -> Result<()> {
         self.call_with(app, "log", json!({ "id": id, "token": token }), &output.abridged(OUTPUT_END).pack())
     }
 
@@ -81,20 +87,20 @@ impl Cluster {
     pub fn deliver(
         &self,
         app: &Name,
-        result: &Shared,
-        retry: Option<&Ticket>,
-        output: Kept,
-    ) -> Result<Receipt> {
+        result: &SharedRun,
+        retry: Option<&Attempt>,
+        output: KeptOutput,
+    ) -> Result<EndReply> {
         let arguments = json!({ "run": result, "retry": retry.map(|retry| retry.id) });
         self.call_with(app, "deliver", arguments, &output.abridged(OUTPUT_END).pack())
     }
 
     /// Passes on a run that will not start here. Returns it if that ended it.
-    pub fn give_back(&self, ticket: &Ticket, token: Token, reason: &str) -> Result<Vec<Shared>> {
+    pub fn give_back(&self, attempt: &Attempt, token: LeaseToken, reason: &str) -> Result<Vec<SharedRun>> {
         self.call(
-            &ticket.event.app,
+            &attempt.event.app,
             "give_back",
-            json!({ "id": ticket.id, "token": token, "reason": reason }),
+            json!({ "id": attempt.id, "token": token, "reason": reason }),
         )
     }
 }

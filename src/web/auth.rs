@@ -16,7 +16,7 @@ use ring::hmac;
 use subtle::ConstantTimeEq;
 
 use super::listen::REQUEST_TIME;
-use super::{Answer, Refusal, Shared, pages};
+use super::{HttpError, SiteState, WebResult, pages};
 use crate::model::secret::Secret;
 
 const BODY_BYTES: usize = 4 << 10;
@@ -26,7 +26,7 @@ const COOKIE_SECONDS: i64 = 30 * 86_400;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub struct Access {
+pub struct Auth {
     token: Secret,
     /// Stands for the token in the printed link, which may end up in a log. It works once, and soon expires.
     pass: (Secret, Instant),
@@ -44,7 +44,7 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-impl Access {
+impl Auth {
     pub fn new(token: Secret, port: u16) -> io::Result<Self> {
         let pass = (Secret::new(random_secret()?), Instant::now());
         Ok(Self { token, pass, pass_is_used: AtomicBool::new(false), cookie: format!("sched_{port}") })
@@ -116,8 +116,8 @@ fn text(request: &Parts, name: impl AsHeaderName) -> &str {
     request.headers.get(name).and_then(|value| std::str::from_utf8(value.as_bytes()).ok()).unwrap_or_default()
 }
 
-pub async fn guard(State(site): Shared, request: Request, next: Next) -> Response {
-    let mut response = admit(&site.access, request, next).await.into_response();
+pub async fn guard(State(site): SiteState, request: Request, next: Next) -> Response {
+    let mut response = admit(&site.auth, request, next).await.into_response();
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -129,13 +129,13 @@ pub async fn guard(State(site): Shared, request: Request, next: Next) -> Respons
     response
 }
 
-async fn admit(access: &Access, request: Request, next: Next) -> Answer<Response> {
+async fn admit(auth: &Auth, request: Request, next: Next) -> WebResult<Response> {
     let (request, body) = request.into_parts();
     let body = tokio::time::timeout(REQUEST_TIME, to_bytes(body, BODY_BYTES))
         .await
-        .map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the request came too slowly".to_owned()))?
+        .map_err(|_| HttpError(StatusCode::REQUEST_TIMEOUT, "the request came too slowly".to_owned()))?
         .map_err(|_| {
-            Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request's body has at most 4 KiB".to_owned())
+            HttpError(StatusCode::PAYLOAD_TOO_LARGE, "a request's body has at most 4 KiB".to_owned())
         })?;
     let is_page = !request.uri.path().starts_with("/api/") && request.uri.path() != "/metrics";
     let only_reads = [Method::GET, Method::HEAD].contains(&request.method);
@@ -143,11 +143,11 @@ async fn admit(access: &Access, request: Request, next: Next) -> Answer<Response
     // The link has the token in its query, and the sign-in form in its body.
     let fields = if only_reads { request.uri.query().unwrap_or_default().as_bytes() } else { &body };
     let offered = form_urlencoded::parse(fields).find(|(name, _)| is_page && name == "token");
-    if offered.as_ref().is_some_and(|(_, token)| access.signs_in(token)) {
-        return Ok(access.welcome(&request));
+    if offered.as_ref().is_some_and(|(_, token)| auth.signs_in(token)) {
+        return Ok(auth.welcome(&request));
     }
-    if !access.has_bearer(&request) {
-        if !access.has_cookie(&request) {
+    if !auth.has_bearer(&request) {
+        if !auth.has_cookie(&request) {
             return unauthorized(
                 is_page && text(&request, header::ACCEPT).contains("text/html"),
                 offered.is_some(),
@@ -157,7 +157,7 @@ async fn admit(access: &Access, request: Request, next: Next) -> Answer<Response
         let is_ours = request.headers.contains_key("x-requested-with")
             && matches!(text(&request, "sec-fetch-site"), "" | "same-origin");
         if !only_reads && !is_ours {
-            return Err(Refusal(
+            return Err(HttpError(
                 StatusCode::FORBIDDEN,
                 "a change needs the dashboard's own page, or a bearer token".to_owned(),
             ));
@@ -166,15 +166,15 @@ async fn admit(access: &Access, request: Request, next: Next) -> Answer<Response
     Ok(next.run(Request::from_parts(request, Body::empty())).await)
 }
 
-fn unauthorized(to_browser: bool, has_tried: bool) -> Answer<Response> {
+fn unauthorized(to_browser: bool, has_tried: bool) -> WebResult<Response> {
     let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
     if !to_browser {
         let refusal =
-            Refusal(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer TOKEN`".to_owned());
+            HttpError(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer TOKEN`".to_owned());
         return Ok((challenge, refusal).into_response());
     }
     // The style sheet needs the token too, so this page carries its own copy.
-    let nonce = random_secret().map_err(Refusal::unavailable)?;
+    let nonce = random_secret().map_err(HttpError::unavailable)?;
     let policy = [(
         header::CONTENT_SECURITY_POLICY,
         POLICY.replace("style-src 'self'", &format!("style-src 'nonce-{nonce}'")),

@@ -7,7 +7,7 @@ use redis::streams::{StreamReadOptions, StreamReadReply};
 use redis::{Client, Commands, Connection, ConnectionInfo, ErrorKind, RedisError, RedisResult, Script};
 
 use super::address::{Address, Sentinels};
-use super::{Entry, FORMAT};
+use super::{FORMAT, QueueEntry};
 use crate::sys::hold;
 use crate::sys::signals::undisturbed;
 
@@ -27,32 +27,32 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         include_str!("lua/records.lua"),
         include_str!("lua/routing.lua"),
         include_str!("lua/claims.lua"),
-        include_str!("lua/holding.lua"),
+        include_str!("lua/leases.lua"),
         include_str!("lua/nodes.lua"),
-        include_str!("lua/operating.lua"),
+        include_str!("lua/commands.lua"),
         include_str!("lua/main.lua"),
     ))
 });
 
-pub struct Link {
+pub struct RedisClient {
     address: Address,
-    line: Mutex<Line>,
+    line: Mutex<ClientState>,
 }
 
 #[derive(Default)]
-struct Line {
-    open: Option<Open>,
+struct ClientState {
+    open: Option<OpenConnection>,
     failure: Option<(Instant, String)>,
 }
 
-struct Open {
+struct OpenConnection {
     server: ConnectionInfo,
     connection: Connection,
     /// The Sentinel that named the server, and when it last did.
     sentinel: Option<(Connection, Instant)>,
 }
 
-impl Link {
+impl RedisClient {
     /// Connects to nothing yet.
     pub fn to(url: &str) -> Result<Self, String> {
         Ok(Self { address: Address::parse(url)?, line: Mutex::default() })
@@ -64,7 +64,7 @@ impl Link {
     }
 
     /// Waits for new entries of a queue or, without `wait`, gives those read before and never taken.
-    pub fn read_queue(&self, key: &str, wait: Option<Duration>) -> Result<Vec<Entry>, String> {
+    pub fn read_queue(&self, key: &str, wait: Option<Duration>) -> Result<Vec<QueueEntry>, String> {
         let mut options = StreamReadOptions::default().group("executors", "executor").count(100);
         if let Some(wait) = wait {
             options = options.block(wait.as_millis() as usize);
@@ -77,7 +77,9 @@ impl Link {
                 other => other,
             })?;
         let entries = reply.into_iter().flat_map(|reply| reply.keys).flat_map(|key| key.ids);
-        Ok(entries.map(|entry| Entry { run: entry.get("run").unwrap_or_default(), id: entry.id }).collect())
+        Ok(entries
+            .map(|entry| QueueEntry { run: entry.get("run").unwrap_or_default(), id: entry.id })
+            .collect())
     }
 
     fn using<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T, String> {
@@ -86,7 +88,7 @@ impl Link {
 
     fn attempt<T>(
         &self,
-        line: &mut Line,
+        line: &mut ClientState,
         work: impl Fn(&mut Connection) -> RedisResult<T>,
     ) -> Result<T, String> {
         if let Some((_, message)) = line.failure.as_ref().filter(|(when, _)| when.elapsed() < FAILURE_STANDS)
@@ -114,7 +116,7 @@ impl Link {
         Err(message)
     }
 
-    fn if_still_master(&self, mut open: Open) -> Option<Open> {
+    fn if_still_master(&self, mut open: OpenConnection) -> Option<OpenConnection> {
         if let (Address::Sentinels(sentinels), Some((sentinel, asked))) = (&self.address, &mut open.sentinel)
             && asked.elapsed() > MASTER_STANDS
         {
@@ -125,7 +127,7 @@ impl Link {
     }
 
     /// On a thread, since looking up a name has no time limit.
-    fn connect(&self) -> Result<Open, String> {
+    fn connect(&self) -> Result<OpenConnection, String> {
         let (address, (done, result)) = (self.address.clone(), mpsc::channel());
         let connect = move || {
             let (server, sentinel) = match address {
@@ -134,7 +136,7 @@ impl Link {
                     .map(|(server, sentinel)| (server, Some((sentinel, Instant::now()))))?,
             };
             let connection = dial(&server, TIMEOUT).map_err(|error| explain(&server, &error))?;
-            Ok(Open { server, connection, sentinel })
+            Ok(OpenConnection { server, connection, sentinel })
         };
         std::thread::Builder::new()
             .spawn(move || done.send(connect()).ok())

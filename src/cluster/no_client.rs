@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::Entry;
+use super::QueueEntry;
 
-pub enum Link {}
+pub enum RedisClient {}
 
-impl Link {
+impl RedisClient {
     pub fn to(_url: &str) -> Result<Self, String> {
         Err("this sched was built without the `cluster` feature, so it cannot use Redis".to_owned())
     }
@@ -21,7 +21,7 @@ impl Link {
         match *self {}
     }
 
-    pub fn read_queue(&self, _key: &str, _wait: Option<Duration>) -> Result<Vec<Entry>, String> {
+    pub fn read_queue(&self, _key: &str, _wait: Option<Duration>) -> Result<Vec<QueueEntry>, String> {
         match *self {}
     }
 }

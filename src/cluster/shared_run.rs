@@ -4,17 +4,17 @@ use chrono::serde::{ts_milliseconds_option, ts_seconds_option};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Token;
+use super::LeaseToken;
 use crate::model::job::{Job, Retention};
 use crate::model::name::{EventId, Name};
-use crate::model::record::{Outcome, Record, RunId, Ticket, Trigger};
+use crate::model::record::{Attempt, Outcome, Record, RunId, Trigger};
 use crate::model::sharing::{Route, Shard};
 use crate::model::summary::Holder;
 use crate::timing::Slot;
 
 /// It holds the event's name and none of its text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Shared {
+pub struct SharedRun {
     pub id: RunId,
     pub event: Name,
     #[serde(default, with = "ts_seconds_option")]
@@ -26,7 +26,7 @@ pub struct Shared {
     keep: Retention,
     shard: Option<Shard>,
     /// Changes whenever the run passes to another supervisor.
-    token: Option<Token>,
+    token: Option<LeaseToken>,
     /// The executor that it was queued for.
     pub node: Option<Name>,
     host: Option<String>,
@@ -51,18 +51,18 @@ pub struct Shared {
     pub completes: bool,
 }
 
-impl Shared {
-    pub(super) fn wanted(ticket: &Ticket, job: &Job, token: Token) -> Self {
+impl SharedRun {
+    pub(super) fn wanted(attempt: &Attempt, job: &Job, token: LeaseToken) -> Self {
         Self {
             route: job.route(),
-            retries: job.control.retries,
+            retries: job.policy.retries,
             started_at: None,
             outcome: None,
-            ..Self::of(&Record::begin(ticket), job.retention, token)
+            ..Self::of(&Record::begin(attempt), job.retention, token)
         }
     }
 
-    pub fn of(record: &Record, keep: Retention, token: Token) -> Self {
+    pub fn of(record: &Record, keep: Retention, token: LeaseToken) -> Self {
         Self {
             id: record.id,
             event: record.event.clone(),
@@ -91,7 +91,7 @@ impl Shared {
     }
 
     /// `None` unless a supervisor has it and is yet to start it.
-    pub fn token(&self) -> Option<Token> {
+    pub fn token(&self) -> Option<LeaseToken> {
         self.token.filter(|_| self.outcome.is_none())
     }
 
@@ -104,14 +104,14 @@ impl Shared {
         self.keep
     }
 
-    pub fn ticket(&self, app: &Name) -> Ticket {
+    pub fn attempt(&self, app: &Name) -> Attempt {
         let event = EventId { app: app.clone(), name: self.event.clone() };
-        Ticket {
+        Attempt {
             id: self.id,
-            attempt: self.attempt,
+            number: self.attempt,
             shard: self.shard,
             shared: true,
-            ..Ticket::new(event, self.slot, self.trigger)
+            ..Attempt::new(event, self.slot, self.trigger)
         }
     }
 
@@ -126,7 +126,7 @@ impl Shared {
             exit_code: self.exit_code,
             signal: self.signal,
             reason: self.reason.clone(),
-            ..Record::begin(&self.ticket(app))
+            ..Record::begin(&self.attempt(app))
         }
     }
 }

@@ -19,7 +19,7 @@ pub enum Stream {
 }
 
 #[derive(Default)]
-pub struct Spool {
+pub struct LogBuffer {
     queue: Mutex<Queue>,
     changed: Condvar,
 }
@@ -32,12 +32,12 @@ struct Queue {
     dropped: usize,
 }
 
-impl Spool {
+impl LogBuffer {
     pub fn start() -> io::Result<Arc<Self>> {
-        let spool = Arc::new(Self::default());
-        let writer = spool.clone();
+        let buffer = Arc::new(Self::default());
+        let writer = buffer.clone();
         std::thread::Builder::new().spawn(move || writer.write_for_ever())?;
-        Ok(spool)
+        Ok(buffer)
     }
 
     /// Returns how many lines were dropped, once there is room again.

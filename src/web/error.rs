@@ -9,11 +9,11 @@ use serde_json::json;
 
 use crate::state;
 
-pub type Answer<T> = Result<T, Refusal>;
+pub type WebResult<T> = Result<T, HttpError>;
 
-pub struct Refusal(pub StatusCode, pub String);
+pub struct HttpError(pub StatusCode, pub String);
 
-impl Refusal {
+impl HttpError {
     pub fn not_found(message: impl Display) -> Self {
         Self(StatusCode::NOT_FOUND, message.to_string())
     }
@@ -23,13 +23,13 @@ impl Refusal {
     }
 }
 
-impl From<state::Error> for Refusal {
+impl From<state::Error> for HttpError {
     fn from(error: state::Error) -> Self {
         Self::unavailable(error)
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
     }

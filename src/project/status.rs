@@ -5,18 +5,18 @@ use serde::Serialize;
 
 use super::Project;
 use crate::health::{self, Problem};
-use crate::model::claim::Mode;
+use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::name::Name;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Pause, Summary};
-use crate::state::{Result, Unattended};
+use crate::state::{Result, UnsupervisedRuns};
 use crate::text::brief;
 use crate::timing::Zone;
 
 /// An event as it stands.
-pub struct Standing<'a> {
+pub struct EventStatus<'a> {
     pub event: &'a Event,
     pub next_run: Option<DateTime<FixedOffset>>,
     pub summary: Summary,
@@ -29,11 +29,11 @@ pub struct Status<'a> {
     /// What is wrong with the ticks or the schedule.
     pub problems: Vec<String>,
     pub last_tick: Option<DateTime<Utc>>,
-    pub events: Vec<Judged<'a>>,
+    pub events: Vec<EventHealth<'a>>,
 }
 
-pub struct Judged<'a> {
-    pub standing: Standing<'a>,
+pub struct EventHealth<'a> {
+    pub status: EventStatus<'a>,
     pub problems: Vec<Problem>,
     /// Why it is not running, or did not last time.
     pub note: Option<String>,
@@ -41,49 +41,49 @@ pub struct Judged<'a> {
 
 impl Status<'_> {
     pub fn is_healthy(&self) -> bool {
-        self.problems.is_empty() && self.events.iter().all(|judged| judged.problems.is_empty())
+        self.problems.is_empty() && self.events.iter().all(|health| health.problems.is_empty())
     }
 }
 
 impl Project {
     /// Next runs are given in `zone`, or else in each event's own.
-    pub fn standings(&self, now: DateTime<Utc>, zone: Option<&Zone>) -> Result<Vec<Standing<'_>>> {
-        self.standings_of(&self.schedule.events, now, zone)
+    pub fn statuses(&self, now: DateTime<Utc>, zone: Option<&Zone>) -> Result<Vec<EventStatus<'_>>> {
+        self.statuses_of(&self.schedule.events, now, zone)
     }
 
-    pub fn standings_of<'a>(
+    pub fn statuses_of<'a>(
         &self,
         events: &'a [Event],
         now: DateTime<Utc>,
         zone: Option<&Zone>,
-    ) -> Result<Vec<Standing<'a>>> {
-        let unattended = self.state.unattended()?;
-        events.iter().map(|event| self.standing(event, now, zone, &unattended)).collect()
+    ) -> Result<Vec<EventStatus<'a>>> {
+        let unsupervised = self.state.unsupervised()?;
+        events.iter().map(|event| self.event_status(event, now, zone, &unsupervised)).collect()
     }
 
-    fn standing<'a>(
+    fn event_status<'a>(
         &self,
         event: &'a Event,
         now: DateTime<Utc>,
         zone: Option<&Zone>,
-        unattended: &Unattended,
-    ) -> Result<Standing<'a>> {
+        unsupervised: &UnsupervisedRuns,
+    ) -> Result<EventStatus<'a>> {
         let job = &event.job;
-        let mut summary = self.ask(job, |ledger| ledger.summary(&job.id))?;
+        let mut summary = self.ask(job, |backend| backend.summary(&job.id))?;
         if let Some(last_run) = &mut summary.last_run {
-            unattended.amend(last_run);
+            unsupervised.amend(last_run);
             if last_run.outcome == Outcome::Lost && last_run.finished_at.is_none() {
                 summary.last_result = Some(last_run.clone());
             }
         }
-        Ok(Standing {
+        Ok(EventStatus {
             event,
             next_run: event
                 .next_after(now, &self.environment)
                 .map(|slot| zone.unwrap_or(event.rule.zone()).local(slot)),
             summary,
-            holder: self.ask(job, |ledger| ledger.holder_for(job))?,
-            pause: self.ask(job, |ledger| ledger.pause_on(job))?,
+            holder: self.ask(job, |backend| backend.holder_for(job))?,
+            pause: self.ask(job, |backend| backend.pause_on(job))?,
         })
     }
 
@@ -104,32 +104,32 @@ impl Project {
                 Some(_) => {}
             }
         }
-        let events = self.standings(now, None)?.into_iter().map(|standing| self.judge(standing, now));
+        let events = self.statuses(now, None)?.into_iter().map(|status| self.judge(status, now));
         let events = events.collect::<Result<_>>()?;
         problems.extend(self.outage.get().cloned());
         Ok(Status { problems, last_tick, events })
     }
 
-    pub fn judge_one<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<Judged<'a>> {
-        self.judge(self.standing(event, now, None, &self.state.unattended()?)?, now)
+    pub fn judge_one<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
+        self.judge(self.event_status(event, now, None, &self.state.unsupervised()?)?, now)
     }
 
-    fn judge<'a>(&self, standing: Standing<'a>, now: DateTime<Utc>) -> Result<Judged<'a>> {
-        let event = standing.event;
+    fn judge<'a>(&self, status: EventStatus<'a>, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
+        let event = status.event;
         if let Some(reason) = event.job.standby(&self.environment) {
-            return Ok(Judged { standing, problems: Vec::new(), note: Some(reason) });
+            return Ok(EventHealth { status, problems: Vec::new(), note: Some(reason) });
         }
-        let unserved = self
-            .ask(&event.job, |ledger| ledger.unserved(event, now - health::SLOT_PATIENCE, now, Mode::Live))?;
-        let problems =
-            health::problems(&event.job, &standing.summary, standing.holder.as_ref(), unserved, now);
-        let note = match (standing.pause, &standing.summary.waiting) {
+        let unserved = self.ask(&event.job, |backend| {
+            backend.unserved(event, now - health::SLOT_PATIENCE, now, TickMode::Live)
+        })?;
+        let problems = health::problems(&event.job, &status.summary, status.holder.as_ref(), unserved, now);
+        let note = match (status.pause, &status.summary.waiting) {
             (Some(pause), _) => Some(pause.reason().to_owned()),
             _ if problems.iter().any(|problem| matches!(problem, Problem::HeldUp(..))) => None,
             (_, Some(waiting)) => Some(waiting.describe(now)),
-            _ => standing.summary.last_skip.as_ref().map(|record| format!("last {}", record.summary())),
+            _ => status.summary.last_skip.as_ref().map(|record| format!("last {}", record.summary())),
         };
-        Ok(Judged { standing, problems, note })
+        Ok(EventHealth { status, problems, note })
     }
 }
 
@@ -154,7 +154,7 @@ pub struct Listing<'a> {
     last_run: Option<&'a Record>,
 }
 
-impl Standing<'_> {
+impl EventStatus<'_> {
     pub fn listing(&self) -> Listing<'_> {
         let job = &self.event.job;
         Listing {

@@ -24,7 +24,7 @@ pub const GUARD_COMMAND: &str = "__guard";
 const LOOK: Duration = Duration::from_millis(50);
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum WatchdogCommand {
     /// Send TERM at this uptime, and KILL after the grace. The leader is a pid and its start time.
     Stop {
         run: RunId,
@@ -37,10 +37,10 @@ pub enum Order {
 
 /// The supervisor's side. The process starts with the first order, and again if it has died.
 #[derive(Default)]
-pub struct Guard(Mutex<Option<Child>>);
+pub struct Watchdog(Mutex<Option<Child>>);
 
-impl Guard {
-    pub fn tell(&self, order: &Order) -> io::Result<()> {
+impl Watchdog {
+    pub fn tell(&self, order: &WatchdogCommand) -> io::Result<()> {
         let line = serde_json::to_string(order)? + "\n";
         let send = |child: &mut Child| {
             child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
@@ -68,8 +68,10 @@ pub fn serve_guard() -> io::Result<()> {
     while !abandoned || !doomed.is_empty() {
         let idle = terms.is_empty() && doomed.is_empty();
         match orders.recv_timeout(if idle { Duration::MAX } else { LOOK }) {
-            Ok(Order::Stop { run, at, leader, grace }) => drop(terms.insert(run, (at, leader, grace))),
-            Ok(Order::Forget(run)) => drop(terms.remove(&run)),
+            Ok(WatchdogCommand::Stop { run, at, leader, grace }) => {
+                drop(terms.insert(run, (at, leader, grace)))
+            }
+            Ok(WatchdogCommand::Forget(run)) => drop(terms.remove(&run)),
             Err(mpsc::RecvTimeoutError::Timeout) => {}
             Err(mpsc::RecvTimeoutError::Disconnected) if abandoned => thread::sleep(LOOK),
             Err(mpsc::RecvTimeoutError::Disconnected) => abandoned = true,

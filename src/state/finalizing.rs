@@ -3,12 +3,12 @@
 use super::store::Store;
 use super::{Owner, Result};
 use crate::model::name::EventId;
-use crate::model::record::{RunId, Ticket};
+use crate::model::record::{Attempt, RunId};
 
 impl Store {
-    pub fn begin_conclusion(&self, ticket: &Ticket, owner: Owner) -> Result<()> {
+    pub fn begin_conclusion(&self, attempt: &Attempt, owner: Owner) -> Result<()> {
         self.write(|db| {
-            db.run("REPLACE INTO concluding VALUES (?, ?, ?)", (ticket.id, db.event(&ticket.event)?, owner))
+            db.run("REPLACE INTO concluding VALUES (?, ?, ?)", (attempt.id, db.event(&attempt.event)?, owner))
                 .map(drop)
         })
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::{Activity, Hold, Result, State, Store, Totals};
-use crate::model::claim::Mode;
+use super::{Activity, LockGuard, Result, State, Store, Totals};
+use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId};
@@ -13,13 +13,13 @@ use crate::model::summary::{Holder, Pause, Summary};
 use crate::timing::Slot;
 
 /// The sole right to tell an event's webhook. It does not outlast a holder that dies.
-pub enum AlertTurn {
-    Here(#[expect(dead_code, reason = "dropping it releases the lock")] Hold),
+pub enum AlertLock {
+    Here(#[expect(dead_code, reason = "dropping it releases the lock")] LockGuard),
     /// Redis knows it by this number, and lets it expire.
     Shared(u32),
 }
 
-pub trait Ledger {
+pub trait Backend {
     fn summary(&self, event: &EventId) -> Result<Summary>;
 
     fn totals(&self, event: &EventId) -> Result<Totals>;
@@ -31,16 +31,16 @@ pub trait Ledger {
     /// The pause that holds this job back, if any does.
     fn pause_on(&self, job: &Job) -> Result<Option<Pause>>;
 
-    fn is_claimed(&self, event: &Event, slot: Slot, mode: Mode) -> Result<bool>;
+    fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool>;
 
     /// The event's latest slot up to `until`, if it came after its first sight and never started.
-    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: Mode) -> Result<Option<Slot>>;
+    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>>;
 
     /// `None` if someone else has it. The telling takes at most `limit`.
-    fn take_alert_turn(&self, event: &EventId, limit: Duration) -> Result<Option<AlertTurn>>;
+    fn take_alert_turn(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>>;
 
     /// Notes, if the webhook heard anything, whether that was "unhealthy".
-    fn end_alert_turn(&self, event: &EventId, turn: AlertTurn, alerted: Option<bool>) -> Result<()>;
+    fn end_alert_turn(&self, event: &EventId, turn: AlertLock, alerted: Option<bool>) -> Result<()>;
 
     /// The event's last slot up to `until`, if nobody served it or any later one up to `now`.
     fn unserved(
@@ -48,7 +48,7 @@ pub trait Ledger {
         event: &Event,
         until: DateTime<Utc>,
         now: DateTime<Utc>,
-        mode: Mode,
+        mode: TickMode,
     ) -> Result<Option<Slot>> {
         Ok(match self.missed_slot(event, now, mode)? {
             Some(slot) if slot > until => self.missed_slot(event, until, mode)?,
@@ -68,7 +68,7 @@ impl State {
     }
 }
 
-impl Ledger for State {
+impl Backend for State {
     fn summary(&self, event: &EventId) -> Result<Summary> {
         self.ask(|store| store.summary(event))
     }
@@ -89,19 +89,19 @@ impl Ledger for State {
         Ok(self.pause_of(job))
     }
 
-    fn is_claimed(&self, event: &Event, slot: Slot, mode: Mode) -> Result<bool> {
+    fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {
         self.ask(|store| store.is_claimed(event.id(), slot, mode))
     }
 
-    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: Mode) -> Result<Option<Slot>> {
+    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
         self.ask(|store| store.missed_slot(event, until, mode))
     }
 
-    fn take_alert_turn(&self, event: &EventId, _: Duration) -> Result<Option<AlertTurn>> {
-        Ok(self.take_place(event, "alert")?.map(AlertTurn::Here))
+    fn take_alert_turn(&self, event: &EventId, _: Duration) -> Result<Option<AlertLock>> {
+        Ok(self.take_place(event, "alert")?.map(AlertLock::Here))
     }
 
-    fn end_alert_turn(&self, event: &EventId, _turn: AlertTurn, alerted: Option<bool>) -> Result<()> {
+    fn end_alert_turn(&self, event: &EventId, _turn: AlertLock, alerted: Option<bool>) -> Result<()> {
         alerted.map_or(Ok(()), |alerted| self.store()?.set_alerted(event, alerted))
     }
 }
