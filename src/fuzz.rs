@@ -28,7 +28,7 @@ fn timing(draft: Result<Draft, String>) {
     assert!(!rule.describe().is_empty());
     // An hour before that zone's clocks go back.
     let start = DateTime::from_timestamp_secs(1_806_804_000).unwrap_or_default();
-    rule.next_unsteady_time(start);
+    rule.next_time_in_clock_change(start);
     let Some(slot) = rule.next_after(start) else { return };
     assert!(slot > start);
     assert_eq!(rule.next_after(slot - TimeDelta::seconds(1)), Some(slot));

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 
 const CAPACITY: usize = 1 << 20;
 
 /// How long a writer waits for room before lines are dropped.
-const PATIENCE: Duration = Duration::from_secs(2);
+const FULL_WAIT_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub enum Stream {
@@ -62,14 +62,14 @@ impl LogBuffer {
 
     fn wait_while(&self, condition: impl FnMut(&mut Queue) -> bool) -> MutexGuard<'_, Queue> {
         self.changed
-            .wait_timeout_while(hold(&self.queue), PATIENCE, condition)
+            .wait_timeout_while(lock_unpoisoned(&self.queue), FULL_WAIT_LIMIT, condition)
             .unwrap_or_else(PoisonError::into_inner)
             .0
     }
 
     fn write_for_ever(&self) {
         loop {
-            let queue = self.changed.wait_while(hold(&self.queue), |queue| queue.texts.is_empty());
+            let queue = self.changed.wait_while(lock_unpoisoned(&self.queue), |queue| queue.texts.is_empty());
             let Some((stream, text)) = queue.unwrap_or_else(PoisonError::into_inner).texts.pop_front() else {
                 continue;
             };
@@ -78,7 +78,7 @@ impl LogBuffer {
                 Stream::Out => io::stdout().write_all(text.as_bytes()),
                 Stream::Err => io::stderr().write_all(text.as_bytes()),
             };
-            hold(&self.queue).bytes -= text.len();
+            lock_unpoisoned(&self.queue).bytes -= text.len();
             self.changed.notify_all();
         }
     }

@@ -4,7 +4,7 @@ use chrono::Utc;
 
 use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::{self, GREEN, RED, YELLOW, paint, say};
+use super::output::{self, GREEN, RED, YELLOW, paint, print_line};
 use crate::config::lint;
 use crate::model::diagnostic::Severity;
 use crate::text::counted;
@@ -27,10 +27,10 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         return Ok(exit);
     }
     for diagnostic in &all {
-        say(paint(if diagnostic.severity == Severity::Error { RED } else { YELLOW }, diagnostic))?;
+        print_line(paint(if diagnostic.severity == Severity::Error { RED } else { YELLOW }, diagnostic))?;
     }
     let events = counted(schedule.events.len(), "valid event");
-    say(match all.len() {
+    print_line(match all.len() {
         0 => paint(GREEN, format!("{events}; all is well.")),
         _ => format!(
             "{events}, {}, {}.",

@@ -6,7 +6,7 @@ use chrono::Utc;
 
 use super::exit::{CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{self, say};
+use super::output::{self, print_line};
 use super::reporter::Reporter;
 use crate::run::Background;
 use crate::text::counted;
@@ -28,18 +28,18 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let mut closed =
         supervisor.recover(schedule, |app| schedule.apps.is_empty() || schedule.apps.contains(app));
     for app in schedule.shared_apps().into_iter().filter(|_| project.outage.get().is_none()) {
-        closed += supervisor.check(supervisor.sweep(schedule, app)).unwrap_or(0);
+        closed += supervisor.report_if_err(supervisor.sweep(schedule, app)).unwrap_or(0);
     }
-    let exit = exit.max(CommandStatus::unless_failed(supervisor.finish()));
-    say(format_args!("Closed {}.", counted(closed, "lost run")))?;
+    let exit = exit.max(CommandStatus::unless_failed(supervisor.join()));
+    print_line(format_args!("Closed {}.", counted(closed, "lost run")))?;
 
     let mut seen = HashSet::new();
     let held = statuses.iter().filter_map(|status| status.event.job.mutex().zip(status.holder.as_ref()));
     for (mutex, holder) in held.filter(|(mutex, _)| seen.insert(mutex.clone())) {
         if arguments.force {
-            super::finish::tell(&mutex, &supervisor.finish_lock(&mutex, None, None, schedule)?)?;
+            super::finish::print_result(&mutex, &supervisor.finish_lock(&mutex, None, None, schedule)?)?;
         } else {
-            say(format_args!(
+            print_line(format_args!(
                 "The lock {mutex} is held by {}; --force releases it.",
                 holder.describe(Utc::now())
             ))?;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use chrono::{SecondsFormat, Utc};
 
 use super::exit::CommandResult;
-use super::output::{self, DIM, paint, say};
+use super::output::{self, DIM, paint, print_line};
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::job::{Job, OnOverlap, Output, Placement, shell_word};
 use crate::model::record::Trigger;
@@ -24,12 +24,13 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
         dues.entry(due.position).or_default().push(due);
     }
     for placed @ (position, event) in plan::active(schedule, environment) {
-        let missed = project.ask(&event.job, |backend| upkeep::missed(backend, placed, tick.span()))?;
+        let missed = project.query(&event.job, |backend| upkeep::missed(backend, placed, tick.span()))?;
         dues.entry(position).or_default().extend(missed);
     }
     for (position, event) in schedule.events.iter().enumerate() {
-        let comment =
-            |text: String| say(paint(DIM, format!("# {}: {}", schedule.label(event.id()), one_line(&text))));
+        let comment = |text: String| {
+            print_line(paint(DIM, format!("# {}: {}", schedule.label(event.id()), one_line(&text))))
+        };
         let dues = dues.remove(&position).unwrap_or_default();
         if dues.is_empty() {
             let next =
@@ -37,7 +38,7 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
             let next = next.map_or_else(|| "never".to_owned(), |next| next.to_rfc3339());
             comment(format!(
                 "would not run: {}",
-                event.job.standby(environment).unwrap_or(format!("not due (next: {next})"))
+                event.job.inactive_reason(environment).unwrap_or(format!("not due (next: {next})"))
             ))?;
             continue;
         }
@@ -45,12 +46,12 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
         for due in dues {
             open.extend((!is_served(project, &due, tick.mode)?).then_some(due));
         }
-        match (open.first(), obstacle(project, &event.job)?) {
+        match (open.first(), skip_reason(project, &event.job)?) {
             (None, _) => comment("would not run: its slot has been served already".to_owned())?,
             (_, Some(reason)) => comment(format!("would not run: {reason}"))?,
             (Some(first), None) => {
-                comment(format!("would run{}", manner(first, open.len())))?;
-                say(command_line(&event.job))?;
+                comment(format!("would run{}", placement_note(first, open.len())))?;
+                print_line(command_line(&event.job))?;
             }
         }
     }
@@ -59,16 +60,16 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
 
 fn is_served(project: &Project, due: &Due, mode: TickMode) -> state::Result<bool> {
     match (due.claim, due.trigger) {
-        (ClaimKind::Boot, _) => project.state.ask(|store| store.ran_this_boot(due.event.id())),
+        (ClaimKind::Boot, _) => project.state.query_store(|store| store.ran_this_boot(due.event.id())),
         (_, Trigger::Schedule) => {
-            project.ask(&due.event.job, |backend| backend.is_claimed(due.event, due.slot, mode))
+            project.query(&due.event.job, |backend| backend.is_claimed(due.event, due.slot, mode))
         }
         _ => Ok(false),
     }
 }
 
-fn obstacle(project: &Project, job: &Job) -> state::Result<Option<String>> {
-    if let Some(pause) = project.ask(job, |backend| backend.pause_on(job))? {
+fn skip_reason(project: &Project, job: &Job) -> state::Result<Option<String>> {
+    if let Some(pause) = project.query(job, |backend| backend.pause_on(job))? {
         return Ok(Some(pause.reason().to_owned()));
     } else if job.sharing.is_some() && project.outage.get().is_some() {
         return Ok(Some("Redis cannot be used".to_owned()));
@@ -76,11 +77,11 @@ fn obstacle(project: &Project, job: &Job) -> state::Result<Option<String>> {
     let skips = job.lock.as_ref().is_some_and(|lock| lock.on_overlap == OnOverlap::Skip);
     let Some(mutex) = job.mutex().filter(|_| skips) else { return Ok(None) };
     Ok(project
-        .ask(job, |backend| backend.holder(&mutex))?
+        .query(job, |backend| backend.holder(&mutex))?
         .map(|holder| format!("the lock {mutex} is held by {}", holder.describe(Utc::now()))))
 }
 
-fn manner(due: &Due, times: usize) -> String {
+fn placement_note(due: &Due, times: usize) -> String {
     let job = &due.event.job;
     let mut parts = Vec::new();
     parts.extend((times > 1).then(|| counted(times, "time")));

@@ -4,7 +4,7 @@ use chrono::Utc;
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::say;
+use super::output::print_line;
 use super::reporter::Reporter;
 use crate::model::event::ambiguous;
 use crate::model::name::{EventId, MutexId};
@@ -29,15 +29,15 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let own_run = std::env::var("SCHED_RUN_ID").ok().and_then(|id| id.parse::<RunId>().ok());
     let supervisor = options.supervisor(Background::Detached, Reporter::default())?;
     let finished = supervisor.finish_lock(&mutex, arguments.code, own_run, &project.schedule)?;
-    let told = tell(&mutex, &finished);
+    let printed = print_result(&mutex, &finished);
     // The code that it was given is not this command's own failure.
-    supervisor.finish();
-    told?;
+    supervisor.join();
+    printed?;
     Ok(CommandStatus::Fine)
 }
 
-pub fn tell(mutex: &MutexId, finished: &Finished) -> std::io::Result<()> {
-    say(match &finished.released {
+pub fn print_result(mutex: &MutexId, finished: &Finished) -> std::io::Result<()> {
+    print_line(match &finished.released {
         Released::WasFree => format!("The lock {mutex} is free."),
         Released::Kept => format!("The lock {mutex} is not this run's, so it stays held."),
         Released::From(holder) => {
@@ -50,7 +50,7 @@ pub fn tell(mutex: &MutexId, finished: &Finished) -> std::io::Result<()> {
     finished
         .closed
         .iter()
-        .try_for_each(|record| say(format_args!("Closed run {} as {}.", record.id, record.outcome)))
+        .try_for_each(|record| print_line(format_args!("Closed run {} as {}.", record.id, record.outcome)))
 }
 
 fn resolve(project: &Project, typed: &str) -> Result<MutexId, CommandError> {

@@ -32,7 +32,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if arguments.json {
         output::json(&records)?;
     } else if records.is_empty() {
-        output::say(if arguments.failed { "No failed runs." } else { "No runs yet." })?;
+        output::print_line(if arguments.failed { "No failed runs." } else { "No runs yet." })?;
     } else {
         let mut table = Table::new(&[
             ("RUN", Fit::Keep),
@@ -49,7 +49,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
                 cell(time::show_here(record.started_at), PLAIN),
                 cell(record.outcome, style_of(record.outcome)),
                 cell(record.duration().map(brief).unwrap_or_default(), PLAIN),
-                cell(record.remarks(), DIM),
+                cell(record.notes(), DIM),
             ];
             table.push(cells, Vec::new());
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
-use super::output::complain;
+use super::output::print_error;
 use crate::config::import::crontab::{self, Form};
 use crate::config::import::laravel;
 use crate::config::lint;
@@ -43,14 +43,15 @@ pub fn run(arguments: Arguments) -> CommandResult {
     };
     // What the loader or `check` would say of the result is best heard now, with the old line numbers.
     let schedule = config::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
-    let mut remarks =
-        [&imported.remarks[..], &schedule.errors, &lint::warnings(&schedule, chrono::Utc::now())].concat();
-    remarks.sort_by_key(|remark| remark.line);
+    let mut diagnostics =
+        [&imported.diagnostics[..], &schedule.errors, &lint::warnings(&schedule, chrono::Utc::now())]
+            .concat();
+    diagnostics.sort_by_key(|diagnostic| diagnostic.line);
     io::stdout().write_all(imported.into_yaml().as_bytes())?;
-    if !remarks.is_empty() {
-        complain(remarks.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
+    if !diagnostics.is_empty() {
+        print_error(diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
     }
-    Ok(if remarks.iter().any(|remark| remark.severity == Severity::Error) {
+    Ok(if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
         CommandStatus::Invalid
     } else {
         CommandStatus::Fine

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::say;
+use super::output::print_line;
 use crate::config::source::{self, Format, Source};
 use crate::model::name::Name;
 
@@ -52,6 +52,6 @@ pub fn run(options: &GlobalOptions) -> CommandResult {
         File::options().write(true).create_new(true).mode(0o644).open(&file)?.write_all(text.as_bytes())
     };
     write().map_err(|error| CommandError::Other(format!("cannot write {}: {error}", file.display())))?;
-    say(format_args!("Wrote {}. Next: sched test hello", file.display()))?;
+    print_line(format_args!("Wrote {}. Next: sched test hello", file.display()))?;
     Ok(CommandStatus::Fine)
 }

@@ -2,7 +2,7 @@
 
 use super::exit::CommandResult;
 use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{self, say};
+use super::output::{self, print_line};
 
 pub fn run(options: &GlobalOptions) -> CommandResult {
     let project = options.project()?;
@@ -12,7 +12,7 @@ pub fn run(options: &GlobalOptions) -> CommandResult {
     project.state.prepare()?;
     apps.iter().try_for_each(|app| project.state.interrupt(app))?;
     apps.iter().try_for_each(|app| {
-        say(format_args!("The running tick of {app}, if any, starts no more sub-minute runs."))
+        print_line(format_args!("The running tick of {app}, if any, starts no more sub-minute runs."))
     })?;
     Ok(exit)
 }

@@ -2,7 +2,7 @@
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{complain, say};
+use super::output::{print_error, print_line};
 use crate::model::record::RunId;
 use crate::project::ActiveRun;
 
@@ -27,16 +27,16 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         }
     }
     if runs.is_empty() && project.outage.get().is_none() {
-        say(format_args!("{} is not running.", arguments.subject))?;
+        print_line(format_args!("{} is not running.", arguments.subject))?;
     }
     let left = project.kill(&runs, "`sched kill`")?;
     let mut exit = CommandStatus::Fine;
     for ActiveRun { id, event, .. } in &runs {
         if left.contains(id) {
-            complain(format_args!("sched: run {id} of {event} was told to stop, but has not ended yet"));
+            print_error(format_args!("sched: run {id} of {event} was told to stop, but has not ended yet"));
             exit = CommandStatus::Failed;
         } else {
-            say(format_args!("Stopped run {id} of {event}."))?;
+            print_line(format_args!("Stopped run {id} of {event}."))?;
         }
     }
     Ok(exit)

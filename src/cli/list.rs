@@ -49,7 +49,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if arguments.json {
         output::json(&statuses.iter().map(EventStatus::listing).collect::<Vec<_>>())?;
     } else if statuses.is_empty() && project.schedule.errors.is_empty() {
-        output::say("The schedule has no events.")?;
+        output::print_line("The schedule has no events.")?;
     } else if !statuses.is_empty() {
         let mut table = Table::new(&[
             ("EVENT", Fit::Shrink),
@@ -104,7 +104,7 @@ fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
         conditions.push(format!("{} time", rule.zone().name()));
     }
     conditions.extend(job.sharing.map(|sharing| sharing.to_string()));
-    conditions.extend(job.standby(&project.environment).filter(|_| job.enabled));
+    conditions.extend(job.inactive_reason(&project.environment).filter(|_| job.enabled));
     conditions.extend(
         job.mutex()
             .filter(|_| status.holder.is_none() && (job.sharing.is_none() || project.outage.get().is_none()))

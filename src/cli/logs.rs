@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::complain;
+use super::output::print_error;
 use crate::model::record::{Outcome, RunId};
 use crate::project::Project;
 use crate::state::LogReader;
@@ -23,7 +23,7 @@ pub struct Arguments {
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project()?;
     let Some(id) = find_run(&project, &arguments)? else {
-        complain(format_args!("sched: {} has not run yet", arguments.subject));
+        print_error(format_args!("sched: {} has not run yet", arguments.subject));
         return Ok(CommandStatus::Fine);
     };
     let mut reader = LogReader::new(id);
@@ -38,7 +38,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         out.flush()?;
         if !open || record.as_ref().is_some_and(|record| record.outcome != Outcome::Running) {
             if let Some(record) = record.filter(|_| reader.position == 0 && io::stderr().is_terminal()) {
-                complain(format_args!("sched: no output; run {id} {}", record.summary()));
+                print_error(format_args!("sched: no output; run {id} {}", record.summary()));
             }
             return Ok(CommandStatus::Fine);
         }
@@ -55,9 +55,9 @@ fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, C
     {
         return Ok(Some(id));
     }
-    let event = project.identify(typed)?.map_err(|complaint| match id {
+    let event = project.identify(typed)?.map_err(|message_for_cron| match id {
         Some(id) => CommandError::Usage(format!("no run {id} is on record; it may have been pruned")),
-        None => CommandError::Usage(complaint),
+        None => CommandError::Usage(message_for_cron),
     })?;
     let last = project.last_run(&event)?;
     // A run that is about to start is the one that someone who follows is after.

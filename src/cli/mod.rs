@@ -37,7 +37,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::run::{GUARD_COMMAND, SUPERVISE_COMMAND, serve_guard, serve_handover};
+use crate::run::{SUPERVISE_COMMAND, WATCHDOG_COMMAND, run_detached, run_watchdog};
 use crate::sys::signals;
 use exit::{CommandResult, CommandStatus};
 use options::GlobalOptions;
@@ -160,8 +160,8 @@ pub fn main() -> ExitCode {
 
 fn dispatch() -> CommandResult {
     match std::env::args_os().nth(1).unwrap_or_default().to_str() {
-        Some(SUPERVISE_COMMAND) => return Ok(serve_handover().map(|()| CommandStatus::Fine)?),
-        Some(GUARD_COMMAND) => return Ok(serve_guard().map(|()| CommandStatus::Fine)?),
+        Some(SUPERVISE_COMMAND) => return Ok(run_detached().map(|()| CommandStatus::Fine)?),
+        Some(WATCHDOG_COMMAND) => return Ok(run_watchdog().map(|()| CommandStatus::Fine)?),
         _ => {}
     }
     let matches = definition().get_matches();
@@ -169,13 +169,14 @@ fn dispatch() -> CommandResult {
     let flags =
         levels.map(|level| options::Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()));
     let options = &GlobalOptions::new(flags);
-    let answer = obey(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command, options);
+    let answer =
+        run_command(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command, options);
     let Some(outage) = options.outage.get() else { return answer };
-    output::complain(format_args!("sched: {outage}"));
+    output::print_error(format_args!("sched: {outage}"));
     Ok(answer?.max(CommandStatus::Failed))
 }
 
-fn obey(command: Command, options: &GlobalOptions) -> CommandResult {
+fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
     match command {
         Command::Run(arguments) => run::run(options, arguments),
         Command::List(arguments) => list::run(options, arguments),

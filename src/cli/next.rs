@@ -72,12 +72,12 @@ fn print(arguments: &Arguments, schedule: &Schedule, rules: &[(Option<&EventId>,
         return output::json(&slots.map(object).collect::<Vec<_>>());
     }
     if let ([(_, rule)], Some(_), true) = (rules, &arguments.subject, io::stdout().is_terminal()) {
-        output::say(format_args!("Runs {} ({}).\n", rule.describe(), rule.zone().name()))?;
+        output::print_line(format_args!("Runs {} ({}).\n", rule.describe(), rule.zone().name()))?;
     }
     let mut table = Table::new(&[("", Fit::Drop), ("", Fit::Keep), ("", Fit::Drop), ("", Fit::Shrink)]);
     let mut slots = slots.peekable();
     if slots.peek().is_none() && arguments.count > 0 {
-        return output::say("never: no slot is coming");
+        return output::print_line("never: no slot is coming");
     }
     for (event, at) in slots {
         let label = event.map(|id| schedule.label(id)).unwrap_or_default();

@@ -24,7 +24,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     } else if arguments.json {
         output::json(&nodes)?;
     } else if nodes.is_empty() {
-        output::say("No executor is live; `sched work --executor` starts one.")?;
+        output::print_line("No executor is live; `sched work --executor` starts one.")?;
     } else {
         let mut table = Table::new(&[
             ("NODE", Fit::Shrink),

@@ -20,12 +20,12 @@ pub const RED: Style = AnsiColor::Red.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// Prints a line, and returns the error of a closed pipe.
-pub fn say(line: impl Display) -> io::Result<()> {
+pub fn print_line(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
 /// Prints a line on standard error, in one piece. If that fails there is nobody left to tell.
-pub fn complain(line: impl Display) {
+pub fn print_error(line: impl Display) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
@@ -56,12 +56,12 @@ pub fn style_of(outcome: Outcome) -> Style {
 
 /// Prints the schedule's errors, and gives the exit status that they call for.
 pub fn schedule_errors(schedule: &Schedule) -> CommandStatus {
-    const MOST: usize = 100;
-    schedule.errors.iter().take(MOST).for_each(complain);
-    if schedule.errors.len() > MOST {
-        complain(format_args!(
+    const MAX: usize = 100;
+    schedule.errors.iter().take(MAX).for_each(print_error);
+    if schedule.errors.len() > MAX {
+        print_error(format_args!(
             "sched: and {} more errors; `sched check` lists them all",
-            schedule.errors.len() - MOST
+            schedule.errors.len() - MAX
         ));
     }
     if schedule.errors.is_empty() { CommandStatus::Fine } else { CommandStatus::Invalid }

@@ -2,7 +2,7 @@
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{self, say};
+use super::output::{self, print_line};
 use crate::model::name::Name;
 use crate::model::summary::Pause;
 use crate::project::Project;
@@ -21,7 +21,7 @@ pub fn pause(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let (targets, exit) = targets(&project, &arguments)?;
     targets.iter().try_for_each(|(app, event)| project.set_paused(app, *event, true).map(drop))?;
     for target in targets {
-        say(format_args!("Paused {}. Runs that have started go on.", label(target)))?;
+        print_line(format_args!("Paused {}. Runs that have started go on.", label(target)))?;
     }
     Ok(exit)
 }
@@ -32,7 +32,7 @@ pub fn resume(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let resumed: Result<Vec<bool>, _> =
         targets.iter().map(|(app, event)| project.set_paused(app, *event, false)).collect();
     for (target, was_paused) in targets.iter().zip(resumed?) {
-        say(if was_paused {
+        print_line(if was_paused {
             format!("Resumed {}.", label(*target))
         } else {
             format!("There was no pause of {}.", label(*target))
@@ -44,9 +44,9 @@ pub fn resume(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             targets.iter().any(|(app, event)| **app == id.app && event.is_none_or(|event| *event == id.name));
         match status.pause.filter(|_| concerned) {
             Some(Pause::App) => {
-                say(format_args!("The whole app is still paused; `sched resume` ends that."))?
+                print_line(format_args!("The whole app is still paused; `sched resume` ends that."))?
             }
-            Some(Pause::Event) => say(format_args!("{id} still has a pause of its own."))?,
+            Some(Pause::Event) => print_line(format_args!("{id} still has a pause of its own."))?,
             None => {}
         }
     }

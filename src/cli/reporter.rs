@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use chrono::Utc;
 
-use super::output::{BOLD, DIM, PLAIN, complain, paint, say, style_of};
+use super::output::{BOLD, DIM, PLAIN, paint, print_error, print_line, style_of};
 use super::time;
 use crate::model::event::Schedule;
 use crate::run::{Observer, Report};
@@ -15,24 +15,24 @@ use crate::text::one_line;
 pub struct Reporter {
     /// `None` reports only trouble.
     narrated: Option<Arc<Schedule>>,
-    heard_of_run: Arc<AtomicBool>,
+    saw_run: Arc<AtomicBool>,
 }
 
 impl Reporter {
-    pub fn narrating(schedule: &Arc<Schedule>) -> Self {
+    pub fn verbose(schedule: &Arc<Schedule>) -> Self {
         Self { narrated: Some(schedule.clone()), ..Self::default() }
     }
 
-    pub fn heard_of_run(&self) -> bool {
-        self.heard_of_run.load(Ordering::Relaxed)
+    pub fn saw_run(&self) -> bool {
+        self.saw_run.load(Ordering::Relaxed)
     }
 }
 
 impl Observer for Reporter {
     fn report(&self, report: &Report) {
-        self.heard_of_run.fetch_or(report.run().is_some(), Ordering::Relaxed);
+        self.saw_run.fetch_or(report.run().is_some(), Ordering::Relaxed);
         if report.is_trouble() {
-            return complain(report.complaint());
+            return print_error(report.message_for_cron());
         }
         let Some((schedule, event)) = self.narrated.as_ref().zip(report.event()) else { return };
         let (style, excerpt) = match report {
@@ -46,6 +46,6 @@ impl Observer for Reporter {
             lines += &format!("\n  {} {}", paint(DIM, "|"), one_line(line));
         }
         // A closed pipe must not stop the jobs.
-        let _ = say(lines);
+        let _ = print_line(lines);
     }
 }

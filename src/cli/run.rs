@@ -49,17 +49,17 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     }
     let schedule = Arc::new(options.schedule());
     let watched = arguments.verbose || io::stdout().is_terminal();
-    let reporter = if watched { Reporter::narrating(&schedule) } else { Reporter::default() };
+    let reporter = if watched { Reporter::verbose(&schedule) } else { Reporter::default() };
     let background = if arguments.wait { Background::Attached } else { Background::Detached };
     let supervisor = options.supervisor(background, reporter.clone())?;
 
-    if errors_are_news(options, &schedule, &supervisor.state, tick) || watched {
+    if errors_are_new(options, &schedule, &supervisor.state, tick) || watched {
         output::schedule_errors(&schedule);
     }
-    tick.serve(&supervisor, &schedule);
-    let fine = supervisor.finish();
-    if watched && fine && !arguments.whisper && !reporter.heard_of_run() {
-        let _ = output::say("Nothing to run: no event is due, or this minute has been served.");
+    tick.run(&supervisor, &schedule);
+    let fine = supervisor.join();
+    if watched && fine && !arguments.whisper && !reporter.saw_run() {
+        let _ = output::print_line("Nothing to run: no event is due, or this minute has been served.");
     }
     let exit =
         if schedule.errors.is_empty() { CommandStatus::unless_failed(fine) } else { CommandStatus::Invalid };
@@ -69,7 +69,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
 }
 
 /// Cron mails whatever is printed, so the same errors are printed once an hour.
-fn errors_are_news(options: &GlobalOptions, schedule: &Schedule, state: &State, tick: Tick) -> bool {
+fn errors_are_new(options: &GlobalOptions, schedule: &Schedule, state: &State, tick: Tick) -> bool {
     if state.check_format().is_err() {
         return true;
     }
@@ -77,5 +77,5 @@ fn errors_are_news(options: &GlobalOptions, schedule: &Schedule, state: &State, 
     let source: Vec<_> = paths.iter().filter_map(|source| std::path::absolute(&source.path).ok()).collect();
     // Both texts are stored, as hashes. The upgrade test fails if either changes.
     let errors = (!schedule.errors.is_empty()).then(|| stable_hash(format!("{:?}", schedule.errors)));
-    state.should_complain(&format!("{source:?}"), errors, tick.minute.start())
+    state.should_print_errors(&format!("{source:?}"), errors, tick.minute.start())
 }

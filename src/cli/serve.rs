@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, text_variable};
-use super::output::{self, complain, say};
+use super::output::{self, print_error, print_line};
 use super::reporter::Reporter;
 use crate::model::secret::Secret;
 use crate::run::{Background, Supervisor};
@@ -36,11 +36,11 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     output::schedule_errors(&watched.current());
     // What it triggers outlives it, as with `sched trigger`.
     let supervisor = options.supervisor(Background::Detached, Reporter::default())?;
-    say(start(options, arguments.listen, &watched, &supervisor)?)?;
-    while !supervisor.closing.interrupts(Duration::from_millis(250)) {
+    print_line(start(options, arguments.listen, &watched, &supervisor)?)?;
+    while !supervisor.closing.sleep_unless_requested(Duration::from_millis(250)) {
         watched.refresh(false);
     }
-    supervisor.finish();
+    supervisor.join();
     Ok(CommandStatus::Fine)
 }
 
@@ -61,7 +61,7 @@ pub fn start(
         .map_err(|error| CommandError::Other(format!("cannot listen on {address}: {error}")))?;
     let mut address = listener.local_addr()?;
     if !address.ip().is_loopback() {
-        complain(format_args!(
+        print_error(format_args!(
             "sched: warning: other hosts can reach {address}, and it has no TLS; put a proxy in front"
         ));
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint, say};
+use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint, print_line};
 use super::table::{Fit, Table, cell};
 use super::time;
 use crate::project::{EventHealth, Project, Status};
@@ -59,12 +59,12 @@ fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Res
     let events = counted(status.events.len(), "event");
     let tick =
         status.last_tick.map(|tick| format!("; last tick {}", time::relative(tick, now))).unwrap_or_default();
-    say(match (status.is_healthy(), unhealthy) {
+    print_line(match (status.is_healthy(), unhealthy) {
         (true, _) => format!("{}: {events}{tick}", paint(GREEN.bold(), "OK")),
         (false, 0) => format!("{}: {events}{tick}", paint(RED.bold(), "UNHEALTHY")),
         (false, _) => format!("{}: {unhealthy} of {events}{tick}", paint(RED.bold(), "UNHEALTHY")),
     })?;
-    status.problems.iter().try_for_each(|problem| say(format_args!("  {}", paint(RED, problem))))?;
+    status.problems.iter().try_for_each(|problem| print_line(format_args!("  {}", paint(RED, problem))))?;
 
     let mut events: Vec<&EventHealth> = status.events.iter().collect();
     events.sort_by_key(|health| health.problems.is_empty());

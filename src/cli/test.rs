@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::complain;
+use super::output::print_error;
 use crate::model::record::{Attempt, Outcome, Record, Trigger};
 use crate::run::{Background, Observer, Report};
 
@@ -27,7 +27,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let result = Arc::new(OnceLock::new());
     let supervisor = options.supervisor(Background::Attached, LiveOutput { result: result.clone() })?;
     supervisor.start(&Arc::new(event.job.unrouted()), &schedule.followers);
-    supervisor.finish();
+    supervisor.join();
     Ok(match result.get() {
         Some(record) if record.outcome == Outcome::Succeeded => {
             CommandStatus::Status(record.exit_code.unwrap_or(0) as u8)
@@ -60,8 +60,8 @@ impl Observer for LiveOutput {
         };
         match report.event() {
             _ if went_well && !io::stderr().is_terminal() => {}
-            Some(event) => complain(format_args!("sched: {}: {}", event.name, report.headline())),
-            None => complain(report.complaint()),
+            Some(event) => print_error(format_args!("sched: {}: {}", event.name, report.headline())),
+            None => print_error(report.message_for_cron()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{complain, say};
+use super::output::{print_error, print_line};
 use crate::run::{Background, Observer, Report};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let supervisor = options.supervisor(Background::Detached, StartPrinter)?;
     // The announcer has told of whatever came of it.
     let heard = supervisor.trigger(&event.job, &project.schedule.followers).is_ok();
-    Ok(CommandStatus::unless_failed(supervisor.finish() && heard))
+    Ok(CommandStatus::unless_failed(supervisor.join() && heard))
 }
 
 struct StartPrinter;
@@ -28,9 +28,9 @@ impl Observer for StartPrinter {
         match report.event().zip(report.run()) {
             _ if matches!(report, Report::Elsewhere { .. }) => {}
             Some((event, run)) if !report.is_trouble() => {
-                _ = say(format_args!("{event}: run {run} {}", report.headline()))
+                _ = print_line(format_args!("{event}: run {run} {}", report.headline()))
             }
-            _ => complain(report.complaint()),
+            _ => print_error(report.message_for_cron()),
         }
     }
 }

@@ -78,7 +78,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         let own = || {
             Name::parse(host_name()).map_err(|reason| CommandError::Usage(format!("give --node: {reason}")))
         };
-        daemon::execute(&supervisor, &watched, arguments.node.map_or_else(own, Ok)?);
+        daemon::start_executor(&supervisor, &watched, arguments.node.map_or_else(own, Ok)?);
     }
     daemon::work(&supervisor, &watched, &reload);
 
@@ -86,7 +86,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if !supervisor.await_idle(arguments.grace) {
         stop.request(Signal::TERM);
     }
-    supervisor.finish();
+    supervisor.join();
     supervisor.report(Report::Notice("stopped".to_owned()));
     log.flush();
     Ok(CommandStatus::Fine)

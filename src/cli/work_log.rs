@@ -13,7 +13,7 @@ use crate::model::name::EventId;
 use crate::model::record::{Attempt, Outcome, RunId};
 use crate::run::{Observer, Report};
 use crate::scheduler::daemon::WatchedSchedule;
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 
 /// A longer line is printed in pieces.
 const LONGEST_LINE: usize = 64 << 10;
@@ -103,7 +103,7 @@ impl Observer for Log {
                 Some(json!({ "slot": attempt.slot, "attempt": attempt.number, "pid": pid })),
             ),
             Report::Ended { record, .. } => {
-                let rest = hold(&self.partial).remove(&record.id);
+                let rest = lock_unpoisoned(&self.partial).remove(&record.id);
                 self.print_output(&record.attempt(), rest.as_deref().into_iter());
                 (
                     if record.outcome == Outcome::Skipped { "skip" } else { "end" },
@@ -122,12 +122,12 @@ impl Observer for Log {
     }
 
     fn output(&self, attempt: &Attempt, bytes: &[u8]) {
-        let mut text = hold(&self.partial).remove(&attempt.id).unwrap_or_default();
+        let mut text = lock_unpoisoned(&self.partial).remove(&attempt.id).unwrap_or_default();
         text.extend_from_slice(bytes);
         let whole = text.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         let rest = text.split_off(if text.len() - whole > LONGEST_LINE { text.len() } else { whole });
         if !rest.is_empty() {
-            hold(&self.partial).insert(attempt.id, rest);
+            lock_unpoisoned(&self.partial).insert(attempt.id, rest);
         }
         self.print_output(attempt, text.split_inclusive(|byte| *byte == b'\n'));
     }

@@ -40,8 +40,8 @@ pub(super) struct ClaimSummary {
 }
 
 impl Cluster {
-    pub fn claim(&self, app: &Name, bids: &[ClaimRequest]) -> Result<Vec<ClaimResult>> {
-        let bid = |ClaimRequest { attempt, job, mode }: &ClaimRequest| {
+    pub fn claim(&self, app: &Name, requests: &[ClaimRequest]) -> Result<Vec<ClaimResult>> {
+        let request = |ClaimRequest { attempt, job, mode }: &ClaimRequest| {
             json!({
                 "run": SharedRun::wanted(attempt, job, LeaseToken::random()),
                 "mode": mode,
@@ -49,14 +49,14 @@ impl Cluster {
                 "even_when_paused": job.even_when_paused,
             })
         };
-        self.call(app, "claim", json!({ "bids": bids.iter().map(bid).collect::<Vec<_>>() }))
+        self.call(app, "claim", json!({ "requests": requests.iter().map(request).collect::<Vec<_>>() }))
     }
 
-    pub(super) fn served(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<ClaimSummary> {
+    pub(super) fn claim_summary(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<ClaimSummary> {
         let id = event.id();
         let arguments =
             json!({ "event": id.name, "timing": event.signature(), "slot": slot.timestamp(), "mode": mode });
-        self.call(&id.app, "served", arguments)
+        self.call(&id.app, "claim_summary", arguments)
     }
 
     /// Leaves the app's heartbeat, and notes from when the slots of these events count as missed.
@@ -76,7 +76,7 @@ impl Cluster {
         }
         self.call(
             app,
-            "see",
+            "register_events",
             json!({ "events": seen, "from": from.timestamp(), "mode": mode, "fingerprint": fingerprint }),
         )
     }

@@ -8,18 +8,18 @@ use redis::{Client, Commands, Connection, ConnectionInfo, ErrorKind, RedisError,
 
 use super::address::{Address, Sentinels};
 use super::{FORMAT, QueueEntry};
-use crate::sys::hold;
-use crate::sys::signals::undisturbed;
+use crate::sys::lock_unpoisoned;
+use crate::sys::signals::with_signals_blocked;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const SENTINEL_TIMEOUT: Duration = Duration::from_millis(700);
 const CONNECT_LIMIT: Duration = Duration::from_millis(2500);
 
 /// A failure stands this long, so that runs queued behind it do not each wait for their own.
-const FAILURE_STANDS: Duration = Duration::from_millis(250);
+const FAILURE_CACHE_TIME: Duration = Duration::from_millis(250);
 
 /// A demoted master takes writes until Sentinel reaches it, so Sentinel is asked this often.
-const MASTER_STANDS: Duration = Duration::from_secs(1);
+const MASTER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(concat!(
@@ -83,7 +83,7 @@ impl RedisClient {
     }
 
     fn using<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T, String> {
-        undisturbed(|| self.attempt(&mut hold(&self.line), work))
+        with_signals_blocked(|| self.attempt(&mut lock_unpoisoned(&self.line), work))
     }
 
     fn attempt<T>(
@@ -91,7 +91,8 @@ impl RedisClient {
         line: &mut ClientState,
         work: impl Fn(&mut Connection) -> RedisResult<T>,
     ) -> Result<T, String> {
-        if let Some((_, message)) = line.failure.as_ref().filter(|(when, _)| when.elapsed() < FAILURE_STANDS)
+        if let Some((_, message)) =
+            line.failure.as_ref().filter(|(when, _)| when.elapsed() < FAILURE_CACHE_TIME)
         {
             return Err(message.clone());
         }
@@ -118,10 +119,10 @@ impl RedisClient {
 
     fn if_still_master(&self, mut open: OpenConnection) -> Option<OpenConnection> {
         if let (Address::Sentinels(sentinels), Some((sentinel, asked))) = (&self.address, &mut open.sentinel)
-            && asked.elapsed() > MASTER_STANDS
+            && asked.elapsed() > MASTER_CHECK_INTERVAL
         {
             *asked = Instant::now();
-            ask(sentinels, sentinel).ok().filter(|master| master.addr() == open.server.addr())?;
+            query_master(sentinels, sentinel).ok().filter(|master| master.addr() == open.server.addr())?;
         }
         Some(open)
     }
@@ -135,7 +136,7 @@ impl RedisClient {
                 Address::Sentinels(sentinels) => find_master(&sentinels)
                     .map(|(server, sentinel)| (server, Some((sentinel, Instant::now()))))?,
             };
-            let connection = dial(&server, TIMEOUT).map_err(|error| explain(&server, &error))?;
+            let connection = open_connection(&server, TIMEOUT).map_err(|error| explain(&server, &error))?;
             Ok(OpenConnection { server, connection, sentinel })
         };
         std::thread::Builder::new()
@@ -147,7 +148,7 @@ impl RedisClient {
     }
 }
 
-fn dial(server: &ConnectionInfo, timeout: Duration) -> RedisResult<Connection> {
+fn open_connection(server: &ConnectionInfo, timeout: Duration) -> RedisResult<Connection> {
     let connection = Client::open(server.clone())?.get_connection_with_timeout(timeout)?;
     connection.set_read_timeout(Some(timeout))?;
     connection.set_write_timeout(Some(timeout))?;
@@ -160,8 +161,8 @@ fn find_master(sentinels: &Sentinels) -> Result<(ConnectionInfo, Connection), St
     fastrand::shuffle(&mut addresses);
     let mut failure = String::new();
     for address in addresses {
-        let dialled = dial(address, SENTINEL_TIMEOUT).map_err(|error| cause(&error));
-        match dialled.and_then(|mut sentinel| Ok((ask(sentinels, &mut sentinel)?, sentinel))) {
+        let opened = open_connection(address, SENTINEL_TIMEOUT).map_err(|error| cause(&error));
+        match opened.and_then(|mut sentinel| Ok((query_master(sentinels, &mut sentinel)?, sentinel))) {
             Ok(found) => return Ok(found),
             Err(cause) => failure = format!("cannot use the Redis Sentinel at {}: {cause}", address.addr()),
         }
@@ -169,7 +170,7 @@ fn find_master(sentinels: &Sentinels) -> Result<(ConnectionInfo, Connection), St
     Err(failure)
 }
 
-fn ask(sentinels: &Sentinels, sentinel: &mut Connection) -> Result<ConnectionInfo, String> {
+fn query_master(sentinels: &Sentinels, sentinel: &mut Connection) -> Result<ConnectionInfo, String> {
     let name = &sentinels.master_name;
     let answer = redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(name).query(sentinel);
     let answer: Option<(String, u16)> = answer.map_err(|error| cause(&error))?;

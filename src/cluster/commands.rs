@@ -72,7 +72,7 @@ impl Cluster {
 
     /// Frees a lock, and closes the runs under it whose lease has run out: as lost, or with a code,
     /// its outcome and a reason. With `only`, it touches no other run.
-    pub fn finish(
+    pub fn release_lock(
         &self,
         mutex: &MutexId,
         only: Option<RunId>,
@@ -90,7 +90,7 @@ impl Cluster {
                 (Some(code), outcome, Some(reason))
             });
         let arguments = json!({ "mutex": mutex.0.name, "only": only, "code": code, "outcome": outcome, "reason": reason });
-        let ReleaseReply { released, kept, ended } = self.call(&mutex.0.app, "finish", arguments)?;
+        let ReleaseReply { released, kept, ended } = self.call(&mutex.0.app, "release_lock", arguments)?;
         let untouched = if kept { Released::Kept } else { Released::WasFree };
         Ok((released.map_or(untouched, |holder| Released::From(holder.into())), ended))
     }
@@ -153,29 +153,29 @@ impl Backend for Cluster {
     }
 
     fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {
-        Ok(self.served(event, slot, mode)?.latest == slot.timestamp())
+        Ok(self.claim_summary(event, slot, mode)?.latest == slot.timestamp())
     }
 
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
-        let served = self.served(event, until, mode)?;
+        let served = self.claim_summary(event, until, mode)?;
         let after = served.since.and_then(|since| DateTime::from_timestamp_secs(since - 1));
         let latest = after.and_then(|after| event.rule.latest(after, until));
         Ok(latest
             .filter(|slot| served.latest < slot.timestamp() || served.abandoned == Some(slot.timestamp())))
     }
 
-    fn take_alert_turn(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>> {
-        let turn = fastrand::u32(..);
-        let arguments = json!({ "event": event.name, "turn": turn, "limit_ms": limit.as_millis() as u64 });
-        Ok(self.call::<bool>(&event.app, "take_alert_turn", arguments)?.then_some(AlertLock::Shared(turn)))
+    fn lock_alerts(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>> {
+        let token = fastrand::u32(..);
+        let arguments = json!({ "event": event.name, "token": token, "limit_ms": limit.as_millis() as u64 });
+        Ok(self.call::<bool>(&event.app, "lock_alerts", arguments)?.then_some(AlertLock::Shared(token)))
     }
 
-    fn end_alert_turn(&self, event: &EventId, turn: AlertLock, alerted: Option<bool>) -> Result<()> {
-        let AlertLock::Shared(turn) = turn else { return Ok(()) };
+    fn unlock_alerts(&self, event: &EventId, token: AlertLock, alerted: Option<bool>) -> Result<()> {
+        let AlertLock::Shared(token) = token else { return Ok(()) };
         self.call(
             &event.app,
-            "end_alert_turn",
-            json!({ "event": event.name, "turn": turn, "alerted": alerted }),
+            "unlock_alerts",
+            json!({ "event": event.name, "token": token, "alerted": alerted }),
         )
     }
 }

@@ -79,12 +79,17 @@ impl Cluster {
         self.call(app, "renew", json!({ "runs": runs }))
     }
 
-    pub fn show_output(&self, app: &Name, id: RunId, token: LeaseToken, output: KeptOutput) -> Result<()> {
-        self.call_with(app, "log", json!({ "id": id, "token": token }), &output.abridged(OUTPUT_END).pack())
+    pub fn save_output(&self, app: &Name, id: RunId, token: LeaseToken, output: KeptOutput) -> Result<()> {
+        self.call_with(
+            app,
+            "save_output",
+            json!({ "id": id, "token": token }),
+            &output.abridged(OUTPUT_END).pack(),
+        )
     }
 
     /// Records the end, which frees the lock unless `retry` takes it over.
-    pub fn deliver(
+    pub fn record_end(
         &self,
         app: &Name,
         result: &SharedRun,
@@ -92,7 +97,7 @@ impl Cluster {
         output: KeptOutput,
     ) -> Result<EndReply> {
         let arguments = json!({ "run": result, "retry": retry.map(|retry| retry.id) });
-        self.call_with(app, "deliver", arguments, &output.abridged(OUTPUT_END).pack())
+        self.call_with(app, "record_end", arguments, &output.abridged(OUTPUT_END).pack())
     }
 
     /// Passes on a run that will not start here. Returns it if that ended it.

@@ -52,7 +52,7 @@ impl Default for RedisOptions {
 
 /// It touches Redis only when asked, so a schedule without shared events pays nothing.
 pub struct Cluster {
-    pub access: RedisOptions,
+    pub options: RedisOptions,
     /// Tells two executors of one name apart.
     instance: u32,
     client: OnceLock<std::result::Result<RedisClient, String>>,
@@ -60,8 +60,8 @@ pub struct Cluster {
 
 impl Cluster {
     /// With a connection of its own.
-    pub fn new(access: &RedisOptions) -> Self {
-        Self { access: access.clone(), instance: fastrand::u32(..), client: OnceLock::new() }
+    pub fn new(options: &RedisOptions) -> Self {
+        Self { options: options.clone(), instance: fastrand::u32(..), client: OnceLock::new() }
     }
 
     /// Whether the URL is there and can be read.
@@ -70,7 +70,7 @@ impl Cluster {
     }
 
     fn client(&self) -> Result<&RedisClient> {
-        let client = self.client.get_or_init(|| match &self.access.url {
+        let client = self.client.get_or_init(|| match &self.options.url {
             Some(url) => RedisClient::to(url.reveal()),
             None => {
                 Err("`on_one_server` and `route` need Redis; set SCHED_REDIS_URL or give --redis".to_owned())
@@ -101,7 +101,7 @@ impl Cluster {
         mut arguments: Value,
         bytes: &[u8],
     ) -> Result<Vec<u8>> {
-        arguments["lease_ms"] = (self.access.lease.as_millis() as u64).into();
+        arguments["lease_ms"] = (self.options.lease.as_millis() as u64).into();
         self.client()?
             .call(&key(app, "format"), operation, &arguments.to_string(), bytes)
             .map_err(Error::Redis)

@@ -36,8 +36,8 @@ impl Cluster {
     }
 
     /// Joins, or stays joined, and sweeps.
-    pub fn beat(&self, app: &Name, node: &Name) -> Result<Vec<SharedRun>> {
-        self.call(app, "beat", json!({ "node": node, "instance": self.instance }))
+    pub fn heartbeat(&self, app: &Name, node: &Name) -> Result<Vec<SharedRun>> {
+        self.call(app, "heartbeat", json!({ "node": node, "instance": self.instance }))
     }
 
     pub fn leave(&self, app: &Name, node: &Name) -> Result<Vec<SharedRun>> {

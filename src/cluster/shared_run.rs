@@ -96,7 +96,7 @@ impl SharedRun {
     }
 
     /// Whether it would run again on another executor if it were lost.
-    pub fn may_move(&self) -> bool {
+    pub fn may_reroute(&self) -> bool {
         self.route.is_some() && self.attempt <= self.retries
     }
 

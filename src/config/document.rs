@@ -30,7 +30,7 @@ struct Head<'n, 'a> {
     defaults: Option<&'n Node<'a>>,
     events: &'n [Node<'a>],
     /// A mistake leaves unclear what the events mean or whose they are.
-    spoiled: bool,
+    is_ambiguous: bool,
 }
 
 pub fn read(
@@ -69,13 +69,13 @@ pub fn read(
     for node in head.events.iter().filter(|node| !node.is_null()) {
         let mut builder = defaults.clone();
         let keys = apply(&mut builder, node, &mut problems);
-        let overrides = |bad: Key| keys.iter().any(|(key, _)| *key == bad || key.rival() == Some(bad));
-        let unharmed = !head.spoiled && bad_defaults.iter().all(|bad| bad.is_some_and(overrides));
-        if problems.is_empty() && unharmed {
+        let overrides = |bad: Key| keys.iter().any(|(key, _)| *key == bad || key.alternative() == Some(bad));
+        let unaffected = !head.is_ambiguous && bad_defaults.iter().all(|bad| bad.is_some_and(overrides));
+        if problems.is_empty() && unaffected {
             let line = keys.iter().rfind(|(key, _)| *key == Key::Name).map_or(node.line, |(_, line)| *line);
             let origin =
                 Origin { file: file.clone(), line: Some(line).filter(|line| *line > 0), keys: keys.clone() };
-            match builder.finish(origin) {
+            match builder.build(origin) {
                 Ok(event) => events.push(event),
                 Err(lacks) => problems.extend(lacks.iter().map(|(key, message)| {
                     let written = keys.iter().rfind(|(written, _)| written == key);
@@ -92,7 +92,7 @@ pub fn read(
                 .extend(problems.drain(..).map(|error| locate(error, name.filter(|name| !name.is_empty()))));
         }
     }
-    let app = Some(app).filter(|_| head.app.is_some() || !head.spoiled);
+    let app = Some(app).filter(|_| head.app.is_some() || !head.is_ambiguous);
     Ok(Document { app, events, errors, declared: head.events.len() })
 }
 
@@ -108,14 +108,14 @@ fn read_head<'n, 'a>(root: &'n Node<'a>, problems: &mut Vec<KeyError>) -> Head<'
         return head;
     }
     let entries = root.entries(problems);
-    head.spoiled = !problems.is_empty();
+    head.is_ambiguous = !problems.is_empty();
     // Merged keys come last and must lose.
     for MapEntry { key: written, line, value, .. } in entries.into_iter().rev() {
         let Some(key) = TopKey::parse(written) else {
             if !written.starts_with("x-") {
                 let misplaced = Key::parse(written).is_some();
                 let meant = nearest(written, TopKey::names());
-                head.spoiled |= misplaced || matches!(meant, Some("app" | "defaults"));
+                head.is_ambiguous |= misplaced || matches!(meant, Some("app" | "defaults"));
                 let hint = match meant {
                     _ if misplaced => {
                         "; it belongs to an event under `events`, or under `defaults`".to_owned()
@@ -130,7 +130,7 @@ fn read_head<'n, 'a>(root: &'n Node<'a>, problems: &mut Vec<KeyError>) -> Head<'
             continue;
         };
         if let Err(message) = head.set(key, value) {
-            head.spoiled |= key == TopKey::App;
+            head.is_ambiguous |= key == TopKey::App;
             problems.push(problem(line, written, message));
         }
     }
@@ -165,7 +165,7 @@ fn apply(builder: &mut EventBuilder, node: &Node, problems: &mut Vec<KeyError>) 
             problems.push(problem(entry.line, entry.key, format!("unknown key{}", hint_for(entry.key))));
             continue;
         };
-        let earlier = chosen.iter().position(|(other, _)| *other == key || other.rival() == Some(key));
+        let earlier = chosen.iter().position(|(other, _)| *other == key || other.alternative() == Some(key));
         match earlier.map(|index| (index, &chosen[index])) {
             Some((_, (_, earlier))) if earlier.layer != entry.layer && key != Key::Env => {}
             Some((_, (other, earlier))) if earlier.layer == entry.layer && *other == key => {

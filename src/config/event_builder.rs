@@ -169,7 +169,7 @@ impl EventBuilder {
     }
 
     /// The event, or each key that it lacks or contradicts.
-    pub fn finish(mut self, origin: Origin) -> Result<Event, Vec<(Key, String)>> {
+    pub fn build(mut self, origin: Origin) -> Result<Event, Vec<(Key, String)>> {
         let mut problems = Vec::new();
         if self.job.id.name.as_str().is_empty() {
             problems.push((Key::Name, "every event needs a `name`".to_owned()));

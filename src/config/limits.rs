@@ -18,7 +18,7 @@ pub fn too_deep() -> String {
 
 /// `serde_yaml` holds a whole file before any of it can be counted, at some 130 bytes a value, and
 /// takes quadratic time on nested brackets. So a file that could hurt is first read as a stream.
-pub fn screen(text: &str, events_left: usize) -> Result<(), String> {
+pub fn check_limits(text: &str, events_left: usize) -> Result<(), String> {
     if text.len() < 1 << 20 && bracket_depth(text) <= MAX_DEPTH {
         return Ok(());
     }

@@ -43,7 +43,7 @@ pub fn load(sources: &[Source]) -> Schedule {
             }
         }
     }
-    finish(schedule)
+    link(schedule)
 }
 
 /// The schedule in a tree that no file holds. Messages call it `label`.
@@ -53,7 +53,7 @@ pub fn from_tree(root: &Node, label: &Path, base: &Path) -> Schedule {
         Ok(document) => add(&mut schedule, document),
         Err(error) => schedule.errors.push(error),
     }
-    finish(schedule)
+    link(schedule)
 }
 
 fn add(schedule: &mut Schedule, mut document: Document) {
@@ -62,7 +62,7 @@ fn add(schedule: &mut Schedule, mut document: Document) {
     schedule.errors.append(&mut document.errors);
 }
 
-fn finish(mut schedule: Schedule) -> Schedule {
+fn link(mut schedule: Schedule) -> Schedule {
     schedule.apps.sort();
     schedule.apps.dedup();
     links::resolve(&mut schedule);
@@ -86,7 +86,7 @@ pub fn from_text(text: &str, format: Format) -> Schedule {
         Ok(document) => add(&mut schedule, document),
         Err(error) => schedule.errors.push(error),
     }
-    finish(schedule)
+    link(schedule)
 }
 
 fn read_text(
@@ -103,12 +103,12 @@ fn read_text(
         let app = Name::of_folder(&base.join(file.file_name().unwrap_or_default()));
         let mut document = document::read(&imported.tree(app.as_str()), &label, base, events_left)?;
         let (errors, others): (Vec<_>, Vec<_>) =
-            imported.remarks.into_iter().partition(|remark| remark.severity == Severity::Error);
+            imported.diagnostics.into_iter().partition(|diagnostic| diagnostic.severity == Severity::Error);
         document.errors.extend(errors);
         warnings.extend(others);
         return Ok(document);
     }
-    limits::screen(text, events_left).map_err(|message| Diagnostic::error(&label, None, message))?;
+    limits::check_limits(text, events_left).map_err(|message| Diagnostic::error(&label, None, message))?;
     let root = yaml::parse(text).map_err(|error| syntax::explain(&label, text, &error))?;
     document::read(&root, &label, base, events_left)
 }

@@ -8,8 +8,8 @@ use crate::model::diagnostic::Diagnostic;
 use crate::model::key::Key;
 
 pub fn explain(file: &Path, text: &str, error: &serde_yaml::Error) -> Diagnostic {
-    let complaint = error.to_string();
-    if complaint.contains(yaml::EXPANDS_TOO_FAR) || complaint.starts_with("repetition limit") {
+    let error_text = error.to_string();
+    if error_text.contains(yaml::EXPANDS_TOO_FAR) || error_text.starts_with("repetition limit") {
         return Diagnostic::error(file, None, yaml::EXPANDS_TOO_FAR);
     }
     if let Some(offset) =
@@ -21,7 +21,7 @@ pub fn explain(file: &Path, text: &str, error: &serde_yaml::Error) -> Diagnostic
         };
         return Diagnostic::error(file, Some(line_at(&text.as_bytes()[..offset])), message);
     }
-    let Some(location) = error.location() else { return Diagnostic::error(file, None, complaint) };
+    let Some(location) = error.location() else { return Diagnostic::error(file, None, error_text) };
     let lines: Vec<&str> = text.lines().collect();
     let index = location.line().min(lines.len()).saturating_sub(1);
     let line = lines.get(index).copied().unwrap_or_default();
@@ -29,7 +29,7 @@ pub fn explain(file: &Path, text: &str, error: &serde_yaml::Error) -> Diagnostic
     Diagnostic {
         event: event_around(&lines, index),
         key: pair.map(|(key, _)| key.to_owned()),
-        ..Diagnostic::error(file, u32::try_from(index + 1).ok(), advice(line, &complaint))
+        ..Diagnostic::error(file, u32::try_from(index + 1).ok(), advice(line, &error_text))
     }
 }
 
@@ -38,7 +38,7 @@ pub fn line_at(before: &[u8]) -> u32 {
     before.iter().fold(1, |line, byte| line + u32::from(*byte == b'\n'))
 }
 
-fn advice(line: &str, complaint: &str) -> String {
+fn advice(line: &str, error_text: &str) -> String {
     let indentation = &line[..line.len() - line.trim_start_matches([' ', '\t', '-']).len()];
     let (key, value) = split_pair(line).unwrap_or_default();
     let unquoted_timing = ["cron: *", "cron: @"].iter().any(|start| line.contains(start));
@@ -46,24 +46,24 @@ fn advice(line: &str, complaint: &str) -> String {
         "this line is indented with a tab; YAML needs spaces".to_owned()
     } else if line.contains('\u{a0}') {
         "this line holds no-break spaces, as text copied from a web page can be; use plain ones".to_owned()
-    } else if complaint.starts_with("recursion limit") {
+    } else if error_text.starts_with("recursion limit") {
         limits::too_deep()
     } else if key == "cron" && value.starts_with(['*', '@']) {
         let timing = value.split(" #").next().unwrap_or(value).trim_end();
         format!("YAML gives a leading {} a meaning of its own; add quotes: cron: \"{timing}\"", &value[..1])
     } else if unquoted_timing {
         "YAML gives a leading * or @ a meaning of its own; add quotes around the timing".to_owned()
-    } else if complaint.starts_with("unknown anchor") {
+    } else if error_text.starts_with("unknown anchor") {
         "no anchor of this name is defined above; if the `*` is meant as text, add quotes".to_owned()
-    } else if complaint.starts_with("mapping values are not allowed")
+    } else if error_text.starts_with("mapping values are not allowed")
         && !value.contains(": ")
         && !value.ends_with(':')
     {
         "not valid YAML: this key does not line up with the one above, or that one lacks its `: `".to_owned()
     } else if value.starts_with(['*', '@', '%', '`', '[', '{', '&', '!', '"', '\'']) || value.contains(": ") {
-        format!("not valid YAML: {complaint}; put the whole value in quotes, or under `|`")
+        format!("not valid YAML: {error_text}; put the whole value in quotes, or under `|`")
     } else {
-        format!("not valid YAML: {complaint}")
+        format!("not valid YAML: {error_text}")
     }
 }
 

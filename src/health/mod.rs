@@ -12,13 +12,13 @@ use crate::text::brief;
 use crate::timing::Slot;
 
 /// Ticks that stay away this long count as stopped.
-pub const TICK_PATIENCE: TimeDelta = TimeDelta::minutes(3);
+pub const TICK_SILENCE_LIMIT: TimeDelta = TimeDelta::minutes(3);
 
 /// A tick has its whole minute to claim a slot.
-pub const SLOT_PATIENCE: TimeDelta = TimeDelta::seconds(65);
+pub const CLAIM_GRACE: TimeDelta = TimeDelta::seconds(65);
 
 /// A run that foreground events before it hold up for this long counts as unserved.
-const TURN_PATIENCE: TimeDelta = TimeDelta::hours(1);
+const QUEUE_WAIT_LIMIT: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Clone, Debug)]
 pub enum Problem {
@@ -73,7 +73,7 @@ pub fn problems(
     let held_up = summary
         .waiting
         .clone()
-        .filter(|waiting| waiting.reason.is_none() && now - waiting.since > TURN_PATIENCE);
+        .filter(|waiting| waiting.reason.is_none() && now - waiting.since > QUEUE_WAIT_LIMIT);
     [failure, unserved.map(Problem::Unserved), held_up.map(|waiting| Problem::HeldUp(waiting, now)), blocking]
         .into_iter()
         .flatten()

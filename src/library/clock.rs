@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::dispatch::Dispatcher;
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 
 /// A clock that moves only when told to, so that a test need not sleep. Clones are the same clock.
 ///
@@ -39,7 +39,7 @@ impl ManualClock {
 
     /// The time that it shows.
     pub fn now(&self) -> DateTime<Utc> {
-        *hold(&self.0.now)
+        *lock_unpoisoned(&self.0.now)
     }
 
     /// Lets time pass, stopping at each slot on the way. It does not wait for the jobs.
@@ -60,15 +60,15 @@ impl ManualClock {
 
     /// Jumps to a time, as after a suspend or when someone sets the system's clock.
     pub fn set(&self, now: DateTime<Utc>) {
-        *hold(&self.0.now) = now;
+        *lock_unpoisoned(&self.0.now) = now;
         self.schedulers().iter().for_each(Dispatcher::fire_due);
     }
 
     pub(super) fn drive(&self, scheduler: &Arc<Dispatcher>) {
-        hold(&self.0.schedulers).push(Arc::downgrade(scheduler));
+        lock_unpoisoned(&self.0.schedulers).push(Arc::downgrade(scheduler));
     }
 
     fn schedulers(&self) -> Vec<Arc<Dispatcher>> {
-        hold(&self.0.schedulers).iter().filter_map(Weak::upgrade).collect()
+        lock_unpoisoned(&self.0.schedulers).iter().filter_map(Weak::upgrade).collect()
     }
 }

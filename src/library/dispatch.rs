@@ -14,11 +14,11 @@ use super::clock::ManualClock;
 use super::scheduler::{EntryId, Job, Notice};
 use super::spec::Overlap;
 use crate::scheduler::engine::{Engine, Timing};
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 use crate::timing::{Slot, Zone};
 
 /// How long a worker with nothing to do stays.
-const WORKER_PATIENCE: Duration = Duration::from_secs(10);
+const WORKER_IDLE_LIMIT: Duration = Duration::from_secs(10);
 
 pub type Listener = Box<dyn Fn(&Notice) + Send + Sync>;
 
@@ -118,12 +118,12 @@ impl Dispatcher {
     }
 
     pub fn next_slot(&self) -> Option<Slot> {
-        let registry = hold(&self.registry);
+        let registry = lock_unpoisoned(&self.registry);
         registry.engine.next().filter(|_| registry.started)
     }
 
     pub fn fire_due(self: &Arc<Self>) {
-        self.fire_due_in(&mut hold(&self.registry));
+        self.fire_due_in(&mut lock_unpoisoned(&self.registry));
     }
 
     fn fire_due_in(self: &Arc<Self>, registry: &mut Registry) {
@@ -136,7 +136,7 @@ impl Dispatcher {
     pub fn start_timer(self: &Arc<Self>, generation: u64) -> io::Result<()> {
         let dispatcher = self.clone();
         let keep_time = move || {
-            let mut registry = hold(&dispatcher.registry);
+            let mut registry = lock_unpoisoned(&dispatcher.registry);
             while registry.generation == generation {
                 dispatcher.fire_due_in(&mut registry);
                 let sleep = registry.engine.sleep(dispatcher.now());
@@ -166,7 +166,7 @@ impl Dispatcher {
     }
 
     fn work(self: &Arc<Self>) {
-        let mut registry = hold(&self.registry);
+        let mut registry = lock_unpoisoned(&self.registry);
         loop {
             registry.worker_called = false;
             while let Some(task) = registry.queue.pop_front() {
@@ -180,7 +180,7 @@ impl Dispatcher {
             registry.idle_workers += 1;
             let (woken, wait) = self
                 .work_ready
-                .wait_timeout(registry, WORKER_PATIENCE)
+                .wait_timeout(registry, WORKER_IDLE_LIMIT)
                 .unwrap_or_else(PoisonError::into_inner);
             registry = woken;
             registry.idle_workers -= 1;
@@ -193,20 +193,20 @@ impl Dispatcher {
 
     fn perform(&self, Task { id, named, slot, action }: Task) -> MutexGuard<'_, Registry> {
         let job = &named.name;
-        let tell = |notice: Notice| _ = catch_unwind(AssertUnwindSafe(|| (self.listener)(&notice)));
+        let notify = |notice: Notice| _ = catch_unwind(AssertUnwindSafe(|| (self.listener)(&notice)));
         match action {
-            Action::ReportSkip => tell(Notice::Skipped { job, slot }),
+            Action::ReportSkip => notify(Notice::Skipped { job, slot }),
             Action::Run => {
-                tell(Notice::Started { job, slot });
+                notify(Notice::Started { job, slot });
                 match catch_unwind(AssertUnwindSafe(|| named.job.run(slot))) {
-                    Ok(()) => tell(Notice::Finished { job, slot }),
-                    Err(panic) => tell(Notice::Panicked { job, slot, message: panic_message(&*panic) }),
+                    Ok(()) => notify(Notice::Finished { job, slot }),
+                    Err(panic) => notify(Notice::Panicked { job, slot, message: panic_message(&*panic) }),
                 }
             }
         }
         // This may drop a removed job, and with it a handle of the scheduler, which takes the lock.
         drop(named);
-        let mut registry = hold(&self.registry);
+        let mut registry = lock_unpoisoned(&self.registry);
         if matches!(action, Action::Run) {
             registry.note_end(id);
         }

@@ -116,7 +116,7 @@ impl Schedule {
 
     /// Serves the current minute as `sched run --wait` does, and returns when its runs have ended.
     pub fn tick(&self) -> Result<Tick, Error> {
-        self.serve(tick::Tick::new(None))
+        self.run_tick(tick::Tick::new(None))
     }
 
     /// Serves the minute of `time`, as `sched run --wait --at` does.
@@ -125,7 +125,7 @@ impl Schedule {
         if !(1970..=9999).contains(&time.year()) {
             return Err(Error::Invalid("the year must be 1970 to 9999".to_owned()));
         }
-        self.serve(tick::Tick::new(Some(time)))
+        self.run_tick(tick::Tick::new(Some(time)))
     }
 
     /// Runs one event, due or not, as `sched test` does, and returns its last attempt.
@@ -137,9 +137,9 @@ impl Schedule {
         ticked.runs.pop().ok_or_else(|| io::Error::other(ticked.problems.join("\n")).into())
     }
 
-    fn serve(&self, tick: tick::Tick) -> Result<Tick, Error> {
+    fn run_tick(&self, tick: tick::Tick) -> Result<Tick, Error> {
         let schedule = Arc::new(self.load()?);
-        let mut ticked = self.supervise(|supervisor| tick.serve(supervisor, &schedule))?;
+        let mut ticked = self.supervise(|supervisor| tick.run(supervisor, &schedule))?;
         ticked.problems.splice(..0, schedule.errors.iter().map(ToString::to_string));
         Ok(ticked)
     }
@@ -172,7 +172,7 @@ impl Schedule {
         );
         let supervisor = Supervisor::new(State::at(&folder), options, Collector(reports));
         start(&supervisor);
-        supervisor.finish();
+        supervisor.join();
         let mut ticked = Tick::default();
         for report in received.try_iter() {
             match report {
@@ -185,7 +185,7 @@ impl Schedule {
                     reason: record.detail().filter(|_| record.outcome != Outcome::Succeeded),
                     output: excerpt,
                 }),
-                other => ticked.problems.extend(other.is_trouble().then(|| other.complaint())),
+                other => ticked.problems.extend(other.is_trouble().then(|| other.message_for_cron())),
             }
         }
         Ok(ticked)

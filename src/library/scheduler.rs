@@ -13,7 +13,7 @@ use super::dispatch::{Dispatcher, Listener, NamedJob, PanicSafe, RegisteredJob, 
 use super::error::Error;
 use super::spec::{Resolved, Spec};
 use crate::scheduler::engine::Timing;
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 use crate::timing::Zone;
 
 /// Work to do at each slot, for when a closure is not enough.
@@ -229,7 +229,7 @@ impl Scheduler {
             running: 0,
             delayed: VecDeque::new(),
         };
-        let mut registry = hold(&self.dispatcher().registry);
+        let mut registry = lock_unpoisoned(&self.dispatcher().registry);
         registry.entries.insert(id, entry);
         self.time(&mut registry, id, &spec, resolved).map(|()| id)
     }
@@ -249,7 +249,7 @@ impl Scheduler {
         let spec = spec.into();
         let name = self.entry(id).ok_or(Error::UnknownEntry(id))?.name;
         let resolved = spec.resolve(&name, self.dispatcher().zone.as_ref())?;
-        self.time(&mut hold(&self.dispatcher().registry), id, &spec, resolved)
+        self.time(&mut lock_unpoisoned(&self.dispatcher().registry), id, &spec, resolved)
     }
 
     fn time(
@@ -284,7 +284,7 @@ impl Scheduler {
 
     /// Removes an entry, and says whether it was there. A run that has started goes on.
     pub fn remove(&self, id: EntryId) -> bool {
-        let mut registry = hold(&self.dispatcher().registry);
+        let mut registry = lock_unpoisoned(&self.dispatcher().registry);
         registry.engine.remove(id);
         let removed = registry.entries.remove(&id);
         // The job is the caller's code, and so is its `drop`.
@@ -294,12 +294,12 @@ impl Scheduler {
 
     /// One entry, if it is there.
     pub fn entry(&self, id: EntryId) -> Option<Entry> {
-        snapshot(&hold(&self.dispatcher().registry), id)
+        snapshot(&lock_unpoisoned(&self.dispatcher().registry), id)
     }
 
     /// Every entry, the one that is due soonest first.
     pub fn entries(&self) -> Vec<Entry> {
-        let registry = hold(&self.dispatcher().registry);
+        let registry = lock_unpoisoned(&self.dispatcher().registry);
         let mut entries: Vec<Entry> =
             registry.entries.keys().filter_map(|id| snapshot(&registry, *id)).collect();
         entries.sort_by_key(|entry| (entry.next_run.is_none(), entry.next_run));
@@ -309,7 +309,7 @@ impl Scheduler {
     /// Starts in the background, unless it is running. Slots from before now are not made up for.
     pub fn start(&self) -> Result<(), Error> {
         let dispatcher = self.dispatcher();
-        let mut registry = hold(&dispatcher.registry);
+        let mut registry = lock_unpoisoned(&dispatcher.registry);
         if registry.started {
             return Ok(());
         }
@@ -344,7 +344,7 @@ impl Scheduler {
     /// The same with a limit. It says whether the jobs ended in time.
     pub fn wait_timeout(&self, limit: Duration) -> bool {
         let waited = self.dispatcher().changed.wait_timeout_while(
-            hold(&self.dispatcher().registry),
+            lock_unpoisoned(&self.dispatcher().registry),
             limit,
             |registry| registry.unfinished > 0,
         );
@@ -352,12 +352,12 @@ impl Scheduler {
     }
 
     fn wait_while(&self, condition: impl FnMut(&mut Registry) -> bool) {
-        drop(self.dispatcher().changed.wait_while(hold(&self.dispatcher().registry), condition));
+        drop(self.dispatcher().changed.wait_while(lock_unpoisoned(&self.dispatcher().registry), condition));
     }
 }
 
 fn stop(dispatcher: &Dispatcher) {
-    let mut registry = hold(&dispatcher.registry);
+    let mut registry = lock_unpoisoned(&dispatcher.registry);
     registry.started = false;
     registry.generation += 1;
     registry.entries.values_mut().for_each(|entry| entry.delayed.clear());

@@ -29,7 +29,7 @@ impl Event {
     }
 
     pub fn is_active(&self, environment: &str) -> bool {
-        self.job.standby(environment).is_none()
+        self.job.inactive_reason(environment).is_none()
     }
 
     /// The next slot that a tick under this environment name would serve.

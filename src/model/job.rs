@@ -77,7 +77,7 @@ impl Job {
     }
 
     /// Why the job stays idle under this environment name, if it does.
-    pub fn standby(&self, environment: &str) -> Option<String> {
+    pub fn inactive_reason(&self, environment: &str) -> Option<String> {
         if !self.enabled {
             return Some("it is disabled".to_owned());
         }

@@ -108,7 +108,7 @@ keys!(Warning {
 
 impl Key {
     /// The key that sets the same thing in another way.
-    pub fn rival(self) -> Option<Self> {
+    pub fn alternative(self) -> Option<Self> {
         match self {
             Self::Cron => Some(Self::Frequency),
             Self::Frequency => Some(Self::Cron),

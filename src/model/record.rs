@@ -256,7 +256,7 @@ impl Record {
     }
 
     /// Its detail, and whatever else sets it apart from a plain run on this host.
-    pub fn remarks(&self) -> String {
+    pub fn notes(&self) -> String {
         let trigger = (self.trigger != Trigger::Schedule).then(|| self.trigger.to_string());
         let attempt = (self.attempt > 1).then(|| format!("attempt {}", self.attempt));
         let host = (!self.host.is_empty() && self.host != crate::sys::host_name())

@@ -7,7 +7,7 @@ use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Error};
 
-use crate::sys::signals::undisturbed;
+use crate::sys::signals::with_signals_blocked;
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -39,7 +39,7 @@ pub fn send(url: Uri, suffix: &str, body: Body) -> Result<(), String> {
         .tls_config(tls.build())
         .build()
         .into();
-    let response = undisturbed(|| match body {
+    let response = with_signals_blocked(|| match body {
         Body::None => agent.get(&url).call(),
         Body::Text(text) => agent.post(&url).content_type("text/plain; charset=utf-8").send(text),
         Body::Json(json) => agent.post(&url).content_type("application/json").send(json),

@@ -74,7 +74,7 @@ fn by_smtp(url: &str, message: Message) -> Result<(), String> {
     let (answer, answered) = mpsc::channel();
     let exchange = move || {
         answer.send(
-            crate::sys::signals::undisturbed(|| transport.send(&message))
+            crate::sys::signals::with_signals_blocked(|| transport.send(&message))
                 .map(drop)
                 .map_err(|error| describe(&error)),
         )
@@ -102,10 +102,11 @@ fn by_sendmail(message: &Message, path: Option<String>) -> Result<(), String> {
     // A local program expects local line ends.
     let text = String::from_utf8_lossy(&message.formatted()).replace("\r\n", "\n");
     let limits = Limits { timeout: Some(TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
-    match Process::start(command, text.as_bytes(), None, None).and_then(|process| process.finish(limits)) {
-        Ok((ending, _)) if ending.cut.is_some() => Err("sendmail did not end in 30s".to_owned()),
-        Ok((ending, _)) if ending.exit == Exit::Code(0) => Ok(()),
-        Ok((ending, tail)) => Err(format!("sendmail failed: {} {}", ending.exit, one_line(&tail.excerpt()))),
+    match Process::start(command, text.as_bytes(), None, None).and_then(|process| process.run_to_end(limits))
+    {
+        Ok((end, _)) if end.stopped_by.is_some() => Err("sendmail did not end in 30s".to_owned()),
+        Ok((end, _)) if end.exit == Exit::Code(0) => Ok(()),
+        Ok((end, tail)) => Err(format!("sendmail failed: {} {}", end.exit, one_line(&tail.excerpt()))),
         Err(error) => Err(format!("cannot start sendmail: {error}")),
     }
 }

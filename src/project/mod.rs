@@ -27,15 +27,19 @@ pub struct Project {
 
 impl Project {
     /// Asks whichever keeps this job's books.
-    pub fn ask<T: Default>(&self, job: &Job, question: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
+    pub fn query<T: Default>(
+        &self,
+        job: &Job,
+        question: impl FnOnce(&dyn Backend) -> Result<T>,
+    ) -> Result<T> {
         match job.sharing {
-            Some(_) => Ok(self.ask_redis(|cluster| question(cluster)).unwrap_or_default()),
+            Some(_) => Ok(self.query_redis(|cluster| question(cluster)).unwrap_or_default()),
             None => question(&*self.state),
         }
     }
 
     /// `None` in an outage, after whose first sign Redis is not waited for again.
-    fn ask_redis<T>(&self, question: impl FnOnce(&Cluster) -> Result<T>) -> Option<T> {
+    fn query_redis<T>(&self, question: impl FnOnce(&Cluster) -> Result<T>) -> Option<T> {
         self.outage
             .get()
             .is_none()
@@ -46,8 +50,8 @@ impl Project {
 
     /// The apps to ask Redis about: all that it has, if there is no schedule to name them.
     fn shared_apps(&self) -> Vec<Name> {
-        if self.schedule.apps.is_empty() && self.cluster.access.url.is_some() {
-            return self.ask_redis(Cluster::apps).unwrap_or_default();
+        if self.schedule.apps.is_empty() && self.cluster.options.url.is_some() {
+            return self.query_redis(Cluster::apps).unwrap_or_default();
         }
         self.schedule.shared_apps().into_iter().cloned().collect()
     }
@@ -57,7 +61,7 @@ impl Project {
         let here = self.state.last_tick(app).map(|heartbeat| heartbeat.at);
         let mut events = self.schedule.events.iter().filter(|event| event.id().app == *app).peekable();
         let all_shared = events.peek().is_some() && events.all(|event| event.job.sharing.is_some());
-        here.max(all_shared.then(|| self.ask_redis(|cluster| cluster.last_tick(app))).flatten().flatten())
+        here.max(all_shared.then(|| self.query_redis(|cluster| cluster.last_tick(app))).flatten().flatten())
     }
 
     pub fn never_ticked(&self, app: &Name) -> String {
@@ -93,16 +97,18 @@ impl Project {
             Ok(cluster.holder(mutex)?.is_some() || cluster.summary(&mutex.0)?.run_count > 0)
         };
         self.state.knows_lock(mutex)
-            || (self.cluster.access.url.is_some() && self.ask_redis(in_redis).unwrap_or(false))
+            || (self.cluster.options.url.is_some() && self.query_redis(in_redis).unwrap_or(false))
     }
 
     /// The live executors of the schedule's apps.
     pub fn nodes(&self) -> Vec<ExecutorInfo> {
-        if self.cluster.access.url.is_none() {
+        if self.cluster.options.url.is_none() {
             return Vec::new();
         }
         let apps =
             if self.schedule.apps.is_empty() { self.shared_apps() } else { self.schedule.apps.clone() };
-        apps.iter().flat_map(|app| self.ask_redis(|cluster| cluster.nodes(app)).unwrap_or_default()).collect()
+        apps.iter()
+            .flat_map(|app| self.query_redis(|cluster| cluster.nodes(app)).unwrap_or_default())
+            .collect()
     }
 }

@@ -8,7 +8,7 @@ use crate::model::event::ambiguous;
 use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, Name};
 use crate::model::record::{Record, RunId};
-use crate::run::halt;
+use crate::run::kill_run;
 use crate::state::{Backend, Filter, LogReader, Phase, Result};
 
 /// How long another host may take to hear of a stop, and to say that it is done.
@@ -26,7 +26,7 @@ impl Project {
     pub fn history(&self, filter: &Filter) -> Result<Vec<Record>> {
         let unsupervised = self.state.unsupervised()?;
         let mut records = self.recorded(filter)?;
-        records.iter_mut().for_each(|record| unsupervised.amend(record));
+        records.iter_mut().for_each(|record| unsupervised.mark_if_lost(record));
         Ok(records)
     }
 
@@ -35,12 +35,12 @@ impl Project {
         let (mut answered, mut shared) = (Vec::new(), Vec::new());
         for app in filter.event.as_ref().map_or_else(|| self.shared_apps(), |event| self.app_if_shared(event))
         {
-            if let Some(records) = self.ask_redis(|cluster| cluster.history(&app, filter)) {
+            if let Some(records) = self.query_redis(|cluster| cluster.history(&app, filter)) {
                 shared = merge(shared, records);
                 answered.push(app);
             }
         }
-        let mut records = merge(self.state.ask(|store| store.history(filter, &answered))?, shared);
+        let mut records = merge(self.state.query_store(|store| store.history(filter, &answered))?, shared);
         records.truncate(filter.limit as usize);
         Ok(records)
     }
@@ -48,19 +48,19 @@ impl Project {
     fn app_if_shared(&self, event: &EventId) -> Vec<Name> {
         let shared = match self.schedule.get(event) {
             Some(declared) => declared.job.sharing.is_some(),
-            None => self.cluster.access.url.is_some(),
+            None => self.cluster.options.url.is_some(),
         };
         shared.then(|| event.app.clone()).into_iter().collect()
     }
 
     pub fn record(&self, id: RunId) -> Result<Option<Record>> {
         let unsupervised = self.state.unsupervised()?;
-        let mut record = self.state.ask(|store| store.record(id))?;
+        let mut record = self.state.query_store(|store| store.record(id))?;
         if record.as_ref().is_none_or(|record| record.shared) {
-            let find = |app: &Name| self.ask_redis(|cluster| cluster.record(app, id))?;
+            let find = |app: &Name| self.query_redis(|cluster| cluster.record(app, id))?;
             record = self.shared_apps().iter().find_map(find).or(record);
         }
-        record.iter_mut().for_each(|record| unsupervised.amend(record));
+        record.iter_mut().for_each(|record| unsupervised.mark_if_lost(record));
         Ok(record)
     }
 
@@ -69,7 +69,7 @@ impl Project {
         let shared = self
             .app_if_shared(event)
             .pop()
-            .and_then(|_| self.ask_redis(|cluster| cluster.summary(event))?.last_run);
+            .and_then(|_| self.query_redis(|cluster| cluster.summary(event))?.last_run);
         Ok(shared.or(self.state.summary(event)?.last_run))
     }
 
@@ -77,36 +77,36 @@ impl Project {
     pub fn read_log(&self, record: &Record, reader: &mut LogReader) -> Result<Vec<u8>> {
         let mut kept = self.state.kept_log(record.id)?;
         if kept.is_empty() && record.shared {
-            kept = self.ask_redis(|cluster| cluster.output(&record.app, record.id)).unwrap_or_default();
+            kept = self.query_redis(|cluster| cluster.output(&record.app, record.id)).unwrap_or_default();
         }
         Ok(reader.advance(kept))
     }
 
     /// The event that someone means, among the schedule's or else among those with records.
     pub fn identify(&self, typed: &str) -> Result<std::result::Result<EventId, String>> {
-        let complaint = match self.schedule.find(typed) {
+        let error_text = match self.schedule.find(typed) {
             Ok(event) => return Ok(Ok(event.id().clone())),
-            Err(complaint) if self.schedule.matching(typed).next().is_some() => return Ok(Err(complaint)),
-            Err(complaint) => complaint,
+            Err(error_text) if self.schedule.matching(typed).next().is_some() => return Ok(Err(error_text)),
+            Err(error_text) => error_text,
         };
         if let Some(id) = EventId::parse(typed)
             && !self.recorded(&Filter { event: Some(id.clone()), limit: 1, ..Filter::default() })?.is_empty()
         {
             return Ok(Ok(id));
         }
-        let mut known = self.state.ask(|store| store.events_with_runs())?;
+        let mut known = self.state.query_store(|store| store.events_with_runs())?;
         // A bare name must not reach into another project that shares the state folder.
         let ours = |id: &EventId| self.schedule.apps.is_empty() || self.schedule.apps.contains(&id.app);
         known.retain(|id| id.name.as_str() == typed && ours(id));
         Ok(match known.len() {
-            0 => Err(complaint),
+            0 => Err(error_text),
             1 => Ok(known.remove(0)),
             _ => Err(ambiguous(typed, known.iter())),
         })
     }
 
     pub fn open_runs(&self) -> Result<Vec<ActiveRun>> {
-        let runs = self.state.ask(|store| store.open_runs())?.into_iter();
+        let runs = self.state.query_store(|store| store.open_runs())?.into_iter();
         let alive = runs.filter(|run| self.state.is_alive(run.owner) || run.group().is_some());
         let mut runs: Vec<_> = alive
             .map(|run| ActiveRun {
@@ -117,7 +117,7 @@ impl Project {
             .collect();
         let here: HashSet<RunId> = runs.iter().map(|run| run.id).collect();
         for app in self.shared_apps() {
-            let shared = self.ask_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
+            let shared = self.query_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
             let afar = shared.into_iter().filter(|run| !here.contains(&run.id));
             runs.extend(afar.map(|run| ActiveRun {
                 id: run.id,
@@ -139,7 +139,7 @@ impl Project {
         for ActiveRun { id, event, .. } in
             runs.iter().filter(|run| !self.app_if_shared(&run.event).is_empty())
         {
-            self.ask_redis(|cluster| cluster.stop(&event.app, *id, &reason));
+            self.query_redis(|cluster| cluster.stop(&event.app, *id, &reason));
             let kill_after = self
                 .schedule
                 .get(event)
@@ -148,9 +148,9 @@ impl Project {
         }
         if self.state.existing_store()?.is_some() {
             std::thread::scope(|scope| {
-                let halts: Vec<_> =
-                    runs.iter().map(|run| scope.spawn(|| halt(&self.state, run.id, &reason))).collect();
-                halts.into_iter().filter_map(|halt| halt.join().ok()).collect::<Result<()>>()
+                let kills: Vec<_> =
+                    runs.iter().map(|run| scope.spawn(|| kill_run(&self.state, run.id, &reason))).collect();
+                kills.into_iter().filter_map(|kill_run| kill_run.join().ok()).collect::<Result<()>>()
             })?;
         }
         loop {

@@ -69,9 +69,9 @@ impl Project {
         unsupervised: &UnsupervisedRuns,
     ) -> Result<EventStatus<'a>> {
         let job = &event.job;
-        let mut summary = self.ask(job, |backend| backend.summary(&job.id))?;
+        let mut summary = self.query(job, |backend| backend.summary(&job.id))?;
         if let Some(last_run) = &mut summary.last_run {
-            unsupervised.amend(last_run);
+            unsupervised.mark_if_lost(last_run);
             if last_run.outcome == Outcome::Lost && last_run.finished_at.is_none() {
                 summary.last_result = Some(last_run.clone());
             }
@@ -82,8 +82,8 @@ impl Project {
                 .next_after(now, &self.environment)
                 .map(|slot| zone.unwrap_or(event.rule.zone()).local(slot)),
             summary,
-            holder: self.ask(job, |backend| backend.holder_for(job))?,
-            pause: self.ask(job, |backend| backend.pause_on(job))?,
+            holder: self.query(job, |backend| backend.holder_for(job))?,
+            pause: self.query(job, |backend| backend.pause_on(job))?,
         })
     }
 
@@ -96,7 +96,7 @@ impl Project {
             last_tick = last_tick.max(tick);
             match tick.map(|tick| now - tick) {
                 None => problems.push(self.never_ticked(app)),
-                Some(silence) if silence > health::TICK_PATIENCE => {
+                Some(silence) if silence > health::TICK_SILENCE_LIMIT => {
                     let silence = brief(silence.to_std().unwrap_or_default());
                     problems
                         .push(format!("no tick of {app} for {silence}; is cron or `sched work` running?"));
@@ -104,23 +104,23 @@ impl Project {
                 Some(_) => {}
             }
         }
-        let events = self.statuses(now, None)?.into_iter().map(|status| self.judge(status, now));
+        let events = self.statuses(now, None)?.into_iter().map(|status| self.health_of(status, now));
         let events = events.collect::<Result<_>>()?;
         problems.extend(self.outage.get().cloned());
         Ok(Status { problems, last_tick, events })
     }
 
-    pub fn judge_one<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
-        self.judge(self.event_status(event, now, None, &self.state.unsupervised()?)?, now)
+    pub fn event_health<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
+        self.health_of(self.event_status(event, now, None, &self.state.unsupervised()?)?, now)
     }
 
-    fn judge<'a>(&self, status: EventStatus<'a>, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
+    fn health_of<'a>(&self, status: EventStatus<'a>, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
         let event = status.event;
-        if let Some(reason) = event.job.standby(&self.environment) {
+        if let Some(reason) = event.job.inactive_reason(&self.environment) {
             return Ok(EventHealth { status, problems: Vec::new(), note: Some(reason) });
         }
-        let unserved = self.ask(&event.job, |backend| {
-            backend.unserved(event, now - health::SLOT_PATIENCE, now, TickMode::Live)
+        let unserved = self.query(&event.job, |backend| {
+            backend.unserved(event, now - health::CLAIM_GRACE, now, TickMode::Live)
         })?;
         let problems = health::problems(&event.job, &status.summary, status.holder.as_ref(), unserved, now);
         let note = match (status.pause, &status.summary.waiting) {

@@ -12,7 +12,7 @@ use crate::model::event::{Followers, Schedule};
 use crate::model::job::{Job, Placement};
 use crate::model::record::{Attempt, RunId, Trigger};
 use crate::state::{self, Error};
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 
 /// Longer than a busy database or a silent Redis can keep a run from starting.
 const ANSWER_LIMIT: Duration = Duration::from_secs(45);
@@ -22,7 +22,7 @@ impl Supervisor {
     ///
     /// Foreground events share one lane, in file order. Background and sub-minute events each have
     /// their own, so that nothing else delays them.
-    pub fn serve(self: &Arc<Self>, schedule: &Schedule, mut dues: Vec<Due>, mode: TickMode) {
+    pub fn start_due(self: &Arc<Self>, schedule: &Schedule, mut dues: Vec<Due>, mode: TickMode) {
         dues.sort_by_key(|due| (due.position, due.slot));
         let wanted = dues.into_iter().map(|due| {
             let Due { event, position, .. } = due;
@@ -67,7 +67,7 @@ impl Supervisor {
             self.state.store().and_then(|store| store.claim(&claims, &mut lost, mode, self.owner()?));
         // A newer release may be serving these slots.
         let refused = matches!(result, Err(Error::Newer { .. }));
-        let recorded = self.check(result).is_some();
+        let recorded = self.report_if_err(result).is_some();
         let mut admitted = Vec::new();
         for ((run, claim, tag), _) in wanted.into_iter().zip(lost).filter(|(_, lost)| !lost && !refused) {
             // Without a record, these two would be served again at every tick.
@@ -97,7 +97,7 @@ impl Supervisor {
             return Err("sched is stopping".to_owned());
         }
         let (listener, reports) = mpsc::channel();
-        hold(&self.listeners).push(listener);
+        lock_unpoisoned(&self.listeners).push(listener);
         let id = self.start(&Arc::new(Job { placement: Placement::Background, ..job.clone() }), followers);
         let deadline = Instant::now() + if id.is_some() { ANSWER_LIMIT } else { Duration::ZERO };
         let mut trouble = format!("{} gave no sign of starting", job.id);

@@ -21,24 +21,25 @@ struct News {
 impl Supervisor {
     /// Tells the event's webhook if its health has changed since the webhook last heard. That it
     /// heard is noted only afterwards, so a death in between repeats an alert and never loses one.
-    pub fn review_health(self: &Arc<Self>, job: &Arc<Job>, unserved: Option<Slot>) {
+    pub fn alert_if_changed(self: &Arc<Self>, job: &Arc<Job>, unserved: Option<Slot>) {
         if job.notify.alert_webhook.is_empty() {
             return;
         }
-        let turn = self.news(job, unserved).and_then(|news| {
+        let lock = self.news(job, unserved).and_then(|news| {
             let limit = notify::HTTP_TIMEOUT * job.notify.alert_webhook.len() as u32;
-            news.map_or(Ok(None), |_| self.backend(job).take_alert_turn(&job.id, limit))
+            news.map_or(Ok(None), |_| self.backend(job).lock_alerts(&job.id, limit))
         });
-        let Some(turn) = self.check(turn).flatten() else { return };
+        let Some(lock) = self.report_if_err(lock).flatten() else { return };
         // Whoever had the turn a moment ago may have told it.
-        let news = self.check(self.news(job, unserved)).flatten();
+        let news = self.report_if_err(self.news(job, unserved)).flatten();
         let job = job.clone();
         self.spawn(move |supervisor| {
             let heard = news.filter(|news| supervisor.tell(&job, news)).map(|news| !news.problems.is_empty());
-            let noted = supervisor.check(supervisor.backend(&job).end_alert_turn(&job.id, turn, heard));
+            let noted =
+                supervisor.report_if_err(supervisor.backend(&job).unlock_alerts(&job.id, lock, heard));
             if heard.is_some() && noted.is_some() {
                 // A change during the turn was left to its holder.
-                supervisor.review_health(&job, unserved);
+                supervisor.alert_if_changed(&job, unserved);
             }
         });
     }

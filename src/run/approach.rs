@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
-use super::conclude::End;
 use super::context::{Context, ProcessOptions};
+use super::finalize::End;
 use super::lane::Turn;
-use super::{Report, Run, Supervisor, halt};
+use super::{Report, Run, Supervisor, kill_run};
 use crate::model::job::OnOverlap;
 use crate::model::name::{MutexId, stable_hash};
 use crate::model::record::{Outcome, Record, Trigger};
@@ -40,7 +40,7 @@ impl From<state::Error> for Obstacle {
 
 impl Supervisor {
     /// The whole life of a claimed run.
-    pub(super) fn conduct(self: &Arc<Self>, run: Run, turn: &mut Turn) {
+    pub(super) fn execute_run(self: &Arc<Self>, run: Run, turn: &mut Turn) {
         let cleared = self.await_start(&run, turn).and_then(|()| {
             let context = self.context(&run.job);
             if let Some(obstacle) = &context.obstacle {
@@ -84,13 +84,13 @@ impl Supervisor {
         let record = Record::begin(&run.attempt).ended(outcome, Some(reason));
         let mut end = End::new(record, Tail::default());
         self.record_end(run, &mut end);
-        self.conclude(run, None, end, None);
+        self.finalize(run, None, end, None);
     }
 
     pub(super) fn abandon(&self, run: &Run, reason: String) {
         let record = Record::begin(&run.attempt).ended(Outcome::Skipped, Some(reason));
         if run.recorded {
-            self.check(self.state.store().and_then(|store| store.abandon(&record)));
+            self.report_if_err(self.state.store().and_then(|store| store.abandon(&record)));
         }
         self.report(Report::Error(format!("{} {}", run.job.id, record.summary())));
     }
@@ -103,13 +103,13 @@ impl Supervisor {
             let share =
                 fastrand::Rng::with_seed(stable_hash(format!("{} {}", host_name(), run.job.id))).f64();
             offset = jitter.mul_f64(share);
-            self.step_aside(run, turn, format!("jitter of {}", brief(offset)));
+            self.yield_lane(run, turn, format!("jitter of {}", brief(offset)));
         }
         self.still_wanted(run, offset)
     }
 
     fn still_wanted(&self, run: &Run, after: Duration) -> Result<(), Obstacle> {
-        self.bide(run, after)?;
+        self.wait_cancellable(run, after)?;
         if run.attempt.trigger == Trigger::Manual {
             return Ok(());
         }
@@ -120,19 +120,22 @@ impl Supervisor {
                 .filter(|_| !run.attempt.shared)
                 .map(|pause| pause.reason().to_owned())
         };
-        run.job.standby(&self.environment).or_else(pause).map_or(Ok(()), |reason| Err(Obstacle::Skip(reason)))
+        run.job
+            .inactive_reason(&self.environment)
+            .or_else(pause)
+            .map_or(Ok(()), |reason| Err(Obstacle::Skip(reason)))
     }
 
-    pub(super) fn step_aside(&self, run: &Run, turn: &mut Turn, reason: String) {
+    pub(super) fn yield_lane(&self, run: &Run, turn: &mut Turn, reason: String) {
         turn.pass();
         if run.recorded {
-            self.check(self.state.store().and_then(|store| store.note_wait(run.attempt.id, &reason)));
+            self.report_if_err(self.state.store().and_then(|store| store.note_wait(run.attempt.id, &reason)));
         }
         self.report(Report::Waiting { attempt: run.attempt.clone(), reason });
     }
 
     /// Waits, unless this process closes or someone stops the run.
-    pub(super) fn bide(&self, run: &Run, length: Duration) -> Result<(), Obstacle> {
+    pub(super) fn wait_cancellable(&self, run: &Run, length: Duration) -> Result<(), Obstacle> {
         let end = Instant::now() + length;
         loop {
             let left = end.saturating_duration_since(Instant::now());
@@ -143,7 +146,7 @@ impl Supervisor {
             } else if left.is_zero() {
                 return Ok(());
             }
-            self.closing.interrupts(left.min(Duration::from_millis(500)));
+            self.closing.sleep_unless_requested(left.min(Duration::from_millis(500)));
         }
     }
 
@@ -170,9 +173,9 @@ impl Supervisor {
             };
             let (ending, tail) = context
                 .start(script, &run.attempt, ProcessOptions::default())
-                .and_then(|process| process.finish(limits))
+                .and_then(|process| process.run_to_end(limits))
                 .map_err(|error| Obstacle::Failure(format!("could not start {test}: {error}")))?;
-            match ending.cut {
+            match ending.stopped_by {
                 Some(StopCause::Stop(_)) => return Err(Obstacle::Closing),
                 Some(StopCause::Timeout) => {
                     return Err(Obstacle::Failure(format!("{test} gave no answer in 30s")));
@@ -215,15 +218,15 @@ impl Supervisor {
             }
             if waiting_place.is_none() {
                 let crowded = || crowded(&mutex, &holder);
-                waiting_place = Some(self.state.take_waiting_place(&run.job.id)?.ok_or_else(crowded)?);
-                self.step_aside(run, turn, held(&mutex, &holder));
+                waiting_place = Some(self.state.take_wait_lock(&run.job.id)?.ok_or_else(crowded)?);
+                self.yield_lane(run, turn, held(&mutex, &holder));
             }
             match holder.run.filter(|old| lock.on_overlap == OnOverlap::Replace && halted != Some(*old)) {
                 Some(old) => {
-                    halt(&self.state, old, &format!("replaced by run {}", run.attempt.id))?;
+                    kill_run(&self.state, old, &format!("replaced by run {}", run.attempt.id))?;
                     halted = Some(old);
                 }
-                None => self.bide(run, Duration::from_millis(100))?,
+                None => self.wait_cancellable(run, Duration::from_millis(100))?,
             }
         }
     }

@@ -9,8 +9,8 @@ use chrono::Utc;
 
 use super::approach::Obstacle;
 use super::capture::Capture;
-use super::conclude::{End, HOOK_TIMEOUT, Pending};
 use super::context::{Context, ProcessOptions};
+use super::finalize::{End, HOOK_TIMEOUT, Pending};
 use super::lane::Turn;
 use super::{Report, Run, Supervisor};
 use crate::model::record::{Outcome, Record};
@@ -61,7 +61,7 @@ impl Supervisor {
             let recorded = self.record_end(&run, &mut end);
             let Some(retry) = end.retry.take() else {
                 drop(attempts.hold);
-                return self.conclude(&run, Some(context), end, attempts.start_pings);
+                return self.finalize(&run, Some(context), end, attempts.start_pings);
             };
             let delay = policy.delay_after(run.attempt.number);
             self.report(Report::Ended {
@@ -72,12 +72,12 @@ impl Supervisor {
             turn.pass();
             run = Run { attempt: retry, recorded, ..run };
             attempts.relabel(&run, None);
-            if let Err(obstacle) = self.bide(&run, delay) {
+            if let Err(obstacle) = self.wait_cancellable(&run, delay) {
                 break obstacle;
             }
             if !run.recorded {
                 // The state may have room again. If not, the rule is that of a first attempt.
-                self.write_unwritten();
+                self.retry_unwritten();
                 match self.enqueue(&run) {
                     Err(error) if attempts.hold.is_some() => break error.into(),
                     queued => run.recorded = queued.is_ok(),
@@ -111,7 +111,7 @@ impl Attempts<'_> {
                 Err(error) if self.hold.is_some() => return Err(error.into()),
                 Err(error) => {
                     state.mark_unreliable(supervisor.owner()?);
-                    supervisor.check::<()>(Err(error));
+                    supervisor.report_if_err::<()>(Err(error));
                 }
             }
         }
@@ -141,7 +141,7 @@ impl Attempts<'_> {
             let failed = |how: String| {
                 Some((Outcome::Failed, Some(format!("the `before` hook {} {how}", quoted(script)))))
             };
-            let verdict = halted.or_else(|| match (ending.cut, ending.exit) {
+            let verdict = halted.or_else(|| match (ending.stopped_by, ending.exit) {
                 (Some(_), _) => failed("did not end in 60s".to_owned()),
                 (None, Exit::Code(0)) => None,
                 (None, exit) => failed(format!("failed: {exit}")),
@@ -177,7 +177,7 @@ impl Attempts<'_> {
             self.supervisor.warn(&job.id, format!("a process that it left has lost its output: {error}"));
         }
         let succeeded = matches!(ending.exit, Exit::Code(code) if job.is_success(code));
-        Ok(match (halted, ending.cut, &capture.file_error) {
+        Ok(match (halted, ending.stopped_by, &capture.file_error) {
             (Some(verdict), ..) => verdict,
             (_, Some(_), _) => {
                 let limit = brief(job.policy.timeout.unwrap_or_default());
@@ -211,10 +211,11 @@ impl Attempts<'_> {
             deadline: timeout.map(|timeout| Utc::now() + timeout),
             kill_after: run.job.policy.kill_after,
         };
-        run.lease().inspect(|lease| renewer.watch(lease, watch));
+        run.lease().inspect(|lease| renewer.process(lease, watch));
         if run.recorded {
-            self.supervisor
-                .check(self.supervisor.state.store().and_then(|store| store.watch(run.attempt.id, watch)));
+            self.supervisor.report_if_err(
+                self.supervisor.state.store().and_then(|store| store.record_process(run.attempt.id, watch)),
+            );
         }
         self.relabel(run, Some(pid));
         Ok(process)
@@ -238,7 +239,7 @@ impl Attempts<'_> {
             let reason = "stopped, because its host could not renew its lease in Redis".to_owned();
             return Ok((ending, Some((Outcome::Lost, Some(reason)))));
         }
-        let reason = match ending.cut {
+        let reason = match ending.stopped_by {
             Some(StopCause::Stop(signal)) => {
                 Some(format!("sched was interrupted by {}", signals::name(signal.as_raw())))
             }
@@ -254,7 +255,8 @@ impl Attempts<'_> {
     /// Says whether the lock, if there is one, is still this run's.
     fn relabel(&mut self, run: &Run, pid: Option<i32>) -> bool {
         (self.holder.run, self.holder.pid) = (Some(run.attempt.id), pid);
-        let relabel = |hold| self.supervisor.check(self.supervisor.state.relabel_lock(hold, &self.holder));
+        let relabel =
+            |hold| self.supervisor.report_if_err(self.supervisor.state.update_holder(hold, &self.holder));
         self.hold.as_ref().and_then(relabel).unwrap_or(true)
     }
 }

@@ -26,7 +26,7 @@ impl<'a> Capture<'a> {
     /// A destination that fails is dropped, and the job goes on.
     pub fn write(&mut self, bytes: &[u8]) {
         self.tail.push(bytes);
-        self.log.take_if(|log| self.supervisor.check(log.write(bytes)).is_none());
+        self.log.take_if(|log| self.supervisor.report_if_err(log.write(bytes)).is_none());
         if let Some(Err(error)) = self.file.as_mut().map(|file| file.write_all(bytes)) {
             (self.file, self.file_error) = (None, Some(error));
         }
@@ -36,7 +36,7 @@ impl<'a> Capture<'a> {
 
     pub fn close(self) -> Tail {
         if let Some(log) = self.log {
-            self.supervisor.check(log.close());
+            self.supervisor.report_if_err(log.close());
         }
         self.tail
     }

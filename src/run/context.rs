@@ -101,7 +101,7 @@ impl Context {
 
     fn as_account<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         match &self.account {
-            Ok(Some(account)) => account.act(work),
+            Ok(Some(account)) => account.run_as(work),
             Ok(None) => work(),
             Err(reason) => Err(io::Error::other(reason.clone())),
         }

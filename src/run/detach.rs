@@ -23,12 +23,12 @@ use crate::model::name::Name;
 use crate::model::record::{Attempt, RunId};
 use crate::state::State;
 use crate::sys::signals::Stop;
-use crate::sys::{hold, spawn};
+use crate::sys::{lock_unpoisoned, spawn};
 
 /// The hidden command that reads a handover.
 pub const SUPERVISE_COMMAND: &str = "__supervise";
 
-const MOST_LANES: usize = 120;
+const MAX_LANES: usize = 120;
 
 #[derive(Serialize, Deserialize)]
 struct Handover {
@@ -51,7 +51,7 @@ struct HandedRun {
 
 impl Supervisor {
     pub(super) fn detach(self: &Arc<Self>, mut lanes: Vec<Lane>) {
-        let share = (spawn::descriptor_limit().saturating_sub(32) / DESCRIPTORS_PER_RUN).clamp(1, MOST_LANES);
+        let share = (spawn::descriptor_limit().saturating_sub(32) / DESCRIPTORS_PER_RUN).clamp(1, MAX_LANES);
         while !lanes.is_empty() {
             let batch: Vec<Lane> = lanes.drain(..share.min(lanes.len())).collect();
             self.spawn(move |supervisor| {
@@ -84,7 +84,7 @@ impl Supervisor {
         let handover = serde_json::to_vec(&Handover {
             state: self.state.folder().to_owned(),
             environment: self.environment.clone(),
-            redis: self.cluster.access.clone(),
+            redis: self.cluster.options.clone(),
             followers: leader.map(|run| run.followers.values().cloned().collect()).unwrap_or_default(),
             lanes: lanes.iter().map(|lane| lane.iter().map(parcel).collect()).collect(),
         })?;
@@ -113,7 +113,7 @@ fn first_runs(lanes: &[Lane]) -> HashSet<RunId> {
 }
 
 /// The detached side.
-pub fn serve_handover() -> io::Result<()> {
+pub fn run_detached() -> io::Result<()> {
     let (input, answers) = spawn::take_standard_streams()?;
     let mut bytes = Vec::new();
     File::from(input).read_to_end(&mut bytes)?;
@@ -142,12 +142,12 @@ pub fn serve_handover() -> io::Result<()> {
     let recorded: Vec<RunId> =
         lanes.iter().flatten().filter(|run| run.recorded).map(|run| run.attempt.id).collect();
     if !recorded.is_empty() {
-        supervisor.check(
+        supervisor.report_if_err(
             supervisor.state.store().and_then(|store| store.adopt(recorded.into_iter(), supervisor.owner()?)),
         );
     }
     supervisor.launch(lanes);
-    supervisor.finish();
+    supervisor.join();
     Ok(())
 }
 
@@ -161,7 +161,7 @@ struct DetachedObserver {
 
 impl Observer for DetachedObserver {
     fn report(&self, report: &Report) {
-        let mut tick = hold(&self.tick);
+        let mut tick = lock_unpoisoned(&self.tick);
         let told = tick.as_mut().is_some_and(|(pipe, unanswered)| {
             // A later report of a run would make the tick's exit status depend on a race.
             let awaited = report.run().is_none_or(|run| unanswered.remove(&run));
@@ -174,7 +174,7 @@ impl Observer for DetachedObserver {
             // With the state unwritable too, there is nowhere left to say it.
             let _ = self.state.leave_message(
                 &report.event().map_or_else(|| self.app.clone(), |event| event.app),
-                &report.complaint(),
+                &report.message_for_cron(),
             );
         }
     }

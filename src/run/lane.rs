@@ -48,7 +48,7 @@ impl Supervisor {
             let mut turn = Turn { supervisor, behind: lane };
             while let Some(run) = turn.behind.pop_front() {
                 if let Some(run) = supervisor.enter(run) {
-                    supervisor.conduct(run, &mut turn);
+                    supervisor.execute_run(run, &mut turn);
                 }
             }
         });

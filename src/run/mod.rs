@@ -5,11 +5,11 @@ mod alert;
 mod approach;
 mod attempt;
 mod capture;
-mod conclude;
 mod context;
 mod detach;
 mod env_file;
-mod halt;
+mod finalize;
+mod kill;
 mod lane;
 mod recover;
 mod report;
@@ -18,12 +18,12 @@ mod supervisor;
 
 use std::sync::Arc;
 
-pub use detach::{SUPERVISE_COMMAND, serve_handover};
-pub use halt::halt;
+pub use detach::{SUPERVISE_COMMAND, run_detached};
+pub use kill::kill_run;
 use lane::Lane;
 pub use recover::Finished;
 pub use report::{Observer, Report};
-pub use shared::{GUARD_COMMAND, serve_guard};
+pub use shared::{WATCHDOG_COMMAND, run_watchdog};
 pub use supervisor::{Background, Supervisor, SupervisorOptions};
 
 use crate::model::claim::TickMode;

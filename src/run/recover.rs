@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
-use super::conclude::End;
+use super::finalize::End;
 use super::{Report, Run, Supervisor};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
@@ -35,26 +35,28 @@ impl Supervisor {
                 if ours(&run.attempt.event.app) {
                     closed += usize::from(self.close_unattended(&run, schedule, None)?.is_some());
                 }
-                match run.group().zip(run.watch) {
+                match run.group().zip(run.process) {
                     None => self.state.store()?.forget_orphan(run.attempt.id)?,
-                    Some((group, watch)) if watch.deadline.is_some_and(|deadline| deadline <= Utc::now()) => {
+                    Some((group, process))
+                        if process.deadline.is_some_and(|deadline| deadline <= Utc::now()) =>
+                    {
                         group.signal(Signal::TERM);
                         self.warn(
                             &run.attempt.event,
                             format!("stopping the lost run {}: it is past its timeout", run.attempt.id),
                         );
-                        self.spawn(move |_| group.end_by(Instant::now() + watch.kill_after));
+                        self.spawn(move |_| group.end_by(Instant::now() + process.kill_after));
                         overdue.push(group);
                     }
                     Some(_) => {}
                 }
             }
             for (run, event, owner) in
-                self.state.existing_store()?.map_or(Ok(Vec::new()), Store::conclusions)?
+                self.state.existing_store()?.map_or(Ok(Vec::new()), Store::finalizing_runs)?
             {
                 if ours(&event.app)
                     && !self.state.is_alive(owner)
-                    && self.state.store()?.end_conclusion(run)?
+                    && self.state.store()?.end_finalizing(run)?
                 {
                     let lost = "its hooks, `then_run` and notifications may not all have run";
                     self.warn(
@@ -69,7 +71,7 @@ impl Supervisor {
             dead.into_iter().try_for_each(|owner| self.state.forget_owner(owner))?;
             Ok(closed)
         };
-        self.check(recover()).unwrap_or(0)
+        self.report_if_err(recover()).unwrap_or(0)
     }
 
     /// Releases a lock, and closes the runs under it whose supervisor has died. With `only`, it
@@ -87,14 +89,14 @@ impl Supervisor {
         let jobs: Vec<_> =
             jobs.filter(|job| job.mutex().map_or(job.id == mutex.0, |held| held == *mutex)).collect();
         let shared = jobs.iter().copied().find(|job| job.sharing.is_some());
-        if shared.is_some() || (jobs.is_empty() && self.cluster.access.url.is_some()) {
+        if shared.is_some() || (jobs.is_empty() && self.cluster.options.url.is_some()) {
             let result = code.map(|code| (code, verdict_on(code.into(), shared)));
-            let (among_hosts, ended) = self.cluster.finish(mutex, only, result)?;
-            if !matches!(among_hosts, Released::WasFree) {
-                released = among_hosts;
+            let (shared_upkeep, ended) = self.cluster.release_lock(mutex, only, result)?;
+            if !matches!(shared_upkeep, Released::WasFree) {
+                released = shared_upkeep;
             }
             closed.extend(ended.iter().map(|run| run.record(&mutex.0.app)));
-            self.conclude_swept(schedule, &mutex.0.app, ended);
+            self.finalize_swept(schedule, &mutex.0.app, ended);
         }
         for run in self.unattended_runs()? {
             let named = run.mutex.as_ref().map_or(run.attempt.event == mutex.0, |held| held == mutex);
@@ -158,7 +160,7 @@ impl Supervisor {
         if !closed {
             return Ok(None);
         }
-        self.check(self.state.seal_log(record.id));
+        self.report_if_err(self.state.seal_log(record.id));
         if attempt.shared {
             // This is only a copy. Whoever finds its lease run out tells of the loss.
             return Ok(None);
@@ -168,7 +170,7 @@ impl Supervisor {
         match job.map(|job| Run::new(attempt.clone(), job, &schedule.followers)) {
             Some(run) => {
                 let record = record.clone();
-                self.spawn(move |supervisor| supervisor.conclude(&run, None, End::new(record, tail), None));
+                self.spawn(move |supervisor| supervisor.finalize(&run, None, End::new(record, tail), None));
             }
             None => self.report(Report::Ended {
                 record: record.clone().into(),

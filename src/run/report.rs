@@ -107,7 +107,7 @@ impl Report {
     }
 
     /// The text for cron to mail.
-    pub fn complaint(&self) -> String {
+    pub fn message_for_cron(&self) -> String {
         match (self, self.event()) {
             (Self::Earlier(messages), _) => messages.clone(),
             (Self::Ended { record, excerpt, .. }, Some(event)) => {

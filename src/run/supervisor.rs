@@ -15,7 +15,7 @@ use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record};
 use crate::state::{self, Backend, Owner, OwnerLock, State};
 use crate::sys::signals::Stop;
-use crate::sys::{hold, spawn};
+use crate::sys::{lock_unpoisoned, spawn};
 
 /// The most descriptors that one run has open at once.
 pub(super) const DESCRIPTORS_PER_RUN: usize = 8;
@@ -57,7 +57,7 @@ pub struct Supervisor {
     pub(super) observer: Box<dyn Observer>,
     /// Those who wait to hear of a run that they have triggered.
     pub(super) listeners: Mutex<Vec<mpsc::Sender<Report>>>,
-    presence: OnceLock<OwnerLock>,
+    owner_lock: OnceLock<OwnerLock>,
     tasks: Mutex<usize>,
     idle: Condvar,
     failed: AtomicBool,
@@ -80,7 +80,7 @@ impl Supervisor {
             background,
             observer: Box::new(observer),
             listeners: Mutex::default(),
-            presence: OnceLock::new(),
+            owner_lock: OnceLock::new(),
             tasks: Mutex::new(0),
             idle: Condvar::new(),
             failed: AtomicBool::new(false),
@@ -95,7 +95,7 @@ impl Supervisor {
     }
 
     pub(super) fn context(&self, job: &Arc<Job>) -> Context {
-        let redis = self.cluster.access.url.clone().filter(|_| job.sharing.is_some() && job.lock.is_some());
+        let redis = self.cluster.options.url.clone().filter(|_| job.sharing.is_some() && job.lock.is_some());
         Context::prepare(job, self.state.folder(), redis)
     }
 
@@ -105,7 +105,7 @@ impl Supervisor {
         if own_failure || matches!(report, Report::Error(_)) {
             self.failed.store(true, Ordering::Relaxed);
         }
-        hold(&self.listeners).retain(|listener| listener.send(report.clone()).is_ok());
+        lock_unpoisoned(&self.listeners).retain(|listener| listener.send(report.clone()).is_ok());
         self.observer.report(&report);
     }
 
@@ -114,12 +114,12 @@ impl Supervisor {
     }
 
     /// Reports a failure of the state, and carries on without the value.
-    pub fn check<T>(&self, result: state::Result<T>) -> Option<T> {
+    pub fn report_if_err<T>(&self, result: state::Result<T>) -> Option<T> {
         let error = match result {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
-        let mut last = hold(&self.last_errors);
+        let mut last = lock_unpoisoned(&self.last_errors);
         if last.get(&discriminant(&error)).is_none_or(|last| last.elapsed() > Duration::from_secs(50)) {
             last.insert(discriminant(&error), Instant::now());
             self.report(Report::Error(error.to_string()));
@@ -129,22 +129,22 @@ impl Supervisor {
 
     /// This process as the owner of runs.
     pub(super) fn owner(&self) -> state::Result<Owner> {
-        if let Some(presence) = self.presence.get() {
-            return Ok(presence.owner);
+        if let Some(owner_lock) = self.owner_lock.get() {
+            return Ok(owner_lock.owner);
         }
-        let presence = self.state.announce()?;
-        if let Err(spare) = self.presence.set(presence) {
-            self.state.withdraw(&spare)?;
+        let owner_lock = self.state.register_owner()?;
+        if let Err(spare) = self.owner_lock.set(owner_lock) {
+            self.state.unregister_owner(&spare)?;
         }
         self.owner()
     }
 
-    /// Runs `task` on a thread that [`Supervisor::finish`] waits for.
+    /// Runs `task` on a thread that [`Supervisor::join`] waits for.
     pub fn spawn(self: &Arc<Self>, task: impl FnOnce(&Arc<Self>) + Send + 'static) {
         struct Counted(Arc<Supervisor>);
         impl Drop for Counted {
             fn drop(&mut self) {
-                let mut tasks = hold(&self.0.tasks);
+                let mut tasks = lock_unpoisoned(&self.0.tasks);
                 *tasks -= 1;
                 if *tasks == 0 {
                     self.0.idle.notify_all();
@@ -152,7 +152,7 @@ impl Supervisor {
             }
         }
         let tasks = {
-            let mut tasks = hold(&self.tasks);
+            let mut tasks = lock_unpoisoned(&self.tasks);
             *tasks += 1;
             *tasks
         };
@@ -167,26 +167,26 @@ impl Supervisor {
 
     /// Whether every run and notification ended within the limit.
     pub fn await_idle(&self, limit: Duration) -> bool {
-        let waited = self.idle.wait_timeout_while(hold(&self.tasks), limit, |tasks| *tasks > 0);
+        let waited = self.idle.wait_timeout_while(lock_unpoisoned(&self.tasks), limit, |tasks| *tasks > 0);
         *waited.unwrap_or_else(PoisonError::into_inner).0 == 0
     }
 
     /// Waits for everything that it started, and says whether all of it went well.
-    pub fn finish(&self) -> bool {
+    pub fn join(&self) -> bool {
         while !self.await_idle(Duration::from_secs(3600)) {}
-        self.write_unwritten();
-        if let Some(presence) = self.presence.get() {
-            let open = self.state.store().and_then(|store| store.has_open_runs(presence.owner));
+        self.retry_unwritten();
+        if let Some(owner_lock) = self.owner_lock.get() {
+            let open = self.state.store().and_then(|store| store.has_open_runs(owner_lock.owner));
             if !open.unwrap_or(true) {
-                self.check(self.state.withdraw(presence));
+                self.report_if_err(self.state.unregister_owner(owner_lock));
             }
         }
         !self.failed.load(Ordering::Relaxed)
     }
 
     /// Tries again to record the ends that a full disk refused.
-    pub fn write_unwritten(&self) {
-        hold(&self.unwritten)
+    pub fn retry_unwritten(&self) {
+        lock_unpoisoned(&self.unwritten)
             .retain(|record| self.state.store().and_then(|store| store.close(record, None)).is_err());
     }
 }

@@ -45,7 +45,7 @@ impl Timing for Rule {
 }
 
 /// Every slot this late still fires, since a busy machine can cost that much.
-const MERELY_LATE: TimeDelta = TimeDelta::seconds(5);
+const LATE_LIMIT: TimeDelta = TimeDelta::seconds(5);
 
 /// Up to this late an entry's last slot fires, as it would under a late tick. Older ones are missed.
 const MISSED: TimeDelta = TimeDelta::seconds(60);
@@ -179,7 +179,7 @@ impl EngineEntry {
         while let Some(slot) = self.next.filter(|slot| *slot <= now) {
             let unbroken = std::mem::replace(&mut self.unbroken, true);
             self.plan(slot);
-            if now - slot > MERELY_LATE && self.next.is_some_and(|next| next <= now) {
+            if now - slot > LATE_LIMIT && self.next.is_some_and(|next| next <= now) {
                 self.unbroken = false;
                 continue;
             }

@@ -38,7 +38,7 @@ impl Tick {
     }
 
     /// Starts everything that is due. The caller then waits for the supervisor.
-    pub fn serve(self, supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>) {
+    pub fn run(self, supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>) {
         let state = &supervisor.state;
         let interruptions: BTreeMap<_, _> =
             schedule.apps.iter().map(|app| (app, state.interruption(app))).collect();
@@ -48,11 +48,14 @@ impl Tick {
         for due in now.extract_if(.., |due| !self.time_until(due.slot).is_zero()) {
             later.entry(due.slot).or_default().push(due);
         }
-        supervisor.serve(schedule, now, self.mode);
+        supervisor.start_due(schedule, now, self.mode);
         upkeep::after(supervisor, schedule, self.span());
 
         while let Some(slot) = later.keys().next().copied() {
-            if supervisor.closing.interrupts(self.time_until(slot).min(Duration::from_millis(250))) {
+            if supervisor
+                .closing
+                .sleep_unless_requested(self.time_until(slot).min(Duration::from_millis(250)))
+            {
                 return;
             }
             for (app, _) in interruptions.iter().filter(|(app, before)| state.interruption(app) != **before) {
@@ -60,7 +63,7 @@ impl Tick {
                 later.retain(|_, dues| !dues.is_empty());
             }
             if self.time_until(slot).is_zero() {
-                supervisor.serve(schedule, later.remove(&slot).unwrap_or_default(), self.mode);
+                supervisor.start_due(schedule, later.remove(&slot).unwrap_or_default(), self.mode);
             }
         }
     }

@@ -31,7 +31,7 @@ pub struct TickSpan {
 /// Leaves the heartbeat, closes lost runs, and returns the missed slots to serve.
 pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: TickSpan) -> Vec<Due<'a>> {
     let state = &supervisor.state;
-    if supervisor.check(state.prepare()).is_none() {
+    if supervisor.report_if_err(state.prepare()).is_none() {
         return Vec::new();
     }
     let fingerprint = fingerprint(schedule, &supervisor.environment, span.mode);
@@ -42,16 +42,16 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
     let mut noted = fingerprint;
     if changed {
         let here = |event: &&Event| is_noted(event, &supervisor.environment);
-        let seen = state
-            .store()
-            .and_then(|store| store.see(schedule.events.iter().filter(here), span.from, span.mode));
-        match supervisor.check(seen) {
-            Some(()) => sweep(supervisor, schedule),
+        let seen = state.store().and_then(|store| {
+            store.register_events(schedule.events.iter().filter(here), span.from, span.mode)
+        });
+        match supervisor.report_if_err(seen) {
+            Some(()) => prune_all(supervisor, schedule),
             None => noted = 0,
         }
     }
     for app in &schedule.apps {
-        supervisor.check(state.note_tick(app, Heartbeat { at: Utc::now(), fingerprint: noted }));
+        supervisor.report_if_err(state.note_tick(app, Heartbeat { at: Utc::now(), fingerprint: noted }));
         if let Some(messages) = state.take_messages(app) {
             supervisor.report(Report::Earlier(messages));
         }
@@ -61,7 +61,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
     }
     let events = own_events(schedule, &supervisor.environment);
     supervisor
-        .check(events.filter_map(|event| missed(state, event, span).transpose()).collect())
+        .report_if_err(events.filter_map(|event| missed(state, event, span).transpose()).collect())
         .unwrap_or_default()
 }
 
@@ -71,8 +71,9 @@ pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: TickS
     for app in schedule.shared_apps() {
         let (schedule, app) = (schedule.clone(), app.clone());
         // A Redis that hangs must delay no other event.
-        supervisor
-            .spawn(move |supervisor| _ = supervisor.check(among_hosts(supervisor, &schedule, &app, span)));
+        supervisor.spawn(move |supervisor| {
+            _ = supervisor.report_if_err(shared_upkeep(supervisor, &schedule, &app, span))
+        });
     }
 }
 
@@ -86,7 +87,7 @@ fn is_noted(event: &Event, environment: &str) -> bool {
 }
 
 /// The same for an app's shared events, whose books Redis keeps.
-fn among_hosts(
+fn shared_upkeep(
     supervisor: &Arc<Supervisor>,
     schedule: &Schedule,
     app: &Name,
@@ -110,7 +111,7 @@ fn among_hosts(
             None => alert(supervisor, event, span),
         }
     }
-    supervisor.serve(schedule, dues, span.mode);
+    supervisor.start_due(schedule, dues, span.mode);
     Ok(())
 }
 
@@ -121,8 +122,8 @@ fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: TickSpan) {
     }
     let backend = supervisor.backend(&event.job);
     let unserved = backend.unserved(event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
-    if let Some(unserved) = supervisor.check(unserved) {
-        supervisor.review_health(&event.job, unserved);
+    if let Some(unserved) = supervisor.report_if_err(unserved) {
+        supervisor.alert_if_changed(&event.job, unserved);
     }
 }
 
@@ -151,7 +152,7 @@ fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
 }
 
 /// Each run's end prunes its own event. This catches the events that have stopped running.
-fn sweep(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
+fn prune_all(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
     let apps: Vec<Name> = schedule.apps.clone();
     let mut retentions = std::collections::HashMap::new();
     let mut longest = None::<Retention>;
@@ -168,10 +169,11 @@ fn sweep(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
         if schedule.errors.is_empty() { longest.unwrap_or_default() } else { Retention::FOREVER };
     supervisor.spawn(move |supervisor| {
         let state = &supervisor.state;
-        let events =
-            supervisor.check(state.store().and_then(state::Store::events_with_runs)).unwrap_or_default();
+        let events = supervisor
+            .report_if_err(state.store().and_then(state::Store::events_with_runs))
+            .unwrap_or_default();
         for event in events.iter().filter(|event| apps.binary_search(&event.app).is_ok()) {
-            supervisor.check(state.prune(
+            supervisor.report_if_err(state.prune(
                 event,
                 retentions.get(event).copied().unwrap_or(of_removed),
                 Utc::now(),

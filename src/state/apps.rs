@@ -62,7 +62,7 @@ impl State {
     }
 
     /// Whether these errors of a schedule are new, or were last printed an hour ago or more.
-    pub fn should_complain(&self, schedule: &str, errors: Option<u64>, now: DateTime<Utc>) -> bool {
+    pub fn should_print_errors(&self, schedule: &str, errors: Option<u64>, now: DateTime<Utc>) -> bool {
         let path = self.folder.join("complaints").join(file_name(schedule));
         let Some(fingerprint) = errors else {
             let _ = remove(&path);
@@ -107,10 +107,10 @@ impl State {
 
     /// Leaves a message for the next tick to print, from a supervisor that has no output.
     pub fn leave_message(&self, app: &Name, message: &str) -> Result<()> {
-        const MOST: u64 = 1 << 20;
+        const MAX: u64 = 1 << 20;
         let path = self.app_file(app, "untold");
         let mut file = self.create(&path, File::options().append(true))?;
-        if file.metadata().is_ok_and(|metadata| metadata.len() > MOST) {
+        if file.metadata().is_ok_and(|metadata| metadata.len() > MAX) {
             return Ok(());
         }
         file.write_all(format!("{message}\n").as_bytes()).map_err(at(&path))

@@ -37,10 +37,10 @@ pub trait Backend {
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>>;
 
     /// `None` if someone else has it. The telling takes at most `limit`.
-    fn take_alert_turn(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>>;
+    fn lock_alerts(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>>;
 
     /// Notes, if the webhook heard anything, whether that was "unhealthy".
-    fn end_alert_turn(&self, event: &EventId, turn: AlertLock, alerted: Option<bool>) -> Result<()>;
+    fn unlock_alerts(&self, event: &EventId, lock: AlertLock, alerted: Option<bool>) -> Result<()>;
 
     /// The event's last slot up to `until`, if nobody served it or any later one up to `now`.
     fn unserved(
@@ -63,22 +63,22 @@ pub trait Backend {
 
 impl State {
     /// Asks the run records, without creating them.
-    pub fn ask<T: Default>(&self, question: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+    pub fn query_store<T: Default>(&self, question: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         self.existing_store()?.map_or_else(|| Ok(T::default()), question)
     }
 }
 
 impl Backend for State {
     fn summary(&self, event: &EventId) -> Result<Summary> {
-        self.ask(|store| store.summary(event))
+        self.query_store(|store| store.summary(event))
     }
 
     fn totals(&self, event: &EventId) -> Result<Totals> {
-        self.ask(|store| store.totals(event))
+        self.query_store(|store| store.totals(event))
     }
 
     fn activity(&self, event: &EventId) -> Result<Activity> {
-        self.ask(|store| store.activity(event))
+        self.query_store(|store| store.activity(event))
     }
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {
@@ -90,18 +90,18 @@ impl Backend for State {
     }
 
     fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {
-        self.ask(|store| store.is_claimed(event.id(), slot, mode))
+        self.query_store(|store| store.is_claimed(event.id(), slot, mode))
     }
 
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
-        self.ask(|store| store.missed_slot(event, until, mode))
+        self.query_store(|store| store.missed_slot(event, until, mode))
     }
 
-    fn take_alert_turn(&self, event: &EventId, _: Duration) -> Result<Option<AlertLock>> {
-        Ok(self.take_place(event, "alert")?.map(AlertLock::Here))
+    fn lock_alerts(&self, event: &EventId, _: Duration) -> Result<Option<AlertLock>> {
+        Ok(self.lock_event_file(event, "alert")?.map(AlertLock::Here))
     }
 
-    fn end_alert_turn(&self, event: &EventId, _turn: AlertLock, alerted: Option<bool>) -> Result<()> {
+    fn unlock_alerts(&self, event: &EventId, _lock: AlertLock, alerted: Option<bool>) -> Result<()> {
         alerted.map_or(Ok(()), |alerted| self.store()?.set_alerted(event, alerted))
     }
 }

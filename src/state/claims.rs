@@ -27,7 +27,7 @@ impl Store {
         self.write_durably(|db| {
             for ((attempt, claim), lost) in wanted.iter().zip(lost) {
                 let event = db.event(&attempt.event)?;
-                *lost = !win(db, event, attempt, *claim, mode)?;
+                *lost = !try_claim(db, event, attempt, *claim, mode)?;
                 if !*lost {
                     db.queue(event, attempt, owner)?;
                 }
@@ -48,7 +48,7 @@ impl Store {
     }
 
     /// Notes from when each event's slots count as missed: from its first sight with this timing.
-    pub fn see<'a>(
+    pub fn register_events<'a>(
         &self,
         events: impl Iterator<Item = &'a Event>,
         now: DateTime<Utc>,
@@ -97,7 +97,7 @@ impl Store {
     }
 }
 
-fn win(db: Db, event: EventRow, attempt: &Attempt, claim: ClaimKind, mode: TickMode) -> Sql<bool> {
+fn try_claim(db: Db, event: EventRow, attempt: &Attempt, claim: ClaimKind, mode: TickMode) -> Sql<bool> {
     let note_boot = || {
         db.run(
             "UPDATE events SET last_boot = ?2 WHERE id = ?1 AND last_boot IS NOT ?2",

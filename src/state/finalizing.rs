@@ -6,7 +6,7 @@ use crate::model::name::EventId;
 use crate::model::record::{Attempt, RunId};
 
 impl Store {
-    pub fn begin_conclusion(&self, attempt: &Attempt, owner: Owner) -> Result<()> {
+    pub fn begin_finalizing(&self, attempt: &Attempt, owner: Owner) -> Result<()> {
         self.write(|db| {
             db.run("REPLACE INTO concluding VALUES (?, ?, ?)", (attempt.id, db.event(&attempt.event)?, owner))
                 .map(drop)
@@ -14,11 +14,11 @@ impl Store {
     }
 
     /// Of several callers only one gets `true`.
-    pub fn end_conclusion(&self, id: RunId) -> Result<bool> {
+    pub fn end_finalizing(&self, id: RunId) -> Result<bool> {
         self.write(|db| db.run("DELETE FROM concluding WHERE id = ?", [id]))
     }
 
-    pub fn conclusions(&self) -> Result<Vec<(RunId, EventId, Owner)>> {
+    pub fn finalizing_runs(&self) -> Result<Vec<(RunId, EventId, Owner)>> {
         let query = "SELECT c.id, app, name, owner FROM concluding c JOIN events e ON e.id = c.event";
         self.read(|db| {
             db.rows(query, [], |row| {

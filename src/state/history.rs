@@ -181,7 +181,7 @@ impl UnsupervisedRuns {
     pub const REASON: &str = "its supervisor died";
 
     /// Shows the record as the next tick will leave it.
-    pub fn amend(&self, record: &mut Record) {
+    pub fn mark_if_lost(&self, record: &mut Record) {
         if record.outcome == Outcome::Running && self.0.contains(&record.id) {
             record.outcome = Outcome::Lost;
             record.reason = Some(Self::REASON.to_owned());

@@ -117,7 +117,7 @@ impl State {
     pub fn token(&self, new: &str) -> Result<String> {
         let path = self.folder.join("token");
         self.prepare()?;
-        let _gate = self.gate()?;
+        let _folder_lock = self.lock_folder()?;
         let kept = absent_as_none(fs::read_to_string(&path)).map_err(at(&path))?.unwrap_or_default();
         if !kept.trim().is_empty() {
             return Ok(kept.trim().to_owned());

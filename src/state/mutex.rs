@@ -18,7 +18,7 @@ use super::{Result, State, absent_as_none, at, file_name, remove};
 use crate::model::name::{EventId, MutexId};
 use crate::model::record::RunId;
 use crate::model::summary::Holder;
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 
 /// A file lock, released on drop.
 pub(super) struct FileLock(pub File);
@@ -70,9 +70,9 @@ pub(super) struct FolderLock {
 }
 
 impl State {
-    pub(super) fn gate(&self) -> Result<FolderLock> {
+    pub(super) fn lock_folder(&self) -> Result<FolderLock> {
         static THREADS: Mutex<()> = Mutex::new(());
-        let threads = hold(&THREADS);
+        let threads = lock_unpoisoned(&THREADS);
         let path = self.folder.join("locks/gate");
         // It is held for microseconds, unless its holder was suspended; that must not hang us.
         let deadline = Instant::now() + Duration::from_secs(15);
@@ -97,7 +97,7 @@ impl State {
 
     pub fn take_lock(&self, mutex: &MutexId, holder: &Holder) -> Result<TryLock> {
         let path = self.lock_file(mutex);
-        let _gate = self.gate()?;
+        let _folder_lock = self.lock_folder()?;
         // Read-only, since the job gets this descriptor.
         match FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))? {
             Some(lock) => {
@@ -109,11 +109,11 @@ impl State {
     }
 
     /// Updates what the lock's file says. `false` if `finish` has taken the lock away.
-    pub fn relabel_lock(&self, hold: &LockGuard, holder: &Holder) -> Result<bool> {
-        let _gate = self.gate()?;
-        let ours = hold.lock.0.metadata().map_err(at(&hold.path))?.nlink() > 0;
+    pub fn update_holder(&self, guard: &LockGuard, holder: &Holder) -> Result<bool> {
+        let _folder_lock = self.lock_folder()?;
+        let ours = guard.lock.0.metadata().map_err(at(&guard.path))?.nlink() > 0;
         if ours {
-            self.write_holder(&hold.path, holder)?;
+            self.write_holder(&guard.path, holder)?;
         }
         Ok(ours)
     }
@@ -123,12 +123,12 @@ impl State {
     }
 
     /// The one place in which a run of this event may wait for its lock, unless another has it.
-    pub fn take_waiting_place(&self, event: &EventId) -> Result<Option<LockGuard>> {
-        self.take_place(event, "wait")
+    pub fn take_wait_lock(&self, event: &EventId) -> Result<Option<LockGuard>> {
+        self.lock_event_file(event, "wait")
     }
 
     /// Nobody merely looks at these locks, so they need no gate.
-    pub(super) fn take_place(&self, event: &EventId, purpose: &str) -> Result<Option<LockGuard>> {
+    pub(super) fn lock_event_file(&self, event: &EventId, purpose: &str) -> Result<Option<LockGuard>> {
         let path = self.folder.join("locks").join(format!("{}.{purpose}", file_name(&event.to_string())));
         let lock = FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?;
         Ok(lock.map(|lock| LockGuard { lock, path }))
@@ -143,7 +143,7 @@ impl State {
         if !self.knows_lock(mutex) {
             return Ok(None);
         }
-        let _gate = self.gate()?;
+        let _folder_lock = self.lock_folder()?;
         probe(&self.lock_file(mutex))
     }
 
@@ -151,7 +151,7 @@ impl State {
     /// cannot release a successor's. With `only`, it frees no other run's hold.
     pub fn release_lock(&self, mutex: &MutexId, only: Option<RunId>) -> Result<Released> {
         let path = self.lock_file(mutex);
-        let _gate = self.gate()?;
+        let _folder_lock = self.lock_folder()?;
         Ok(match probe(&path)? {
             None => Released::WasFree,
             Some(holder) if only.is_some() && holder.run != only => Released::Kept,

@@ -54,13 +54,13 @@ pub struct OpenRun {
     pub boot: String,
     pub phase: Phase,
     pub mutex: Option<MutexId>,
-    pub watch: Option<ProcessInfo>,
+    pub process: Option<ProcessInfo>,
 }
 
 impl OpenRun {
     /// The job's processes, if they live. A reused pid is never returned.
     pub fn group(&self) -> Option<Group> {
-        self.watch?.group(&self.boot, self.attempt.id)
+        self.process?.group(&self.boot, self.attempt.id)
     }
 }
 
@@ -70,7 +70,7 @@ const SELECT: &str =
 
 fn open_run(row: &Row) -> Sql<OpenRun> {
     let event = EventId { app: row.get(1)?, name: row.get(2)? };
-    let watch = match row.get(10)? {
+    let process = match row.get(10)? {
         Some(pid) => Some(ProcessInfo {
             pid,
             pid_started: row.get(11)?,
@@ -93,7 +93,7 @@ fn open_run(row: &Row) -> Sql<OpenRun> {
         owner: row.get(6)?,
         boot: row.get(7)?,
         phase: row.get(8)?,
-        watch,
+        process,
     })
 }
 
@@ -151,14 +151,14 @@ impl Store {
         self.write(|db| db.run("UPDATE open_runs SET waits_for = ? WHERE id = ?", (reason, id)).map(drop))
     }
 
-    pub fn watch(&self, id: RunId, watch: ProcessInfo) -> Result<()> {
+    pub fn record_process(&self, id: RunId, process: ProcessInfo) -> Result<()> {
         self.write(|db| {
-            let deadline = watch.deadline.map(|deadline| deadline.timestamp_millis());
+            let deadline = process.deadline.map(|deadline| deadline.timestamp_millis());
             db.run(
                 "UPDATE open_runs SET pid = ?, pid_started = ?, deadline = ?, kill_after_ms = ? WHERE id = ?",
-                (watch.pid, watch.pid_started, deadline, watch.kill_after.as_millis() as i64, id),
+                (process.pid, process.pid_started, deadline, process.kill_after.as_millis() as i64, id),
             )?;
-            db.run("UPDATE runs SET pid = ? WHERE id = ?", (watch.pid, id)).map(drop)
+            db.run("UPDATE runs SET pid = ? WHERE id = ?", (process.pid, id)).map(drop)
         })
     }
 

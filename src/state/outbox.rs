@@ -12,14 +12,14 @@ impl State {
         self.app_file(app, "outbox")
     }
 
-    pub fn post(&self, app: &Name, run: RunId, result: &[u8]) -> Result<()> {
+    pub fn add_to_outbox(&self, app: &Name, run: RunId, result: &[u8]) -> Result<()> {
         let path = self.outbox(app).join(run.to_string());
         let draft = path.with_extension("new");
         self.write_file(&draft, result)?;
         fs::rename(&draft, &path).map_err(at(&path))
     }
 
-    pub fn posted(&self, app: &Name) -> impl Iterator<Item = (RunId, Vec<u8>)> {
+    pub fn outbox_entries(&self, app: &Name) -> impl Iterator<Item = (RunId, Vec<u8>)> {
         let entries = fs::read_dir(self.outbox(app)).into_iter().flatten().flatten();
         entries.filter_map(|entry| {
             Some((entry.file_name().to_str()?.parse().ok()?, fs::read(entry.path()).ok()?))
@@ -27,7 +27,7 @@ impl State {
     }
 
     /// Of several callers only one gets `true`.
-    pub fn unpost(&self, app: &Name, run: RunId) -> Result<bool> {
+    pub fn remove_from_outbox(&self, app: &Name, run: RunId) -> Result<bool> {
         remove(&self.outbox(app).join(run.to_string()))
     }
 }

@@ -21,39 +21,39 @@ pub struct OwnerLock {
 }
 
 impl State {
-    fn presence_file(&self, owner: Owner) -> PathBuf {
+    fn owner_file(&self, owner: Owner) -> PathBuf {
         self.folder.join("live").join(owner.0.to_string())
     }
 
-    pub fn announce(&self) -> Result<OwnerLock> {
+    pub fn register_owner(&self) -> Result<OwnerLock> {
         let owner = Owner(RunId::random());
-        let path = self.presence_file(owner);
+        let path = self.owner_file(owner);
         // The gate keeps `forget_owner` from removing the file before it is locked.
-        let _gate = self.gate()?;
+        let _folder_lock = self.lock_folder()?;
         let file = self.create(&path, File::options().read(true))?;
         FileExt::lock_exclusive(&file).map_err(at(&path))?;
         Ok(OwnerLock { owner, _lock: FileLock(file) })
     }
 
     /// For a supervisor that has closed all its runs.
-    pub fn withdraw(&self, presence: &OwnerLock) -> Result<()> {
-        remove(&self.presence_file(presence.owner)).map(drop)
+    pub fn unregister_owner(&self, owner_lock: &OwnerLock) -> Result<()> {
+        remove(&self.owner_file(owner_lock.owner)).map(drop)
     }
 
     /// Notes that a run started although its start could not be recorded, so that nobody serves
     /// it again. A file's length can be set on a full disk.
     pub fn mark_unreliable(&self, owner: Owner) {
-        let _ = File::options().write(true).open(self.presence_file(owner)).and_then(|file| file.set_len(1));
+        let _ = File::options().write(true).open(self.owner_file(owner)).and_then(|file| file.set_len(1));
     }
 
     /// Whether the runs that this supervisor left queued truly never started.
     pub fn was_reliable(&self, owner: Owner) -> bool {
-        !fs::metadata(self.presence_file(owner)).is_ok_and(|metadata| metadata.len() > 0)
+        !fs::metadata(self.owner_file(owner)).is_ok_and(|metadata| metadata.len() > 0)
     }
 
     pub fn is_alive(&self, owner: Owner) -> bool {
         // A shared lock, so that two who look at once do not take each other for the owner.
-        let look = File::open(self.presence_file(owner)).and_then(|file| FileExt::try_lock_shared(&file));
+        let look = File::open(self.owner_file(owner)).and_then(|file| FileExt::try_lock_shared(&file));
         look.is_err_and(|error| error.kind() != io::ErrorKind::NotFound)
     }
 
@@ -67,9 +67,9 @@ impl State {
     /// Removes a dead supervisor's file, unless it still has runs to be closed.
     pub fn forget_owner(&self, owner: Owner) -> Result<()> {
         let store = self.store()?;
-        let _gate = self.gate()?;
+        let _folder_lock = self.lock_folder()?;
         if !self.is_alive(owner) && !store.has_open_runs(owner)? {
-            remove(&self.presence_file(owner))?;
+            remove(&self.owner_file(owner))?;
         }
         Ok(())
     }

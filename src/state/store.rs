@@ -14,7 +14,7 @@ use super::open_runs::Phase;
 use super::{Error, FORMAT, Owner, Result, State};
 use crate::model::name::{EventId, Name};
 use crate::model::record::{Outcome, RunId, Trigger};
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 
 pub(super) type Sql<T> = rusqlite::Result<T>;
 
@@ -29,7 +29,7 @@ impl Store {
         if !path.exists() {
             // SQLite would make it readable by everyone. The gate keeps this from closing a
             // descriptor of a database that another thread has opened, which would drop its locks.
-            let _gate = state.gate()?;
+            let _folder_lock = state.lock_folder()?;
             if !path.exists() {
                 state.create(&path, File::options().read(true))?;
             }
@@ -45,7 +45,7 @@ impl Store {
         };
         if version()? == 0 {
             // Switching to WAL fails at once beside another process, however patient the handler.
-            let _gate = state.gate()?;
+            let _folder_lock = state.lock_folder()?;
             if version()? == 0 {
                 let schema = include_str!("schema.sql");
                 let script = format!(
@@ -62,7 +62,7 @@ impl Store {
     }
 
     pub(super) fn read<T>(&self, query: impl FnOnce(Db) -> Sql<T>) -> Result<T> {
-        query(Db(&hold(&self.connection)))
+        query(Db(&lock_unpoisoned(&self.connection)))
             .map_err(|source| Error::Records { path: self.path.clone(), source })
     }
 

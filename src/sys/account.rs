@@ -45,7 +45,7 @@ impl Account {
 
     /// Does file work with this account's rights, so that a link which it planted leads only
     /// where it could go itself.
-    pub fn act<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    pub fn run_as<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         let groups = self.groups()?;
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().spawn_scoped(scope, || {

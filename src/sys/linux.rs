@@ -71,7 +71,7 @@ pub fn was_started_with(pid: i32, variable: &str) -> bool {
 }
 
 /// A descriptor that turns readable when the child exits, on kernels that have them.
-pub fn exit_notice(child: Pid) -> Option<OwnedFd> {
+pub fn exit_descriptor(child: Pid) -> Option<OwnedFd> {
     rustix::process::pidfd_open(child, PidfdFlags::empty()).ok()
 }
 

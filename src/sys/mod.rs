@@ -37,6 +37,6 @@ pub fn terminal_width() -> Option<usize> {
 }
 
 /// Locks a mutex whose data stays valid even if an earlier holder panicked.
-pub fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock_unpoisoned<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

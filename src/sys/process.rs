@@ -47,7 +47,7 @@ pub enum StopCause {
 
 pub struct ProcessEnd {
     pub exit: Exit,
-    pub cut: Option<StopCause>,
+    pub stopped_by: Option<StopCause>,
     pub at: Instant,
 }
 
@@ -100,61 +100,61 @@ impl Process {
     /// Waits for the exit, not for end-of-file, which a daemon that it left would put off for ever.
     /// Once it has been told to end, the wait is for its whole group.
     pub fn wait(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
-        let Some(timeout) = limits.timeout else { return self.watch(limits, sink) };
+        let Some(timeout) = limits.timeout else { return self.wait_with_limits(limits, sink) };
         // A sink that blocks, as a pager does, keeps `watch` from seeing the time.
         let last_moment = timeout + limits.kill_after + LINGER;
         let (group, (done, ended)) = (self.group(), mpsc::channel::<()>());
-        let backstop = thread::Builder::new().spawn(move || {
+        let killer = thread::Builder::new().spawn(move || {
             let overdue = ended.recv_timeout(last_moment) == Err(mpsc::RecvTimeoutError::Timeout);
             overdue.then(|| group.signal(Signal::KILL)).map(|()| StopCause::Timeout)
         });
-        let ending = self.watch(limits, sink);
+        let end = self.wait_with_limits(limits, sink);
         drop(done);
-        let killed = backstop.ok().and_then(|backstop| backstop.join().ok()?);
-        ending.map(|ending| ProcessEnd {
-            cut: ending.cut.or(killed.filter(|_| matches!(ending.exit, Exit::Signal(_)))),
-            ..ending
+        let killed = killer.ok().and_then(|killer| killer.join().ok()?);
+        end.map(|end| ProcessEnd {
+            stopped_by: end.stopped_by.or(killed.filter(|_| matches!(end.exit, Exit::Signal(_)))),
+            ..end
         })
     }
 
-    fn watch(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
+    fn wait_with_limits(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
         let group = self.group();
-        let notice = linux::exit_notice(group.leader());
+        let notice = linux::exit_descriptor(group.leader());
         let mut deadline = limits.timeout.map(|timeout| Instant::now() + timeout);
-        let mut cut = None;
+        let mut stopped_by = None;
         let status = loop {
             if let Some(status) = self.child.try_wait()? {
                 break status;
             }
             let overdue = deadline.is_some_and(|deadline| deadline <= Instant::now());
-            let stop = limits.stop.filter(|_| cut.is_none());
+            let stop = limits.stop.filter(|_| stopped_by.is_none());
             let reason =
                 stop.and_then(Stop::requested).map(StopCause::Stop).or(overdue.then_some(StopCause::Timeout));
-            if cut.is_some() && overdue {
+            if stopped_by.is_some() && overdue {
                 group.signal(Signal::KILL);
                 deadline = None;
             } else if let Some(reason) = reason {
                 group.signal(if let StopCause::Stop(signal) = reason { signal } else { Signal::TERM });
-                (cut, deadline) = (Some(reason), Some(Instant::now() + limits.kill_after));
+                (stopped_by, deadline) = (Some(reason), Some(Instant::now() + limits.kill_after));
                 continue;
             }
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             let pause = if notice.is_some() { left } else { Some(Duration::from_millis(10)) };
-            self.pump([notice.as_ref().map(AsFd::as_fd), stop.map(AsFd::as_fd)], pause, sink);
+            self.read_output([notice.as_ref().map(AsFd::as_fd), stop.map(AsFd::as_fd)], pause, sink);
         };
-        if cut.is_some() {
+        if stopped_by.is_some() {
             self.end_group(deadline.unwrap_or_else(Instant::now), sink);
         }
         let at = Instant::now();
         self.drain(sink);
-        Ok(ProcessEnd { exit: status.into(), cut, at })
+        Ok(ProcessEnd { exit: status.into(), stopped_by, at })
     }
 
     /// Gives what is left of the group until the deadline, reading on so that it can clean up.
     pub fn end_group(&mut self, deadline: Instant, sink: &mut dyn FnMut(&[u8])) {
         while self.output.is_some() && Instant::now() < deadline && self.group().is_alive() {
             let next_look = Instant::now() + Duration::from_millis(25);
-            self.pump_until(next_look, sink);
+            self.read_output_until(next_look, sink);
         }
         self.group().end_by(deadline);
     }
@@ -164,19 +164,20 @@ impl Process {
         let mut unread =
             self.output.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0);
         while unread > 0 && self.output.is_some() {
-            unread = unread.saturating_sub(self.pump([None, None], Some(Duration::ZERO), sink).max(1) as u64);
+            unread = unread
+                .saturating_sub(self.read_output([None, None], Some(Duration::ZERO), sink).max(1) as u64);
         }
-        self.pump_until(Instant::now() + LINGER, sink);
+        self.read_output_until(Instant::now() + LINGER, sink);
     }
 
-    fn pump_until(&mut self, end: Instant, sink: &mut dyn FnMut(&[u8])) {
+    fn read_output_until(&mut self, end: Instant, sink: &mut dyn FnMut(&[u8])) {
         while let (Some(left), Some(_)) = (end.checked_duration_since(Instant::now()), &self.output) {
-            self.pump([None, None], Some(left), sink);
+            self.read_output([None, None], Some(left), sink);
         }
     }
 
     /// Waits for output or for either of `others`, and returns how many bytes it passed on.
-    fn pump(
+    fn read_output(
         &mut self,
         others: [Option<BorrowedFd>; 2],
         limit: Option<Duration>,
@@ -210,11 +211,11 @@ impl Process {
     }
 
     /// Runs to the end, keeping only the end of the output.
-    pub fn finish(mut self, limits: Limits) -> io::Result<(ProcessEnd, Tail)> {
+    pub fn run_to_end(mut self, limits: Limits) -> io::Result<(ProcessEnd, Tail)> {
         let mut tail = Tail::default();
-        let ending = self.wait(limits, &mut |bytes| tail.push(bytes))?;
+        let end = self.wait(limits, &mut |bytes| tail.push(bytes))?;
         self.release(None)?;
-        Ok((ending, tail))
+        Ok((end, tail))
     }
 }
 

@@ -54,7 +54,7 @@ impl Stop {
     }
 
     /// Sleeps, and says whether a request cut the sleep short.
-    pub fn interrupts(&self, length: Duration) -> bool {
+    pub fn sleep_unless_requested(&self, length: Duration) -> bool {
         let end = Instant::now() + length;
         while self.requested().is_none() {
             let Some(left) = end.checked_duration_since(Instant::now()) else { return false };
@@ -98,7 +98,7 @@ pub fn prepare_process() {
 
 /// Leaves signals to other threads meanwhile. One that woke this thread, even to be ignored, would
 /// fail a read of a socket that has a time limit. `work` must start no process.
-pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are initialised before they are read.
     let before = unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());

@@ -150,17 +150,17 @@ impl Rule {
     }
 
     /// The first of its fixed times in the coming year that a clock change skips (`true`) or repeats.
-    pub fn next_unsteady_time(&self, now: DateTime<Utc>) -> Option<(NaiveDateTime, bool)> {
+    pub fn next_time_in_clock_change(&self, now: DateTime<Utc>) -> Option<(NaiveDateTime, bool)> {
         let Pattern::Cron(cron) = &self.pattern else { return None };
         let next_change = |after: &i64| self.zone.next_change(*after, now.timestamp() + 366 * DAY);
         let mut changes = std::iter::successors(next_change(&now.timestamp()), next_change);
-        let unsteady = changes.find_map(|change| {
+        let found = changes.find_map(|change| {
             let (before, after) = (self.zone.offset_at(change - 1), self.zone.offset_at(change));
             let times = change + before.min(after)..change + before.max(after);
             let time = cron.first_local(times.start, times.end).filter(|time| times.contains(time))?;
             Some((DateTime::from_timestamp_secs(time)?.naive_utc(), after > before))
         });
-        unsteady.filter(|_| cron.on_clock_change == OnClockChange::KeepFixedTimes)
+        found.filter(|_| cron.on_clock_change == OnClockChange::KeepFixedTimes)
     }
 
     /// Whether its zone is worth mentioning: it names hours or days.

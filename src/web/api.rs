@@ -21,11 +21,11 @@ use crate::state::{Filter, LogReader};
 const PAGE: u32 = 1000;
 
 /// As [`Site::answer`], but an answer that lacks what Redis holds is an error.
-async fn whole<T: IntoResponse>(
+async fn respond_without_outage<T: IntoResponse>(
     State(site): SiteState,
     work: impl FnOnce(&Site, &Project) -> WebResult<T> + Send + 'static,
 ) -> WebResult<Response> {
-    site.answer(|site, project| {
+    site.respond(|site, project| {
         let answer = work(site, project);
         project.outage.get().map_or(answer, |outage| Err(HttpError::unavailable(outage)))
     })
@@ -72,7 +72,7 @@ pub async fn events(
     Query(stretch): Query<PageQuery>,
     RawQuery(query): RawQuery,
 ) -> WebResult<Response> {
-    whole(site, move |_, project| {
+    respond_without_outage(site, move |_, project| {
         let limit = stretch.limit.unwrap_or(PAGE).clamp(1, PAGE) as usize;
         let rest = project.schedule.events.get(stretch.offset..).unwrap_or_default();
         let statuses = project.statuses_of(&rest[..limit.min(rest.len())], Utc::now(), None)?;
@@ -136,7 +136,7 @@ pub async fn runs(
     Query(selection): Query<RunsQuery>,
     RawQuery(query): RawQuery,
 ) -> WebResult<Response> {
-    whole(site, move |_, project| {
+    respond_without_outage(site, move |_, project| {
         let (records, next) = selection.page(project, PAGE)?;
         Ok((next.map(|id| next_page("runs", query, "before", id)), Json(records)))
     })
@@ -154,7 +154,7 @@ pub async fn log(
     Path(id): Path<String>,
     Query(position): Query<LogQuery>,
 ) -> WebResult<Response> {
-    site.answer(move |_, project| {
+    site.respond(move |_, project| {
         let id = run_id(&id)?;
         let mut reader = LogReader::new(id);
         reader.position = position.from;
@@ -173,11 +173,11 @@ pub async fn log(
 }
 
 pub async fn nodes(site: SiteState) -> WebResult<Response> {
-    whole(site, |_, project| Ok(Json(project.nodes()))).await
+    respond_without_outage(site, |_, project| Ok(Json(project.nodes()))).await
 }
 
 pub async fn trigger(site: SiteState, Path((app, name)): Path<(String, String)>) -> WebResult<Response> {
-    whole(site, move |site, project| {
+    respond_without_outage(site, move |site, project| {
         let event = find_event(project, &format!("{app}/{name}"))?;
         let news = site
             .supervisor
@@ -197,17 +197,17 @@ pub async fn resume(site: SiteState, Path(event): Path<(String, String)>) -> Web
 }
 
 async fn set_paused(site: SiteState, (app, name): (String, String), paused: bool) -> WebResult<Response> {
-    whole(site, move |_, project| {
+    respond_without_outage(site, move |_, project| {
         let job = &find_event(project, &format!("{app}/{name}"))?.job;
         project.set_paused(&job.id.app, Some(&job.id.name), paused)?;
         // A pause of the whole app outlasts this.
-        Ok(Json(json!({ "paused": project.ask(job, |backend| backend.pause_on(job))?.is_some() })))
+        Ok(Json(json!({ "paused": project.query(job, |backend| backend.pause_on(job))?.is_some() })))
     })
     .await
 }
 
 pub async fn kill(site: SiteState, Path(id): Path<String>) -> WebResult<Response> {
-    whole(site, move |_, project| {
+    respond_without_outage(site, move |_, project| {
         let id = run_id(&id)?;
         let Some(run) = project.open_run(id)? else {
             project.record(id)?.ok_or_else(|| no_run(id))?;

@@ -1,4 +1,4 @@
-//! Who may ask. Every route but /healthz passes through [`guard`].
+//! Who may ask. Every route but /healthz passes through [`require_auth`].
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,7 +20,7 @@ use super::{HttpError, SiteState, WebResult, pages};
 use crate::model::secret::Secret;
 
 const BODY_BYTES: usize = 4 << 10;
-const PASS_LIFE: Duration = Duration::from_secs(15 * 60);
+const LINK_CODE_LIFE: Duration = Duration::from_secs(15 * 60);
 const COOKIE_SECONDS: i64 = 30 * 86_400;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -29,8 +29,8 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 pub struct Auth {
     token: Secret,
     /// Stands for the token in the printed link, which may end up in a log. It works once, and soon expires.
-    pass: (Secret, Instant),
-    pass_is_used: AtomicBool,
+    link_code: (Secret, Instant),
+    link_code_is_used: AtomicBool,
     /// Browsers do not keep the cookies of two ports apart, so its name has the port.
     cookie: String,
 }
@@ -46,13 +46,18 @@ fn hex(bytes: &[u8]) -> String {
 
 impl Auth {
     pub fn new(token: Secret, port: u16) -> io::Result<Self> {
-        let pass = (Secret::new(random_secret()?), Instant::now());
-        Ok(Self { token, pass, pass_is_used: AtomicBool::new(false), cookie: format!("sched_{port}") })
+        let link_code = (Secret::new(random_secret()?), Instant::now());
+        Ok(Self {
+            token,
+            link_code,
+            link_code_is_used: AtomicBool::new(false),
+            cookie: format!("sched_{port}"),
+        })
     }
 
     /// The path and query of a link that signs a browser in.
     pub fn link(&self) -> String {
-        format!("/?token={}", self.pass.0.reveal())
+        format!("/?token={}", self.link_code.0.reveal())
     }
 
     fn is_token(&self, given: &str) -> bool {
@@ -60,8 +65,8 @@ impl Auth {
     }
 
     fn signs_in(&self, given: &str) -> bool {
-        let is_pass = is_same(&self.pass.0, given) && self.pass.1.elapsed() < PASS_LIFE;
-        self.is_token(given) || (is_pass && !self.pass_is_used.swap(true, Ordering::Relaxed))
+        let is_link_code = is_same(&self.link_code.0, given) && self.link_code.1.elapsed() < LINK_CODE_LIFE;
+        self.is_token(given) || (is_link_code && !self.link_code_is_used.swap(true, Ordering::Relaxed))
     }
 
     /// A cookie's value: when it expires, signed with the token, which it does not give away.
@@ -92,7 +97,7 @@ impl Auth {
     }
 
     /// Sets the cookie, and sends the browser to the same page without the token in its address.
-    fn welcome(&self, request: &Parts) -> Response {
+    fn start_session(&self, request: &Parts) -> Response {
         let page = request.uri.path().rsplit('/').next().unwrap_or_default();
         let pairs = request.uri.query().unwrap_or_default().split('&');
         let query = pairs.filter(|pair| !pair.starts_with("token=")).collect::<Vec<_>>().join("&");
@@ -116,8 +121,8 @@ fn text(request: &Parts, name: impl AsHeaderName) -> &str {
     request.headers.get(name).and_then(|value| std::str::from_utf8(value.as_bytes()).ok()).unwrap_or_default()
 }
 
-pub async fn guard(State(site): SiteState, request: Request, next: Next) -> Response {
-    let mut response = admit(&site.auth, request, next).await.into_response();
+pub async fn require_auth(State(site): SiteState, request: Request, next: Next) -> Response {
+    let mut response = authorize(&site.auth, request, next).await.into_response();
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -129,7 +134,7 @@ pub async fn guard(State(site): SiteState, request: Request, next: Next) -> Resp
     response
 }
 
-async fn admit(auth: &Auth, request: Request, next: Next) -> WebResult<Response> {
+async fn authorize(auth: &Auth, request: Request, next: Next) -> WebResult<Response> {
     let (request, body) = request.into_parts();
     let body = tokio::time::timeout(REQUEST_TIME, to_bytes(body, BODY_BYTES))
         .await
@@ -144,7 +149,7 @@ async fn admit(auth: &Auth, request: Request, next: Next) -> WebResult<Response>
     let fields = if only_reads { request.uri.query().unwrap_or_default().as_bytes() } else { &body };
     let offered = form_urlencoded::parse(fields).find(|(name, _)| is_page && name == "token");
     if offered.as_ref().is_some_and(|(_, token)| auth.signs_in(token)) {
-        return Ok(auth.welcome(&request));
+        return Ok(auth.start_session(&request));
     }
     if !auth.has_bearer(&request) {
         if !auth.has_cookie(&request) {

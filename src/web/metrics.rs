@@ -46,7 +46,7 @@ fn seconds(millis: i64) -> f64 {
 }
 
 pub async fn metrics(State(site): SiteState) -> WebResult<Response> {
-    site.answer(|site, project| {
+    site.respond(|site, project| {
         Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], gather(site, project)?))
     })
     .await
@@ -73,7 +73,7 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     }
     for health in project.status(Utc::now())?.events {
         let (status, job) = (&health.status, &health.status.event.job);
-        let totals = project.ask(job, |backend| backend.totals(&job.id))?;
+        let totals = project.query(job, |backend| backend.totals(&job.id))?;
         if job.sharing.is_some() && project.outage.get().is_some() {
             // Zeros would look like a counter that has fallen.
             continue;

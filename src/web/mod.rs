@@ -40,7 +40,7 @@ impl Site {
     }
 
     /// Does a request's work where it may block, on the schedule as it is now.
-    async fn answer<T: IntoResponse>(
+    async fn respond<T: IntoResponse>(
         self: Arc<Self>,
         work: impl FnOnce(&Self, &Project) -> WebResult<T> + Send + 'static,
     ) -> WebResult<Response> {
@@ -84,7 +84,7 @@ fn routes(site: Arc<Site>) -> Router {
         .route("/api/nodes", get(api::nodes))
         .route("/metrics", get(metrics::metrics))
         .fallback(|| async { HttpError::not_found("there is no such route") })
-        .layer(axum::middleware::from_fn_with_state(site.clone(), auth::guard))
+        .layer(axum::middleware::from_fn_with_state(site.clone(), auth::require_auth))
         .route("/healthz", get(|| async { "ok\n" }))
         .with_state(site)
 }

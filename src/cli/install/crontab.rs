@@ -55,9 +55,9 @@ pub fn set(label: &str, line: Option<&str>) -> io::Result<bool> {
 /// wipe the real one.
 fn read() -> io::Result<Vec<u8>> {
     let output = crontab("-l", b"")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    let absent = complaint.contains("no crontab")
-        || (complaint.contains("can't open") && complaint.contains("No such file"));
+    let error_text = String::from_utf8_lossy(&output.stderr);
+    let absent = error_text.contains("no crontab")
+        || (error_text.contains("can't open") && error_text.contains("No such file"));
     if output.status.success() || absent { Ok(output.stdout) } else { Err(refusal(&output)) }
 }
 

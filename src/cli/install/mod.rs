@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, as_typed};
-use super::output::{self, complain, say};
+use super::output::{self, print_error, print_line};
 use crate::config::source::{self, Source};
 use crate::sys::{account, find_program};
 use invocation::Invocation;
@@ -49,7 +49,7 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         } else {
             "above the line, with `crontab -e`"
         };
-        complain(format_args!(
+        print_error(format_args!(
             "sched: warning: set SCHED_REDIS_URL {place}; it may hold a password, so it is not written"
         ));
     }
@@ -59,20 +59,20 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     }
     let line = crontab::line(&invocation, &label);
     if arguments.print {
-        say(line)?;
+        print_line(line)?;
         return Ok(CommandStatus::Fine);
     }
     let changed = crontab::set(&label, Some(&line))?;
     if !crontab::daemon_is_running() {
-        complain("sched: warning: no cron daemon is running, so nothing will call this line yet");
+        print_error("sched: warning: no cron daemon is running, so nothing will call this line yet");
     }
-    say(format_args!("{} your crontab:\n{line}", if changed { "Now in" } else { "Already in" }))?;
+    print_line(format_args!("{} your crontab:\n{line}", if changed { "Now in" } else { "Already in" }))?;
     Ok(CommandStatus::Fine)
 }
 
 fn install_unit(arguments: &Arguments, unit: &str, label: &str) -> CommandResult {
     if arguments.print {
-        say(unit.trim_end())?;
+        print_line(unit.trim_end())?;
         return Ok(CommandStatus::Fine);
     }
     let file = arguments.target.unit_file(label)?;
@@ -81,16 +81,16 @@ fn install_unit(arguments: &Arguments, unit: &str, label: &str) -> CommandResult
         let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, unit));
         written.map_err(|error| CommandError::Other(format!("cannot write {}: {error}", file.display())))?;
     }
-    say(format_args!("{} {}", if changed { "Wrote" } else { "Unchanged:" }, file.display()))?;
+    print_line(format_args!("{} {}", if changed { "Wrote" } else { "Unchanged:" }, file.display()))?;
     if arguments.target.is_managed() {
         systemd::systemctl(&["daemon-reload"])?;
         systemd::systemctl(&["enable", label])?;
         systemd::systemctl(&[if changed { "restart" } else { "start" }, label])?;
         if !account::is_root() {
-            say("To keep it running while you are logged out: loginctl enable-linger")?;
+            print_line("To keep it running while you are logged out: loginctl enable-linger")?;
         }
     } else if arguments.target.unit_dir.is_none() {
-        complain("sched: warning: systemd is not running, so the unit was not enabled");
+        print_error("sched: warning: systemd is not running, so the unit was not enabled");
     }
     Ok(CommandStatus::Fine)
 }
@@ -103,7 +103,7 @@ pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
     let label = label(&sources);
     if !target.systemd {
         let removed = crontab::set(&label, None)?;
-        say(if removed {
+        print_line(if removed {
             "Removed the line from your crontab."
         } else {
             "Your crontab has no line that `sched install` wrote for this schedule."
@@ -112,7 +112,7 @@ pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
     }
     let file = target.unit_file(&label)?;
     if !file.exists() {
-        say(format_args!("There is no {}.", file.display()))?;
+        print_line(format_args!("There is no {}.", file.display()))?;
         return Ok(CommandStatus::Fine);
     }
     if target.is_managed() {
@@ -122,7 +122,7 @@ pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
     if target.is_managed() {
         systemd::systemctl(&["daemon-reload"])?;
     }
-    say(format_args!("Removed {}.", file.display()))?;
+    print_line(format_args!("Removed {}.", file.display()))?;
     Ok(CommandStatus::Fine)
 }
 

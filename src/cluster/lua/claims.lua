@@ -21,7 +21,7 @@ local function drop_claims(event, kept)
     end
 end
 
-local function win(run, mode)
+local function try_claim(run, mode)
     local event = 'event:' .. run.event
     if latest_claim(run.event, run.slot, mode) == run.slot then
         local again = run.trigger == 'catch_up' and tonumber(call('HGET', event, 'abandoned_slot')) == run.slot
@@ -69,20 +69,20 @@ local function is_first_to_ask(run)
     return is_first
 end
 
-local function bid_for(bid)
-    local run = bid.run
+local function claim_run(request)
+    local run = request.run
     local known = load(run.id)
     if known then
         return known.bidder == run.token and { won = { known } } or 'served'
     end
     run.bidder = run.token
-    local zone = other_zone(bid.zone)
+    local zone = other_zone(request.zone)
     if zone then
         return { other_zone = zone }
-    elseif bid.mode and not win(run, bid.mode) or run.trigger == 'parent' and not is_first_to_ask(run) then
+    elseif request.mode and not try_claim(run, request.mode) or run.trigger == 'parent' and not is_first_to_ask(run) then
         return 'served'
     end
-    local pause = run.trigger ~= 'manual' and pause_of(run.event, bid.even_when_paused)
+    local pause = run.trigger ~= 'manual' and pause_of(run.event, request.even_when_paused)
     if pause then
         return { won = { close_as(run, 'skipped', 'the ' .. pause .. ' is paused') } }
     elseif run.route == 'broadcast' and #live_nodes() > 0 then
@@ -100,13 +100,13 @@ end
 
 function writes.claim()
     local answers = {}
-    for place, bid in ipairs(args.bids) do
-        answers[place] = bid_for(bid)
+    for place, request in ipairs(args.requests) do
+        answers[place] = claim_run(request)
     end
     return answers
 end
 
-function reads.served()
+function reads.claim_summary()
     local timing, seen, rehearsed, abandoned =
         unpack(call('HMGET', 'event:' .. args.event, 'timing', 'seen_since', 'rehearsed_since', 'abandoned_slot'))
     local since = tonumber(seen)
@@ -128,7 +128,7 @@ function writes.tick()
 end
 
 -- Notes from when each event's slots count as missed, and prunes the events that have stopped running.
-function writes.see()
+function writes.register_events()
     for _, seen in ipairs(args.events) do
         local event = 'event:' .. seen.name
         if call('HGET', event, 'timing') ~= seen.timing then

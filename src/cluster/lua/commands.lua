@@ -1,7 +1,7 @@
 -- What commands ask and do, from any host.
 
 -- A run as the next sweep will leave it. One that has not started has no record yet.
-local function shown(id)
+local function as_displayed(id)
     local run = load(id)
     if run and run.phase == 'running' and not is_live(id) then
         run.outcome, run.reason = 'lost', SILENT
@@ -18,7 +18,7 @@ local function open_runs(key_command, key, ...)
 end
 
 function reads.record()
-    return shown(args.id)
+    return as_displayed(args.id)
 end
 
 function reads.output()
@@ -30,7 +30,7 @@ function reads.history()
     local before = args.before and (call('ZSCORE', 'runs', args.before.id) or args.before.started_at .. '000')
     local runs = {}
     for _, id in ipairs(call('ZREVRANGEBYSCORE', index, before and '(' .. before or '+inf', '-inf', 'LIMIT', 0, args.limit)) do
-        runs[#runs + 1] = shown(id)
+        runs[#runs + 1] = as_displayed(id)
     end
     return runs
 end
@@ -42,12 +42,12 @@ end
 function reads.summary()
     local event = hash('event:' .. args.event)
     local summary = {
-        run_count = tonumber(event.run_count), last_run = shown(event.last_run), last_result = shown(event.last_result),
+        run_count = tonumber(event.run_count), last_run = as_displayed(event.last_run), last_result = as_displayed(event.last_result),
         abandoned_slot = tonumber(event.abandoned_slot), made_up_at = tonumber(event.made_up_at),
         alerted = event.alerted ~= nil, retrying = false,
     }
     local latest = call('ZRANGE', 'runs:' .. args.event, -1, -1)[1]
-    summary.last_skip = latest ~= event.last_run and shown(latest) or nil
+    summary.last_skip = latest ~= event.last_run and as_displayed(latest) or nil
     for _, run in ipairs(open_runs('SMEMBERS', 'open:' .. args.event)) do
         summary.retrying = summary.retrying or run.attempt > 1
         if run.phase ~= 'running' and run.queued_at < (summary.waiting_since or NEVER) then
@@ -102,20 +102,20 @@ function writes.set_paused()
     return set_flag(args.event and 'event:' .. args.event or 'app', 'paused', args.paused)
 end
 
-local function has_alert_turn()
-    return tonumber((call('GET', 'alerting:' .. args.event))) == args.turn
+local function holds_alert_lock()
+    return tonumber((call('GET', 'alerting:' .. args.event))) == args.token
 end
 
-function writes.take_alert_turn()
-    call('SET', 'alerting:' .. args.event, args.turn, 'NX', 'PX', args.limit_ms + args.lease_ms)
-    return has_alert_turn()
+function writes.lock_alerts()
+    call('SET', 'alerting:' .. args.event, args.token, 'NX', 'PX', args.limit_ms + args.lease_ms)
+    return holds_alert_lock()
 end
 
-function writes.end_alert_turn()
+function writes.unlock_alerts()
     if args.alerted ~= nil then
         set_flag('event:' .. args.event, 'alerted', args.alerted)
     end
-    if has_alert_turn() then
+    if holds_alert_lock() then
         call('DEL', 'alerting:' .. args.event)
     end
 end
@@ -130,7 +130,7 @@ function writes.stop()
     end
 end
 
-function writes.finish()
+function writes.release_lock()
     local answer, ended = {}, {}
     for _, id in ipairs(call('SMEMBERS', 'lock:' .. args.mutex)) do
         local run = load(id)

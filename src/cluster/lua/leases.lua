@@ -13,13 +13,13 @@ local function as_holder(run)
 end
 
 -- The shards of one broadcast share a lock, and a place in which to wait for it.
-local function party(run)
+local function lock_owner(run)
     return run.group or run.id
 end
 
 local function may_wait(run)
     local waiter = load(call('HGET', 'event:' .. run.event, 'waiter'))
-    if waiter and waiter.waits_for and is_live(waiter.id) and party(waiter) ~= party(run) then
+    if waiter and waiter.waits_for and is_live(waiter.id) and lock_owner(waiter) ~= lock_owner(run) then
         return false
     end
     call('HSET', 'event:' .. run.event, 'waiter', run.id)
@@ -27,23 +27,23 @@ local function may_wait(run)
 end
 
 function writes.lock()
-    local run = own(args.id, args.token)
+    local run = owned_run(args.id, args.token)
     if not run then
         return 'gone'
     elseif run.stop then
         return { stopped = run.stop }
     end
-    local rivals = {}
+    local others = {}
     for _, holder in ipairs(holders(args.mutex)) do
-        rivals[#rivals + 1] = party(holder) ~= party(run) and holder or nil
+        others[#others + 1] = lock_owner(holder) ~= lock_owner(run) and holder or nil
     end
     local group = run.group and hash('group:' .. run.group) or {}
     -- If one shard was skipped, all are. But a run that has begun, in an attempt or a shard, is not skipped.
-    local holder = group.refused and cjson.decode(group.refused) or as_holder(rivals[1])
+    local holder = group.refused and cjson.decode(group.refused) or as_holder(others[1])
     local has_begun = run.attempt > 1 or group.granted
     local replaces = args.on_overlap == 'replace' and not has_begun
     -- One that was held up on its way must not replace a later one.
-    local is_late = replaces and rivals[1] and rivals[1].attempt == 1 and rivals[1].queued_at > run.queued_at
+    local is_late = replaces and others[1] and others[1].attempt == 1 and others[1].queued_at > run.queued_at
     if not holder then
         run.mutex, run.locked_at, run.waits_for = args.mutex, now, nil
         call('SADD', 'lock:' .. args.mutex, run.id)
@@ -57,9 +57,9 @@ function writes.lock()
         return { [(args.on_overlap == 'skip' or is_late) and 'refused' or 'crowded'] = holder }
     else
         run.waits_for = 'the lock ' .. args.mutex .. ' is held'
-        for _, rival in ipairs(replaces and rivals or {}) do
-            rival.stop = rival.stop or 'replaced by run ' .. run.id
-            save(rival)
+        for _, other in ipairs(replaces and others or {}) do
+            other.stop = other.stop or 'replaced by run ' .. run.id
+            save(other)
         end
     end
     renew(run)
@@ -68,7 +68,7 @@ function writes.lock()
 end
 
 function writes.begin()
-    local run = own(args.id, args.token)
+    local run = owned_run(args.id, args.token)
     if not run then
         return 'gone'
     elseif run.phase ~= 'running' then
@@ -89,7 +89,7 @@ end
 function writes.renew()
     local answers = {}
     for place, held in ipairs(args.runs) do
-        local run = own(held.id, held.token)
+        local run = owned_run(held.id, held.token)
         if run then
             renew(run)
             if held.pid and held.pid ~= run.pid then
@@ -108,15 +108,15 @@ local function keep_output(id)
     end
 end
 
-function writes.log()
-    if own(args.id, args.token) then
+function writes.save_output()
+    if owned_run(args.id, args.token) then
         keep_output(args.id)
     end
 end
 
 -- Ends a run whose `outcome` is set. A lost one goes to an executor again if it has retries left.
 -- Gives the runs that have ended.
-local function close_or_reroute(run, unfit)
+local function close_or_reroute(run, excluded_node)
     if run.outcome ~= 'lost' or not run.route or run.attempt > run.retries or run.stop then
         return { close(run) }
     end
@@ -124,11 +124,11 @@ local function close_or_reroute(run, unfit)
     retry.attempt, run.retry = run.attempt + 1, retry.id
     open(retry)
     close(run)
-    return { run, route(retry, unfit).phase == 'ended' and retry or nil }
+    return { run, route(retry, excluded_node).phase == 'ended' and retry or nil }
 end
 
 -- The supervisor goes on to another attempt itself, under the same lock.
-local function hand_on(run, id)
+local function open_retry(run, id)
     local retry = sibling(run, id)
     retry.attempt, retry.phase, retry.waits_for = run.attempt + 1, 'held', 'the delay before its retry'
     retry.token, retry.node, retry.host = run.token, run.node, run.host
@@ -147,8 +147,8 @@ local function hand_on(run, id)
 end
 
 -- The real result of a run that had been taken for lost.
-local function overrule(run)
-    local event, speaker = 'event:' .. run.event, run.id
+local function correct_lost(run)
+    local event, result_id = 'event:' .. run.event, run.id
     run.overruled = true
     index_failure(run)
     if run.outcome == 'succeeded' then
@@ -160,37 +160,37 @@ local function overrule(run)
         run.completes = not run.retry and not run.group
         if not run.retry and run.group and call('EXISTS', 'group:' .. run.group) == 1 then
             call('HINCRBY', 'group:' .. run.group, 'open', 1)
-            run.completes, speaker = tally(run)
+            run.completes, result_id = count_shard(run)
         end
         if call('HGET', event, 'last_result') == run.id then
-            call('HSET', event, 'last_result', speaker, 'last_success', run.id)
+            call('HSET', event, 'last_result', result_id, 'last_success', run.id)
         end
     end
     save(run)
 end
 
-function writes.deliver()
+function writes.record_end()
     local result = args.run
     -- After a failover that lost writes, Redis may never have heard of the run.
     local run = load(result.id) or result
     if run.token ~= result.token or (run.phase == 'ended' and run.outcome ~= 'lost' and not run.delivered) then
         return {}
     end
-    local others = {}
+    local ended = {}
     if not run.delivered then
         for _, field in ipairs({ 'pid', 'started_at', 'finished_at', 'duration_ms', 'outcome', 'exit_code', 'signal', 'reason' }) do
             run[field] = result[field]
         end
         run.delivered = true
         if run.phase == 'ended' then
-            overrule(run)
+            correct_lost(run)
         else
-            if args.retry and own(run.id, run.token) then
-                hand_on(run, args.retry)
+            if args.retry and owned_run(run.id, run.token) then
+                open_retry(run, args.retry)
             end
-            others = { close_or_reroute(run)[2] }
+            ended = { close_or_reroute(run)[2] }
         end
         keep_output(run.id)
     end
-    return { completes = run.completes, retry = run.retry, ended = unless_empty(others) }
+    return { completes = run.completes, retry = run.retry, ended = unless_empty(ended) }
 end

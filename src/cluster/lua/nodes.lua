@@ -3,12 +3,12 @@
 local GROUP = 'executors'
 
 -- For a run that has not started and has no supervisor. Gives the runs that have ended.
-local function pass_on(run, reason, unfit)
+local function reroute_or_close(run, reason, excluded_node)
     if run.stop then
         return { close_as(run, 'interrupted', run.stop) }
     elseif run.route then
         run.waits_for = nil
-        return { route(run, unfit).phase == 'ended' and run or nil }
+        return { route(run, excluded_node).phase == 'ended' and run or nil }
     elseif run.attempt > 1 then
         return { close_as(run, 'lost', reason) }
     end
@@ -27,7 +27,7 @@ local function evict(node)
     live_cache = nil
     for _, id in ipairs(call('HKEYS', 'assigned:' .. node)) do
         local run = load(id)
-        append(ended, run and run.phase == 'queued' and pass_on(run) or {})
+        append(ended, run and run.phase == 'queued' and reroute_or_close(run) or {})
     end
     return ended
 end
@@ -39,7 +39,7 @@ function writes.sweep()
     if call('EXISTS', 'recovering') == 1 then
         return ended
     end
-    for _, node in ipairs(call('ZRANGEBYSCORE', 'nodes', '-inf', now - SILENCE - 1)) do
+    for _, node in ipairs(call('ZRANGEBYSCORE', 'nodes', '-inf', now - EVICT_AFTER - 1)) do
         append(ended, evict(node))
     end
     for _, id in ipairs(call('ZRANGEBYSCORE', 'open', '-inf', now, 'LIMIT', 0, 1000)) do
@@ -50,20 +50,20 @@ function writes.sweep()
             run.outcome, run.reason = 'lost', SILENT
             append(ended, close_or_reroute(run))
         else
-            append(ended, pass_on(run, 'never started: ' .. SILENT))
+            append(ended, reroute_or_close(run, 'never started: ' .. SILENT))
         end
     end
     return ended
 end
 
-function writes.beat()
+function writes.heartbeat()
     -- If all executors were silent, Redis was probably away. They get a moment to bring their results.
     local freshest = call('ZRANGE', 'nodes', -1, -1, 'WITHSCORES')[2]
-    if freshest and tonumber(freshest) < now - UNSURE then
-        call('SET', 'recovering', 1, 'PX', UNSURE)
+    if freshest and tonumber(freshest) < now - SUSPECT_AFTER then
+        call('SET', 'recovering', 1, 'PX', SUSPECT_AFTER)
     end
     call('ZADD', 'instances:' .. args.node, now, args.instance)
-    call('ZREMRANGEBYSCORE', 'instances:' .. args.node, '-inf', now - SILENCE)
+    call('ZREMRANGEBYSCORE', 'instances:' .. args.node, '-inf', now - EVICT_AFTER)
     if call('ZADD', 'nodes', now, args.node) == 1 then
         -- It fails only if the group is there already.
         redis.pcall('XGROUP', 'CREATE', prefix .. 'queue:' .. args.node, GROUP, 0, 'MKSTREAM')
@@ -74,7 +74,7 @@ end
 function writes.leave()
     -- In a deploy, the next process of this name may have started already.
     call('ZREM', 'instances:' .. args.node, args.instance)
-    return call('ZCOUNT', 'instances:' .. args.node, now - UNSURE, '+inf') == 0 and evict(args.node) or {}
+    return call('ZCOUNT', 'instances:' .. args.node, now - SUSPECT_AFTER, '+inf') == 0 and evict(args.node) or {}
 end
 
 function writes.take()
@@ -94,8 +94,8 @@ function writes.take()
 end
 
 function writes.give_back()
-    local run = own(args.id, args.token)
-    return run and run.phase == 'held' and pass_on(run, args.reason, run.node) or {}
+    local run = owned_run(args.id, args.token)
+    return run and run.phase == 'held' and reroute_or_close(run, args.reason, run.node) or {}
 end
 
 function reads.nodes()

@@ -68,7 +68,7 @@ local function is_live(id)
 end
 
 -- The run, if this token still entitles its caller to it.
-local function own(id, token)
+local function owned_run(id, token)
     local run = load(id)
     if run and run.token == token and run.phase ~= 'ended' and (not run.mutex or is_live(id)) then
         return run

@@ -66,7 +66,7 @@ local function prune(event, keep)
     end
 end
 
-local function vacate(run)
+local function release_node_and_lock(run)
     if run.node then
         call('HDEL', 'assigned:' .. run.node, run.id)
     end
@@ -87,8 +87,8 @@ local function index_failure(run)
 end
 
 -- Notes a shard's end. Gives whether all shards have now succeeded, and the run that speaks for them.
-local function tally(run)
-    local key, speaker = 'group:' .. run.group, run.id
+local function count_shard(run)
+    local key, result_id = 'group:' .. run.group, run.id
     local succeeded = run.outcome == 'succeeded'
     if succeeded then
         call('HDEL', key, 'failed:' .. run.shard.index)
@@ -97,7 +97,7 @@ local function tally(run)
     end
     local complete = call('HINCRBY', key, 'succeeded', succeeded and 1 or 0) == run.shard.total
     for field, id in pairs(hash(key)) do
-        speaker = string.sub(field, 1, 7) == 'failed:' and id or speaker
+        result_id = string.sub(field, 1, 7) == 'failed:' and id or result_id
     end
     if run.outcome == 'lost' then
         call('HSET', key, 'has_lost', 1)
@@ -106,7 +106,7 @@ local function tally(run)
         -- A lost shard's result may yet come.
         call('PEXPIRE', key, not complete and call('HEXISTS', key, 'has_lost') == 1 and DAY or 0)
     end
-    return succeeded and complete, speaker
+    return succeeded and complete, result_id
 end
 
 -- Sets the bits of the quarters of an hour in which it ran, as state/activity.rs does.
@@ -131,7 +131,7 @@ local function close(run)
         enter_in_history(run)
     end
     run.phase, run.finished_at = 'ended', run.finished_at or now
-    vacate(run)
+    release_node_and_lock(run)
     call('ZREM', 'open', run.id)
     call('SREM', 'open:' .. run.event, run.id)
     index_failure(run)
@@ -140,13 +140,13 @@ local function close(run)
     if run.outcome ~= 'skipped' then
         note_activity(run)
     end
-    local speaker = run.id
+    local result_id = run.id
     run.completes = run.outcome == 'succeeded'
     if run.group then
-        run.completes, speaker = tally(run)
+        run.completes, result_id = count_shard(run)
     end
     if RESULTS[run.outcome] then
-        call('HSET', event, 'last_result', speaker, RESULTS[run.outcome], run.id)
+        call('HSET', event, 'last_result', result_id, RESULTS[run.outcome], run.id)
     end
     save(run)
     prune(run.event, run.keep)

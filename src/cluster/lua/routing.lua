@@ -1,12 +1,12 @@
 -- Choosing an executor, and queueing a run for it.
 
 -- An executor that is silent this long is evicted. One that is silent for UNSURE is avoided by `failover`.
-local SILENCE, UNSURE = 10000, 3000
+local EVICT_AFTER, SUSPECT_AFTER = 10000, 3000
 
 local live_cache
 local function live_nodes()
     if not live_cache then
-        live_cache = call('ZRANGEBYSCORE', 'nodes', now - SILENCE, '+inf')
+        live_cache = call('ZRANGEBYSCORE', 'nodes', now - EVICT_AFTER, '+inf')
         table.sort(live_cache)
     end
     return live_cache
@@ -96,7 +96,7 @@ end
 
 function strategies.failover(nodes)
     for _, node in ipairs(nodes) do
-        if tonumber(call('ZSCORE', 'nodes', node)) >= now - UNSURE then
+        if tonumber(call('ZSCORE', 'nodes', node)) >= now - SUSPECT_AFTER then
             return node
         end
     end
@@ -129,11 +129,11 @@ local function enqueue(run, node)
 end
 
 -- Queues an open run for an executor other than `unfit`, or ends it as failed.
-local function route(run, unfit)
-    vacate(run)
+local function route(run, excluded_node)
+    release_node_and_lock(run)
     local nodes = {}
     for _, node in ipairs(live_nodes()) do
-        nodes[#nodes + 1] = node ~= unfit and node or nil
+        nodes[#nodes + 1] = node ~= excluded_node and node or nil
     end
     if #nodes == 0 then
         return close_as(run, 'failed', 'no executor is live; start one with `sched work --executor`')

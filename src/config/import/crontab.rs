@@ -19,7 +19,7 @@ const DESCRIPTORS: [&str; 8] =
     ["@reboot", "@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
 
 /// Each job carries every variable above it; this bounds their sum.
-const MOST_VARIABLE_BYTES: usize = 16 << 20;
+const MAX_VARIABLE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -59,10 +59,10 @@ pub fn read(text: &str, form: Form, file: &Path) -> Imported {
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     for (line, number) in text.split(line_end).zip(1..) {
         reader.read_line(line.trim_start_matches(BLANK).trim_end_matches('\r'), number);
-        if reader.variable_bytes > MOST_VARIABLE_BYTES || reader.variables.len() > 1000 {
+        if reader.variable_bytes > MAX_VARIABLE_BYTES || reader.variables.len() > 1000 {
             let message = "past the limit of 1,000 variables, or of 16 MiB with each job's written out";
             return Imported {
-                remarks: vec![Diagnostic::error(file, Some(number), message)],
+                diagnostics: vec![Diagnostic::error(file, Some(number), message)],
                 ..Imported::default()
             };
         }
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
             self.assign(name, value, number);
         } else if let Err(cause) = self.read_job(line, number, adjacent) {
             self.comments.extend([format!("NOT IMPORTED, line {number}: {cause}"), format!("  {line}")]);
-            self.imported.remarks.push(Diagnostic::error(self.file, Some(number), cause));
+            self.imported.diagnostics.push(Diagnostic::error(self.file, Some(number), cause));
         }
     }
 
@@ -99,7 +99,7 @@ impl<'a> Reader<'a> {
         let warning =
             Diagnostic { severity: Severity::Warning, ..Diagnostic::error(self.file, Some(number), message) };
         self.comments.push(format!("Note: {}", warning.message));
-        self.imported.remarks.push(warning);
+        self.imported.diagnostics.push(warning);
     }
 
     fn assign(&mut self, name: &'a str, value: &'a str, number: u32) {

@@ -37,7 +37,7 @@ pub fn read(text: &str, file: &Path) -> Result<Imported, Diagnostic> {
         Imported { preamble: vec![format!("{}.", UNKNOWNS.join(". Also, "))], ..Imported::default() };
     let warning =
         |message| Diagnostic { severity: Severity::Warning, ..Diagnostic::error(file, None, message) };
-    imported.remarks.extend(UNKNOWNS.map(warning));
+    imported.diagnostics.extend(UNKNOWNS.map(warning));
     let mut names = Names::default();
     let (mut line, mut counted) = (1, 0);
     for (entry, number) in entries.into_iter().zip(1..) {
@@ -52,7 +52,7 @@ pub fn read(text: &str, file: &Path) -> Result<Imported, Diagnostic> {
             }),
             Err(cause) => {
                 imported.postscript.push(format!("NOT IMPORTED, entry {number}: {cause}"));
-                imported.remarks.push(Diagnostic::error(
+                imported.diagnostics.push(Diagnostic::error(
                     file,
                     Some(line),
                     format!("entry {number}: {cause}"),

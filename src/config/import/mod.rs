@@ -18,7 +18,7 @@ pub struct Imported {
     /// Comments that follow the last event.
     pub postscript: Vec<String>,
     /// An error is something that could not be carried over.
-    pub remarks: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 /// An event's keys, and the comments above it.

@@ -52,7 +52,7 @@ fn about_timing(event: &Event, now: DateTime<Utc>) -> Vec<Finding> {
     if rule.restricts_both_day_fields() {
         warn(Warning::EitherDay, "both day fields are restricted, so it runs when either matches; to require both, move the weekdays to `days`".to_owned());
     }
-    if let Some((time, clocks_skip)) = rule.next_unsteady_time(now) {
+    if let Some((time, clocks_skip)) = rule.next_time_in_clock_change(now) {
         let (verb, effect) = if clocks_skip {
             ("skips", "right after the gap")
         } else {

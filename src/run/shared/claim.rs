@@ -23,7 +23,7 @@ impl Supervisor {
         }
         self.spawn(move |supervisor| {
             let of_one_app = runs.chunk_by(|run, next| run.job.id.app == next.job.id.app);
-            of_one_app.flat_map(|runs| runs.chunks(BATCH)).for_each(|batch| _ = supervisor.bid(batch));
+            of_one_app.flat_map(|runs| runs.chunks(BATCH)).for_each(|batch| _ = supervisor.request(batch));
         });
     }
 
@@ -33,14 +33,14 @@ impl Supervisor {
             Scope::Local => return Some(run),
             Scope::Leased(_) => run,
             Scope::Unclaimed(_) => match self.unfitness(&run) {
-                None => self.bid(&[run]).pop()?,
+                None => self.request(&[run]).pop()?,
                 Some(reason) => {
-                    self.stand_down(&run, &reason);
+                    self.decline_run(&run, &reason);
                     return None;
                 }
             },
         };
-        Some(Run { recorded: self.check(self.enqueue(&run)).is_some(), ..run })
+        Some(Run { recorded: self.report_if_err(self.enqueue(&run)).is_some(), ..run })
     }
 
     /// Why the slot is better left to another host.
@@ -58,7 +58,7 @@ impl Supervisor {
             .map(|error| error.to_string())
     }
 
-    pub(super) fn stand_down(&self, run: &Run, reason: &str) {
+    pub(super) fn decline_run(&self, run: &Run, reason: &str) {
         self.report(Report::Error(format!("{} did not run here: {reason}", run.job.id)));
         self.report(Report::Elsewhere {
             attempt: run.attempt.clone(),
@@ -67,19 +67,19 @@ impl Supervisor {
     }
 
     /// Takes runs of one app, and returns those that this supervisor now holds.
-    fn bid(self: &Arc<Self>, runs: &[Run]) -> Vec<Run> {
+    fn request(self: &Arc<Self>, runs: &[Run]) -> Vec<Run> {
         let Some(app) = runs.first().map(|run| &run.job.id.app) else { return Vec::new() };
-        let bids: Vec<ClaimRequest> = runs
+        let requests: Vec<ClaimRequest> = runs
             .iter()
             .map(|run| ClaimRequest { attempt: &run.attempt, job: &run.job, mode: run.scope.mode() })
             .collect();
-        let awards = self.cluster.claim(app, &bids).unwrap_or_else(|error| {
-            runs.iter().for_each(|run| self.stand_down(run, &error.to_string()));
+        let results = self.cluster.claim(app, &requests).unwrap_or_else(|error| {
+            runs.iter().for_each(|run| self.decline_run(run, &error.to_string()));
             Vec::new()
         });
         let mut held = Vec::new();
-        for (run, award) in runs.iter().zip(awards) {
-            match award {
+        for (run, result) in runs.iter().zip(results) {
+            match result {
                 ClaimResult::Won(parts) => {
                     held.extend(parts.iter().filter_map(|part| self.accept(run, part)))
                 }
@@ -87,7 +87,7 @@ impl Supervisor {
                     let reason = "its slot has been served already".to_owned();
                     self.report(Report::Elsewhere { attempt: run.attempt.clone(), reason });
                 }
-                ClaimResult::OtherZone(zone) => self.stand_down(
+                ClaimResult::OtherZone(zone) => self.decline_run(
                     run,
                     &format!(
                         "this host's zone differs from the other hosts' ({zone}); give the event a `timezone`"
@@ -106,13 +106,13 @@ impl Supervisor {
                 let reason = format!("queued for the executor {}", node.clone().unwrap_or_default());
                 self.report(Report::Waiting { attempt, reason });
             }
-            (Some(_), _) => self.conclude_afar(run, won),
+            (Some(_), _) => self.finalize_remote(run, won),
         }
         None
     }
 
     fn leased(self: &Arc<Self>, run: Run, held: &SharedRun) -> Option<Run> {
-        let lease = self.keep(&run, held.token()?, run.job.lock.is_some() || held.may_move());
+        let lease = self.keep(&run, held.token()?, run.job.lock.is_some() || held.may_reroute());
         Some(Run { scope: Scope::Leased(lease), ..run })
     }
 
@@ -120,9 +120,10 @@ impl Supervisor {
     pub fn execute(self: &Arc<Self>, schedule: &Schedule, app: &Name, taken: &SharedRun) -> Result<()> {
         let attempt = taken.attempt(app);
         let declared = schedule.get(&attempt.event).ok_or("declares no valid event of this name".to_owned());
-        let standby =
-            |event: &Event| event.job.standby(&self.environment).filter(|_| attempt.trigger.is_timed());
-        let refusal = match declared.map(|event| (event, standby(event))) {
+        let inactive_reason = |event: &Event| {
+            event.job.inactive_reason(&self.environment).filter(|_| attempt.trigger.is_timed())
+        };
+        let refusal = match declared.map(|event| (event, inactive_reason(event))) {
             Ok((event, None)) => {
                 let job =
                     Job { sharing: Some(event.job.sharing.unwrap_or_default()), ..Job::clone(&event.job) };
@@ -138,7 +139,7 @@ impl Supervisor {
                 format!("refused: the executor {} {refusal}", taken.node.clone().unwrap_or_default());
             let record = taken.record(app);
             let record = Record { started_at: Utc::now(), ..record }.ended(Outcome::Failed, Some(reason));
-            self.cluster.deliver(
+            self.cluster.record_end(
                 app,
                 &SharedRun::of(&record, taken.retention(), token),
                 None,

@@ -8,7 +8,7 @@ use crate::cluster::{EndReply, SharedRun};
 use crate::model::event::Schedule;
 use crate::model::name::Name;
 use crate::model::record::Outcome;
-use crate::run::conclude::End;
+use crate::run::finalize::End;
 use crate::run::{Report, Run, Scope, Supervisor};
 use crate::state::{KeptOutput, LogReader, Result};
 use crate::sys::process::Tail;
@@ -20,16 +20,21 @@ impl Supervisor {
         let result = SharedRun::of(&end.record, run.job.retention, lease.token);
         let output = self.state.kept_log(id).ok().filter(|kept| !kept.is_empty());
         let output = output.unwrap_or_else(|| KeptOutput::whole(end.tail.bytes()));
-        let send = || self.cluster.deliver(app, &result, end.retry.as_ref(), output.clone());
+        let send = || self.cluster.record_end(app, &result, end.retry.as_ref(), output.clone());
         let receipt = send().or_else(|mut error| {
-            let posted =
-                self.check(self.state.post(app, id, &serde_json::to_vec(&result).unwrap_or_default()));
+            let posted = self.report_if_err(self.state.add_to_outbox(
+                app,
+                id,
+                &serde_json::to_vec(&result).unwrap_or_default(),
+            ));
             let deadline = Instant::now() + self.renewer.term() / 2;
             while Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(250));
                 match send() {
                     // Whoever takes it out of the outbox starts its followers.
-                    Ok(receipt) if posted.is_none() || self.state.unpost(app, id)? => return Ok(receipt),
+                    Ok(receipt) if posted.is_none() || self.state.remove_from_outbox(app, id)? => {
+                        return Ok(receipt);
+                    }
                     Ok(receipt) => return Ok(EndReply { completes: false, ..receipt }),
                     Err(latest) => error = latest,
                 }
@@ -46,7 +51,7 @@ impl Supervisor {
         end.completes = receipt.completes;
         end.retry.take_if(|retry| receipt.retry != Some(retry.id));
         lease.terms().attempt = end.retry.as_ref().map(|retry| retry.id);
-        receipt.ended.iter().for_each(|ended| self.conclude_afar(run, ended));
+        receipt.ended.iter().for_each(|ended| self.finalize_remote(run, ended));
     }
 
     /// Closes the app's runs whose lease has run out, on any host, and returns how many there were.
@@ -54,27 +59,27 @@ impl Supervisor {
         self.flush_outbox(schedule, app)?;
         let ended = self.cluster.sweep(app)?;
         let count = ended.len();
-        self.conclude_swept(schedule, app, ended);
+        self.finalize_swept(schedule, app, ended);
         Ok(count)
     }
 
     /// Sends the results that have been waiting for Redis. It goes before a sweep, which would
     /// take their runs for lost.
     pub fn flush_outbox(self: &Arc<Self>, schedule: &Schedule, app: &Name) -> Result<()> {
-        for (id, bytes) in self.state.posted(app) {
+        for (id, bytes) in self.state.outbox_entries(app) {
             let Ok(result) = serde_json::from_slice::<SharedRun>(&bytes) else { continue };
             let receipt =
-                self.cluster.deliver(app, &result, None, self.state.kept_log(id).unwrap_or_default())?;
+                self.cluster.record_end(app, &result, None, self.state.kept_log(id).unwrap_or_default())?;
             let attempt = result.attempt(app);
-            if self.state.unpost(app, id)?
+            if self.state.remove_from_outbox(app, id)?
                 && let Some(event) = schedule.get(&attempt.event)
             {
                 if receipt.completes {
                     self.start_followers(&Run::new(attempt, &event.job, &schedule.followers));
                 }
-                self.review_health(&event.job, None);
+                self.alert_if_changed(&event.job, None);
             }
-            self.conclude_swept(schedule, app, receipt.ended);
+            self.finalize_swept(schedule, app, receipt.ended);
         }
         Ok(())
     }
@@ -89,30 +94,30 @@ impl Supervisor {
                     reason: "passed to another executor".to_owned(),
                 });
             }
-            Ok(ended) => ended.iter().for_each(|ended| self.conclude_afar(run, ended)),
-            Err(error) => self.stand_down(run, &error.to_string()),
+            Ok(ended) => ended.iter().for_each(|ended| self.finalize_remote(run, ended)),
+            Err(error) => self.decline_run(run, &error.to_string()),
         }
     }
 
     pub(in crate::run) fn forfeit(&self, run: &Run, reason: &str) {
         self.let_go(run);
-        self.stand_down(run, reason);
+        self.decline_run(run, reason);
     }
 
     fn let_go(&self, run: &Run) {
         run.lease().inspect(|lease| lease.terms().attempt = None);
         if run.recorded {
-            self.check(self.state.store().and_then(|store| store.dequeue(run.attempt.id)));
+            self.report_if_err(self.state.store().and_then(|store| store.dequeue(run.attempt.id)));
         }
     }
 
     /// Follows up the runs that a call to Redis has ended, whichever host they were on.
-    pub fn conclude_swept(self: &Arc<Self>, schedule: &Schedule, app: &Name, ended: Vec<SharedRun>) {
+    pub fn finalize_swept(self: &Arc<Self>, schedule: &Schedule, app: &Name, ended: Vec<SharedRun>) {
         for ended in ended {
             let attempt = ended.attempt(app);
             match schedule.get(&attempt.event) {
                 Some(event) => {
-                    self.conclude_afar(&Run::new(attempt, &event.job, &schedule.followers), &ended)
+                    self.finalize_remote(&Run::new(attempt, &event.job, &schedule.followers), &ended)
                 }
                 None => self.report(Report::Ended {
                     record: ended.record(app).into(),
@@ -124,7 +129,7 @@ impl Supervisor {
     }
 
     /// The hooks and notifications of a run of the same event as `like`, which no supervisor has.
-    pub(super) fn conclude_afar(self: &Arc<Self>, like: &Run, ended: &SharedRun) {
+    pub(super) fn finalize_remote(self: &Arc<Self>, like: &Run, ended: &SharedRun) {
         let record = ended.record(&like.job.id.app);
         if ended.abandoned {
             self.warn(&like.job.id, record.summary());
@@ -141,7 +146,7 @@ impl Supervisor {
                 let output = supervisor.cluster.output(&record.app, record.id).unwrap_or_default();
                 tail.push(&LogReader::new(record.id).advance(output));
             }
-            supervisor.conclude(&run, None, End { completes, ..End::new(record, tail) }, None);
+            supervisor.finalize(&run, None, End { completes, ..End::new(record, tail) }, None);
         });
     }
 }

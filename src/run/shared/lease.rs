@@ -8,7 +8,7 @@ use crate::cluster::LeaseToken;
 use crate::model::name::Name;
 use crate::model::record::RunId;
 use crate::state::ProcessInfo;
-use crate::sys::{hold, linux};
+use crate::sys::{linux, lock_unpoisoned};
 
 pub struct Lease {
     pub(super) app: Name,
@@ -41,9 +41,9 @@ pub(super) enum Stage {
 }
 
 impl Stage {
-    pub fn watch(self) -> Option<ProcessInfo> {
+    pub fn process(self) -> Option<ProcessInfo> {
         match self {
-            Self::Running(watch) | Self::Stopping(watch) => Some(watch),
+            Self::Running(process) | Self::Stopping(process) => Some(process),
             Self::Idle | Self::Starting => None,
         }
     }
@@ -56,7 +56,7 @@ impl Lease {
     }
 
     pub(super) fn terms(&self) -> MutexGuard<'_, LeaseState> {
-        hold(&self.terms)
+        lock_unpoisoned(&self.terms)
     }
 
     /// Why another host has asked for the run's end.

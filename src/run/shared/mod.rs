@@ -10,4 +10,4 @@ mod watchdog;
 
 pub(super) use lease::Lease;
 pub(super) use renewer::LeaseRenewer;
-pub use watchdog::{GUARD_COMMAND, serve_guard};
+pub use watchdog::{WATCHDOG_COMMAND, run_watchdog};

@@ -33,9 +33,9 @@ impl Supervisor {
                 LeaseReply::Crowded(holder) => return Err(crowded(mutex, &holder.into())),
                 LeaseReply::Wait(holder) if !waiting => {
                     waiting = true;
-                    self.step_aside(run, turn, held(mutex, &holder.into()));
+                    self.yield_lane(run, turn, held(mutex, &holder.into()));
                 }
-                LeaseReply::Wait(_) => self.bide(run, BETWEEN_TRIES)?,
+                LeaseReply::Wait(_) => self.wait_cancellable(run, BETWEEN_TRIES)?,
                 _ => return Ok(()),
             }
         }
@@ -72,7 +72,7 @@ impl Supervisor {
                 Ok(LeaseReply::Paused(pause)) => return Err(Obstacle::Skip(pause.reason().to_owned())),
                 Ok(permit) => return Ok(permit),
                 Err(error) if Instant::now() > deadline => return Err(Obstacle::Forfeit(error.to_string())),
-                Err(_) => self.bide(run, BETWEEN_TRIES)?,
+                Err(_) => self.wait_cancellable(run, BETWEEN_TRIES)?,
             }
         }
     }

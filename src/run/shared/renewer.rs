@@ -17,7 +17,7 @@ use crate::model::record::RunId;
 use crate::run::{Report, Run, Supervisor};
 use crate::state::ProcessInfo;
 use crate::sys::signals::Signal;
-use crate::sys::{hold, linux};
+use crate::sys::{linux, lock_unpoisoned};
 
 /// A renewal this close to the end might reach the guard after it has acted.
 const MARGIN: Duration = Duration::from_millis(100);
@@ -31,18 +31,18 @@ pub struct LeaseRenewer {
 }
 
 impl LeaseRenewer {
-    pub fn new(access: &RedisOptions) -> Self {
-        Self { cluster: Cluster::new(access), leases: Mutex::default(), guard: Watchdog::default() }
+    pub fn new(options: &RedisOptions) -> Self {
+        Self { cluster: Cluster::new(options), leases: Mutex::default(), guard: Watchdog::default() }
     }
 
     /// How long a job may run on one renewal.
     pub fn term(&self) -> Duration {
-        self.cluster.access.lease * 2 / 3
+        self.cluster.options.lease * 2 / 3
     }
 
     /// From TERM to KILL, for a job whose term is over.
     pub fn grace(&self) -> Duration {
-        self.cluster.access.lease / 5
+        self.cluster.options.lease / 5
     }
 
     fn interval(&self) -> Duration {
@@ -57,8 +57,8 @@ impl LeaseRenewer {
         self.amend(lease, |terms| terms.stage = Stage::Starting)
     }
 
-    pub fn watch(&self, lease: &Lease, watch: ProcessInfo) {
-        let _ = self.amend(lease, |terms| terms.stage = Stage::Running(watch));
+    pub fn process(&self, lease: &Lease, process: ProcessInfo) {
+        let _ = self.amend(lease, |terms| terms.stage = Stage::Running(process));
     }
 
     pub fn disarm(&self, lease: &Lease) {
@@ -85,7 +85,7 @@ impl LeaseRenewer {
             Stage::Idle if was_idle => Ok(()),
             Stage::Idle => self.guard.tell(&WatchdogCommand::Forget(run)),
             stage => {
-                let leader = stage.watch().map(|watch| (watch.pid, watch.pid_started));
+                let leader = stage.process().map(|process| (process.pid, process.pid_started));
                 self.guard.tell(&WatchdogCommand::Stop { run, at: terms.until, leader, grace: self.grace() })
             }
         }
@@ -93,7 +93,7 @@ impl LeaseRenewer {
 
     /// `None` once there are none, which lets the thread end.
     fn open_leases(&self) -> Option<Vec<(RunId, Arc<Lease>)>> {
-        let mut leases = hold(&self.leases);
+        let mut leases = lock_unpoisoned(&self.leases);
         let living = leases.take()?.into_iter().filter_map(|lease| lease.upgrade());
         let open: Vec<_> = living.filter_map(|lease| Some((lease.clone().terms().attempt?, lease))).collect();
         *leases = (!open.is_empty()).then(|| open.iter().map(|(_, lease)| Arc::downgrade(lease)).collect());
@@ -105,7 +105,7 @@ impl Supervisor {
     /// A lease that is renewed until the run ends.
     pub(super) fn keep(self: &Arc<Self>, run: &Run, token: LeaseToken, is_exclusive: bool) -> Arc<Lease> {
         let lease = Arc::new(Lease::new(&run.job.id.app, run.attempt.id, token, is_exclusive));
-        let mut leases = hold(&self.renewer.leases);
+        let mut leases = lock_unpoisoned(&self.renewer.leases);
         if leases.is_none() {
             let supervisor = self.clone();
             // Not a task: the process need not wait for it.
@@ -128,7 +128,7 @@ impl Supervisor {
             leases.iter().for_each(|held| by_app.entry(&held.1.app).or_default().push(held));
             for (app, leases) in by_app {
                 let runs = leases.iter().map(|(id, lease)| {
-                    (*id, lease.token, lease.terms().stage.watch().map(|watch| watch.pid))
+                    (*id, lease.token, lease.terms().stage.process().map(|process| process.pid))
                 });
                 let asked_at = linux::uptime();
                 // An outage is told of by the runs that it affects.
@@ -136,18 +136,24 @@ impl Supervisor {
                 leases
                     .into_iter()
                     .zip(permits)
-                    .for_each(|((id, lease), permit)| self.heed(lease, *id, permit, asked_at));
+                    .for_each(|((id, lease), permit)| self.apply_renewal(lease, *id, permit, asked_at));
             }
             // There may not be time for all, and renewals come first.
             fastrand::shuffle(&mut leases);
             leases
                 .iter()
                 .take_while(|_| Instant::now() < next)
-                .for_each(|(id, lease)| self.show_output(lease, *id));
+                .for_each(|(id, lease)| self.save_output(lease, *id));
         }
     }
 
-    fn heed(self: &Arc<Self>, lease: &Lease, attempt: RunId, permit: LeaseReply, asked_at: Duration) {
+    fn apply_renewal(
+        self: &Arc<Self>,
+        lease: &Lease,
+        attempt: RunId,
+        permit: LeaseReply,
+        asked_at: Duration,
+    ) {
         if matches!(permit, LeaseReply::Gone) {
             let _ = self.renewer.amend(lease, |terms| {
                 if terms.attempt == Some(attempt) {
@@ -160,19 +166,19 @@ impl Supervisor {
         let LeaseReply::Stopped(reason) = permit else { return };
         let mut terms = lease.terms();
         terms.stop_reason = Some(reason);
-        if let Stage::Running(watch) = terms.stage {
-            terms.stage = Stage::Stopping(watch);
+        if let Stage::Running(process) = terms.stage {
+            terms.stage = Stage::Stopping(process);
             self.spawn(move |_| {
-                if let Some(group) = watch.group(linux::boot_id(), attempt) {
+                if let Some(group) = process.group(linux::boot_id(), attempt) {
                     group.signal(Signal::TERM);
-                    group.end_by(Instant::now() + watch.kill_after);
+                    group.end_by(Instant::now() + process.kill_after);
                 }
             });
         }
     }
 
-    fn show_output(&self, lease: &Lease, attempt: RunId) {
-        let show = |output| self.renewer.cluster.show_output(&lease.app, attempt, lease.token, output);
+    fn save_output(&self, lease: &Lease, attempt: RunId) {
+        let show = |output| self.renewer.cluster.save_output(&lease.app, attempt, lease.token, output);
         if lease.has_new_output.swap(false, Ordering::Relaxed)
             && self.state.kept_log(attempt).and_then(show).is_err()
         {

@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 use crate::model::record::RunId;
 use crate::sys::group::Group;
 use crate::sys::signals::{Signal, Stop};
-use crate::sys::{hold, linux, spawn};
+use crate::sys::{linux, lock_unpoisoned, spawn};
 
 /// The hidden command that reads orders.
-pub const GUARD_COMMAND: &str = "__guard";
+pub const WATCHDOG_COMMAND: &str = "__watchdog";
 
 /// Timers stand still in a suspend, so the uptime is looked at this often.
 const LOOK: Duration = Duration::from_millis(50);
@@ -45,17 +45,17 @@ impl Watchdog {
         let send = |child: &mut Child| {
             child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
         };
-        let mut child = hold(&self.0);
+        let mut child = lock_unpoisoned(&self.0);
         if child.as_mut().is_some_and(|child| send(child).is_ok()) {
             return Ok(());
         }
         child.take().map(|mut dead| dead.wait());
-        send(child.insert(spawn::detached(spawn::own_program(GUARD_COMMAND).stdout(Stdio::null()))?))
+        send(child.insert(spawn::detached(spawn::own_program(WATCHDOG_COMMAND).stdout(Stdio::null()))?))
     }
 }
 
 /// The guard's side. When its input closes, the supervisor is gone and every term is over.
-pub fn serve_guard() -> io::Result<()> {
+pub fn run_watchdog() -> io::Result<()> {
     // A service manager sends TERM to every process, and the jobs then still have their grace.
     let _outlasted = Stop::on_termination()?;
     let (sender, orders) = mpsc::channel();
@@ -69,7 +69,7 @@ pub fn serve_guard() -> io::Result<()> {
         let idle = terms.is_empty() && doomed.is_empty();
         match orders.recv_timeout(if idle { Duration::MAX } else { LOOK }) {
             Ok(WatchdogCommand::Stop { run, at, leader, grace }) => {
-                drop(terms.insert(run, (at, leader, grace)))
+                _ = terms.insert(run, (at, leader, grace))
             }
             Ok(WatchdogCommand::Forget(run)) => drop(terms.remove(&run)),
             Err(mpsc::RecvTimeoutError::Timeout) => {}

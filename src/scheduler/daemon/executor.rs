@@ -9,30 +9,39 @@ use crate::cluster::Cluster;
 use crate::model::name::Name;
 use crate::run::{Report, Supervisor};
 use crate::state::Result;
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 
-const BEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// How long a read of the queue blocks, and so how soon the executor notices that it is to leave.
 const WAIT: Duration = Duration::from_millis(250);
 
 /// Joins each of the schedule's apps, as reloads bring them, until the supervisor closes.
-pub fn execute(supervisor: &Arc<Supervisor>, watched: &Arc<WatchedSchedule>, node: Name) {
+pub fn start_executor(supervisor: &Arc<Supervisor>, watched: &Arc<WatchedSchedule>, node: Name) {
     let watched = watched.clone();
     supervisor.spawn(move |supervisor| {
         let joined = Arc::new(Mutex::new(HashSet::new()));
         loop {
-            for app in watched.current().apps.iter().filter(|app| hold(&joined).insert((*app).clone())) {
+            for app in
+                watched.current().apps.iter().filter(|app| lock_unpoisoned(&joined).insert((*app).clone()))
+            {
                 let (watched, app, node, joined) =
                     (watched.clone(), app.clone(), node.clone(), joined.clone());
                 supervisor.spawn(move |supervisor| {
-                    let cluster = Cluster::new(&supervisor.cluster.access);
-                    Executor { supervisor, watched: &watched, cluster, app: &app, node, last_beat: None }
-                        .serve();
-                    hold(&joined).remove(&app);
+                    let cluster = Cluster::new(&supervisor.cluster.options);
+                    Executor {
+                        supervisor,
+                        watched: &watched,
+                        cluster,
+                        app: &app,
+                        node,
+                        last_heartbeat: None,
+                    }
+                    .run();
+                    lock_unpoisoned(&joined).remove(&app);
                 });
             }
-            if supervisor.closing.interrupts(BEAT) {
+            if supervisor.closing.sleep_unless_requested(HEARTBEAT) {
                 return;
             }
         }
@@ -47,40 +56,40 @@ struct Executor<'a> {
     app: &'a Name,
     node: Name,
     /// `None` while it is out of touch.
-    last_beat: Option<Instant>,
+    last_heartbeat: Option<Instant>,
 }
 
 impl Executor<'_> {
-    fn serve(&mut self) {
+    fn run(&mut self) {
         let (supervisor, app) = (self.supervisor, self.app);
         while supervisor.closing.requested().is_none() && self.watched.current().apps.contains(app) {
-            if supervisor.check(self.step()).is_none() {
-                self.last_beat = None;
-                supervisor.closing.interrupts(WAIT);
+            if supervisor.report_if_err(self.step()).is_none() {
+                self.last_heartbeat = None;
+                supervisor.closing.sleep_unless_requested(WAIT);
             }
         }
-        if let Some(ended) = supervisor.check(self.cluster.leave(app, &self.node)) {
-            supervisor.conclude_swept(&self.watched.current(), app, ended);
+        if let Some(ended) = supervisor.report_if_err(self.cluster.leave(app, &self.node)) {
+            supervisor.finalize_swept(&self.watched.current(), app, ended);
         }
     }
 
     fn step(&mut self) -> Result<()> {
-        if self.last_beat.is_none_or(|last| last.elapsed() >= BEAT) {
-            self.beat()?;
+        if self.last_heartbeat.is_none_or(|last| last.elapsed() >= HEARTBEAT) {
+            self.heartbeat()?;
         }
         let began = Instant::now();
         if !self.take(Some(WAIT))? {
             // A queue that has been removed answers at once.
-            self.supervisor.closing.interrupts((WAIT / 2).saturating_sub(began.elapsed()));
+            self.supervisor.closing.sleep_unless_requested((WAIT / 2).saturating_sub(began.elapsed()));
         }
         Ok(())
     }
 
-    fn beat(&mut self) -> Result<()> {
+    fn heartbeat(&mut self) -> Result<()> {
         let (supervisor, app, schedule) = (self.supervisor, self.app, self.watched.current());
         supervisor.flush_outbox(&schedule, app)?;
-        supervisor.conclude_swept(&schedule, app, self.cluster.beat(app, &self.node)?);
-        if self.last_beat.replace(Instant::now()).is_none() {
+        supervisor.finalize_swept(&schedule, app, self.cluster.heartbeat(app, &self.node)?);
+        if self.last_heartbeat.replace(Instant::now()).is_none() {
             supervisor.report(Report::Notice(format!("joined {app} as the executor {}", self.node)));
         }
         // An answer that was lost with its connection leaves entries read but not taken.
@@ -96,7 +105,7 @@ impl Executor<'_> {
         }
         let schedule = self.watched.current();
         for run in self.cluster.take(self.app, &self.node, &entries)? {
-            self.supervisor.check(self.supervisor.execute(&schedule, self.app, &run));
+            self.supervisor.report_if_err(self.supervisor.execute(&schedule, self.app, &run));
         }
         Ok(true)
     }

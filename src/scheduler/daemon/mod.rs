@@ -16,7 +16,7 @@ use crate::scheduler::engine::Engine;
 use crate::scheduler::plan::{self, Minute, SECOND};
 use crate::scheduler::upkeep::{self, TickSpan};
 use crate::text::counted;
-pub use executor::execute;
+pub use executor::start_executor;
 pub use watch::{Change, OnError, WatchedSchedule};
 
 /// Starts each slot as it comes, until the supervisor closes. `reload` asks for the schedule to
@@ -29,16 +29,16 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
     let start = engine.cursor().trunc_subsecs(0);
     let at_boot =
         at_boot.map(|(position, event)| Due { claim: ClaimKind::Start, ..Due::at(position, event, start) });
-    supervisor.serve(&schedule, at_boot.collect(), TickMode::Live);
+    supervisor.start_due(&schedule, at_boot.collect(), TickMode::Live);
 
-    let mut kept_up = None;
+    let mut last_upkeep = None;
     loop {
         // Slots first: nothing else that is done here should make them late.
         let now = Utc::now();
         let dues = engine.advance(now).into_iter();
         let dues =
             dues.filter_map(|(position, slot)| Some(Due::at(position, schedule.events.get(position)?, slot)));
-        supervisor.serve(&schedule, dues.collect(), TickMode::Live);
+        supervisor.start_due(&schedule, dues.collect(), TickMode::Live);
 
         match watched.refresh(reload.swap(false, Ordering::Relaxed)) {
             Change::None => {}
@@ -51,7 +51,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
             Change::Applied => {
                 schedule = watched.current();
                 engine = engine_for(&schedule, environment, now);
-                kept_up = None;
+                last_upkeep = None;
                 schedule.errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
                 supervisor.report(Report::Notice(format!(
                     "reloaded the schedule: {}",
@@ -59,8 +59,8 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
                 )));
             }
         }
-        if kept_up.replace(Minute::of(now)) != Some(Minute::of(now)) {
-            keep_up(supervisor, &schedule, now);
+        if last_upkeep.replace(Minute::of(now)) != Some(Minute::of(now)) {
+            run_upkeep(supervisor, &schedule, now);
         }
 
         let mut sleep = engine.sleep(Utc::now());
@@ -71,7 +71,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
         if sleep > Duration::from_millis(50) && engine.next().is_some_and(|slot| slot <= Utc::now() + sleep) {
             sleep -= Duration::from_millis(3);
         }
-        if supervisor.closing.interrupts(sleep) {
+        if supervisor.closing.sleep_unless_requested(sleep) {
             return;
         }
     }
@@ -85,10 +85,10 @@ fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> E
 }
 
 /// Whatever slot up to `now` is still unclaimed was missed.
-fn keep_up(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateTime<Utc>) {
+fn run_upkeep(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateTime<Utc>) {
     let until = now.trunc_subsecs(0);
     let span = TickSpan { from: until + SECOND, until, mode: TickMode::Live };
-    supervisor.write_unwritten();
-    supervisor.serve(schedule, upkeep::before(supervisor, schedule, span), TickMode::Live);
+    supervisor.retry_unwritten();
+    supervisor.start_due(schedule, upkeep::before(supervisor, schedule, span), TickMode::Live);
     upkeep::after(supervisor, schedule, span);
 }

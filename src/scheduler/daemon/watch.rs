@@ -12,7 +12,7 @@ use crate::config::{
 };
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::Schedule;
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 use crate::timing::Zone;
 
 /// An edit must stand this long, so that a file is not read half-written.
@@ -42,7 +42,7 @@ pub struct WatchedSchedule {
     current: Mutex<Arc<Schedule>>,
     /// The errors of the files as they are now, if those were refused.
     refused: Mutex<Vec<Diagnostic>>,
-    looks: Mutex<FileChecks>,
+    checks: Mutex<FileChecks>,
 }
 
 struct FileChecks {
@@ -62,51 +62,51 @@ impl WatchedSchedule {
         let is_pipe = |Source { path, .. }: &Source| {
             path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())
         };
-        let looks = FileChecks { read: stamps(&sources), changed: None, last: Instant::now() };
+        let checks = FileChecks { read: stamps(&sources), changed: None, last: Instant::now() };
         let current = Mutex::new(Arc::new(config::load(&sources)));
         Self {
             sources: Some(sources).filter(|sources| !sources.iter().any(is_pipe)),
             on_error,
             current,
             refused: Mutex::default(),
-            looks: Mutex::new(looks),
+            checks: Mutex::new(checks),
         }
     }
 
     pub fn current(&self) -> Arc<Schedule> {
-        hold(&self.current).clone()
+        lock_unpoisoned(&self.current).clone()
     }
 
     pub fn refused(&self) -> Vec<Diagnostic> {
-        hold(&self.refused).clone()
+        lock_unpoisoned(&self.refused).clone()
     }
 
     pub fn is_settling(&self) -> bool {
-        hold(&self.looks).changed.is_some()
+        lock_unpoisoned(&self.checks).changed.is_some()
     }
 
     /// Reads the schedule again if it has changed, or if `forced`.
     pub fn refresh(&self, forced: bool) -> Change {
         let Some(sources) = &self.sources else { return Change::None };
-        let mut looks = hold(&self.looks);
-        if !forced && looks.last.elapsed() < if looks.changed.is_some() { SETTLE } else { INTERVAL } {
+        let mut checks = lock_unpoisoned(&self.checks);
+        if !forced && checks.last.elapsed() < if checks.changed.is_some() { SETTLE } else { INTERVAL } {
             return Change::None;
         }
         let now = stamps(sources);
-        looks.last = Instant::now();
-        if !forced && looks.changed.take().as_ref() != Some(&now) {
-            looks.changed = Some(now).filter(|now| *now != looks.read);
+        checks.last = Instant::now();
+        if !forced && checks.changed.take().as_ref() != Some(&now) {
+            checks.changed = Some(now).filter(|now| *now != checks.read);
             return Change::None;
         }
-        (looks.read, looks.changed) = (now, None);
+        (checks.read, checks.changed) = (now, None);
         Zone::forget_all();
         let new = config::load(sources);
-        let mut current = hold(&self.current);
+        let mut current = lock_unpoisoned(&self.current);
         if self.on_error == OnError::KeepLastGood && !new.errors.is_empty() && !is_no_worse(&new, &current) {
-            hold(&self.refused).clone_from(&new.errors);
+            lock_unpoisoned(&self.refused).clone_from(&new.errors);
             return Change::Refused(new.errors);
         }
-        hold(&self.refused).clear();
+        lock_unpoisoned(&self.refused).clear();
         *current = Arc::new(new);
         Change::Applied
     }

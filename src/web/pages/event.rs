@@ -33,7 +33,7 @@ pub async fn event(site: SiteState, Query(subject): Query<EventQuery>) -> Respon
 
 fn build(project: &Project, subject: &EventQuery) -> WebResult<Page> {
     let (event, now) = (find_event(project, &subject.id)?, Utc::now());
-    let (id, health) = (event.id(), project.judge_one(event, now)?);
+    let (id, health) = (event.id(), project.event_health(event, now)?);
     let selection = RunsQuery { event: Some(id.to_string()), before: subject.before, ..RunsQuery::default() };
     let (runs, older) = selection.page(project, RUNS_ON_PAGE)?;
     let next = |after| event.next_after(after, &project.environment);

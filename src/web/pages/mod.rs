@@ -50,7 +50,7 @@ async fn show(
             }
         })
     };
-    site.answer(framed).await.into_response()
+    site.respond(framed).await.into_response()
 }
 
 fn document(title: &str, head: Markup, body: Markup) -> Html<String> {

@@ -13,7 +13,7 @@ pub async fn nodes(site: SiteState) -> Response {
         let content = html! {
             div.heading.title { h1 { "Executors" } }
             div #nodes data-live {
-                @if project.cluster.access.url.is_none() {
+                @if project.cluster.options.url.is_none() {
                     p.card.empty { "This dashboard serves one host. With " code { "SCHED_REDIS_URL" } " set, it shows the executors that run events with a " code { "route" } "." }
                 } @else if project.outage.get().is_some() {
                     p.card.empty { "Which executors are live is unknown." }

@@ -137,7 +137,7 @@ pub fn run_table(records: &[Record], project: Option<&Project>) -> Markup {
                         }
                         td.when { a href=(run_link(run.id)) { (time(run.started_at)) } }
                         td.number { (run.duration().map(brief).unwrap_or_default()) }
-                        td.details { (prose(&run.remarks())) }
+                        td.details { (prose(&run.notes())) }
                     }
                 }
             }

@@ -59,7 +59,7 @@ impl<'a> Timeline<'a> {
                 }
             }
             for (quarter, failed) in
-                project.ask(&event.job, |backend| backend.activity(event.id()))?.quarters()
+                project.query(&event.job, |backend| backend.activity(event.id()))?.quarters()
             {
                 timeline.mark(&mut row, quarter, quarter, if failed { Mark::Failed } else { Mark::Ran });
             }

@@ -8,19 +8,19 @@ use crate::sys::signals::Signal;
 
 /// Sends TERM to the run's group and KILL after its `kill_after`, and waits until the run is
 /// closed. A run that has not started is cancelled when its supervisor next looks at it.
-pub fn halt(state: &State, id: RunId, reason: &str) -> Result<()> {
+pub fn kill_run(state: &State, id: RunId, reason: &str) -> Result<()> {
     let store = state.store()?;
     store.request_stop(id, reason)?;
-    let mut patience = Instant::now() + Duration::from_secs(2);
+    let mut deadline = Instant::now() + Duration::from_secs(2);
     while let Some(run) = store.open_run(id)? {
-        if let Some((group, watch)) = run.group().zip(run.watch) {
+        if let Some((group, process)) = run.group().zip(run.process) {
             group.signal(Signal::TERM);
-            group.end_by(Instant::now() + watch.kill_after);
+            group.end_by(Instant::now() + process.kill_after);
             if group.is_alive() {
                 break;
             }
-            patience = Instant::now() + Duration::from_secs(2);
-        } else if run.phase == Phase::Orphaned || !state.is_alive(run.owner) || Instant::now() > patience {
+            deadline = Instant::now() + Duration::from_secs(2);
+        } else if run.phase == Phase::Orphaned || !state.is_alive(run.owner) || Instant::now() > deadline {
             break;
         }
         std::thread::sleep(Duration::from_millis(10));

@@ -14,7 +14,7 @@ use crate::model::job::Job;
 use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::notify::Notifier;
 use crate::state::LogReader;
-use crate::sys::hold;
+use crate::sys::lock_unpoisoned;
 use crate::sys::process::{Exit, Limits, Tail};
 use crate::text::quoted;
 
@@ -43,7 +43,7 @@ struct Conclusion(Arc<Supervisor>, RunId);
 
 impl Drop for Conclusion {
     fn drop(&mut self) {
-        self.0.check(self.0.state.store().and_then(|store| store.end_conclusion(self.1)));
+        self.0.report_if_err(self.0.state.store().and_then(|store| store.end_finalizing(self.1)));
     }
 }
 
@@ -55,7 +55,9 @@ impl Supervisor {
         if !run.recorded || !(has_hooks || !hooks.then_run.is_empty() || run.job.notify.tells_of_ends()) {
             return None;
         }
-        self.check(self.state.store().and_then(|store| store.begin_conclusion(&run.attempt, self.owner()?)))?;
+        self.report_if_err(
+            self.state.store().and_then(|store| store.begin_finalizing(&run.attempt, self.owner()?)),
+        )?;
         Some(Arc::new(Conclusion(self.clone(), run.attempt.id)))
     }
 
@@ -69,8 +71,8 @@ impl Supervisor {
             self.state.store()?.close(record, retry.map(|attempt| (attempt, owner)))
         };
         run.recorded
-            && self.check(close()).unwrap_or_else(|| {
-                hold(&self.unwritten).push(record.clone());
+            && self.report_if_err(close()).unwrap_or_else(|| {
+                lock_unpoisoned(&self.unwritten).push(record.clone());
                 false
             })
     }
@@ -92,7 +94,7 @@ impl Supervisor {
     }
 
     /// Everything that follows a run's last record, once its lock is free.
-    pub(super) fn conclude(
+    pub(super) fn finalize(
         self: &Arc<Self>,
         run: &Run,
         context: Option<&Context>,
@@ -123,10 +125,10 @@ impl Supervisor {
         if (run.recorded || run.attempt.shared)
             && (record.outcome != Outcome::Skipped || record.trigger.is_timed())
         {
-            self.review_health(job, None);
+            self.alert_if_changed(job, None);
         }
         if run.recorded {
-            self.check(self.state.prune(&job.id, job.retention, Utc::now()));
+            self.report_if_err(self.state.prune(&job.id, job.retention, Utc::now()));
         }
     }
 
@@ -161,16 +163,18 @@ impl Supervisor {
             let limits =
                 Limits { timeout: Some(HOOK_TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
             let extras = ProcessOptions { variables: &variables, ..ProcessOptions::default() };
-            let how =
-                match context.start(script, &record.attempt(), extras).and_then(|hook| hook.finish(limits)) {
-                    Ok((ending, _)) if ending.cut.is_some() => "did not end in 60s".to_owned(),
-                    Ok((ending, _)) if ending.exit == Exit::Code(0) => continue,
-                    Ok((ending, tail)) if tail.bytes().is_empty() => format!("failed: {}", ending.exit),
-                    Ok((ending, tail)) => {
-                        format!("failed: {}: {}", ending.exit, crate::text::one_line(&tail.excerpt()))
-                    }
-                    Err(error) => format!("could not start: {error}"),
-                };
+            let how = match context
+                .start(script, &record.attempt(), extras)
+                .and_then(|hook| hook.run_to_end(limits))
+            {
+                Ok((ending, _)) if ending.stopped_by.is_some() => "did not end in 60s".to_owned(),
+                Ok((ending, _)) if ending.exit == Exit::Code(0) => continue,
+                Ok((ending, tail)) if tail.bytes().is_empty() => format!("failed: {}", ending.exit),
+                Ok((ending, tail)) => {
+                    format!("failed: {}: {}", ending.exit, crate::text::one_line(&tail.excerpt()))
+                }
+                Err(error) => format!("could not start: {error}"),
+            };
             self.warn(&job.id, format!("the `{key}` hook {} {how}", quoted(script)));
         }
     }
