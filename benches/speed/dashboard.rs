@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::measure::Target::AtMost;
 use crate::measure::{Table, free_port, interleaved, time_to_exit};
-use crate::records::stocked;
+use crate::records::project_with_runs;
 use crate::work::Daemon;
 
 /// Milliseconds until the whole answer has come.
@@ -26,10 +26,10 @@ fn fetch(port: &str, path: &str) -> f64 {
 }
 
 pub fn run(table: &mut Table) {
-    let (project, port) = (stocked(1_000_000), free_port());
-    let mut serve = project.sched(&["serve", "--listen", &port]);
-    serve.env("SCHED_TOKEN", "bench");
-    let _server = Daemon::start(serve);
+    let (project, port) = (project_with_runs(1_000_000), free_port());
+    let mut time_tick = project.sched(&["serve", "--listen", &port]);
+    time_tick.env("SCHED_TOKEN", "bench");
+    let _server = Daemon::start(time_tick);
     sleep(Duration::from_secs(1));
     let id: String = project
         .database()
@@ -46,7 +46,7 @@ pub fn run(table: &mut Table) {
     ];
     for path in pages.into_iter().chain(["/api/events", "/api/runs", "/metrics"]) {
         let [cost] = interleaved(25, [&|| fetch(&port, &path.replace("ID", &id))]);
-        table.hold(&format!("{path}, 1,000 events, 1,000,000 runs"), cost, "ms", AtMost(100.0));
+        table.check(&format!("{path}, 1,000 events, 1,000,000 runs"), cost, "ms", AtMost(100.0));
     }
 
     let tick = || time_to_exit(project.sched(&["run", "--at", &project.fresh_minute()]));
@@ -64,5 +64,5 @@ pub fn run(table: &mut Table) {
     };
     let [beside, alone] = interleaved(25, [&beside_pages, &tick]);
     table.figure("A tick with one event due, while the overview is being built", beside, "ms");
-    table.hold("  its cost alone", beside / alone, "times", AtMost(1.5));
+    table.check("  its cost alone", beside / alone, "times", AtMost(1.5));
 }

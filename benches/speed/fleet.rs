@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use crate::measure::Target::{AtLeast, AtMost};
 use crate::measure::{Project, Table, free_port, interleaved, succeed, time_to_exit};
-use crate::work::{Daemon, median_delay, stopwatch_keys};
+use crate::work::{Daemon, delay_probe_keys, median_delay};
 
 const EVENTS: usize = 50;
 const RUNS: usize = EVENTS * 60;
 
-/// Its fields end in this order.
+/// The fields are dropped in this order.
 struct Fleet {
     executors: Vec<Daemon>,
     _redis: Daemon,
@@ -65,7 +65,7 @@ impl Fleet {
     }
 
     /// Seconds from the start of a tick until Redis has the result of its last run.
-    fn serve(&self, minute: &str) -> f64 {
+    fn time_tick(&self, minute: &str) -> f64 {
         let start = Instant::now();
         self.tick(minute);
         while self.ask(&["zcard", "sched:{bench}:open"]).trim() != "0" {
@@ -120,10 +120,11 @@ fn past_events(keys: &[&str]) -> Project {
 
 pub fn run(table: &mut Table) {
     let route = "route: round_robin";
-    let mut fleet = Fleet::start(Project::new(1, |_| [stopwatch_keys(), vec![route.to_owned()]].concat()), 4);
+    let mut fleet =
+        Fleet::start(Project::new(1, |_| [delay_probe_keys(), vec![route.to_owned()]].concat()), 4);
     sleep(Duration::from_secs(30));
     fleet.executors.clear();
-    table.hold(
+    table.check(
         "From the slot to the job's clock reading on an executor",
         median_delay(&fleet.project),
         "ms",
@@ -133,14 +134,14 @@ pub fn run(table: &mut Table) {
 
     let fleet = Fleet::start(past_events(&[route]), 4);
     let [ours, floor] =
-        interleaved(5, [&|| fleet.serve(&fleet.project.fresh_minute()), &|| floor(&fleet.project)]);
+        interleaved(5, [&|| fleet.time_tick(&fleet.project.fresh_minute()), &|| floor(&fleet.project)]);
     assert_eq!(fleet.ask(&["hget", "sched:{bench}:event:event-0", "runs:succeeded"]).trim(), "360");
     assert_eq!(fleet.ask(&["zcard", "sched:{bench}:failures"]).trim(), "0");
-    table.hold("4 executors, 3,000 runs at once", RUNS as f64 / ours, "runs/s", AtLeast(300.0));
+    table.check("4 executors, 3,000 runs at once", RUNS as f64 / ours, "runs/s", AtLeast(300.0));
     table.figure("  floor (sh -c true from 4 threads)", RUNS as f64 / floor, "runs/s");
 
     let minute = fleet.project.fresh_minute();
-    let bytes = fleet.report_load(table, "for each routed run", RUNS, || _ = fleet.serve(&minute));
+    let bytes = fleet.report_load(table, "for each routed run", RUNS, || _ = fleet.time_tick(&minute));
     table.figure("  memory for its record", bytes, "bytes");
     fleet.report_load(table, "for each lost bid for a routed slot", RUNS, || fleet.tick(&minute));
     drop(fleet);

@@ -15,5 +15,5 @@ pub fn run(table: &mut Table) {
     std::fs::write(project.path("crontab"), format!("MAILTO=ops@example.com\nPATH=/usr/bin:/bin\n{jobs}"))
         .unwrap();
     let [cost] = interleaved(9, [&|| time(project.sched(&["import", "crontab", "crontab"]))]);
-    table.hold("Importing a crontab of 10,000 lines", cost, "ms", AtMost(500.0));
+    table.check("Importing a crontab of 10,000 lines", cost, "ms", AtMost(500.0));
 }

@@ -58,10 +58,10 @@ pub fn run(table: &mut Table) {
         let [ours, theirs] = interleaved(5, [&|| next_slot(expression), &|| peer(&["next", expression])]);
         table.figure(&format!("Next slot of {expression}"), ours, "ns");
         table.figure("  robfig/cron", theirs, "ns");
-        table.hold("  faster than robfig/cron", theirs / ours, "times", AtLeast(1.0));
+        table.check("  faster than robfig/cron", theirs / ours, "times", AtLeast(1.0));
     }
     let [ours, theirs] = interleaved(3, [&busy, &|| peer(&["busy"])]);
     table.figure("CPU for each second of 10,000 due entries", ours, "ms");
     table.figure("  robfig/cron", theirs, "ms");
-    table.hold("  robfig/cron's", ours / theirs, "times", AtMost(1.0));
+    table.check("  robfig/cron's", ours / theirs, "times", AtMost(1.0));
 }

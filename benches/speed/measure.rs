@@ -1,4 +1,4 @@
-//! Timing commands, and holding figures against their targets.
+//! Timing commands, and checking figures against their targets.
 
 use std::cell::Cell;
 use std::fs;
@@ -132,7 +132,7 @@ impl Table {
         println!("{what:<62} {value:>10.2} {unit}");
     }
 
-    pub fn hold(&mut self, what: &str, value: f64, unit: &str, target: Target) {
+    pub fn check(&mut self, what: &str, value: f64, unit: &str, target: Target) {
         let (met, bound) = match target {
             Target::AtLeast(least) => (value >= least, format!("at least {least}")),
             Target::AtMost(most) => (value <= most, format!("at most {most}")),

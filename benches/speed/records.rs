@@ -5,7 +5,7 @@ use crate::measure::{Project, Table, idle_cron, interleaved, time};
 
 /// 1,000 events, the first due each minute, with `runs` records spread evenly over them and over
 /// the past week. One in 50 has failed.
-pub fn stocked(runs: i64) -> Project {
+pub fn project_with_runs(runs: i64) -> Project {
     let cron = |number| if number == 0 { "* * * * *".to_owned() } else { idle_cron(number) };
     let project = Project::new(1000, |number| vec![format!("cron: \"{}\"", cron(number))]);
     time(project.sched(&["run"]));
@@ -27,7 +27,7 @@ pub fn stocked(runs: i64) -> Project {
 }
 
 pub fn run(table: &mut Table) {
-    let (few, many) = (stocked(1000), stocked(1_000_000));
+    let (few, many) = (project_with_runs(1000), project_with_runs(1_000_000));
     for name in ["list", "status", "history", "run"] {
         let cost = |project: &Project| match name {
             "run" => time(project.sched(&["run", "--at", &project.fresh_minute()])),
@@ -35,6 +35,6 @@ pub fn run(table: &mut Table) {
         };
         let [with_many, with_few] = interleaved(25, [&|| cost(&many), &|| cost(&few)]);
         table.figure(&format!("{name}, 1,000 events, 1,000,000 runs stored"), with_many, "ms");
-        table.hold("  its cost with 1,000 stored", with_many / with_few, "times", AtMost(2.0));
+        table.check("  its cost with 1,000 stored", with_many / with_few, "times", AtMost(2.0));
     }
 }

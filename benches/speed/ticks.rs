@@ -56,7 +56,7 @@ pub fn run(table: &mut Table) {
     let flood = Project::new(1, |_| {
         vec!["command: head -c 1073741824 /dev/zero".to_owned(), "cron: '* * * * *'".to_owned()]
     });
-    table.hold(
+    table.check(
         "A job prints 1 GiB: peak memory",
         peak_memory(&flood, &flood.sched(&["run"])),
         "MiB",
@@ -67,8 +67,8 @@ pub fn run(table: &mut Table) {
     fs::write(excess.path("schedules/bench.yaml"), &text[..text[..16 << 20].rfind("  - ").unwrap()]).unwrap();
     let start = std::time::Instant::now();
     let memory = peak_memory(&excess, &excess.sched(&["check"]));
-    table.hold("Refusing 16 MiB with too many events", start.elapsed().as_secs_f64(), "s", AtMost(2.0));
-    table.hold("  peak memory", memory, "MiB", AtMost(256.0));
+    table.check("Refusing 16 MiB with too many events", start.elapsed().as_secs_f64(), "s", AtMost(2.0));
+    table.check("  peak memory", memory, "MiB", AtMost(256.0));
 }
 
 fn idle(table: &mut Table) {
@@ -79,16 +79,16 @@ fn idle(table: &mut Table) {
     table.figure("Tick, 100 events, none due", ours, "ms");
     table.figure("  Laravel", theirs, "ms");
     table.figure("  floor (true)", floor, "ms");
-    table.hold("  faster than Laravel", theirs / ours, "times", AtLeast(25.0));
-    table.hold("  peak memory", peak_memory(&small, &small.sched(&["run"])), "MiB", AtMost(8.0));
+    table.check("  faster than Laravel", theirs / ours, "times", AtLeast(25.0));
+    table.check("  peak memory", peak_memory(&small, &small.sched(&["run"])), "MiB", AtMost(8.0));
     table.figure("  Laravel's peak memory", peak_memory(&small, &laravel(&small)), "MiB");
 
     let [ours, theirs, tenth] =
         interleaved(15, [&|| tick(&large), &|| time(laravel(&large)), &|| tick(&medium)]);
     table.figure("Tick, 10,000 events, none due", ours, "ms");
     table.figure("  Laravel", theirs, "ms");
-    table.hold("  faster than Laravel", theirs / ours, "times", AtLeast(3.0));
-    table.hold("  the cost of 1,000 events", ours / tenth, "times", AtMost(12.0));
+    table.check("  faster than Laravel", theirs / ours, "times", AtLeast(3.0));
+    table.check("  the cost of 1,000 events", ours / tenth, "times", AtMost(12.0));
 }
 
 fn due(table: &mut Table) {
@@ -103,8 +103,8 @@ fn due(table: &mut Table) {
         table.figure(what, ours, "ms");
         table.figure("  Laravel", theirs, "ms");
         table.figure("  floor (100 x sh -c true)", floor, "ms");
-        table.hold("  faster than Laravel", theirs / ours, "times", AtLeast(faster));
-        table.hold("  the floor", ours / floor, "times", AtMost(of_floor));
+        table.check("  faster than Laravel", theirs / ours, "times", AtLeast(faster));
+        table.check("  the floor", ours / floor, "times", AtMost(of_floor));
     }
 
     let [hundred, thousand] = [100, 1000].map(|count| project(count, Work::BackgroundLocked));
@@ -116,5 +116,5 @@ fn due(table: &mut Table) {
     let [ours, tenth] = interleaved(7, [&|| limited(&thousand), &|| limited(&hundred)]);
     assert_eq!(thousand.successes(), 8000);
     table.figure("1,000 due, background and locked, 1,024 open files (all ran)", ours, "ms");
-    table.hold("  the cost of 100", ours / tenth, "times", AtMost(12.0));
+    table.check("  the cost of 100", ours / tenth, "times", AtMost(12.0));
 }

@@ -50,7 +50,7 @@ impl Drop for Daemon {
 }
 
 /// An event that notes each second's slot and the moment at which its own `date` ran.
-pub fn stopwatch_keys() -> Vec<String> {
+pub fn delay_probe_keys() -> Vec<String> {
     vec!["command: date \"+$SCHED_SLOT %s.%N\" >> starts".to_owned(), "frequency: everySecond".to_owned()]
 }
 
@@ -65,24 +65,24 @@ pub fn median_delay(project: &Project) -> f64 {
 }
 
 pub fn run(table: &mut Table) {
-    let project = Project::new(1, |_| stopwatch_keys());
+    let project = Project::new(1, |_| delay_probe_keys());
     let daemon = Daemon::start(project.sched(&["work"]));
     sleep(Duration::from_secs(30));
     drop(daemon);
-    table.hold("From the slot to the job's own clock reading", median_delay(&project), "ms", AtMost(5.0));
+    table.check("From the slot to the job's own clock reading", median_delay(&project), "ms", AtMost(5.0));
 
     let project = Project::new(1000, |number| vec![format!("cron: \"{}\"", idle_cron(number))]);
     let daemon = Daemon::start(project.sched(&["work"]));
     sleep(Duration::from_secs(2));
     let before = daemon.cpu_seconds();
     sleep(Duration::from_secs(60));
-    table.hold(
+    table.check(
         "Idle with 1,000 events: share of a core",
         (daemon.cpu_seconds() - before) / 60.0 * 100.0,
         "%",
         AtMost(0.1),
     );
-    table.hold("  memory", daemon.resident_mib(), "MiB", AtMost(12.0));
+    table.check("  memory", daemon.resident_mib(), "MiB", AtMost(12.0));
 }
 
 pub fn soak(table: &mut Table) {
@@ -110,6 +110,6 @@ pub fn soak(table: &mut Table) {
     };
     let (early, late) = (at_rest_after(20_000), at_rest_after(100_000));
     table.figure("Memory after 20,000 runs", early.0, "MiB");
-    table.hold("  after 100,000", late.0, "MiB", AtMost((early.0 * 1.1).ceil()));
-    table.hold("Open descriptors after 100,000 runs (bound: after 20,000)", late.1, "", AtMost(early.1));
+    table.check("  after 100,000", late.0, "MiB", AtMost((early.0 * 1.1).ceil()));
+    table.check("Open descriptors after 100,000 runs (bound: after 20,000)", late.1, "", AtMost(early.1));
 }

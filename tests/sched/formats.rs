@@ -20,18 +20,21 @@ fn restored(wanted: fn(&str) -> bool) -> World {
 }
 
 /// Newest first.
-fn story(world: &World, event: &str) -> String {
+fn outcomes_of(world: &World, event: &str) -> String {
     column(&world.json(&["history", event]), "outcome").join(" ")
 }
 
 /// The claims, the first sight and the pauses still hold, for the events with this prefix.
-fn goes_on_where_it_stopped(world: &World, prefix: &str) {
+fn assert_claims_and_pauses_hold(world: &World, prefix: &str) {
     let [good, held] = ["good", "held"].map(|name| format!("{prefix}{name}"));
     assert_eq!(world.sched(&["logs", &good]).ok().out, "fine\n");
     assert_eq!(world.sched(&["logs", &format!("{prefix}bad")]).ok().out, "broken\n");
     world.tick_at("2026-01-05T10:00Z");
     world.tick_at("2026-01-05T11:00Z");
-    assert_eq!([&good, &held].map(|event| story(world, event)), ["succeeded succeeded", "skipped skipped"]);
+    assert_eq!(
+        [&good, &held].map(|event| outcomes_of(world, event)),
+        ["succeeded succeeded", "skipped skipped"]
+    );
     world.tick_at("2026-01-05T12:30Z");
     assert_eq!(column(&world.json(&["history", &good]), "trigger"), ["catch_up", "schedule", "schedule"]);
     let listed = world.json(&["list"]);
@@ -43,14 +46,14 @@ fn goes_on_where_it_stopped(world: &World, prefix: &str) {
 #[test]
 fn a_state_folder_of_format_1_opens() {
     let world = restored(|line| !line.contains("shared"));
-    assert_eq!(story(&world, "bad"), "failed failed failed failed");
+    assert_eq!(outcomes_of(&world, "bad"), "failed failed failed failed");
     world.tick_at("2026-01-05T11:01Z").ok().complains("shop/crash lost").complains("last words");
     let run = &world.json(&["history", "bad"])[0];
     assert_eq!(
         ["slot", "attempt", "exit_code", "host"].map(|key| run[key].to_string()),
         ["\"2026-01-05T11:00:00Z\"", "2", "3", "\"host-a\""]
     );
-    goes_on_where_it_stopped(&world, "");
+    assert_claims_and_pauses_hold(&world, "");
 }
 
 #[test]
@@ -61,11 +64,14 @@ fn redis_keys_of_format_1_open_and_so_does_a_result_that_waits_for_them() {
     let world = restored(|line| line.contains("shared")).set("SCHED_REDIS_URL", &redis.url());
     assert_eq!(column(&world.json(&["history", "shared-bad"]), "host"), ["node-a"; 2]);
     world.tick_at("2026-01-05T11:01Z").ok().complains("shop/shared-crash lost");
-    assert_eq!(["shared-crash", "shared-late"].map(|event| story(&world, event)), ["lost", "succeeded"]);
+    assert_eq!(
+        ["shared-crash", "shared-late"].map(|event| outcomes_of(&world, event)),
+        ["lost", "succeeded"]
+    );
     // From here on, only Redis knows.
     world.shell("rm -r state").ok();
     assert_eq!(world.sched(&["logs", "shared-late"]).out, "late\n");
-    goes_on_where_it_stopped(&world, "shared-");
+    assert_claims_and_pauses_hold(&world, "shared-");
 }
 
 #[test]
@@ -98,12 +104,12 @@ fn limits_pauses_retries_alerts_and_lost_runs_of_format_1_carry_over() {
         alerts
     };
     assert_eq!(alerts(), [r#""alert-pending" false"#, r#""shared-alert-pending" false"#]);
-    assert_eq!(story(&world, "shared-late"), "succeeded");
-    assert_eq!(story(&world, "routed-shards"), ["succeeded"; 4].join(" "));
+    assert_eq!(outcomes_of(&world, "shared-late"), "succeeded");
+    assert_eq!(outcomes_of(&world, "routed-shards"), ["succeeded"; 4].join(" "));
     for prefix in ["", "shared-"] {
-        assert_eq!(story(&world, &format!("{prefix}lost")), "lost");
-        assert_eq!(story(&world, &format!("{prefix}lost-retry")), "lost failed");
-        assert_eq!(story(&world, &format!("{prefix}retried")), "succeeded failed succeeded failed");
+        assert_eq!(outcomes_of(&world, &format!("{prefix}lost")), "lost");
+        assert_eq!(outcomes_of(&world, &format!("{prefix}lost-retry")), "lost failed");
+        assert_eq!(outcomes_of(&world, &format!("{prefix}retried")), "succeeded failed succeeded failed");
     }
 
     // A missed slot is found only if the timing has the signature that the release gave it.

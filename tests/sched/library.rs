@@ -14,20 +14,22 @@ fn time(text: &str) -> DateTime<Utc> {
     format!("2027-{text}Z").parse().unwrap()
 }
 
-struct Rig {
+struct TestScheduler {
     clock: ManualClock,
     scheduler: Scheduler,
     notices: Arc<Mutex<Vec<String>>>,
 }
 
-impl Rig {
+impl TestScheduler {
     fn start(at: &str) -> Self {
         let clock = ManualClock::new(time(at));
         let notices = Arc::new(Mutex::new(Vec::new()));
-        let heard = notices.clone();
+        let received = notices.clone();
         let listener = move |notice: &Notice| match notice {
-            Notice::Skipped { job, .. } => heard.lock().unwrap().push(format!("{job} skipped")),
-            Notice::Panicked { job, message, .. } => heard.lock().unwrap().push(format!("{job}: {message}")),
+            Notice::Skipped { job, .. } => received.lock().unwrap().push(format!("{job} skipped")),
+            Notice::Panicked { job, message, .. } => {
+                received.lock().unwrap().push(format!("{job}: {message}"))
+            }
             _ => {}
         };
         let scheduler = Scheduler::builder()
@@ -55,13 +57,13 @@ impl Rig {
 
 #[test]
 fn a_whole_year_with_its_clock_changes() {
-    let rig = Rig::start("01-01T05:00:00");
-    let skipped = rig.record("dailyAt('02:30')");
-    let repeated = rig.record("30 1 * * *");
-    let following = rig.record("*/30 1-2 * * *");
-    let hourly = rig.record("@hourly");
-    let elsewhere = rig.record(Spec::new("15 2 * * *").timezone("Australia/Lord_Howe"));
-    rig.clock.advance(MINUTE * 60 * 24 * 365);
+    let test = TestScheduler::start("01-01T05:00:00");
+    let skipped = test.record("dailyAt('02:30')");
+    let repeated = test.record("30 1 * * *");
+    let following = test.record("*/30 1-2 * * *");
+    let hourly = test.record("@hourly");
+    let elsewhere = test.record(Spec::new("15 2 * * *").timezone("Australia/Lord_Howe"));
+    test.clock.advance(MINUTE * 60 * 24 * 365);
 
     let (skipped, repeated, following) = (skipped(), repeated(), following());
     assert_eq!([skipped.len(), repeated.len(), elsewhere().len(), hourly().len()], [365, 365, 365, 8760]);
@@ -73,43 +75,43 @@ fn a_whole_year_with_its_clock_changes() {
 
 #[test]
 fn a_suspend_brings_no_burst() {
-    let rig = Rig::start("01-01T00:00:00");
+    let test = TestScheduler::start("01-01T00:00:00");
     let (seconds, minutes, hours) =
-        (rig.record("everySecond"), rig.record("everyMinute"), rig.record("hourly"));
-    rig.clock.set(time("01-03T07:10:20"));
+        (test.record("everySecond"), test.record("everyMinute"), test.record("hourly"));
+    test.clock.set(time("01-03T07:10:20"));
     assert!(seconds().iter().all(|slot| *slot >= time("01-03T07:10:15")));
     assert_eq!(minutes(), [time("01-03T07:10:00")]);
     assert!(hours().is_empty());
     // A stall of a few seconds loses nothing.
-    rig.clock.set(time("01-03T07:10:23"));
+    test.clock.set(time("01-03T07:10:23"));
     assert_eq!(seconds().len(), 3);
 }
 
 #[test]
 fn a_clock_that_is_set_back_repeats_no_slot_and_stalls_no_entry() {
-    let rig = Rig::start("01-01T00:00:00");
-    let slots = rig.record("everyMinute");
-    rig.clock.advance(MINUTE * 10);
-    rig.clock.set(time("01-01T00:02:30"));
-    rig.clock.advance(MINUTE * 9);
+    let test = TestScheduler::start("01-01T00:00:00");
+    let slots = test.record("everyMinute");
+    test.clock.advance(MINUTE * 10);
+    test.clock.set(time("01-01T00:02:30"));
+    test.clock.advance(MINUTE * 9);
     assert_eq!(slots().len(), 11);
 
     // Half a year ahead by mistake, and corrected.
-    rig.clock.set(time("07-01T00:00:00"));
-    rig.clock.set(time("01-01T00:12:30"));
-    rig.clock.advance(MINUTE);
+    test.clock.set(time("07-01T00:00:00"));
+    test.clock.set(time("01-01T00:12:30"));
+    test.clock.advance(MINUTE);
     assert_eq!(slots(), [time("01-01T00:13:00"), time("07-01T00:00:00")]);
 }
 
 #[test]
-fn no_walk_of_the_clock_runs_a_slot_twice() {
+fn no_series_of_clock_steps_runs_a_slot_twice() {
     for seed in 0..30 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let rig = Rig::start("01-01T00:00:00");
-        let slots = rig.record("*/20 * * * * *");
+        let test = TestScheduler::start("01-01T00:00:00");
+        let slots = test.record("*/20 * * * * *");
         for _ in 0..25 {
-            rig.clock.set(rig.clock.now() + TimeDelta::seconds(random.i64(-400..300)));
-            rig.clock.advance(Duration::from_secs(random.u64(..200)));
+            test.clock.set(test.clock.now() + TimeDelta::seconds(random.i64(-400..300)));
+            test.clock.advance(Duration::from_secs(random.u64(..200)));
         }
         let slots = slots();
         assert!(slots.len() > 20 && slots.windows(2).all(|pair| pair[0] < pair[1]), "seed {seed}");
@@ -118,16 +120,16 @@ fn no_walk_of_the_clock_runs_a_slot_twice() {
 
 #[test]
 fn entries_change_while_it_runs() {
-    let rig = Rig::start("01-01T00:00:00");
-    let scheduler = &rig.scheduler;
+    let test = TestScheduler::start("01-01T00:00:00");
+    let scheduler = &test.scheduler;
     let later = scheduler.add("later", "@yearly", |_| {}).unwrap();
     let id = scheduler.add("sync", "everyMinute", |_| {}).unwrap();
-    rig.clock.advance(MINUTE * 3);
+    test.clock.advance(MINUTE * 3);
     assert!(
         matches!(scheduler.reschedule(id, "often"), Err(Error::Rule { job, rule, .. }) if job == "sync" && rule == "often")
     );
     scheduler.reschedule(id, "everyTenMinutes").unwrap();
-    rig.clock.advance(MINUTE * 10);
+    test.clock.advance(MINUTE * 10);
     let entry = &scheduler.entries()[0];
     assert_eq!((entry.id, entry.run_count), (id, 4));
     assert_eq!(
@@ -138,9 +140,9 @@ fn entries_change_while_it_runs() {
     assert!(matches!(scheduler.reschedule(id, "@daily"), Err(Error::UnknownEntry(_))));
 
     scheduler.stop();
-    rig.clock.advance(MINUTE * 600);
+    test.clock.advance(MINUTE * 600);
     scheduler.start().unwrap();
-    rig.clock.advance(MINUTE);
+    test.clock.advance(MINUTE);
     assert_eq!(scheduler.entry(later).unwrap().run_count, 0);
 }
 
@@ -149,7 +151,7 @@ fn a_slow_job_overlaps_is_skipped_or_is_delayed() {
     for (overlap, at_once, in_all, skips) in
         [(Overlap::Allow, 3, 3, 0), (Overlap::Skip, 1, 1, 2), (Overlap::Delay, 1, 3, 0)]
     {
-        let rig = Rig::start("01-01T00:00:00");
+        let test = TestScheduler::start("01-01T00:00:00");
         let (gate, entered) = (Arc::new(Mutex::new(())), Arc::new(Mutex::new(0)));
         let closed = gate.lock().unwrap();
         let job = {
@@ -159,14 +161,14 @@ fn a_slow_job_overlaps_is_skipped_or_is_delayed() {
                 drop(gate.lock());
             }
         };
-        let id = rig.scheduler.add("slow", Spec::new("everyMinute").overlap(overlap), job).unwrap();
-        rig.clock.advance(MINUTE * 3);
+        let id = test.scheduler.add("slow", Spec::new("everyMinute").overlap(overlap), job).unwrap();
+        test.clock.advance(MINUTE * 3);
         eventually(|| *entered.lock().unwrap() == at_once, || format!("{overlap:?}"));
-        assert_eq!(rig.scheduler.entry(id).unwrap().running, at_once);
-        assert!(!rig.scheduler.wait_timeout(Duration::ZERO));
+        assert_eq!(test.scheduler.entry(id).unwrap().running, at_once);
+        assert!(!test.scheduler.wait_timeout(Duration::ZERO));
         drop(closed);
-        rig.scheduler.wait();
-        assert_eq!((*entered.lock().unwrap(), rig.notices.lock().unwrap().len()), (in_all, skips));
+        test.scheduler.wait();
+        assert_eq!((*entered.lock().unwrap(), test.notices.lock().unwrap().len()), (in_all, skips));
     }
 }
 
@@ -178,14 +180,14 @@ fn a_panic_is_contained_and_reported() {
             panic!("no idea")
         }
     }
-    let rig = Rig::start("01-01T00:00:00");
-    rig.scheduler
+    let test = TestScheduler::start("01-01T00:00:00");
+    test.scheduler
         .add("fragile", Spec::new("everyMinute").overlap(Overlap::Delay), |_| panic!("out of {}", "ink"))
         .unwrap();
-    let (broken, sound) = (rig.record(Broken), rig.record("everyMinute".parse::<Rule>().unwrap()));
-    rig.clock.advance(MINUTE * 2);
+    let (broken, sound) = (test.record(Broken), test.record("everyMinute".parse::<Rule>().unwrap()));
+    test.clock.advance(MINUTE * 2);
     assert_eq!((sound().len(), broken().len()), (2, 0));
-    assert_eq!(*rig.notices.lock().unwrap(), ["fragile: out of ink"; 2]);
+    assert_eq!(*test.notices.lock().unwrap(), ["fragile: out of ink"; 2]);
 }
 
 #[test]

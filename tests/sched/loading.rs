@@ -28,7 +28,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 }
 
 #[test]
-fn a_mistake_is_named_with_its_line_and_its_mend() {
+fn a_mistake_is_named_with_its_line_and_its_fix() {
     let with = |lines: &str| format!("events:\n  - name: job\n    command: 'true'\n{lines}\n");
     let timed = |lines: &str| with(&format!("    cron: '@daily'\n    {lines}"));
     for (text, expected) in [

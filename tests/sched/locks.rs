@@ -8,7 +8,7 @@ use crate::world::{World, await_death, column, crash, event, eventually, is_aliv
 
 const LOCKED: [&str; 2] = ["without_overlapping: true", "run_in_background: true"];
 
-fn sleeper() -> World {
+fn world_with_waiting_job() -> World {
     let world = World::with_job("$NOTE_PIDS; exec 3>&- 4>&- 5>&- 9>&-; $AWAIT_GO", &LOCKED);
     world.tick(0).silent();
     world
@@ -16,7 +16,7 @@ fn sleeper() -> World {
 
 #[test]
 fn a_lock_dies_with_its_job() {
-    let world = sleeper();
+    let world = world_with_waiting_job();
     let (supervisor, job) = world.pids(0);
     crash(supervisor);
     kill_process_group(job, Signal::KILL).unwrap();
@@ -29,7 +29,7 @@ fn a_lock_dies_with_its_job() {
 
 #[test]
 fn a_lock_outlives_its_supervisor() {
-    let world = sleeper();
+    let world = world_with_waiting_job();
     let (supervisor, job) = world.pids(0);
     crash(supervisor);
     world.tick(1).ok();
@@ -57,7 +57,7 @@ fn a_daemon_that_the_job_leaves_keeps_neither_the_tick_nor_the_lock() {
 
 #[test]
 fn an_event_can_be_edited_and_deleted_while_it_runs() {
-    let world = sleeper();
+    let world = world_with_waiting_job();
     world.schedule(&format!(
         "app: shop\nevents:\n{}",
         event("job", "touch second", &[LOCKED[0], "frequency: everyTwoMinutes"])
@@ -94,7 +94,7 @@ fn looking_at_a_lock_never_makes_a_run_skip() {
 
 #[test]
 fn list_shows_the_locks_name_pid_and_age() {
-    let world = sleeper();
+    let world = world_with_waiting_job();
     let expected = format!("lock shop/job is held by pid {} for ", world.pids(0).1.as_raw_pid());
     eventually(|| world.sched(&["list"]).out.contains(&expected), || world.sched(&["list"]).out);
 }

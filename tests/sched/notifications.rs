@@ -30,7 +30,7 @@ fn each_ping_comes_at_its_moment() {
 }
 
 #[test]
-fn a_healthcheck_hears_the_start_the_exit_code_and_the_tail() {
+fn a_healthcheck_gets_the_start_the_exit_code_and_the_tail() {
     for (command, key, end) in [
         ("echo tail", "retries: 0", "0"),
         ("echo tail; exit 3", "retries: 1", "3"),
@@ -81,7 +81,7 @@ fn alerts(server: &HttpServer) -> Vec<Value> {
 }
 
 #[test]
-fn the_webhook_hears_each_change_of_health_once() {
+fn each_change_of_health_is_alerted_once() {
     let server = HttpServer::start();
     let keys = [&*format!("alert_webhook: {}/hook", server.url), "retries: 1", "retry_delay: 0s"];
     let world = World::with_job("test ! -e broken && test $SCHED_ATTEMPT = 2", &keys);
@@ -97,7 +97,7 @@ fn the_webhook_hears_each_change_of_health_once() {
 }
 
 #[test]
-fn the_webhook_hears_of_an_unserved_slot_and_a_blocking_lock() {
+fn an_unserved_slot_and_a_blocking_lock_are_alerted() {
     let server = HttpServer::start();
     let hook = format!("alert_webhook: {}/hook", server.url);
     let world = World::with_job("true", &[&hook, "cron: 5 * * * *"]);
@@ -144,7 +144,7 @@ fn an_alert_whose_sender_is_killed_is_sent_by_the_next_tick() {
 }
 
 #[test]
-fn a_recovery_during_an_alert_is_told_after_it() {
+fn a_recovery_during_an_alert_is_sent_after_it() {
     let server = HttpServer::start();
     let world = World::with_job("test -e go", &[&format!("alert_webhook: {}/held", server.url)]);
     let mut sender = world.start_tick(0);

@@ -53,7 +53,7 @@ fn status_says_why_a_job_did_not_run_and_when_a_lock_is_blocking() {
 }
 
 #[test]
-fn a_pause_holds_events_back_without_building_up_a_debt() {
+fn a_pause_skips_slots_and_none_is_caught_up_later() {
     let note = "echo $SCHED_EVENT >> ran";
     let world = World::with_events(&[
         event("plain", note, &["cron: 0-2 10 * * *", "catch_up: true"]),

@@ -100,7 +100,7 @@ scenarios! {
         Create("fail"), Tick(0), Alerts("unhealthy"), Tick(1), Hooks("failed failed"),
         Remove("fail"), Tick(2), Alerts("unhealthy healthy"),
     ];
-    a_failure_that_a_retry_mends_alerts_nobody: [ALERT, "retries: 1", "retry_delay: 1ms"] => [
+    a_failure_whose_retry_succeeds_alerts_nobody: [ALERT, "retries: 1", "retry_delay: 1ms"] => [
         Create("fail-once"), Tick(0), Outcomes("failed succeeded"), Hooks("succeeded"),
         Create("fail"), Tick(1), Hooks("succeeded failed"), Alerts("unhealthy"),
     ];

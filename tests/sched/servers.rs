@@ -32,7 +32,7 @@ impl HttpServer {
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let (requests, released) = (requests.clone(), released.clone());
-                std::thread::spawn(move || while serve(&stream, &requests, &released).is_some() {});
+                std::thread::spawn(move || while answer_request(&stream, &requests, &released).is_some() {});
             }
         });
         server
@@ -64,7 +64,11 @@ impl HttpServer {
     }
 }
 
-fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Request>>, released: &OnceLock<()>) -> Option<()> {
+fn answer_request(
+    mut stream: &TcpStream,
+    requests: &Mutex<Vec<Request>>,
+    released: &OnceLock<()>,
+) -> Option<()> {
     let mut reader = BufReader::new(stream);
     let mut lines = reader.by_ref().lines().map_while(Result::ok);
     let target = lines.next()?.rsplit_once(' ')?.0.to_owned();

@@ -25,7 +25,7 @@ fn a_slot_runs_once_however_many_ticks_see_it() {
 }
 
 #[test]
-fn a_rehearsal_binds_only_other_rehearsals() {
+fn a_rehearsals_claim_blocks_only_other_rehearsals() {
     let world = World::with_job("echo ran >> ran", &[]);
     world.tick_at("2999-01-01 00:00").silent();
     world.tick_at("2999-01-01 00:00").silent();

@@ -83,7 +83,7 @@ fn the_rest_of_the_dialect() {
 }
 
 #[test]
-fn a_wrong_timing_says_how_to_mend_it() {
+fn a_wrong_timing_says_how_to_fix_it() {
     let world = World::empty();
     for (timing, advice) in [
         ("*/90 * * * *", "@every 90m"),

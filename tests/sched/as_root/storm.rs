@@ -12,10 +12,10 @@ use std::{env, fs};
 use chrono::{DateTime, Utc};
 use rustix::process::{Signal, kill_process, kill_process_group};
 
-use super::storm_verdict::{Breach, breaches, claimed_slots};
+use super::storm_verdict::{Violation, claimed_slots, violations};
 use crate::world::{Ran, World, event, eventually, pid_of, with_clock};
 
-/// Each job's own account of itself. The order of the lines is the order in time.
+/// Each job writes a line at its start and at its end. The order of the lines is the order in time.
 /// A kill can cut a write short, so each entry is marked at both ends.
 const TRACE: &str =
     "echo @ begin $SCHED_RUN_ID $SCHED_EVENT $SCHED_SLOT $SCHED_ATTEMPT ${SCHED_MUTEX:--} . >> trace";
@@ -48,7 +48,7 @@ const EVENTS: [(&str, &str, &[&str]); 14] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Sabotage {
+enum DisabledCheck {
     None,
     /// The database forgets each claim at once.
     Claims,
@@ -59,7 +59,7 @@ enum Sabotage {
 struct Storm {
     world: World,
     random: fastrand::Rng,
-    sabotage: Sabotage,
+    disabled: DisabledCheck,
     /// How far the clock of every `sched` is set off, in seconds.
     offset: i64,
     /// Each with the minute that it serves.
@@ -72,13 +72,13 @@ struct Storm {
 }
 
 impl Storm {
-    fn new(seed: u64, sabotage: Sabotage) -> Self {
+    fn new(seed: u64, disabled: DisabledCheck) -> Self {
         let (world, random) = (World::empty(), fastrand::Rng::with_seed(seed));
         world.shell("mkdir state; mount -t tmpfs -o size=512m none state; cp $SCHED one; cp $SCHED two; ln one sched").ok();
         let mut storm = Self {
             world,
             random,
-            sabotage,
+            disabled,
             offset: 0,
             ticks: Vec::new(),
             work: None,
@@ -88,7 +88,7 @@ impl Storm {
         storm.step_clock(0);
         storm.edit_schedule(false);
         storm.world.sched(&["test", "plain"]).ok();
-        if sabotage == Sabotage::Claims {
+        if disabled == DisabledCheck::Claims {
             storm
                 .database()
                 .execute_batch("CREATE TRIGGER forget AFTER INSERT ON claims BEGIN DELETE FROM claims; END")
@@ -123,9 +123,9 @@ impl Storm {
     /// Another order and other commands. A rough edit also drops an event, or breaks the file.
     fn edit_schedule(&mut self, rough: bool) {
         let edition = self.random.u16(..);
-        let sabotage = if self.sabotage == Sabotage::Locks { "rm -f state/locks/*.lock; " } else { "" };
+        let disabled = if self.disabled == DisabledCheck::Locks { "rm -f state/locks/*.lock; " } else { "" };
         let mut events = EVENTS.map(|(name, work, keys)| {
-            event(name, &format!("{TRACE}; {sabotage}{work}; {END} # {edition}"), keys)
+            event(name, &format!("{TRACE}; {disabled}{work}; {END} # {edition}"), keys)
         });
         self.random.shuffle(&mut events);
         if rough {
@@ -150,7 +150,7 @@ impl Storm {
         pids.filter(|pid| pid.parse::<u32>().is_ok() && line(pid).contains(text)).collect()
     }
 
-    fn strike(&mut self, text: &str) {
+    fn kill_at_random(&mut self, text: &str) {
         let (victims, choice) = (Self::processes(text), self.random.usize(..));
         let signal = if self.random.u8(..4) == 0 { Signal::TERM } else { Signal::KILL };
         let whole_group = self.random.bool() && text == TRACE;
@@ -186,10 +186,10 @@ impl Storm {
             0..70 if has_room => self.start_tick(),
             70..110 if has_room => self.step_clock(seconds),
             110..114 => self.step_clock(-seconds),
-            114..120 => self.strike("\0run\0"),
-            120..126 => self.strike("__supervise"),
-            126..129 => self.strike("\0work\0"),
-            129..150 => self.strike(TRACE),
+            114..120 => self.kill_at_random("\0run\0"),
+            120..126 => self.kill_at_random("__supervise"),
+            126..129 => self.kill_at_random("\0work\0"),
+            129..150 => self.kill_at_random(TRACE),
             150..160 => self.edit_schedule(fault < 153),
             160..164 => {
                 _ = self
@@ -211,7 +211,7 @@ impl Storm {
     }
 
     /// With `work` still there and nothing new starting, every lock must come free as its job ends.
-    fn lull(&mut self) {
+    fn check_locks_come_free(&mut self) {
         self.free_disk();
         self.edit_schedule(false);
         self.world.sched(&["pause"]).ok();
@@ -222,15 +222,15 @@ impl Storm {
         self.world.sched(&["resume"]).ok();
     }
 
-    fn rage(mut self, slots: usize) -> Vec<Breach> {
-        let served = |storm: &Self| match storm.sabotage {
-            Sabotage::Claims => storm.world.lines("trace").len(),
+    fn run(mut self, slots: usize) -> Vec<Violation> {
+        let served = |storm: &Self| match storm.disabled {
+            DisabledCheck::Claims => storm.world.lines("trace").len(),
             _ => claimed_slots(&storm.database()).len(),
         };
         let mut steps = 0;
         while served(&self) < slots {
             (0..250).for_each(|_| self.step());
-            self.lull();
+            self.check_locks_come_free();
             steps += 250;
         }
         if let Some(mut work) = self.work.take() {
@@ -247,7 +247,7 @@ impl Storm {
         self.world.sched(&["pause"]).ok();
         self.sched(&["run", "--wait", "--at", "2000-01-01"]).status().unwrap();
 
-        let breaches = breaches(&self.database(), &self.world.read("trace"), &self.exposed);
+        let violations = violations(&self.database(), &self.world.read("trace"), &self.exposed);
         let sums = "SELECT group_concat(outcome || ' ' || runs, ', ') FROM (SELECT outcome, count(*) runs FROM runs GROUP BY 1)";
         let outcomes: String = self.database().query_row(sums, [], |row| row.get(0)).unwrap();
         println!(
@@ -257,7 +257,7 @@ impl Storm {
         );
         assert!(!self.world.read("errors").contains("panicked"), "{}", self.world.read("errors"));
         self.world.shell("umount --lazy state").ok();
-        breaches
+        violations
     }
 }
 
@@ -278,7 +278,7 @@ fn isolated(test: impl FnOnce()) {
     print!("{}", Ran::of(again.env("STORM_IS_ISOLATED", "1")).ok().says("1 passed").out);
 }
 
-fn setting(name: &str, default: u64) -> u64 {
+fn number_from_env(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
@@ -286,13 +286,13 @@ fn setting(name: &str, default: u64) -> u64 {
 #[ignore = "needs root"]
 fn no_fault_breaks_the_promise() {
     isolated(|| {
-        let breaches = Storm::new(setting("STORM_SEED", 1), Sabotage::None)
-            .rage(setting("STORM_SLOTS", 10_000) as usize);
+        let violations = Storm::new(number_from_env("STORM_SEED", 1), DisabledCheck::None)
+            .run(number_from_env("STORM_SLOTS", 10_000) as usize);
         assert!(
-            breaches.is_empty(),
-            "{} breaches, among them {:#?}",
-            breaches.len(),
-            &breaches[..breaches.len().min(30)]
+            violations.is_empty(),
+            "{} violations, among them {:#?}",
+            violations.len(),
+            &violations[..violations.len().min(30)]
         );
     });
 }
@@ -302,10 +302,10 @@ fn no_fault_breaks_the_promise() {
 fn it_notices_when_claims_are_disabled() {
     isolated(|| {
         assert!(
-            Storm::new(2, Sabotage::Claims)
-                .rage(1000)
+            Storm::new(2, DisabledCheck::Claims)
+                .run(1000)
                 .iter()
-                .any(|breach| matches!(breach, Breach::RanTwice(_)))
+                .any(|violation| matches!(violation, Violation::RanTwice(_)))
         )
     });
 }
@@ -315,10 +315,10 @@ fn it_notices_when_claims_are_disabled() {
 fn it_notices_when_locks_are_disabled() {
     isolated(|| {
         assert!(
-            Storm::new(3, Sabotage::Locks)
-                .rage(1000)
+            Storm::new(3, DisabledCheck::Locks)
+                .run(1000)
                 .iter()
-                .any(|breach| matches!(breach, Breach::Overlapped(_)))
+                .any(|violation| matches!(violation, Violation::Overlapped(_)))
         )
     });
 }

@@ -8,7 +8,7 @@ use rusqlite::Connection;
 /// Each names the event and slot, or the run, that it is about.
 #[derive(Debug)]
 #[expect(dead_code, reason = "they are read by whoever sees the test fail")]
-pub enum Breach {
+pub enum Violation {
     RanTwice(String),
     Overlapped(String),
     /// It ran, and its record is missing or says that it did not.
@@ -46,7 +46,7 @@ pub fn claimed_slots(database: &Connection) -> Vec<(String, i64)> {
 }
 
 /// In the minutes that were `exposed` to a full disk, an event without a lock may run unrecorded.
-pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> Vec<Breach> {
+pub fn violations(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> Vec<Violation> {
     let records: Vec<Record> = rows(
         database,
         "SELECT r.id, name, slot, outcome, reason FROM runs r JOIN events e ON e.id = event ORDER BY seq",
@@ -56,7 +56,7 @@ pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> 
     // A tick that reads the clock just after it was set back is a rehearsal, whose claim binds no real one.
     let mut claims: HashMap<(String, i64), usize> = HashMap::new();
     claimed_slots(database).into_iter().for_each(|slot| *claims.entry(slot).or_default() += 1);
-    let mut breaches = Vec::new();
+    let mut violations = Vec::new();
     let (mut attempts, mut ended) = (HashMap::<_, usize>::new(), HashSet::new());
     let (mut mutexes, mut latest_under) = (HashMap::new(), HashMap::new());
     for line in trace.split('@').filter_map(|entry| entry.trim().strip_suffix(" .")) {
@@ -66,14 +66,14 @@ pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> 
                 let is_excused = mutex == "-" && exposed.contains(&(slot / 60));
                 match outcomes.get(id) {
                     None if is_excused => continue,
-                    None | Some(&"skipped") => breaches.push(Breach::Unrecorded(line.to_owned())),
+                    None | Some(&"skipped") => violations.push(Violation::Unrecorded(line.to_owned())),
                     Some(_) => {}
                 }
                 // The one run by hand, which made the store, has no slot of its own.
                 let times = attempts.entry((event, slot, attempt)).or_default();
                 *times += usize::from(id != records[0].0);
                 if *times > claims.get(&(event.to_owned(), slot)).copied().unwrap_or(1) {
-                    breaches.push(Breach::RanTwice(line.to_owned()));
+                    violations.push(Violation::RanTwice(line.to_owned()));
                 }
                 if mutex != "-" {
                     mutexes.insert(id, mutex);
@@ -83,8 +83,10 @@ pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> 
             ["end", id] => {
                 ended.insert(id);
                 if let Some(mutex) = mutexes.get(id).filter(|mutex| latest_under[**mutex] != id) {
-                    breaches
-                        .push(Breach::Overlapped(format!("{id} and {} under {mutex}", latest_under[*mutex])));
+                    violations.push(Violation::Overlapped(format!(
+                        "{id} and {} under {mutex}",
+                        latest_under[*mutex]
+                    )));
                 }
             }
             _ => panic!("the trace has the line {line:?}"),
@@ -93,21 +95,21 @@ pub fn breaches(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> 
 
     let recorded: HashSet<_> = records.iter().map(|(_, event, slot, ..)| (event, *slot)).collect();
     let unrecorded = claims.into_keys().filter(|(event, slot)| !recorded.contains(&(event, Some(*slot))));
-    breaches.extend(unrecorded.map(|claim| Breach::ClaimWithoutRecord(format!("{claim:?}"))));
+    violations.extend(unrecorded.map(|claim| Violation::ClaimWithoutRecord(format!("{claim:?}"))));
     for record @ (id, _, _, outcome, _) in &records {
         match &**outcome {
             "succeeded" if !ended.contains(&**id) => {
-                breaches.push(Breach::FalseSuccess(format!("{record:?}")))
+                violations.push(Violation::FalseSuccess(format!("{record:?}")))
             }
-            "running" => breaches.push(Breach::StillOpen(format!("{record:?}"))),
+            "running" => violations.push(Violation::StillOpen(format!("{record:?}"))),
             _ => {}
         }
     }
     let open: Vec<(String,)> =
         rows(database, "SELECT id || ' ' || phase FROM open_runs UNION ALL SELECT id FROM concluding");
-    breaches.extend(open.into_iter().map(|(run,)| Breach::StillOpen(run)));
+    violations.extend(open.into_iter().map(|(run,)| Violation::StillOpen(run)));
     let integrity: Vec<(String,)> = rows(database, "PRAGMA integrity_check");
-    breaches
-        .extend(integrity.into_iter().filter(|(line,)| line != "ok").map(|(line,)| Breach::Damaged(line)));
-    breaches
+    violations
+        .extend(integrity.into_iter().filter(|(line,)| line != "ok").map(|(line,)| Violation::Damaged(line)));
+    violations
 }

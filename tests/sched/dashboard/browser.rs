@@ -7,7 +7,7 @@ use crate::world::{Running, World, eventually};
 
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
-/// Its fields end in this order.
+/// The fields are dropped in this order.
 pub struct Browser {
     session: String,
     _driver: Running,

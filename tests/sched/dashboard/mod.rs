@@ -1,8 +1,8 @@
-//! `sched serve`: its API, its guard, and its pages in a real browser.
+//! `sched serve`: its API, its authentication, and its pages in a real browser.
 
 mod api;
+mod auth;
 mod browser;
-mod guard;
 mod pages;
 
 use serde_json::Value;

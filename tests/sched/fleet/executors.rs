@@ -227,7 +227,7 @@ fn timeouts_and_kill_work_on_an_executor() {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn an_executor_of_another_environment_refuses_aloud() {
+fn an_executor_of_another_environment_records_its_refusal() {
     let fleet = Fleet::new(&[routed("job", "true", "first", &["environments: production"])]);
     let _executor = fleet.executor_from("a", fleet.host("a").args(["--env", "staging"]));
     fleet.tick(0).silent();

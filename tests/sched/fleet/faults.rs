@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use rustix::process::Signal;
 
 use super::executors::routed;
-use super::redis::Line;
+use super::redis::Proxy;
 use super::{Fleet, Redis};
 use crate::world::{World, await_death, column, event, eventually, is_alive, minute, with_clock};
 
@@ -75,11 +75,11 @@ fn a_killed_or_frozen_supervisors_job_is_gone_before_its_lock_passes_on() {
 fn a_host_that_is_cut_off_stops_its_locked_job_before_another_starts_it() {
     let fleet = Fleet::new(&[event("job", EXCLUSIVE, &["on_one_server: true", "on_overlap: wait"])])
         .with_short_lease();
-    let line = Line::to(&fleet.redis);
+    let proxy = Proxy::to(&fleet.redis);
     let mut first =
-        fleet.start_as("a", fleet.host("a").args(["run", "--at", &minute(0), "--redis", &line.url]));
+        fleet.start_as("a", fleet.host("a").args(["run", "--at", &minute(0), "--redis", &proxy.url]));
     let (_, job) = fleet.pids(0);
-    line.set_cut(true);
+    proxy.set_cut(true);
     let mut second = fleet.start_tick_on("b", 1);
     fleet.await_lines("ran", 2);
     assert!(!is_alive(job) && !fleet.has("overlap"));
@@ -101,18 +101,18 @@ fn a_result_that_could_not_be_delivered_is_sent_later() {
         event("next", "echo next >> ran", &["frequency: never"]),
     ])
     .with_short_lease();
-    let line = Line::to(&fleet.redis);
-    let _executor = fleet.executor_from("a", fleet.host("a").args(["--redis", &line.url]));
+    let proxy = Proxy::to(&fleet.redis);
+    let _executor = fleet.executor_from("a", fleet.host("a").args(["--redis", &proxy.url]));
     fleet.tick(0).silent();
     let (_, job) = fleet.pids(0);
-    line.set_cut(true);
+    proxy.set_cut(true);
     fleet.await_outcomes(&["lost"]);
     fleet.sched(&["clear-cache"]).says("Closed 1 lost run");
     assert!(is_alive(job));
     fleet.go();
     await_death(job);
     fleet.await_text("a.err", "will be sent later");
-    line.set_cut(false);
+    proxy.set_cut(false);
     fleet.await_outcomes(&["succeeded"]);
     assert_eq!(fleet.sched(&["logs", "job"]).out, "done\n");
     fleet.await_lines("ran", 1);

@@ -170,7 +170,7 @@ fn catch_up_serves_a_slot_that_no_host_served_and_no_other() {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn a_rehearsal_binds_only_other_rehearsals() {
+fn a_rehearsals_claim_blocks_only_other_rehearsals() {
     let fleet = Fleet::new(&[event("job", "echo ran >> ran", &[SHARED])]);
     fleet.on_host("a", &["run", "--at", "2099-01-01 00:00"]).silent();
     fleet.on_host("b", &["run", "--at", "2099-01-01 00:00"]).silent();
@@ -309,7 +309,7 @@ fn tls_and_an_acl_login_work_and_a_wrong_password_is_not_shown() {
 }
 
 #[test]
-fn without_redis_only_the_shared_events_stay_away() {
+fn without_redis_only_the_shared_events_do_not_run() {
     let world = World::with_events(&[
         event("shared", "echo shared >> ran", &[SHARED]),
         event("detached", "echo detached >> ran", &[SHARED, "run_in_background: true"]),

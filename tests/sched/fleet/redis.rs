@@ -1,4 +1,4 @@
-//! A real Redis on loopback, and a line to it that can be cut.
+//! A real Redis on loopback, and a proxy to it that can be cut.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -65,27 +65,27 @@ impl Redis {
 }
 
 /// While it is cut it swallows whatever is sent, as a broken network does.
-pub struct Line {
+pub struct Proxy {
     pub url: String,
     is_cut: Arc<AtomicBool>,
 }
 
-impl Line {
+impl Proxy {
     pub fn to(redis: &Redis) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let line =
+        let proxy =
             Self { url: format!("redis://{}", listener.local_addr().unwrap()), is_cut: Arc::default() };
-        let (port, is_cut) = (redis.port, line.is_cut.clone());
+        let (port, is_cut) = (redis.port, proxy.is_cut.clone());
         std::thread::spawn(move || {
             for near in listener.incoming().flatten() {
                 let Ok(far) = TcpStream::connect(("127.0.0.1", port)) else { continue };
                 for (from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
                     let is_cut = is_cut.clone();
-                    std::thread::spawn(move || carry(from, to, &is_cut));
+                    std::thread::spawn(move || forward(from, to, &is_cut));
                 }
             }
         });
-        line
+        proxy
     }
 
     pub fn set_cut(&self, is_cut: bool) {
@@ -93,7 +93,7 @@ impl Line {
     }
 }
 
-fn carry(mut from: TcpStream, mut to: TcpStream, is_cut: &AtomicBool) {
+fn forward(mut from: TcpStream, mut to: TcpStream, is_cut: &AtomicBool) {
     let (mut buffer, mut broken) = ([0; 65536], false);
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         broken |= is_cut.load(Ordering::SeqCst);
