@@ -7,6 +7,7 @@ use chrono::{DateTime, TimeDelta};
 use crate::config::import::crontab::{self, Form};
 use crate::config::{self, source::Format};
 use crate::model::event::{Event, Schedule};
+use crate::model::secret::Secret;
 use crate::timing::{Draft, Zone};
 
 pub fn expression(text: &str) {
@@ -43,6 +44,9 @@ pub fn crontab(text: &str) {
             let (exec, variables) =
                 (&job.exec, job.exec.variables().collect::<std::collections::BTreeMap<_, _>>());
             let place = (&exec.cwd, &exec.shell, &exec.user, &exec.stdin);
+            let notifications = job.notifications.iter().map(|notification| {
+                (notification.key, notification.targets.iter().map(Secret::reveal).collect::<Vec<_>>())
+            });
             format!(
                 "{:?}",
                 (
@@ -52,7 +56,7 @@ pub fn crontab(text: &str) {
                     job.script(),
                     variables,
                     place,
-                    &job.notify,
+                    notifications.collect::<Vec<_>>(),
                     &job.policy
                 )
             )

@@ -9,6 +9,7 @@ use crate::model::event::{CatchUp, Event, Origin};
 use crate::model::job::{ExecOptions, Job, Lock, OnOverlap, Output, Placement, Retention, RunPolicy};
 use crate::model::key::{Key, Warning};
 use crate::model::name::{EventId, Name};
+use crate::model::notification::{Channel, When};
 use crate::model::sharing::{Route, Sharing};
 use crate::timing::{Draft, Limit, Rule, Zone};
 
@@ -48,7 +49,7 @@ impl EventBuilder {
             exec: Arc::new(ExecOptions::new(base)),
             policy: Arc::default(),
             hooks: Arc::default(),
-            notify: Arc::default(),
+            notifications: Arc::default(),
             retention,
         };
         Self {
@@ -79,6 +80,11 @@ impl EventBuilder {
         macro_rules! part {
             ($part:ident . $field:ident = $value:expr) => {
                 Arc::make_mut(&mut job.$part).$field = $value
+            };
+        }
+        macro_rules! notify {
+            ([$($when:ident),+], $channel:ident, $targets:expr) => {
+                Arc::make_mut(&mut job.notifications).set(key, &[$(When::$when),+], Channel::$channel, $targets)
             };
         }
         match key {
@@ -156,14 +162,14 @@ impl EventBuilder {
             Key::OnFailure => part!(hooks.on_failure = values::scripts(node)?),
             Key::ThenRun => part!(hooks.then_run = node.each(Name::parse)?),
 
-            Key::PingBefore => part!(notify.ping_before = node.each(values::url)?),
-            Key::ThenPing => part!(notify.then_ping = node.each(values::url)?),
-            Key::PingOnSuccess => part!(notify.ping_on_success = node.each(values::url)?),
-            Key::PingOnFailure => part!(notify.ping_on_failure = node.each(values::url)?),
-            Key::Healthcheck => part!(notify.healthcheck = node.each(values::url)?),
-            Key::AlertWebhook => part!(notify.alert_webhook = node.each(values::url)?),
-            Key::EmailOutputTo => part!(notify.email_output_to = values::addresses(node)?),
-            Key::EmailOutputOnFailure => part!(notify.email_output_on_failure = values::addresses(node)?),
+            Key::PingBefore => notify!([Start], Ping, node.each(values::url)?),
+            Key::ThenPing => notify!([End], Ping, node.each(values::url)?),
+            Key::PingOnSuccess => notify!([Success], Ping, node.each(values::url)?),
+            Key::PingOnFailure => notify!([Failure], Ping, node.each(values::url)?),
+            Key::Healthcheck => notify!([Start, End], Healthcheck, node.each(values::url)?),
+            Key::AlertWebhook => notify!([HealthChange], Webhook, node.each(values::url)?),
+            Key::EmailOutputTo => notify!([Output], Mail, values::addresses(node)?),
+            Key::EmailOutputOnFailure => notify!([Failure], Mail, values::addresses(node)?),
         }
         Ok(())
     }

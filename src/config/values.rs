@@ -155,13 +155,13 @@ pub fn url(text: &str) -> Result<Secret, String> {
 }
 
 /// Each item may itself be a comma-separated list, as MAILTO is.
-pub fn addresses(node: &Node) -> Result<Arc<[String]>, String> {
+pub fn addresses(node: &Node) -> Result<Arc<[Secret]>, String> {
     node.each(|text| {
         let valid = !text.trim().contains(char::is_control)
             && text.split(',').all(|part| !part.trim().is_empty())
             && (text.trim().parse::<Mailboxes>().is_ok() || text.split(',').all(is_address_or_account));
         let invalid = || format!("{} is not a mail address, such as ops@example.com", quoted(text));
-        valid.then(|| text.trim().to_owned()).ok_or_else(invalid)
+        valid.then(|| Secret::new(text.trim())).ok_or_else(invalid)
     })
 }
 

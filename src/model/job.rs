@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::name::{EventId, MutexId, Name};
+use crate::model::notification::Notifications;
 use crate::model::secret::Secret;
 use crate::model::sharing::{Route, Shard, Sharing};
 use crate::sys::account::Account;
@@ -33,7 +34,7 @@ pub struct Job {
     pub exec: Arc<ExecOptions>,
     pub policy: Arc<RunPolicy>,
     pub hooks: Arc<Hooks>,
-    pub notify: Arc<Notify>,
+    pub notifications: Arc<Notifications>,
     pub retention: Retention,
 }
 
@@ -230,27 +231,6 @@ pub struct Hooks {
     pub on_success: Scripts,
     pub on_failure: Scripts,
     pub then_run: Arc<[Name]>,
-}
-
-/// Who is told. URLs may hold `${VAR}`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Notify {
-    pub ping_before: Arc<[Secret]>,
-    pub then_ping: Arc<[Secret]>,
-    pub ping_on_success: Arc<[Secret]>,
-    pub ping_on_failure: Arc<[Secret]>,
-    pub healthcheck: Arc<[Secret]>,
-    pub alert_webhook: Arc<[Secret]>,
-    pub email_output_to: Arc<[String]>,
-    pub email_output_on_failure: Arc<[String]>,
-}
-
-impl Notify {
-    pub fn tells_of_ends(&self) -> bool {
-        let urls = [&self.then_ping, &self.ping_on_success, &self.ping_on_failure, &self.healthcheck];
-        let addresses = [&self.email_output_to, &self.email_output_on_failure];
-        urls.iter().any(|urls| !urls.is_empty()) || addresses.iter().any(|addresses| !addresses.is_empty())
-    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 /// Declares a set of keys once, for the loader, its suggestions and the JSON Schema.
 macro_rules! keys {
     ($set:ident { $($variant:ident $name:literal $meaning:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         pub enum $set { $($variant,)* }
 
         impl $set {

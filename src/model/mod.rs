@@ -6,6 +6,7 @@ pub mod event;
 pub mod job;
 pub mod key;
 pub mod name;
+pub mod notification;
 pub mod record;
 pub mod secret;
 pub mod sharing;

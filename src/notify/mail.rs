@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use lettre::message::header::ContentType;
 use lettre::message::{Mailbox, Mailboxes};
-use lettre::{Address, Message, SmtpTransport, Transport};
+use lettre::{Address, SmtpTransport, Transport};
 
-use super::Notifier;
-use crate::model::record::Record;
+use super::{Message, Subject};
+use crate::model::secret::Secret;
 use crate::sys::account::Account;
 use crate::sys::process::{Exit, Limits, Process};
 use crate::text::one_line;
@@ -18,40 +18,41 @@ use crate::text::one_line;
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub fn send(
-    notifier: &Notifier,
-    recipients: &[&String],
-    record: &Record,
-    output: &[u8],
-) -> Result<(), String> {
-    let variable = |name| (notifier.variable)(name).filter(|value| !value.is_empty());
+pub fn send(message: &Message, recipients: &[&Secret]) -> Result<(), String> {
+    let Subject::Ended { record, output, .. } = message.subject else {
+        return Err("mail takes only the ends of runs".to_owned());
+    };
+    let variable = |name| (message.variable)(name).filter(|value| !value.is_empty());
     let from = match variable("SCHED_MAIL_FROM") {
         Some(from) => from.parse().map_err(|_| "SCHED_MAIL_FROM is not a mail address")?,
         None => default_sender(&record.host)?,
     };
-    let description = notifier.job.description.as_deref().map(|text| format!(": {text}")).unwrap_or_default();
-    let subject = format!("[sched] {} {} on {}{description}", notifier.job.id, record.outcome, record.host);
+    let description = message.job.description.as_deref().map(|text| format!(": {text}")).unwrap_or_default();
+    let subject = format!("[sched] {} {} on {}{description}", message.job.id, record.outcome, record.host);
     let subject: String = one_line(&subject).chars().take(300).collect();
-    let mut message =
-        Message::builder().from(from).subject(subject).message_id(None).header(ContentType::TEXT_PLAIN);
+    let mut mail = lettre::Message::builder()
+        .from(from)
+        .subject(subject)
+        .message_id(None)
+        .header(ContentType::TEXT_PLAIN);
     let mut seen = Vec::new();
-    for mailbox in recipients.iter().flat_map(|text| mailboxes(text)) {
+    for mailbox in recipients.iter().flat_map(|text| mailboxes(text.reveal())) {
         if !seen.contains(&mailbox.email) {
             seen.push(mailbox.email.clone());
-            message = message.to(mailbox);
+            mail = mail.to(mailbox);
         }
     }
     let body = format!(
         "{}\n-- \n{} {} (run {})\n",
-        String::from_utf8_lossy(output),
-        notifier.job.id,
+        String::from_utf8_lossy(&output()),
+        message.job.id,
         record.summary(),
         record.id
     );
-    let message = message.body(body).map_err(|error| error.to_string())?;
+    let mail = mail.body(body).map_err(|error| error.to_string())?;
     match variable("SCHED_SMTP_URL") {
-        Some(url) => by_smtp(&url, message),
-        None => by_sendmail(&message, variable("PATH")),
+        Some(url) => by_smtp(&url, mail),
+        None => by_sendmail(&mail, variable("PATH")),
     }
 }
 
@@ -68,13 +69,13 @@ fn mailboxes(text: &str) -> Vec<Mailbox> {
         .map_or_else(|_| text.split(',').map(str::trim).filter_map(bare).collect(), Vec::from)
 }
 
-fn by_smtp(url: &str, message: Message) -> Result<(), String> {
+fn by_smtp(url: &str, mail: lettre::Message) -> Result<(), String> {
     let invalid = "SCHED_SMTP_URL is not like smtps://user:password@host or smtp://host:587?tls=required";
     let transport = SmtpTransport::from_url(url).map_err(|_| invalid)?.timeout(Some(STEP_TIMEOUT)).build();
     let (answer, answered) = mpsc::channel();
     let exchange = move || {
         answer.send(
-            crate::sys::signals::with_signals_blocked(|| transport.send(&message))
+            crate::sys::signals::with_signals_blocked(|| transport.send(&mail))
                 .map(drop)
                 .map_err(|error| describe(&error)),
         )
@@ -93,14 +94,14 @@ fn describe(error: &lettre::transport::smtp::Error) -> String {
     }
 }
 
-fn by_sendmail(message: &Message, path: Option<String>) -> Result<(), String> {
+fn by_sendmail(mail: &lettre::Message, path: Option<String>) -> Result<(), String> {
     // Cron's PATH lacks the folders in which sendmail usually is.
     let path = format!("{}:/usr/sbin:/usr/lib", path.as_deref().unwrap_or("/usr/bin"));
     let program = crate::sys::find_program("sendmail", &path);
     let mut command = Command::new(program.ok_or("there is no sendmail; install one or set SCHED_SMTP_URL")?);
-    command.args(["-i", "--"]).args(message.envelope().to().iter().map(Address::to_string));
+    command.args(["-i", "--"]).args(mail.envelope().to().iter().map(Address::to_string));
     // A local program expects local line ends.
-    let text = String::from_utf8_lossy(&message.formatted()).replace("\r\n", "\n");
+    let text = String::from_utf8_lossy(&mail.formatted()).replace("\r\n", "\n");
     let limits = Limits { timeout: Some(TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
     match Process::start(command, text.as_bytes(), None, None).and_then(|process| process.run_to_end(limits))
     {

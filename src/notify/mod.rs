@@ -1,129 +1,112 @@
-//! Telling people. Every call has a time limit, and returns its failures as warnings that show no URL.
+//! Sending notifications, with one file for each channel. Every delivery has a time limit, and its
+//! error shows no URL.
 
+mod healthcheck;
 mod http;
 mod mail;
+mod ping;
 pub mod url;
+mod webhook;
 
 use std::thread;
-
-use chrono::{SubsecRound, Utc};
-use serde_json::json;
 
 use crate::health::Problem;
 use crate::model::job::Job;
 use crate::model::key::Key;
+use crate::model::notification::{Channel, When};
 use crate::model::record::{Outcome, Record};
 use crate::model::secret::Secret;
-use crate::sys::host_name;
 use crate::sys::process::Tail;
-use http::Body;
 pub use http::TIMEOUT as HTTP_TIMEOUT;
 
-pub struct Notifier<'a> {
+/// What has happened.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Started,
+    Ended {
+        record: &'a Record,
+        tail: &'a Tail,
+        /// Reads all of the output that was kept.
+        output: &'a (dyn Fn() -> Vec<u8> + Sync),
+    },
+    /// No problems means that the event has recovered.
+    Health {
+        problems: &'a [Problem],
+        last_run: Option<&'a Record>,
+    },
+}
+
+/// All that a channel may use.
+pub struct Message<'a> {
     pub job: &'a Job,
+    pub subject: Subject<'a>,
     /// Looks into the job's environment.
     pub variable: &'a (dyn Fn(&str) -> Option<String> + Sync),
 }
 
-type Delivery<'a> = (Key, Box<dyn FnOnce() -> Result<(), String> + Send + 'a>);
+/// One request or one mail.
+struct Delivery<'a> {
+    key: Key,
+    channel: Channel,
+    targets: Vec<&'a Secret>,
+}
 
-impl<'a> Notifier<'a> {
-    pub fn started(&self) -> Vec<String> {
-        let notify = &self.job.notify;
-        let pings = self.requests(Key::PingBefore, &notify.ping_before, "", Body::None);
-        deliver(pings.chain(self.requests(Key::Healthcheck, &notify.healthcheck, "start", Body::None)))
-    }
-
-    pub fn ended(&self, record: &Record, tail: &Tail, output: impl FnOnce() -> Vec<u8>) -> Vec<String> {
-        let notify = &self.job.notify;
-        let succeeded = record.outcome == Outcome::Succeeded;
-        // healthchecks.io takes 0 for success and any other code for failure.
-        let signal = match record.shell_status() {
-            _ if succeeded => "0".to_owned(),
-            Some(status @ 1..=255) => status.to_string(),
-            _ => "fail".to_owned(),
-        };
-        let log = match record.reason.as_deref() {
-            Some(reason) if tail.bytes().is_empty() => reason.into(),
-            _ => String::from_utf8_lossy(tail.bytes()),
-        };
-        let (key, urls) = match succeeded {
-            true => (Key::PingOnSuccess, &notify.ping_on_success),
-            false => (Key::PingOnFailure, &notify.ping_on_failure),
-        };
-        let pings = self.requests(key, urls, "", Body::None).chain(self.requests(
-            Key::ThenPing,
-            &notify.then_ping,
-            "",
-            Body::None,
-        ));
-        let healthchecks = self.requests(Key::Healthcheck, &notify.healthcheck, &signal, Body::Text(&log));
-
-        let on_output = notify.email_output_to.iter().filter(|_| !tail.bytes().is_empty());
-        let recipients: Vec<&String> =
-            on_output.chain(notify.email_output_on_failure.iter().filter(|_| !succeeded)).collect();
-        let mail = (!recipients.is_empty()).then(|| {
-            let key = if succeeded || notify.email_output_on_failure.is_empty() {
-                Key::EmailOutputTo
-            } else {
-                Key::EmailOutputOnFailure
+impl Message<'_> {
+    /// Sends every notification of the job that the subject calls for, and gives each one's result.
+    /// They go side by side, so that together they take no longer than the slowest.
+    pub fn send(&self) -> Vec<Result<(), String>> {
+        let deliveries = self.deliveries();
+        thread::scope(|scope| {
+            let start = |delivery| thread::Builder::new().spawn_scoped(scope, move || self.deliver(delivery));
+            let threads: Vec<_> = deliveries.iter().map(start).collect();
+            let results = threads.into_iter().map(|thread| match thread {
+                Ok(thread) => thread.join().unwrap_or_else(|_| Err("an internal error".to_owned())),
+                Err(error) => Err(error.to_string()),
+            });
+            let explain = |(result, delivery): (Result<(), String>, &Delivery)| {
+                result.map_err(|cause| format!("`{}` was not delivered: {cause}", delivery.key.name()))
             };
-            let output = output();
-            (key, Box::new(move || mail::send(self, &recipients, record, &output)) as Box<_>)
-        });
-        deliver(pings.chain(healthchecks).chain(mail))
+            results.zip(&deliveries).map(explain).collect()
+        })
     }
 
-    /// No problems means that the event has recovered.
-    pub fn health(&self, problems: &[Problem], last_run: Option<&Record>) -> Vec<String> {
-        let id = &self.job.id;
-        let reasons: Vec<String> = problems.iter().map(Problem::to_string).collect();
-        let text = match &reasons[..] {
-            [] => format!("{id} on {} has recovered", host_name()),
-            _ => format!("{id} on {} is unhealthy: {}", host_name(), reasons.join("; ")),
-        };
-        let body = json!({
-            // Slack reads these three characters as markup.
-            "text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
-            "app": id.app,
-            "event": id.name,
-            "host": host_name(),
-            "healthy": reasons.is_empty(),
-            "reasons": reasons,
-            "at": Utc::now().trunc_subsecs(0),
-            "last_run": last_run,
-        })
-        .to_string();
-        deliver(self.requests(Key::AlertWebhook, &self.job.notify.alert_webhook, "", Body::Json(&body)))
+    fn deliver(&self, Delivery { channel, targets, .. }: &Delivery) -> Result<(), String> {
+        match channel {
+            Channel::Ping => targets.iter().try_for_each(|url| ping::send(self, url)),
+            Channel::Healthcheck => targets.iter().try_for_each(|url| healthcheck::send(self, url)),
+            Channel::Webhook => targets.iter().try_for_each(|url| webhook::send(self, url)),
+            Channel::Mail => mail::send(self, targets),
+        }
     }
 
-    fn requests<'s>(
-        &'s self,
-        key: Key,
-        urls: &'s [Secret],
-        suffix: &'s str,
-        body: Body<'s>,
-    ) -> impl Iterator<Item = Delivery<'s>> {
-        urls.iter().map(move |template| {
-            (
-                key,
-                Box::new(move || http::send(url::resolve(template, self.variable)?, suffix, body)) as Box<_>,
-            )
-        })
+    /// One for each URL, and a single mail for all recipients.
+    fn deliveries(&self) -> Vec<Delivery<'_>> {
+        let mut deliveries: Vec<Delivery> = Vec::new();
+        for notification in self.job.notifications.iter().filter(|wanted| self.subject.matches(wanted.when)) {
+            let (key, channel) = (notification.key, notification.channel);
+            for target in notification.targets.iter() {
+                match deliveries.last_mut() {
+                    Some(mail) if mail.channel == Channel::Mail && channel == Channel::Mail => {
+                        mail.key = key;
+                        mail.targets.push(target);
+                    }
+                    _ => deliveries.push(Delivery { key, channel, targets: vec![target] }),
+                }
+            }
+        }
+        deliveries
     }
 }
 
-/// Side by side, so that together they take no longer than the slowest.
-fn deliver<'a>(deliveries: impl Iterator<Item = Delivery<'a>>) -> Vec<String> {
-    thread::scope(|scope| {
-        let started: Vec<_> =
-            deliveries.map(|(key, send)| (key, thread::Builder::new().spawn_scoped(scope, send))).collect();
-        let failures = started.into_iter().filter_map(|(key, thread)| {
-            let thread = thread.map_err(|error| error.to_string());
-            let result = thread
-                .and_then(|thread| thread.join().unwrap_or_else(|_| Err("an internal error".to_owned())));
-            result.err().map(|reason| format!("`{}` was not delivered: {reason}", key.name()))
-        });
-        failures.collect()
-    })
+impl Subject<'_> {
+    fn matches(self, when: When) -> bool {
+        match (self, when) {
+            (Self::Started, When::Start) | (Self::Health { .. }, When::HealthChange) => true,
+            (Self::Ended { .. }, When::End) => true,
+            (Self::Ended { record, .. }, When::Success) => record.outcome == Outcome::Succeeded,
+            (Self::Ended { record, .. }, When::Failure) => record.outcome != Outcome::Succeeded,
+            (Self::Ended { tail, .. }, When::Output) => !tail.bytes().is_empty(),
+            _ => false,
+        }
+    }
 }

@@ -7,8 +7,9 @@ use chrono::Utc;
 use super::Supervisor;
 use crate::health::{self, Problem};
 use crate::model::job::Job;
+use crate::model::notification::When;
 use crate::model::record::Record;
-use crate::notify;
+use crate::notify::{self, Subject};
 use crate::state::Result;
 use crate::timing::Slot;
 
@@ -22,11 +23,12 @@ impl Supervisor {
     /// Tells the event's webhook if its health has changed since the webhook last heard. That it
     /// heard is noted only afterwards, so a death in between repeats an alert and never loses one.
     pub fn alert_if_changed(self: &Arc<Self>, job: &Arc<Job>, unserved: Option<Slot>) {
-        if job.notify.alert_webhook.is_empty() {
+        if !job.notifications.any_at(When::HealthChange) {
             return;
         }
         let lock = self.news(job, unserved).and_then(|news| {
-            let limit = notify::HTTP_TIMEOUT * job.notify.alert_webhook.len() as u32;
+            let limit = notify::HTTP_TIMEOUT
+                * job.notifications.at(When::HealthChange).map(|alert| alert.targets.len() as u32).sum();
             news.map_or(Ok(None), |_| self.backend(job).lock_alerts(&job.id, limit))
         });
         let Some(lock) = self.report_if_err(lock).flatten() else { return };
@@ -59,9 +61,7 @@ impl Supervisor {
 
     /// Whether any of the URLs heard. If none did, the next tick tries again.
     fn tell(&self, job: &Arc<Job>, news: &News) -> bool {
-        let failures = self.notifier(job, &self.context(job), |notifier| {
-            notifier.health(&news.problems, news.last_run.as_ref())
-        });
-        failures < job.notify.alert_webhook.len()
+        let subject = Subject::Health { problems: &news.problems, last_run: news.last_run.as_ref() };
+        self.notify(job, &self.context(job), subject)
     }
 }

@@ -11,8 +11,9 @@ use tempfile::NamedTempFile;
 use super::context::{Context, ProcessOptions};
 use super::{Report, Run, Supervisor};
 use crate::model::job::Job;
+use crate::model::notification::When;
 use crate::model::record::{Attempt, Outcome, Record, RunId};
-use crate::notify::Notifier;
+use crate::notify::{Message, Subject};
 use crate::state::LogReader;
 use crate::sys::lock_unpoisoned;
 use crate::sys::process::{Exit, Limits, Tail};
@@ -52,7 +53,7 @@ impl Supervisor {
         let hooks = &run.job.hooks;
         let has_hooks =
             [&hooks.on_success, &hooks.on_failure, &hooks.after].iter().any(|scripts| !scripts.is_empty());
-        if !run.recorded || !(has_hooks || !hooks.then_run.is_empty() || run.job.notify.tells_of_ends()) {
+        if !run.recorded || !(has_hooks || !hooks.then_run.is_empty() || run.job.notifications.any_at_end()) {
             return None;
         }
         self.report_if_err(
@@ -80,13 +81,13 @@ impl Supervisor {
     /// Sends the start pings beside the job, after a short head start, so that a server that
     /// hangs delays no job and holds no lock.
     pub(super) fn announce_start(self: &Arc<Self>, run: &Run, context: &Context) -> Option<Pending> {
-        if run.job.notify.ping_before.is_empty() && run.job.notify.healthcheck.is_empty() {
+        if !run.job.notifications.any_at(When::Start) {
             return None;
         }
         let (done, pending) = mpsc::channel();
         let (job, context) = (run.job.clone(), context.clone());
         self.spawn(move |supervisor| {
-            supervisor.notifier(&job, &context, |notifier| notifier.started());
+            supervisor.notify(&job, &context, Subject::Started);
             drop(done);
         });
         let _ = pending.recv_timeout(Duration::from_millis(300));
@@ -106,7 +107,7 @@ impl Supervisor {
         self.report(Report::Ended { record: record.clone().into(), excerpt: tail.excerpt(), retry_in: None });
         if record.outcome != Outcome::Skipped {
             let context = context.cloned().unwrap_or_else(|| self.context(job));
-            if job.notify.tells_of_ends() {
+            if job.notifications.any_at_end() {
                 let (job, context, record, tail) =
                     (job.clone(), context.clone(), record.clone(), tail.clone());
                 let conclusion = conclusion.clone();
@@ -114,7 +115,11 @@ impl Supervisor {
                     let _conclusion = conclusion;
                     let _ = start_pings.map(|pending| pending.recv());
                     let output = || supervisor.kept_output(&record, &tail);
-                    supervisor.notifier(&job, &context, |notifier| notifier.ended(&record, &tail, output));
+                    supervisor.notify(
+                        &job,
+                        &context,
+                        Subject::Ended { record: &record, tail: &tail, output: &output },
+                    );
                 });
             }
             self.run_hooks(run, &context, &record, &tail);
@@ -192,15 +197,12 @@ impl Supervisor {
         if log.len() < tail.bytes().len() { tail.bytes().to_owned() } else { log }
     }
 
-    /// Returns how many notifications did not arrive.
-    pub(super) fn notifier(
-        &self,
-        job: &Job,
-        context: &Context,
-        send: impl FnOnce(Notifier) -> Vec<String>,
-    ) -> usize {
-        let failures = send(Notifier { job, variable: &|name| context.variable(name) });
-        failures.iter().for_each(|failure| self.warn(&job.id, failure.clone()));
-        failures.len()
+    /// Whether any notification was delivered.
+    pub(super) fn notify(&self, job: &Job, context: &Context, subject: Subject) -> bool {
+        let results = Message { job, subject, variable: &|name| context.variable(name) }.send();
+        for failure in results.iter().filter_map(|result| result.as_ref().err()) {
+            self.warn(&job.id, failure.clone());
+        }
+        results.iter().any(Result::is_ok)
     }
 }

@@ -12,6 +12,7 @@ use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
 use crate::model::job::Retention;
 use crate::model::name::Name;
+use crate::model::notification::When;
 use crate::model::record::Trigger;
 use crate::run::{Report, Supervisor};
 use crate::scheduler::plan;
@@ -117,7 +118,7 @@ fn shared_upkeep(
 
 /// Alerts on what no run's end would bring up: an unserved slot, or a lock that has begun to block.
 fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: TickSpan) {
-    if event.job.notify.alert_webhook.is_empty() {
+    if !event.job.notifications.any_at(When::HealthChange) {
         return;
     }
     let backend = supervisor.backend(&event.job);

@@ -10,7 +10,7 @@ use super::parts::{self, event_action, event_link, link, relative, run_link, sen
 use super::{Page, Section, show};
 use crate::model::event::{CatchUp, Event};
 use crate::model::job::{ExecOptions, OnOverlap, Placement};
-use crate::model::key::Key;
+use crate::model::notification::Channel;
 use crate::model::record::Record;
 use crate::model::summary::Pause;
 use crate::project::Project;
@@ -93,7 +93,7 @@ fn build(project: &Project, subject: &EventQuery) -> WebResult<Page> {
 /// What the event sets. Of `env`, `stdin` and URLs it gives no value, since they may be secret.
 fn settings(event: &Event) -> Vec<(String, Markup)> {
     let job = &event.job;
-    let (exec, policy, hooks, notify) = (&job.exec, &job.policy, &job.hooks, &job.notify);
+    let (exec, policy, hooks) = (&job.exec, &job.policy, &job.hooks);
     let mut rows = vec![(
         "Timing".to_owned(),
         html! { (parts::prose(&sentence(&event.rule.describe()))) br; code { (event.rule.text()) } " " span.dim.zone { (event.rule.zone().name()) } },
@@ -130,6 +130,11 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
 
     let shell = Some(exec.shell.join(" ")).filter(|shell| shell != ExecOptions::DEFAULT_SHELL);
     let codes = policy.success_codes.iter().filter(|_| *policy.success_codes != [0]);
+    let (mails, others): (Vec<_>, Vec<_>) =
+        job.notifications.iter().partition(|notification| notification.channel == Channel::Mail);
+    let recipients = mails.iter().flat_map(|mail| mail.targets.iter());
+    let mut url_keys: Vec<String> = others.iter().map(|other| other.key.name().to_owned()).collect();
+    url_keys.dedup();
     let lists: [(&str, Vec<String>); 16] = [
         ("Folder", vec![exec.folder(exec.home().as_deref()).display().to_string()]),
         ("Shell", shell.into_iter().collect()),
@@ -145,28 +150,8 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ("On failure", hooks.on_failure.to_vec()),
         ("After", hooks.after.to_vec()),
         ("Then run", hooks.then_run.iter().map(ToString::to_string).collect()),
-        (
-            "Mail",
-            [&notify.email_output_to, &notify.email_output_on_failure]
-                .iter()
-                .flat_map(|list| list.to_vec())
-                .collect(),
-        ),
-        (
-            "Notifies by",
-            [
-                (Key::PingBefore, &notify.ping_before),
-                (Key::ThenPing, &notify.then_ping),
-                (Key::PingOnSuccess, &notify.ping_on_success),
-                (Key::PingOnFailure, &notify.ping_on_failure),
-                (Key::Healthcheck, &notify.healthcheck),
-                (Key::AlertWebhook, &notify.alert_webhook),
-            ]
-            .iter()
-            .filter(|(_, urls)| !urls.is_empty())
-            .map(|(key, _)| key.name().to_owned())
-            .collect(),
-        ),
+        ("Mail", recipients.map(|address| address.reveal().to_owned()).collect()),
+        ("Notifies by", url_keys),
     ];
     let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
     rows.extend(
