@@ -1,11 +1,11 @@
 //! The one path that every run takes: admit, approach, attempt, conclude.
 
-mod admit;
 mod alert;
 mod approach;
 mod attempt;
 mod capture;
 mod context;
+mod coordinator;
 mod detach;
 mod env_file;
 mod finalize;
@@ -13,24 +13,24 @@ mod kill;
 mod lane;
 mod recover;
 mod report;
-mod shared;
+mod start;
 mod supervisor;
 
 use std::sync::Arc;
 
+pub use coordinator::shared::{WATCHDOG_COMMAND, run_watchdog};
 pub use detach::{SUPERVISE_COMMAND, run_detached};
 pub use kill::kill_run;
 use lane::Lane;
 pub use recover::Finished;
 pub use report::{Observer, Report};
-pub use shared::{WATCHDOG_COMMAND, run_watchdog};
 pub use supervisor::{Background, Supervisor, SupervisorOptions};
 
 use crate::model::claim::TickMode;
 use crate::model::event::Followers;
 use crate::model::job::Job;
 use crate::model::record::Attempt;
-use shared::Lease;
+use coordinator::shared::Lease;
 
 /// A job that is to run once.
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::context::Context;
-use super::shared::LeaseRenewer;
+use super::coordinator::shared::LeaseRenewer;
 use super::{Observer, Report};
 use crate::cluster::{Cluster, RedisOptions};
 use crate::model::job::Job;

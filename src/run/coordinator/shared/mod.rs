@@ -2,12 +2,12 @@
 //! lease while it lasts, and delivers its end. All else is the path of any other run.
 
 mod claim;
-mod deliver;
 mod lease;
 mod permit;
 mod renewer;
+mod results;
 mod watchdog;
 
-pub(super) use lease::Lease;
-pub(super) use renewer::LeaseRenewer;
+pub(in crate::run) use lease::Lease;
+pub(in crate::run) use renewer::LeaseRenewer;
 pub use watchdog::{WATCHDOG_COMMAND, run_watchdog};

@@ -1,0 +1,3 @@
+//! Who has a say in a run.
+
+pub(super) mod shared;
