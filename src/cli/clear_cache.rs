@@ -8,7 +8,7 @@ use super::exit::{CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, print_line};
 use super::reporter::Reporter;
-use crate::run::Background;
+use crate::run::{self, Background};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -25,10 +25,11 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     warn_if_never_ticked(&project, &schedule.apps);
     let statuses = project.statuses(Utc::now(), None)?;
     let supervisor = options.supervisor(Background::Detached, Reporter::default())?;
+    let is_ours = |app: &_| schedule.apps.is_empty() || schedule.apps.contains(app);
     let mut closed =
-        supervisor.recover(schedule, |app| schedule.apps.is_empty() || schedule.apps.contains(app));
+        supervisor.report_if_err(run::close_lost_runs(&supervisor, schedule, is_ours)).unwrap_or(0);
     for app in schedule.shared_apps().into_iter().filter(|_| project.outage.get().is_none()) {
-        closed += supervisor.report_if_err(supervisor.sweep(schedule, app)).unwrap_or(0);
+        closed += supervisor.report_if_err(run::sweep(&supervisor, schedule, app)).unwrap_or(0);
     }
     let exit = exit.max(CommandStatus::unless_failed(supervisor.join()));
     print_line(format_args!("Closed {}.", counted(closed, "lost run")))?;
@@ -37,7 +38,10 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let held = statuses.iter().filter_map(|status| status.event.job.mutex().zip(status.holder.as_ref()));
     for (mutex, holder) in held.filter(|(mutex, _)| seen.insert(mutex.clone())) {
         if arguments.force {
-            super::finish::print_result(&mutex, &supervisor.finish_lock(&mutex, None, None, schedule)?)?;
+            super::finish::print_result(
+                &mutex,
+                &run::finish_lock(&supervisor, &mutex, None, None, schedule)?,
+            )?;
         } else {
             print_line(format_args!(
                 "The lock {mutex} is held by {}; --force releases it.",

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use chrono::{SecondsFormat, Utc};
+use chrono::SecondsFormat;
 
 use super::exit::CommandResult;
 use super::output::{self, DIM, paint, print_line};
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::job::{Job, OnOverlap, Output, Placement, shell_word};
+use crate::model::reason::Reason;
 use crate::model::record::Trigger;
 use crate::project::Project;
 use crate::scheduler::plan;
@@ -38,7 +39,10 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
             let next = next.map_or_else(|| "never".to_owned(), |next| next.to_rfc3339());
             comment(format!(
                 "would not run: {}",
-                event.job.inactive_reason(environment).unwrap_or(format!("not due (next: {next})"))
+                event
+                    .job
+                    .inactive_reason(environment)
+                    .map_or(format!("not due (next: {next})"), |reason| reason.to_string())
             ))?;
             continue;
         }
@@ -70,7 +74,7 @@ fn is_served(project: &Project, due: &Due, mode: TickMode) -> state::Result<bool
 
 fn skip_reason(project: &Project, job: &Job) -> state::Result<Option<String>> {
     if let Some(pause) = project.query(job, |backend| backend.pause_on(job))? {
-        return Ok(Some(pause.reason().to_owned()));
+        return Ok(Some(Reason::Paused(pause).to_string()));
     } else if job.sharing.is_some() && project.outage.get().is_some() {
         return Ok(Some("Redis cannot be used".to_owned()));
     }
@@ -78,7 +82,7 @@ fn skip_reason(project: &Project, job: &Job) -> state::Result<Option<String>> {
     let Some(mutex) = job.mutex().filter(|_| skips) else { return Ok(None) };
     Ok(project
         .query(job, |backend| backend.holder(&mutex))?
-        .map(|holder| format!("the lock {mutex} is held by {}", holder.describe(Utc::now()))))
+        .map(|holder| Reason::LockHeld(mutex, holder).to_string()))
 }
 
 fn placement_note(due: &Due, times: usize) -> String {

@@ -10,7 +10,7 @@ use crate::model::event::ambiguous;
 use crate::model::name::{EventId, MutexId};
 use crate::model::record::RunId;
 use crate::project::Project;
-use crate::run::{Background, Finished};
+use crate::run::{self, Background, Finished};
 use crate::state::Released;
 use crate::text::{quoted, suggest};
 
@@ -28,7 +28,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let mutex = resolve(&project, &arguments.mutex)?;
     let own_run = std::env::var("SCHED_RUN_ID").ok().and_then(|id| id.parse::<RunId>().ok());
     let supervisor = options.supervisor(Background::Detached, Reporter::default())?;
-    let finished = supervisor.finish_lock(&mutex, arguments.code, own_run, &project.schedule)?;
+    let finished = run::finish_lock(&supervisor, &mutex, arguments.code, own_run, &project.schedule)?;
     let printed = print_result(&mutex, &finished);
     // The code that it was given is not this command's own failure.
     supervisor.join();

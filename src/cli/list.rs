@@ -104,7 +104,9 @@ fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
         conditions.push(format!("{} time", rule.zone().name()));
     }
     conditions.extend(job.sharing.map(|sharing| sharing.to_string()));
-    conditions.extend(job.inactive_reason(&project.environment).filter(|_| job.enabled));
+    conditions.extend(
+        job.inactive_reason(&project.environment).filter(|_| job.enabled).map(|reason| reason.to_string()),
+    );
     conditions.extend(
         job.mutex()
             .filter(|_| status.holder.is_none() && (job.sharing.is_none() || project.outage.get().is_none()))

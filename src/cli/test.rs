@@ -7,7 +7,7 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_error;
 use crate::model::record::{Attempt, Outcome, Record, Trigger};
-use crate::run::{Background, Observer, Report};
+use crate::run::{self, Background, Observer, Report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,7 +26,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         .map_err(CommandError::Usage)?;
     let result = Arc::new(OnceLock::new());
     let supervisor = options.supervisor(Background::Attached, LiveOutput { result: result.clone() })?;
-    supervisor.start(&Arc::new(event.job.unrouted()), &schedule.followers);
+    run::start_manual(&supervisor, &Arc::new(event.job.unrouted()), &schedule.followers);
     supervisor.join();
     Ok(match result.get() {
         Some(record) if record.outcome == Outcome::Succeeded => {

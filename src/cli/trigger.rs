@@ -3,7 +3,7 @@
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
-use crate::run::{Background, Observer, Report};
+use crate::run::{self, Background, Observer, Report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,7 +17,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     warn_if_never_ticked(&project, [&event.id().app]);
     let supervisor = options.supervisor(Background::Detached, StartPrinter)?;
     // The announcer has told of whatever came of it.
-    let heard = supervisor.trigger(&event.job, &project.schedule.followers).is_ok();
+    let heard = run::trigger(&supervisor, &event.job, &project.schedule.followers).is_ok();
     Ok(CommandStatus::unless_failed(supervisor.join() && heard))
 }
 

@@ -13,7 +13,9 @@ use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
+use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
+use crate::model::secret::Secret;
 use crate::model::summary::{Holder, Pause, Summary, Waiting};
 use crate::state::{Activity, AlertLock, Backend, Filter, KeptOutput, Released, Result, Totals};
 use crate::timing::Slot;
@@ -57,8 +59,8 @@ impl Cluster {
     }
 
     /// Its supervisor hears at its next renewal. A run that no executor has taken ends at once.
-    pub fn stop(&self, app: &Name, id: RunId, reason: &str) -> Result<()> {
-        self.call(app, "stop", json!({ "id": id, "reason": reason }))
+    pub fn stop(&self, app: &Name, id: RunId, reason: &Reason) -> Result<()> {
+        self.call(app, "stop", json!({ "id": id, "reason": reason.to_string() }))
     }
 
     pub fn last_tick(&self, app: &Name) -> Result<Option<DateTime<Utc>>> {
@@ -70,13 +72,13 @@ impl Cluster {
         self.call(app, "set_paused", json!({ "event": event, "paused": paused }))
     }
 
-    /// Frees a lock, and closes the runs under it whose lease has run out: as lost, or with a code,
-    /// its outcome and a reason. With `only`, it touches no other run.
+    /// Frees a lock, and closes the runs under it whose lease has run out: as lost, or with a code
+    /// and its outcome. With `only`, it touches no other run.
     pub fn release_lock(
         &self,
         mutex: &MutexId,
         only: Option<RunId>,
-        result: Option<(u8, (Outcome, String))>,
+        result: Option<(u8, Outcome)>,
     ) -> Result<(Released, Vec<SharedRun>)> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -85,10 +87,9 @@ impl Cluster {
             kept: bool,
             ended: Vec<SharedRun>,
         }
-        let (code, outcome, reason) = result
-            .map_or((None, Outcome::Lost, None), |(code, (outcome, reason))| {
-                (Some(code), outcome, Some(reason))
-            });
+        let (code, outcome, reason) = result.map_or((None, Outcome::Lost, None), |(code, outcome)| {
+            (Some(code), outcome, Some(Reason::ClosedByFinish(code).to_string()))
+        });
         let arguments = json!({ "mutex": mutex.0.name, "only": only, "code": code, "outcome": outcome, "reason": reason });
         let ReleaseReply { released, kept, ended } = self.call(&mutex.0.app, "release_lock", arguments)?;
         let untouched = if kept { Released::Kept } else { Released::WasFree };
@@ -115,6 +116,10 @@ struct SharedSummary {
 }
 
 impl Backend for Cluster {
+    fn redis_url(&self) -> Option<&Secret> {
+        self.options.url.as_ref()
+    }
+
     fn summary(&self, event: &EventId) -> Result<Summary> {
         let found: SharedSummary = self.call(&event.app, "summary", json!({ "event": event.name }))?;
         Ok(Summary {

@@ -7,6 +7,7 @@ use super::shared_run::LeaseHolder;
 use super::{Cluster, SharedRun};
 use crate::model::job::{Job, OnOverlap};
 use crate::model::name::{MutexId, Name};
+use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Record, RunId};
 use crate::model::summary::Pause;
 use crate::state::{KeptOutput, Result};
@@ -101,11 +102,11 @@ impl Cluster {
     }
 
     /// Passes on a run that will not start here. Returns it if that ended it.
-    pub fn give_back(&self, attempt: &Attempt, token: LeaseToken, reason: &str) -> Result<Vec<SharedRun>> {
+    pub fn give_back(&self, attempt: &Attempt, token: LeaseToken, reason: &Reason) -> Result<Vec<SharedRun>> {
         self.call(
             &attempt.event.app,
             "give_back",
-            json!({ "id": attempt.id, "token": token, "reason": reason }),
+            json!({ "id": attempt.id, "token": token, "reason": reason.to_string() }),
         )
     }
 }

@@ -14,7 +14,7 @@ use crate::config::node::Node;
 use crate::model::event;
 use crate::model::key::TopKey;
 use crate::model::record::Outcome;
-use crate::run::{Background, Observer, Report, Supervisor, SupervisorOptions};
+use crate::run::{self, Background, Observer, Report, Supervisor, SupervisorOptions};
 use crate::scheduler::tick;
 use crate::state::{self, State};
 use crate::sys::signals::Stop;
@@ -132,7 +132,8 @@ impl Schedule {
     pub fn run_now(&self, name: &str) -> Result<Run, Error> {
         let schedule = self.load()?;
         let job = &schedule.find(name).map_err(Error::Invalid)?.job;
-        let mut ticked = self.supervise(|supervisor| _ = supervisor.start(job, &schedule.followers))?;
+        let mut ticked =
+            self.supervise(|supervisor| _ = run::start_manual(supervisor, job, &schedule.followers))?;
         ticked.runs.retain(|run| run.event == job.id.name.as_str());
         ticked.runs.pop().ok_or_else(|| io::Error::other(ticked.problems.join("\n")).into())
     }

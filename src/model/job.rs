@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::notification::Notifications;
+use crate::model::reason::Reason;
 use crate::model::secret::Secret;
 use crate::model::sharing::{Route, Shard, Sharing};
 use crate::sys::account::Account;
@@ -78,12 +79,15 @@ impl Job {
     }
 
     /// Why the job stays idle under this environment name, if it does.
-    pub fn inactive_reason(&self, environment: &str) -> Option<String> {
+    pub fn inactive_reason(&self, environment: &str) -> Option<Reason> {
         if !self.enabled {
-            return Some("it is disabled".to_owned());
+            return Some(Reason::Disabled);
         }
         let wanted = self.environments.is_empty() || self.environments.iter().any(|name| name == environment);
-        (!wanted).then(|| format!("it runs only in {}, not in {environment}", self.environments.join(", ")))
+        (!wanted).then(|| Reason::OtherEnvironment {
+            wanted: self.environments.clone(),
+            actual: environment.to_owned(),
+        })
     }
 }
 
@@ -231,6 +235,18 @@ pub struct Hooks {
     pub on_success: Scripts,
     pub on_failure: Scripts,
     pub then_run: Arc<[Name]>,
+}
+
+impl Hooks {
+    pub fn has_tests(&self) -> bool {
+        !self.when.is_empty() || !self.skip.is_empty()
+    }
+
+    /// Whether the end of a run may start a hook or a follower.
+    pub fn any_after_end(&self) -> bool {
+        [&self.on_success, &self.on_failure, &self.after].iter().any(|scripts| !scripts.is_empty())
+            || !self.then_run.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

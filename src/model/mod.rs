@@ -7,6 +7,7 @@ pub mod job;
 pub mod key;
 pub mod name;
 pub mod notification;
+pub mod reason;
 pub mod record;
 pub mod secret;
 pub mod sharing;

@@ -8,6 +8,7 @@ use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::model::name::{EventId, Name, stable_hash};
+use crate::model::reason::Reason;
 use crate::model::sharing::Shard;
 use crate::sys::process::Exit;
 use crate::text::brief;
@@ -212,7 +213,8 @@ impl Record {
     }
 
     /// The same run, ended now.
-    pub fn ended(self, outcome: Outcome, reason: Option<String>) -> Self {
+    pub fn ended(self, outcome: Outcome, reason: Option<&Reason>) -> Self {
+        let reason = reason.map(Reason::to_string);
         Self { outcome, reason, finished_at: Some(Utc::now().trunc_subsecs(3)), ..self }
     }
 

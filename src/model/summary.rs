@@ -87,12 +87,3 @@ pub enum Pause {
     App,
     Event,
 }
-
-impl Pause {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::App => "the app is paused",
-            Self::Event => "the event is paused",
-        }
-    }
-}

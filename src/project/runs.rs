@@ -7,6 +7,7 @@ use super::Project;
 use crate::model::event::ambiguous;
 use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, Name};
+use crate::model::reason::Reason;
 use crate::model::record::{Record, RunId};
 use crate::run::kill_run;
 use crate::state::{Backend, Filter, LogReader, Phase, Result};
@@ -133,8 +134,8 @@ impl Project {
     }
 
     /// Stops these runs side by side, and waits for their ends. Returns those that have not ended.
-    pub fn kill(&self, runs: &[ActiveRun], by: &str) -> Result<Vec<RunId>> {
-        let reason = format!("stopped by {by}");
+    pub fn kill(&self, runs: &[ActiveRun], by: &'static str) -> Result<Vec<RunId>> {
+        let reason = Reason::KilledBy(by);
         let mut deadline = Instant::now();
         for ActiveRun { id, event, .. } in
             runs.iter().filter(|run| !self.app_if_shared(&run.event).is_empty())

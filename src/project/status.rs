@@ -8,6 +8,7 @@ use crate::health::{self, Problem};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::name::Name;
+use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Pause, Summary};
@@ -117,14 +118,14 @@ impl Project {
     fn health_of<'a>(&self, status: EventStatus<'a>, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
         let event = status.event;
         if let Some(reason) = event.job.inactive_reason(&self.environment) {
-            return Ok(EventHealth { status, problems: Vec::new(), note: Some(reason) });
+            return Ok(EventHealth { status, problems: Vec::new(), note: Some(reason.to_string()) });
         }
         let unserved = self.query(&event.job, |backend| {
             backend.unserved(event, now - health::CLAIM_GRACE, now, TickMode::Live)
         })?;
         let problems = health::problems(&event.job, &status.summary, status.holder.as_ref(), unserved, now);
         let note = match (status.pause, &status.summary.waiting) {
-            (Some(pause), _) => Some(pause.reason().to_owned()),
+            (Some(pause), _) => Some(Reason::Paused(pause).to_string()),
             _ if problems.iter().any(|problem| matches!(problem, Problem::HeldUp(..))) => None,
             (_, Some(waiting)) => Some(waiting.describe(now)),
             _ => status.summary.last_skip.as_ref().map(|record| format!("last {}", record.summary())),

@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-use super::{Run, Supervisor};
+use super::Run;
 use crate::state::LogWriter;
 use crate::sys::process::Tail;
 
 pub(super) struct Capture<'a> {
-    supervisor: &'a Supervisor,
     run: &'a Run,
     log: Option<LogWriter<'a>>,
     pub file: Option<File>,
@@ -18,25 +17,32 @@ pub(super) struct Capture<'a> {
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(supervisor: &'a Supervisor, run: &'a Run) -> Self {
-        let log = run.recorded.then(|| LogWriter::new(&supervisor.state, run.attempt.id));
-        Self { supervisor, run, log, file: None, file_error: None, tail: Tail::default() }
+    pub fn new(run: &'a Run) -> Self {
+        let log = run.recorded.then(|| LogWriter::new(&run.supervisor.state, run.attempt.id));
+        Self { run, log, file: None, file_error: None, tail: Tail::default() }
     }
 
     /// A destination that fails is dropped, and the job goes on.
     pub fn write(&mut self, bytes: &[u8]) {
+        let Run { supervisor, attempt, coordinator, .. } = self.run;
         self.tail.push(bytes);
-        self.log.take_if(|log| self.supervisor.report_if_err(log.write(bytes)).is_none());
-        if let Some(Err(error)) = self.file.as_mut().map(|file| file.write_all(bytes)) {
+        if let Some(log) = &mut self.log
+            && supervisor.report_if_err(log.write(bytes)).is_none()
+        {
+            self.log = None;
+        }
+        if let Some(file) = &mut self.file
+            && let Err(error) = file.write_all(bytes)
+        {
             (self.file, self.file_error) = (None, Some(error));
         }
-        self.run.lease().inspect(|lease| lease.note_output());
-        self.supervisor.observer.output(&self.run.attempt, bytes);
+        coordinator.output_written();
+        supervisor.observer.output(attempt, bytes);
     }
 
     pub fn close(self) -> Tail {
         if let Some(log) = self.log {
-            self.supervisor.report_if_err(log.close());
+            self.run.supervisor.report_if_err(log.close());
         }
         self.tail
     }

@@ -15,7 +15,7 @@ use std::{
 
 use chrono::{SecondsFormat, Utc};
 
-use super::env_file;
+use super::{Supervisor, env_file};
 use crate::model::job::{Job, Output};
 use crate::model::record::Attempt;
 use crate::model::secret::Secret;
@@ -49,34 +49,34 @@ pub struct Context {
     redis: Option<Secret>,
     variables: BTreeMap<String, String>,
     /// Why the command cannot start. Its `on_failure` hooks still can.
-    pub obstacle: Option<String>,
+    pub error: Option<String>,
 }
 
 impl Context {
-    pub fn prepare(job: &Arc<Job>, state_folder: &Path, redis: Option<Secret>) -> Self {
+    pub fn prepare(supervisor: &Supervisor, job: &Arc<Job>) -> Self {
         let exec = &job.exec;
         let account = exec.user.as_deref().map_or(Ok(None), other_account);
         let home = exec.home();
         let mut context = Self {
             job: job.clone(),
-            obstacle: account.as_ref().err().cloned(),
+            error: account.as_ref().err().cloned(),
             account,
             folder: exec.folder(home.as_deref()),
             home,
-            state_folder: state_folder.to_owned(),
-            redis,
+            state_folder: supervisor.state.folder().to_owned(),
+            redis: supervisor.backend(job).redis_url().filter(|_| job.lock.is_some()).cloned(),
             variables: BTreeMap::new(),
         };
         if let Err(error) = context.as_account(|| fs::metadata(context.folder.join("."))) {
             let folder = std::mem::replace(&mut context.folder, exec.base.to_path_buf());
-            context.obstacle.get_or_insert(match error.kind() {
+            context.error.get_or_insert(match error.kind() {
                 io::ErrorKind::NotFound => format!("the working folder {} does not exist", folder.display()),
                 _ => format!("cannot enter the working folder {}: {error}", folder.display()),
             });
         }
         for path in exec.env_files.iter() {
             if let Err(reason) = context.read_env_file(&exec.resolve(path, context.home.as_deref())) {
-                context.obstacle.get_or_insert(reason);
+                context.error.get_or_insert(reason);
             }
         }
         context.variables.extend(exec.variables().map(|(name, value)| (name.to_owned(), value.to_owned())));
@@ -134,7 +134,7 @@ impl Context {
     }
 
     /// Starts `script` in the job's shell.
-    pub fn start(&self, script: &str, attempt: &Attempt, extras: ProcessOptions) -> io::Result<Process> {
+    pub fn start(&self, script: &str, attempt: &Attempt, options: ProcessOptions) -> io::Result<Process> {
         let account = self.account.as_ref().map_err(|reason| io::Error::other(reason.clone()))?.as_ref();
         let (shell, flags) = self.job.exec.shell.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(match shell.contains('/') {
@@ -150,7 +150,7 @@ impl Context {
             command.env("SCHED_STATE_DIR", &self.state_folder);
             command.envs(self.redis.as_ref().map(|url| ("SCHED_REDIS_URL", url.reveal())));
         }
-        command.envs(&self.variables).envs(extras.variables.iter().copied());
+        command.envs(&self.variables).envs(options.variables.iter().copied());
         command.env("SCHED_APP", attempt.event.app.as_str()).env("SCHED_EVENT", attempt.event.name.as_str());
         command.env("SCHED_RUN_ID", attempt.id.to_string()).env("SCHED_ATTEMPT", attempt.number.to_string());
         command.env(
@@ -159,7 +159,7 @@ impl Context {
         );
         command.envs(self.job.mutex().map(|mutex| ("SCHED_MUTEX", mutex.to_string())));
         command.envs(attempt.shard.into_iter().flat_map(Shard::variables));
-        Process::start(command, extras.input.as_bytes(), extras.lock, account)
+        Process::start(command, options.input.as_bytes(), options.lock, account)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot start {shell}: {error}")))
     }
 }

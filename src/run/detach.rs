@@ -13,14 +13,16 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
+use super::coordinator::ClaimState;
+use super::lane::Lane;
+use super::start::launch;
 use super::supervisor::DESCRIPTORS_PER_RUN;
-use super::{Background, Lane, Observer, Report, Run, Scope, Supervisor, SupervisorOptions};
+use super::{Background, Observer, QueuedRun, Report, Supervisor, SupervisorOptions};
 use crate::cluster::RedisOptions;
-use crate::model::claim::TickMode;
 use crate::model::event::Followers;
 use crate::model::job::{Job, any_path};
 use crate::model::name::Name;
-use crate::model::record::{Attempt, RunId};
+use crate::model::record::RunId;
 use crate::state::State;
 use crate::sys::signals::Stop;
 use crate::sys::{lock_unpoisoned, spawn};
@@ -37,79 +39,77 @@ struct Handover {
     environment: String,
     followers: Vec<Arc<Job>>,
     redis: RedisOptions,
-    lanes: Vec<Vec<HandedRun>>,
+    lanes: Vec<Lane>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct HandedRun {
-    attempt: Attempt,
-    job: Arc<Job>,
-    recorded: bool,
-    /// How a shared run is to claim its slot.
-    mode: Option<TickMode>,
-}
-
-impl Supervisor {
-    pub(super) fn detach(self: &Arc<Self>, mut lanes: Vec<Lane>) {
-        let share = (spawn::descriptor_limit().saturating_sub(32) / DESCRIPTORS_PER_RUN).clamp(1, MAX_LANES);
-        while !lanes.is_empty() {
-            let batch: Vec<Lane> = lanes.drain(..share.min(lanes.len())).collect();
-            self.spawn(move |supervisor| {
-                let mut unanswered = first_runs(&batch);
-                let result = supervisor.hand_over(&batch, &mut unanswered);
-                let cause =
-                    result.err().map_or_else(|| "it ended early".to_owned(), |error| error.to_string());
-                for run in batch.iter().flatten().filter(|run| unanswered.contains(&run.attempt.id)) {
-                    supervisor.report(Report::Error(format!(
-                        "{} got no answer from its supervisor: {cause}",
-                        run.job.id
-                    )));
-                    supervisor.report(Report::Elsewhere {
-                        attempt: run.attempt.clone(),
-                        reason: "no news of it".to_owned(),
-                    });
-                }
-            });
-        }
+pub(super) fn detach(supervisor: &Arc<Supervisor>, mut lanes: Vec<Lane>) {
+    if lanes.is_empty() {
+        return;
     }
-
-    fn hand_over(&self, lanes: &[Lane], unanswered: &mut HashSet<RunId>) -> io::Result<()> {
-        let leader = lanes.iter().flatten().find(|run| !run.job.hooks.then_run.is_empty());
-        let parcel = |run: &Run| HandedRun {
-            attempt: run.attempt.clone(),
-            job: run.job.clone(),
-            recorded: run.recorded,
-            mode: run.scope.mode(),
-        };
-        let handover = serde_json::to_vec(&Handover {
-            state: self.state.folder().to_owned(),
-            environment: self.environment.clone(),
-            redis: self.cluster.options.clone(),
-            followers: leader.map(|run| run.followers.values().cloned().collect()).unwrap_or_default(),
-            lanes: lanes.iter().map(|lane| lane.iter().map(parcel).collect()).collect(),
-        })?;
-        let mut child = spawn::detached(spawn::own_program(SUPERVISE_COMMAND).stdout(Stdio::piped()))?;
-        let (mut input, answers) =
-            child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        // A caller that stays, as `serve` does, must not collect zombies.
-        std::thread::Builder::new().spawn(move || child.wait())?;
-        input.write_all(&handover)?;
-        drop(input);
-        for line in BufReader::new(answers).lines() {
-            let report: Report = serde_json::from_str(&line?)?;
-            report.run().map(|run| unanswered.remove(&run));
-            if let (Report::Error(_), Ok(owner)) = (&report, self.owner()) {
-                // It may be running, unrecorded, what is still queued in our name.
-                self.state.mark_unreliable(owner);
+    let batch_size = (spawn::descriptor_limit().saturating_sub(32) / DESCRIPTORS_PER_RUN).clamp(1, MAX_LANES);
+    while !lanes.is_empty() {
+        let batch: Vec<Lane> = lanes.drain(..batch_size.min(lanes.len())).collect();
+        supervisor.spawn(move |supervisor| {
+            let mut unanswered = first_runs(&batch);
+            let handover = Handover::new(supervisor, batch);
+            let result = hand_over(supervisor, &handover, &mut unanswered);
+            let cause = result.err().map_or_else(|| "it ended early".to_owned(), |error| error.to_string());
+            for run in handover.runs().filter(|run| unanswered.contains(&run.attempt.id)) {
+                let error = format!("{} got no answer from its supervisor: {cause}", run.job.id);
+                supervisor.report(Report::Error(error));
+                let reason = "no news of it".to_owned();
+                supervisor.report(Report::Elsewhere { attempt: run.attempt.clone(), reason });
             }
-            self.report(report);
-        }
-        Ok(())
+        });
     }
+}
+
+impl Handover {
+    fn new(supervisor: &Supervisor, lanes: Vec<Lane>) -> Self {
+        let parent = lanes.iter().flat_map(|lane| &lane.runs).find(|run| !run.job.hooks.then_run.is_empty());
+        Self {
+            state: supervisor.state.folder().to_owned(),
+            environment: supervisor.environment.clone(),
+            redis: supervisor.cluster.options.clone(),
+            followers: parent.map(|run| run.followers.values().cloned().collect()).unwrap_or_default(),
+            lanes,
+        }
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &QueuedRun> {
+        self.lanes.iter().flat_map(|lane| &lane.runs)
+    }
+}
+
+fn hand_over(
+    supervisor: &Supervisor,
+    handover: &Handover,
+    unanswered: &mut HashSet<RunId>,
+) -> io::Result<()> {
+    let bytes = serde_json::to_vec(handover)?;
+    let mut child = spawn::detached(spawn::own_program(SUPERVISE_COMMAND).stdout(Stdio::piped()))?;
+    let (mut input, answers) =
+        child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    // A caller that stays, as `serve` does, must not collect zombies.
+    std::thread::Builder::new().spawn(move || child.wait())?;
+    input.write_all(&bytes)?;
+    drop(input);
+    for line in BufReader::new(answers).lines() {
+        let report: Report = serde_json::from_str(&line?)?;
+        if let Some(run) = report.run() {
+            unanswered.remove(&run);
+        }
+        if let (Report::Error(_), Ok(owner)) = (&report, supervisor.owner()) {
+            // It may have started runs that the state still has as queued under this process.
+            supervisor.state.mark_unreliable(owner);
+        }
+        supervisor.report(report);
+    }
+    Ok(())
 }
 
 fn first_runs(lanes: &[Lane]) -> HashSet<RunId> {
-    lanes.iter().filter_map(|lane| Some(lane.front()?.attempt.id)).collect()
+    lanes.iter().filter_map(|lane| Some(lane.runs.front()?.attempt.id)).collect()
 }
 
 /// The detached side.
@@ -117,52 +117,46 @@ pub fn run_detached() -> io::Result<()> {
     let (input, answers) = spawn::take_standard_streams()?;
     let mut bytes = Vec::new();
     File::from(input).read_to_end(&mut bytes)?;
-    let handover: Handover = serde_json::from_slice(&bytes)?;
+    let mut handover: Handover = serde_json::from_slice(&bytes)?;
     let followers: Followers =
-        Arc::new(handover.followers.into_iter().map(|job| (job.id.clone(), job)).collect());
-    let run = |HandedRun { attempt, job, recorded, mode }| {
-        let scope = if attempt.shared { Scope::Unclaimed(mode) } else { Scope::Local };
-        Run { attempt, job, followers: followers.clone(), recorded, scope }
-    };
-    let lanes: Vec<Lane> =
-        handover.lanes.into_iter().map(|lane| lane.into_iter().map(run).collect()).collect();
-
-    let messenger = DetachedObserver {
-        state: State::at(&handover.state),
-        app: lanes.iter().flatten().next().map(|run| run.job.id.app.clone()).unwrap_or_default(),
-        tick: Mutex::new(Some((answers.into(), first_runs(&lanes)))),
-    };
-    let options = SupervisorOptions::new(
-        &handover.environment,
-        Background::Attached,
-        handover.redis,
-        Stop::on_termination()?,
-    );
-    let supervisor = Supervisor::new(State::at(&handover.state), options, messenger);
-    let recorded: Vec<RunId> =
-        lanes.iter().flatten().filter(|run| run.recorded).map(|run| run.attempt.id).collect();
-    if !recorded.is_empty() {
-        supervisor.report_if_err(
-            supervisor.state.store().and_then(|store| store.adopt(recorded.into_iter(), supervisor.owner()?)),
-        );
+        Arc::new(handover.followers.drain(..).map(|job| (job.id.clone(), job)).collect());
+    for run in handover.lanes.iter_mut().flat_map(|lane| &mut lane.runs) {
+        run.followers = followers.clone();
     }
-    supervisor.launch(lanes);
+    let recorded = handover.runs().filter(|run| matches!(run.claim, ClaimState::Recorded));
+    let recorded: Vec<RunId> = recorded.map(|run| run.attempt.id).collect();
+
+    let observer = DetachedObserver {
+        state: State::at(&handover.state),
+        app: handover.runs().next().map(|run| run.job.id.app.clone()).unwrap_or_default(),
+        tick: Mutex::new(Some((answers.into(), first_runs(&handover.lanes)))),
+    };
+    let stop = Stop::on_termination()?;
+    let options = SupervisorOptions::new(&handover.environment, Background::Attached, handover.redis, stop);
+    let supervisor = Supervisor::new(State::at(&handover.state), options, observer);
+    if !recorded.is_empty() {
+        let store = supervisor.state.store();
+        supervisor
+            .report_if_err(store.and_then(|store| store.adopt(recorded.into_iter(), supervisor.owner()?)));
+    }
+    launch(&supervisor, handover.lanes);
     supervisor.join();
     Ok(())
 }
 
+/// Reports to the tick while that waits, and afterwards leaves any trouble in the state folder.
 struct DetachedObserver {
     state: State,
-    /// Hears of errors that belong to no event.
+    /// The app whose next tick prints the errors that belong to no event.
     app: Name,
-    /// The pipe to the tick, and the runs that it still waits to hear of.
+    /// The pipe to the tick, and the runs of which it still awaits a report.
     tick: Mutex<Option<(File, HashSet<RunId>)>>,
 }
 
 impl Observer for DetachedObserver {
     fn report(&self, report: &Report) {
         let mut tick = lock_unpoisoned(&self.tick);
-        let told = tick.as_mut().is_some_and(|(pipe, unanswered)| {
+        let sent = tick.as_mut().is_some_and(|(pipe, unanswered)| {
             // A later report of a run would make the tick's exit status depend on a race.
             let awaited = report.run().is_none_or(|run| unanswered.remove(&run));
             awaited
@@ -170,7 +164,7 @@ impl Observer for DetachedObserver {
                     .is_ok_and(|line| pipe.write_all((line + "\n").as_bytes()).is_ok())
         });
         tick.take_if(|(_, unanswered)| unanswered.is_empty());
-        if !told && report.is_trouble() {
+        if !sent && report.is_trouble() {
             // With the state unwritable too, there is nowhere left to say it.
             let _ = self.state.leave_message(
                 &report.event().map_or_else(|| self.app.clone(), |event| event.app),

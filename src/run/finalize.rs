@@ -1,35 +1,26 @@
-//! The end of a run, however it came: the record, the hooks, its followers and the notifications.
+//! All that follows a run's last record, once its lock is free: notifications, hooks, followers and the alert.
 
-use std::ffi::OsStr;
-use std::io::Write;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use chrono::Utc;
-use tempfile::NamedTempFile;
 
-use super::context::{Context, ProcessOptions};
-use super::{Report, Run, Supervisor};
+use super::context::Context;
+use super::start::start_followers;
+use super::{Report, Run, Supervisor, alert_if_changed, hooks};
 use crate::model::job::Job;
 use crate::model::notification::When;
 use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::notify::{Message, Subject};
-use crate::state::LogReader;
-use crate::sys::lock_unpoisoned;
-use crate::sys::process::{Exit, Limits, Tail};
-use crate::text::quoted;
-
-pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Start pings that are under way. It disconnects when they are done.
-pub(super) type Pending = mpsc::Receiver<()>;
+use crate::state::{LogReader, State};
+use crate::sys::process::Tail;
 
 /// How an attempt ended, and what follows it.
 pub(super) struct End {
     pub record: Record,
     pub tail: Tail,
     pub retry: Option<Attempt>,
-    /// Its `then_run` is now due.
+    /// Whether its `then_run` is now due.
     pub completes: bool,
 }
 
@@ -37,172 +28,109 @@ impl End {
     pub fn new(record: Record, tail: Tail) -> Self {
         Self { completes: record.outcome == Outcome::Succeeded, record, tail, retry: None }
     }
+
+    pub fn report(&self, retry_in: Option<Duration>) -> Report {
+        Report::Ended { record: self.record.clone().into(), excerpt: self.tail.excerpt(), retry_in }
+    }
+
+    /// The log, or the tail if less than that could be stored.
+    pub fn kept_output(&self, state: &State) -> Vec<u8> {
+        let log = LogReader::new(self.record.id).read(state).unwrap_or_default();
+        if log.len() < self.tail.bytes().len() { self.tail.bytes().to_owned() } else { log }
+    }
 }
 
-/// While a clone lives, the run is on record as concluding.
-struct Conclusion(Arc<Supervisor>, RunId);
+pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNotifications>) {
+    let (supervisor, job, end) = (&run.supervisor, &run.job, Arc::new(end));
+    let was_skipped = end.record.outcome == Outcome::Skipped;
+    let finalizing = if was_skipped { None } else { Finalizing::begin(run) };
+    supervisor.report(end.report(None));
+    if !was_skipped {
+        notify_end(run, &end, start_notifications, &finalizing);
+        hooks::run_after_end(run, &end);
+    }
+    if end.completes {
+        start_followers(run);
+    }
+    // A skipped slot is one that was served, which can end an alert.
+    if !was_skipped || end.record.trigger.is_timed() {
+        alert_if_changed(supervisor, job, None);
+    }
+    if run.recorded {
+        supervisor.report_if_err(supervisor.state.prune(&job.id, job.retention, Utc::now()));
+    }
+}
 
-impl Drop for Conclusion {
+/// While this lives, the state has the run as finalizing, so that a death of this process is noticed.
+struct Finalizing {
+    supervisor: Arc<Supervisor>,
+    run: RunId,
+}
+
+impl Finalizing {
+    /// `None` if there is nothing that a death could cut short.
+    fn begin(run: &Run) -> Option<Arc<Self>> {
+        if !run.job.hooks.any_after_end() && !run.job.notifications.any_at_end() {
+            return None;
+        }
+        run.update_store(|store| store.begin_finalizing(&run.attempt, run.supervisor.owner()?))?;
+        Some(Arc::new(Self { supervisor: run.supervisor.clone(), run: run.attempt.id }))
+    }
+}
+
+impl Drop for Finalizing {
     fn drop(&mut self) {
-        self.0.report_if_err(self.0.state.store().and_then(|store| store.end_finalizing(self.1)));
+        let store = self.supervisor.state.store();
+        self.supervisor.report_if_err(store.and_then(|store| store.end_finalizing(self.run)));
     }
 }
 
-impl Supervisor {
-    fn note_conclusion(self: &Arc<Self>, run: &Run) -> Option<Arc<Conclusion>> {
-        let hooks = &run.job.hooks;
-        let has_hooks =
-            [&hooks.on_success, &hooks.on_failure, &hooks.after].iter().any(|scripts| !scripts.is_empty());
-        if !run.recorded || !(has_hooks || !hooks.then_run.is_empty() || run.job.notifications.any_at_end()) {
-            return None;
-        }
-        self.report_if_err(
-            self.state.store().and_then(|store| store.begin_finalizing(&run.attempt, self.owner()?)),
-        )?;
-        Some(Arc::new(Conclusion(self.clone(), run.attempt.id)))
-    }
+/// Disconnects when the notifications of a run's start have been sent.
+pub(super) type StartNotifications = mpsc::Receiver<()>;
 
-    /// Says whether the end, and with it the retry, is in this host's state. For a shared run,
-    /// Redis has the last word on what follows.
-    pub(super) fn record_end(self: &Arc<Self>, run: &Run, end: &mut End) -> bool {
-        run.lease().inspect(|lease| self.deliver(run, lease, end));
-        let (record, retry) = (&end.record, end.retry.as_ref());
-        let close = || {
-            let owner = self.owner()?;
-            self.state.store()?.close(record, retry.map(|attempt| (attempt, owner)))
-        };
-        run.recorded
-            && self.report_if_err(close()).unwrap_or_else(|| {
-                lock_unpoisoned(&self.unwritten).push(record.clone());
-                false
-            })
+/// They get a short head start and then go on beside the job, so that a server that hangs delays
+/// no job and holds no lock.
+pub(super) fn notify_start(run: &Run) -> Option<StartNotifications> {
+    if !run.job.notifications.any_at(When::Start) {
+        return None;
     }
+    let (sending, sent) = mpsc::channel();
+    let (job, context) = (run.job.clone(), run.context().clone());
+    run.supervisor.spawn(move |supervisor| {
+        notify(supervisor, &job, &context, Subject::Started);
+        drop(sending);
+    });
+    let _ = sent.recv_timeout(Duration::from_millis(300));
+    Some(sent)
+}
 
-    /// Sends the start pings beside the job, after a short head start, so that a server that
-    /// hangs delays no job and holds no lock.
-    pub(super) fn announce_start(self: &Arc<Self>, run: &Run, context: &Context) -> Option<Pending> {
-        if !run.job.notifications.any_at(When::Start) {
-            return None;
-        }
-        let (done, pending) = mpsc::channel();
-        let (job, context) = (run.job.clone(), context.clone());
-        self.spawn(move |supervisor| {
-            supervisor.notify(&job, &context, Subject::Started);
-            drop(done);
-        });
-        let _ = pending.recv_timeout(Duration::from_millis(300));
-        Some(pending)
+/// On a thread of their own, and after those of the start.
+fn notify_end(
+    run: &Run,
+    end: &Arc<End>,
+    start: Option<StartNotifications>,
+    finalizing: &Option<Arc<Finalizing>>,
+) {
+    if !run.job.notifications.any_at_end() {
+        return;
     }
+    let (job, context, end, finalizing) =
+        (run.job.clone(), run.context().clone(), end.clone(), finalizing.clone());
+    run.supervisor.spawn(move |supervisor| {
+        if let Some(start) = start {
+            let _ = start.recv();
+        }
+        let output = &|| end.kept_output(&supervisor.state);
+        notify(supervisor, &job, &context, Subject::Ended { record: &end.record, tail: &end.tail, output });
+        drop(finalizing);
+    });
+}
 
-    /// Everything that follows a run's last record, once its lock is free.
-    pub(super) fn finalize(
-        self: &Arc<Self>,
-        run: &Run,
-        context: Option<&Context>,
-        End { record, tail, completes, .. }: End,
-        start_pings: Option<Pending>,
-    ) {
-        let job = &run.job;
-        let conclusion = (record.outcome != Outcome::Skipped).then(|| self.note_conclusion(run)).flatten();
-        self.report(Report::Ended { record: record.clone().into(), excerpt: tail.excerpt(), retry_in: None });
-        if record.outcome != Outcome::Skipped {
-            let context = context.cloned().unwrap_or_else(|| self.context(job));
-            if job.notifications.any_at_end() {
-                let (job, context, record, tail) =
-                    (job.clone(), context.clone(), record.clone(), tail.clone());
-                let conclusion = conclusion.clone();
-                self.spawn(move |supervisor| {
-                    let _conclusion = conclusion;
-                    let _ = start_pings.map(|pending| pending.recv());
-                    let output = || supervisor.kept_output(&record, &tail);
-                    supervisor.notify(
-                        &job,
-                        &context,
-                        Subject::Ended { record: &record, tail: &tail, output: &output },
-                    );
-                });
-            }
-            self.run_hooks(run, &context, &record, &tail);
-        }
-        if completes {
-            self.start_followers(run);
-        }
-        if (run.recorded || run.attempt.shared)
-            && (record.outcome != Outcome::Skipped || record.trigger.is_timed())
-        {
-            self.alert_if_changed(job, None);
-        }
-        if run.recorded {
-            self.report_if_err(self.state.prune(&job.id, job.retention, Utc::now()));
-        }
+/// Warns of each notification that was not delivered, and says whether any was.
+pub(super) fn notify(supervisor: &Supervisor, job: &Job, context: &Context, subject: Subject) -> bool {
+    let results = Message { job, subject, variable: &|name| context.variable(name) }.send();
+    for failure in results.iter().filter_map(|result| result.as_ref().err()) {
+        supervisor.warn(&job.id, failure.clone());
     }
-
-    fn run_hooks(&self, run: &Run, context: &Context, record: &Record, tail: &Tail) {
-        let (job, hooks) = (&run.job, &run.job.hooks);
-        let (key, specific) = match record.outcome {
-            Outcome::Succeeded => ("on_success", &hooks.on_success),
-            _ => ("on_failure", &hooks.on_failure),
-        };
-        // `after` cleans up, which is unsafe without the job's own folder and variables.
-        let after = hooks.after.iter().filter(|_| context.obstacle.is_none());
-        let scripts: Vec<_> = specific
-            .iter()
-            .map(|script| (key, script))
-            .chain(after.map(|script| ("after", script)))
-            .collect();
-        if scripts.is_empty() {
-            return;
-        }
-        let copy =
-            (context.account().is_some() || !run.recorded || self.state.ensure_log(record.id).is_err())
-                .then(|| self.copy_log(context, record, tail).ok())
-                .flatten();
-        let log = copy.as_ref().map_or_else(|| self.state.log_path(record.id), |copy| copy.path().to_owned());
-        let status = record.shell_status().map(|status| status.to_string()).unwrap_or_default();
-        let variables = [
-            ("SCHED_OUTCOME", OsStr::new(record.outcome.word())),
-            ("SCHED_EXIT_CODE", OsStr::new(&status)),
-            ("SCHED_LOG", log.as_os_str()),
-        ];
-        for (key, script) in scripts {
-            let limits =
-                Limits { timeout: Some(HOOK_TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
-            let extras = ProcessOptions { variables: &variables, ..ProcessOptions::default() };
-            let how = match context
-                .start(script, &record.attempt(), extras)
-                .and_then(|hook| hook.run_to_end(limits))
-            {
-                Ok((ending, _)) if ending.stopped_by.is_some() => "did not end in 60s".to_owned(),
-                Ok((ending, _)) if ending.exit == Exit::Code(0) => continue,
-                Ok((ending, tail)) if tail.bytes().is_empty() => format!("failed: {}", ending.exit),
-                Ok((ending, tail)) => {
-                    format!("failed: {}: {}", ending.exit, crate::text::one_line(&tail.excerpt()))
-                }
-                Err(error) => format!("could not start: {error}"),
-            };
-            self.warn(&job.id, format!("the `{key}` hook {} {how}", quoted(script)));
-        }
-    }
-
-    /// The log for a hook that cannot read the state folder.
-    fn copy_log(&self, context: &Context, record: &Record, tail: &Tail) -> std::io::Result<NamedTempFile> {
-        let mut copy = NamedTempFile::with_prefix("sched-")?;
-        copy.write_all(&self.kept_output(record, tail))?;
-        rustix::fs::fchown(copy.as_file(), context.account().map(|account| account.user), None)?;
-        Ok(copy)
-    }
-
-    fn kept_output(&self, record: &Record, tail: &Tail) -> Vec<u8> {
-        let log = LogReader::new(record.id).read(&self.state).unwrap_or_default();
-        if log.len() < tail.bytes().len() { tail.bytes().to_owned() } else { log }
-    }
-
-    /// Whether any notification was delivered.
-    pub(super) fn notify(&self, job: &Job, context: &Context, subject: Subject) -> bool {
-        let results = Message { job, subject, variable: &|name| context.variable(name) }.send();
-        for failure in results.iter().filter_map(|result| result.as_ref().err()) {
-            self.warn(&job.id, failure.clone());
-        }
-        results.iter().any(Result::is_ok)
-    }
+    results.iter().any(Result::is_ok)
 }

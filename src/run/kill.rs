@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use crate::model::reason::Reason;
 use crate::model::record::RunId;
 use crate::state::{Phase, Result, State};
 use crate::sys::signals::Signal;
 
 /// Sends TERM to the run's group and KILL after its `kill_after`, and waits until the run is
 /// closed. A run that has not started is cancelled when its supervisor next looks at it.
-pub fn kill_run(state: &State, id: RunId, reason: &str) -> Result<()> {
+pub fn kill_run(state: &State, id: RunId, reason: &Reason) -> Result<()> {
     let store = state.store()?;
     store.request_stop(id, reason)?;
     let mut deadline = Instant::now() + Duration::from_secs(2);

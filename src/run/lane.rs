@@ -1,56 +1,37 @@
-//! Runs that go one after another.
+//! Runs that go one after another, on one thread.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Background, Run, Supervisor};
-use crate::model::job::Placement;
+use serde::{Deserialize, Serialize};
 
-pub type Lane = VecDeque<Run>;
+use super::pipeline::execute_run;
+use super::{QueuedRun, Supervisor};
 
-/// The runs behind the current one.
-pub(super) struct Turn<'a> {
-    supervisor: &'a Arc<Supervisor>,
-    behind: Lane,
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Lane {
+    pub runs: VecDeque<QueuedRun>,
 }
 
-impl Turn<'_> {
-    /// Lets them go ahead, for a run that is about to wait.
-    pub fn pass(&mut self) {
-        self.supervisor.start_lane(std::mem::take(&mut self.behind));
-    }
-}
-
-impl Supervisor {
-    /// Starts each lane at once, and waits for none.
-    pub(super) fn launch(self: &Arc<Self>, mut lanes: Vec<Lane>) {
-        let mut routed = Vec::new();
-        for lane in &mut lanes {
-            let (away, here): (Lane, Lane) = lane.drain(..).partition(|run| run.job.route().is_some());
-            routed.extend(away);
-            *lane = here;
-        }
-        lanes.retain(|lane| !lane.is_empty());
-        self.dispatch(routed);
-        let (detached, attached): (Vec<Lane>, Vec<Lane>) = lanes.into_iter().partition(|lane| {
-            self.background == Background::Detached
-                && lane.iter().all(|run| run.job.placement == Placement::Background)
-        });
-        self.detach(detached);
-        attached.into_iter().for_each(|lane| self.start_lane(lane));
+impl Lane {
+    pub fn of(run: QueuedRun) -> Self {
+        Self { runs: [run].into() }
     }
 
-    pub(super) fn start_lane(self: &Arc<Self>, lane: Lane) {
-        if lane.is_empty() {
+    /// Returns at once.
+    pub fn start(mut self, supervisor: &Arc<Supervisor>) {
+        if self.runs.is_empty() {
             return;
         }
-        self.spawn(|supervisor| {
-            let mut turn = Turn { supervisor, behind: lane };
-            while let Some(run) = turn.behind.pop_front() {
-                if let Some(run) = supervisor.enter(run) {
-                    supervisor.execute_run(run, &mut turn);
-                }
+        supervisor.spawn(move |supervisor| {
+            while let Some(run) = self.runs.pop_front() {
+                execute_run(supervisor, run, &mut self);
             }
         });
+    }
+
+    /// Moves the remaining runs to a thread of their own, so that one that waits holds up no other.
+    pub fn yield_to_rest(&mut self, supervisor: &Arc<Supervisor>) {
+        std::mem::take(self).start(supervisor);
     }
 }

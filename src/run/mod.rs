@@ -1,7 +1,7 @@
-//! The one path that every run takes: admit, approach, attempt, conclude.
+//! One run's life. `start` puts runs in lanes, and `pipeline` takes each from its claim to its
+//! notifications.
 
 mod alert;
-mod approach;
 mod attempt;
 mod capture;
 mod context;
@@ -9,64 +9,139 @@ mod coordinator;
 mod detach;
 mod env_file;
 mod finalize;
+mod gate;
+mod hooks;
 mod kill;
 mod lane;
+mod pipeline;
 mod recover;
 mod report;
 mod start;
 mod supervisor;
 
+use std::cell::OnceCell;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-pub use coordinator::shared::{WATCHDOG_COMMAND, run_watchdog};
+use serde::{Deserialize, Serialize};
+
+pub use alert::alert_if_changed;
+pub use coordinator::shared::{
+    WATCHDOG_COMMAND, finalize_swept, flush_outbox, run_watchdog, start_taken, sweep,
+};
 pub use detach::{SUPERVISE_COMMAND, run_detached};
 pub use kill::kill_run;
-use lane::Lane;
-pub use recover::Finished;
+pub use recover::{Finished, close_lost_runs, finish_lock};
 pub use report::{Observer, Report};
+pub use start::{start_due, start_manual, trigger};
 pub use supervisor::{Background, Supervisor, SupervisorOptions};
 
-use crate::model::claim::TickMode;
 use crate::model::event::Followers;
 use crate::model::job::Job;
+use crate::model::reason::Reason;
 use crate::model::record::Attempt;
-use coordinator::shared::Lease;
+use crate::state::{self, Store};
+use crate::sys::signals::Signal;
+use context::Context;
+use coordinator::{ClaimState, Coordinator, Local};
 
-/// A job that is to run once.
-#[derive(Clone)]
-pub struct Run {
-    pub attempt: Attempt,
-    pub job: Arc<Job>,
-    pub followers: Followers,
-    /// Whether this host's state has it. If its claim could not be written, nothing else of it is.
-    pub recorded: bool,
-    scope: Scope,
+/// A run that waits for its turn in a lane.
+#[derive(Serialize, Deserialize)]
+struct QueuedRun {
+    attempt: Attempt,
+    job: Arc<Job>,
+    /// A detached supervisor gets them once, for all its runs.
+    #[serde(skip)]
+    followers: Followers,
+    claim: ClaimState,
 }
 
-/// Who, besides this process, has a say in a run.
-#[derive(Clone)]
-enum Scope {
-    Local,
-    /// It is shared, and Redis is yet to be asked: for its slot, if there is a mode to claim it in.
-    Unclaimed(Option<TickMode>),
-    Leased(Arc<Lease>),
+/// A run that this process has claimed.
+struct Run {
+    supervisor: Arc<Supervisor>,
+    /// The current one.
+    attempt: Attempt,
+    job: Arc<Job>,
+    followers: Followers,
+    coordinator: Box<dyn Coordinator>,
+    /// Whether this host's state has the run. If its claim could not be written, nothing else is.
+    recorded: bool,
+    context: OnceCell<Context>,
 }
 
-impl Scope {
-    fn mode(&self) -> Option<TickMode> {
-        if let Self::Unclaimed(mode) = self { *mode } else { None }
+/// Why an attempt does not start.
+enum NotStarted {
+    Skipped(Reason),
+    Failed(Reason),
+    Cancelled(Cancel),
+}
+
+/// What can end a run from outside while it waits.
+enum Cancel {
+    /// This process got a signal, and starts nothing more.
+    Closing(Signal),
+    /// Someone asked for the run to be stopped.
+    Stopped(Reason),
+    /// The run is no longer this process's, so there is nothing to record.
+    TakenOver,
+}
+
+impl From<Cancel> for NotStarted {
+    fn from(cancel: Cancel) -> Self {
+        Self::Cancelled(cancel)
+    }
+}
+
+impl From<state::Error> for NotStarted {
+    fn from(error: state::Error) -> Self {
+        Self::Failed(Reason::CannotStart(error.to_string()))
     }
 }
 
 impl Run {
-    pub fn new(attempt: Attempt, job: &Arc<Job>, followers: &Followers) -> Self {
-        Self { attempt, job: job.clone(), followers: followers.clone(), recorded: true, scope: Scope::Local }
+    /// A run of this host alone, which its state does not have.
+    fn new(supervisor: &Arc<Supervisor>, attempt: Attempt, job: &Arc<Job>, followers: &Followers) -> Self {
+        Self {
+            supervisor: supervisor.clone(),
+            attempt,
+            job: job.clone(),
+            followers: followers.clone(),
+            coordinator: Box::new(Local),
+            recorded: false,
+            context: OnceCell::new(),
+        }
     }
 
-    fn lease(&self) -> Option<&Arc<Lease>> {
-        match &self.scope {
-            Scope::Leased(lease) => Some(lease),
-            Scope::Local | Scope::Unclaimed(_) => None,
+    /// Read at its first use, which is after any jitter.
+    fn context(&self) -> &Context {
+        self.context.get_or_init(|| Context::prepare(&self.supervisor, &self.job))
+    }
+
+    /// Writes to this host's state, if that has the run. A failure is reported, and the run goes on.
+    fn update_store<T>(&self, write: impl FnOnce(&Store) -> state::Result<T>) -> Option<T> {
+        if !self.recorded {
+            return None;
+        }
+        self.supervisor.report_if_err(self.supervisor.state.store().and_then(write))
+    }
+
+    fn report_waiting(&self, reason: &Reason) {
+        self.supervisor.report(Report::Waiting { attempt: self.attempt.clone(), reason: reason.to_string() });
+    }
+
+    /// Sleeps, unless this process closes or someone stops the run. With no length it only checks that.
+    fn wait_cancellable(&self, length: Duration) -> Result<(), Cancel> {
+        let end = Instant::now() + length;
+        loop {
+            let left = end.saturating_duration_since(Instant::now());
+            if let Some(signal) = self.supervisor.closing.requested() {
+                return Err(Cancel::Closing(signal));
+            } else if let Some(reason) = self.coordinator.stop_reason(self) {
+                return Err(Cancel::Stopped(reason));
+            } else if left.is_zero() {
+                return Ok(());
+            }
+            self.supervisor.closing.sleep_unless_requested(left.min(Duration::from_millis(500)));
         }
     }
 }

@@ -51,6 +51,10 @@ pub trait Observer: Send + Sync {
 }
 
 impl Report {
+    pub(super) fn ended_without_output(record: Record, retry_in: Option<Duration>) -> Self {
+        Self::Ended { record: record.into(), excerpt: String::new(), retry_in }
+    }
+
     pub fn event(&self) -> Option<EventId> {
         match self {
             Self::Waiting { attempt, .. }

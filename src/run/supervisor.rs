@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use super::context::Context;
 use super::coordinator::shared::LeaseRenewer;
 use super::{Observer, Report};
 use crate::cluster::{Cluster, RedisOptions};
@@ -55,8 +54,7 @@ pub struct Supervisor {
     pub(super) stop: Arc<Stop>,
     pub(super) background: Background,
     pub(super) observer: Box<dyn Observer>,
-    /// Those who wait to hear of a run that they have triggered.
-    pub(super) listeners: Mutex<Vec<mpsc::Sender<Report>>>,
+    subscribers: Mutex<Vec<mpsc::Sender<Report>>>,
     owner_lock: OnceLock<OwnerLock>,
     tasks: Mutex<usize>,
     idle: Condvar,
@@ -64,7 +62,7 @@ pub struct Supervisor {
     /// When each kind of error was last reported, so that a full disk is not reported for each run.
     last_errors: Mutex<HashMap<Discriminant<state::Error>, Instant>>,
     /// Ends that could not be recorded when they came.
-    pub(super) unwritten: Mutex<Vec<Record>>,
+    unwritten: Mutex<Vec<Record>>,
 }
 
 impl Supervisor {
@@ -79,7 +77,7 @@ impl Supervisor {
             stop,
             background,
             observer: Box::new(observer),
-            listeners: Mutex::default(),
+            subscribers: Mutex::default(),
             owner_lock: OnceLock::new(),
             tasks: Mutex::new(0),
             idle: Condvar::new(),
@@ -89,14 +87,9 @@ impl Supervisor {
         })
     }
 
-    /// Whichever keeps this job's books.
+    /// Redis for a shared job, else the local state.
     pub fn backend(&self, job: &Job) -> &dyn Backend {
         if job.sharing.is_some() { &self.cluster } else { &self.state }
-    }
-
-    pub(super) fn context(&self, job: &Arc<Job>) -> Context {
-        let redis = self.cluster.options.url.clone().filter(|_| job.sharing.is_some() && job.lock.is_some());
-        Context::prepare(job, self.state.folder(), redis)
     }
 
     pub fn report(&self, report: Report) {
@@ -105,8 +98,15 @@ impl Supervisor {
         if own_failure || matches!(report, Report::Error(_)) {
             self.failed.store(true, Ordering::Relaxed);
         }
-        lock_unpoisoned(&self.listeners).retain(|listener| listener.send(report.clone()).is_ok());
+        lock_unpoisoned(&self.subscribers).retain(|subscriber| subscriber.send(report.clone()).is_ok());
         self.observer.report(&report);
+    }
+
+    /// A copy of each later report.
+    pub(super) fn subscribe(&self) -> mpsc::Receiver<Report> {
+        let (subscriber, reports) = mpsc::channel();
+        lock_unpoisoned(&self.subscribers).push(subscriber);
+        reports
     }
 
     pub(super) fn warn(&self, event: &EventId, message: String) {
@@ -182,6 +182,10 @@ impl Supervisor {
             }
         }
         !self.failed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn keep_unwritten(&self, record: Record) {
+        lock_unpoisoned(&self.unwritten).push(record);
     }
 
     /// Tries again to record the ends that a full disk refused.

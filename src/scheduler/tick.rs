@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::Schedule;
-use crate::run::Supervisor;
+use crate::run::{self, Supervisor};
 use crate::scheduler::plan::{self, Minute, SECOND};
 use crate::scheduler::upkeep::{self, TickSpan};
 
@@ -48,7 +48,7 @@ impl Tick {
         for due in now.extract_if(.., |due| !self.time_until(due.slot).is_zero()) {
             later.entry(due.slot).or_default().push(due);
         }
-        supervisor.start_due(schedule, now, self.mode);
+        run::start_due(supervisor, schedule, now, self.mode);
         upkeep::after(supervisor, schedule, self.span());
 
         while let Some(slot) = later.keys().next().copied() {
@@ -63,7 +63,7 @@ impl Tick {
                 later.retain(|_, dues| !dues.is_empty());
             }
             if self.time_until(slot).is_zero() {
-                supervisor.start_due(schedule, later.remove(&slot).unwrap_or_default(), self.mode);
+                run::start_due(supervisor, schedule, later.remove(&slot).unwrap_or_default(), self.mode);
             }
         }
     }

@@ -14,7 +14,7 @@ use crate::model::job::Retention;
 use crate::model::name::Name;
 use crate::model::notification::When;
 use crate::model::record::Trigger;
-use crate::run::{Report, Supervisor};
+use crate::run::{self, Report, Supervisor};
 use crate::scheduler::plan;
 use crate::state::{self, Backend, Heartbeat};
 
@@ -58,7 +58,8 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         }
     }
     if (changed && noted != 0) || !state.dead_owners().is_empty() {
-        supervisor.recover(schedule, |app| schedule.apps.binary_search(app).is_ok());
+        let is_ours = |app: &Name| schedule.apps.binary_search(app).is_ok();
+        supervisor.report_if_err(run::close_lost_runs(supervisor, schedule, is_ours));
     }
     let events = own_events(schedule, &supervisor.environment);
     supervisor
@@ -102,7 +103,7 @@ fn shared_upkeep(
         return Ok(());
     }
     cluster.note_tick(app, &noted, span.from, span.mode)?;
-    supervisor.sweep(schedule, app)?;
+    run::sweep(supervisor, schedule, app)?;
     let mut dues = Vec::new();
     for (position, event) in plan::active(schedule, environment).filter(|(_, event)| is_shared(event)) {
         match missed(cluster, (position, event), span)?
@@ -112,7 +113,7 @@ fn shared_upkeep(
             None => alert(supervisor, event, span),
         }
     }
-    supervisor.start_due(schedule, dues, span.mode);
+    run::start_due(supervisor, schedule, dues, span.mode);
     Ok(())
 }
 
@@ -124,7 +125,7 @@ fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: TickSpan) {
     let backend = supervisor.backend(&event.job);
     let unserved = backend.unserved(event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
     if let Some(unserved) = supervisor.report_if_err(unserved) {
-        supervisor.alert_if_changed(&event.job, unserved);
+        run::alert_if_changed(supervisor, &event.job, unserved);
     }
 }
 

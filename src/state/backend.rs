@@ -9,6 +9,7 @@ use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId};
+use crate::model::secret::Secret;
 use crate::model::summary::{Holder, Pause, Summary};
 use crate::timing::Slot;
 
@@ -20,6 +21,9 @@ pub enum AlertLock {
 }
 
 pub trait Backend {
+    /// What another process needs, besides the state folder, to reach it.
+    fn redis_url(&self) -> Option<&Secret>;
+
     fn summary(&self, event: &EventId) -> Result<Summary>;
 
     fn totals(&self, event: &EventId) -> Result<Totals>;
@@ -69,6 +73,10 @@ impl State {
 }
 
 impl Backend for State {
+    fn redis_url(&self) -> Option<&Secret> {
+        None
+    }
+
     fn summary(&self, event: &EventId) -> Result<Summary> {
         self.query_store(|store| store.summary(event))
     }

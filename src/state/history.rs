@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::store::{Db, Sql, Store, from_millis, from_seconds};
 use super::{Phase, Result, State};
 use crate::model::name::{EventId, Name};
+use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::summary::{Summary, Waiting};
 
@@ -178,13 +179,11 @@ impl Store {
 pub struct UnsupervisedRuns(HashSet<RunId>);
 
 impl UnsupervisedRuns {
-    pub const REASON: &str = "its supervisor died";
-
     /// Shows the record as the next tick will leave it.
     pub fn mark_if_lost(&self, record: &mut Record) {
         if record.outcome == Outcome::Running && self.0.contains(&record.id) {
             record.outcome = Outcome::Lost;
-            record.reason = Some(Self::REASON.to_owned());
+            record.reason = Some(Reason::SupervisorDied.to_string());
         }
     }
 }

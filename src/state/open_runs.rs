@@ -9,6 +9,7 @@ use rusqlite::{Row, params};
 use super::store::{Db, EventRow, Sql, Store, from_millis, from_seconds};
 use super::{Owner, Result};
 use crate::model::name::{EventId, MutexId, Name};
+use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::sys::group::Group;
 use crate::sys::linux;
@@ -147,7 +148,8 @@ impl Store {
         })
     }
 
-    pub fn note_wait(&self, id: RunId, reason: &str) -> Result<()> {
+    pub fn note_wait(&self, id: RunId, reason: &Reason) -> Result<()> {
+        let reason = reason.to_string();
         self.write(|db| db.run("UPDATE open_runs SET waits_for = ? WHERE id = ?", (reason, id)).map(drop))
     }
 
@@ -163,7 +165,8 @@ impl Store {
     }
 
     /// Tells the run's supervisor that its end was asked for.
-    pub fn request_stop(&self, id: RunId, reason: &str) -> Result<()> {
+    pub fn request_stop(&self, id: RunId, reason: &Reason) -> Result<()> {
+        let reason = reason.to_string();
         self.write(|db| {
             db.run("UPDATE open_runs SET stop_reason = ? WHERE id = ? AND stop_reason IS NULL", (reason, id))
                 .map(drop)

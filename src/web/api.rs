@@ -15,6 +15,7 @@ use super::{HttpError, Site, SiteState, WebResult};
 use crate::model::event::Event;
 use crate::model::record::{Record, RunId};
 use crate::project::{EventStatus, Project};
+use crate::run;
 use crate::state::{Filter, LogReader};
 
 /// The most that one answer lists.
@@ -179,11 +180,9 @@ pub async fn nodes(site: SiteState) -> WebResult<Response> {
 pub async fn trigger(site: SiteState, Path((app, name)): Path<(String, String)>) -> WebResult<Response> {
     respond_without_outage(site, move |site, project| {
         let event = find_event(project, &format!("{app}/{name}"))?;
-        let news = site
-            .supervisor
-            .trigger(&event.job, &project.schedule.followers)
+        let report = run::trigger(&site.supervisor, &event.job, &project.schedule.followers)
             .map_err(HttpError::unavailable)?;
-        Ok(Json(json!({ "id": news.run(), "message": news.headline() })))
+        Ok(Json(json!({ "id": report.run(), "message": report.headline() })))
     })
     .await
 }

@@ -1,3 +1,150 @@
-//! Who has a say in a run.
+//! Who has a say in a run: this host alone, or this host and a lease in Redis.
+//!
+//! This file is the only one on a run's path that asks which of the two it is. [`claim`] gives the
+//! run its [`Coordinator`], and the pipeline then calls that.
 
+mod local;
 pub(super) mod shared;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+
+use super::finalize::End;
+use super::gate::Decision;
+use super::lane::Lane;
+use super::{Cancel, NotStarted, QueuedRun, Run, Supervisor};
+use crate::model::claim::{ClaimKind, TickMode};
+use crate::model::event::Followers;
+use crate::model::job::{Job, OnOverlap};
+use crate::model::name::MutexId;
+use crate::model::reason::Reason;
+use crate::model::record::{Attempt, Record, RunId, Trigger};
+use crate::model::summary::{Holder, Pause};
+use crate::state::{self, ProcessInfo};
+pub(super) use local::{Local, enqueue};
+use shared::{Lease, Shared};
+
+/// The methods are in the order in which a run comes to them.
+pub(super) trait Coordinator: Send {
+    /// Why someone has asked for the run to be stopped, if anyone has.
+    fn stop_reason(&self, run: &Run) -> Option<Reason>;
+
+    /// The pause that holds the run back at its gates.
+    fn pause(&self, run: &Run) -> Option<Pause>;
+
+    /// Takes the lock among hosts, which comes before this host's file lock.
+    fn lock(&self, run: &Run, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Decision, Cancel>;
+
+    /// Whether the lock among hosts entitles the run to take the file lock from this holder.
+    fn overrides_holder(&self, run: &Run, holder: &Holder) -> state::Result<bool>;
+
+    /// The attempt may start only if this succeeds.
+    fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted>;
+
+    /// The command or a `before` hook may start only if this succeeds.
+    fn process_starting(&self, run: &Run) -> io::Result<()>;
+
+    fn process_started(&self, run: &Run, process: ProcessInfo);
+
+    fn output_written(&self);
+
+    /// If the run's right to go on has expired, how long its processes have to end.
+    fn grace_if_expired(&self, run: &Run) -> Option<Duration>;
+
+    fn process_ended(&self, run: &Run);
+
+    /// Records the end, and withdraws from `end` a retry or followers that may not go ahead. Says
+    /// whether this host's state now has the end and the retry.
+    fn record_end(&self, run: &Run, end: &mut End) -> bool;
+
+    /// Offers a run that will not start here to `catch_up` or to another executor. `false` if
+    /// nobody could take it, so that its end must still be recorded.
+    fn give_back(&self, run: &Run, reason: &Reason) -> bool;
+}
+
+/// A run that is due or was asked for, before any claim.
+pub(super) struct WantedRun<'a> {
+    pub attempt: Attempt,
+    pub job: &'a Arc<Job>,
+    pub claim: ClaimKind,
+}
+
+/// How far the claim of a queued run has come.
+#[derive(Serialize, Deserialize)]
+pub(super) enum ClaimState {
+    /// Claimed in this host's state.
+    Recorded,
+    /// The state could not be written, and the run goes ahead without it.
+    Unrecorded,
+    /// To be claimed in Redis when its turn comes, so that a host that is free gets it. Without a
+    /// mode it needs no slot.
+    Deferred(Option<TickMode>),
+    /// Taken from an executor's queue. Such a run is never detached.
+    #[serde(skip)]
+    Leased(Arc<Lease>),
+}
+
+/// Claims the local runs in one transaction, and defers the shared ones. The answers are in the
+/// same order, with `None` for a run that is not to start.
+pub(super) fn admit(
+    supervisor: &Supervisor,
+    wanted: Vec<WantedRun>,
+    followers: &Followers,
+    mode: TickMode,
+) -> Vec<Option<QueuedRun>> {
+    let local: Vec<&WantedRun> = wanted.iter().filter(|run| run.job.sharing.is_none()).collect();
+    let mut local_claims = local::claim_all(supervisor, &local, mode).into_iter();
+    let queue = |WantedRun { mut attempt, job, claim }: WantedRun| {
+        attempt.shared = job.sharing.is_some();
+        let claim = match attempt.shared {
+            true => ClaimState::Deferred((claim == ClaimKind::Slot).then_some(mode)),
+            false => local_claims.next()??,
+        };
+        Some(QueuedRun { attempt, job: job.clone(), followers: followers.clone(), claim })
+    };
+    wanted.into_iter().map(queue).collect()
+}
+
+/// Takes the runs with a `route` out of their lanes. They go through the pipeline on an executor.
+pub(super) fn send_to_executors(supervisor: &Arc<Supervisor>, lanes: &mut [Lane]) {
+    let mut routed = Vec::new();
+    for lane in lanes.iter_mut().filter(|lane| lane.runs.iter().any(|run| run.job.route().is_some())) {
+        let (away, here): (Vec<_>, Vec<_>) = lane.runs.drain(..).partition(|run| run.job.route().is_some());
+        routed.extend(away);
+        lane.runs = here.into();
+    }
+    if !routed.is_empty() {
+        supervisor.spawn(move |supervisor| shared::claim_routed(supervisor, &routed));
+    }
+}
+
+/// Completes the claim of a run whose turn has come, and chooses its coordinator. `None` if the run
+/// is not this host's.
+pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun) -> Option<Run> {
+    let run = |attempt| Run::new(supervisor, attempt, &queued.job, &queued.followers);
+    let (attempt, lease) = match queued.claim {
+        ClaimState::Recorded => return Some(Run { recorded: true, ..run(queued.attempt) }),
+        ClaimState::Unrecorded => return Some(run(queued.attempt)),
+        ClaimState::Deferred(_) => shared::claim_for_this_host(supervisor, &queued)?,
+        ClaimState::Leased(lease) => (queued.attempt, lease),
+    };
+    let mut run = Run { coordinator: Box::new(Shared { lease }), ..run(attempt) };
+    run.recorded = supervisor.report_if_err(enqueue(&run)).is_some();
+    Some(run)
+}
+
+/// When each host runs the parent for itself and the follower is shared, all ask for the same run
+/// id, and Redis grants it to one.
+pub(super) fn follower_attempt(parent: &Attempt, follower: &Job) -> Attempt {
+    let mut attempt = Attempt::new(follower.id.clone(), parent.slot, Trigger::Parent);
+    if let Some(slot) = parent.slot.filter(|_| follower.sharing.is_some() && !parent.shared) {
+        // Hosts of different releases must derive the same id.
+        let is_rehearsal = slot > Utc::now();
+        attempt.id = RunId::derived(&format!("{slot} {is_rehearsal} {}/{}", parent.event, follower.id.name));
+    }
+    attempt
+}

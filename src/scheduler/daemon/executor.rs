@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::WatchedSchedule;
 use crate::cluster::Cluster;
 use crate::model::name::Name;
-use crate::run::{Report, Supervisor};
+use crate::run::{self, Report, Supervisor};
 use crate::state::Result;
 use crate::sys::lock_unpoisoned;
 
@@ -69,7 +69,7 @@ impl Executor<'_> {
             }
         }
         if let Some(ended) = supervisor.report_if_err(self.cluster.leave(app, &self.node)) {
-            supervisor.finalize_swept(&self.watched.current(), app, ended);
+            run::finalize_swept(supervisor, &self.watched.current(), app, ended);
         }
     }
 
@@ -87,8 +87,8 @@ impl Executor<'_> {
 
     fn heartbeat(&mut self) -> Result<()> {
         let (supervisor, app, schedule) = (self.supervisor, self.app, self.watched.current());
-        supervisor.flush_outbox(&schedule, app)?;
-        supervisor.finalize_swept(&schedule, app, self.cluster.heartbeat(app, &self.node)?);
+        run::flush_outbox(supervisor, &schedule, app)?;
+        run::finalize_swept(supervisor, &schedule, app, self.cluster.heartbeat(app, &self.node)?);
         if self.last_heartbeat.replace(Instant::now()).is_none() {
             supervisor.report(Report::Notice(format!("joined {app} as the executor {}", self.node)));
         }
@@ -105,7 +105,7 @@ impl Executor<'_> {
         }
         let schedule = self.watched.current();
         for run in self.cluster.take(self.app, &self.node, &entries)? {
-            self.supervisor.report_if_err(self.supervisor.execute(&schedule, self.app, &run));
+            self.supervisor.report_if_err(run::start_taken(self.supervisor, &schedule, self.app, &run));
         }
         Ok(true)
     }

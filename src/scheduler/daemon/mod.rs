@@ -11,7 +11,7 @@ use chrono::{DateTime, SubsecRound, Utc};
 
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::Schedule;
-use crate::run::{Report, Supervisor};
+use crate::run::{self, Report, Supervisor};
 use crate::scheduler::engine::Engine;
 use crate::scheduler::plan::{self, Minute, SECOND};
 use crate::scheduler::upkeep::{self, TickSpan};
@@ -29,7 +29,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
     let start = engine.cursor().trunc_subsecs(0);
     let at_boot =
         at_boot.map(|(position, event)| Due { claim: ClaimKind::Start, ..Due::at(position, event, start) });
-    supervisor.start_due(&schedule, at_boot.collect(), TickMode::Live);
+    run::start_due(supervisor, &schedule, at_boot.collect(), TickMode::Live);
 
     let mut last_upkeep = None;
     loop {
@@ -38,7 +38,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
         let dues = engine.advance(now).into_iter();
         let dues =
             dues.filter_map(|(position, slot)| Some(Due::at(position, schedule.events.get(position)?, slot)));
-        supervisor.start_due(&schedule, dues.collect(), TickMode::Live);
+        run::start_due(supervisor, &schedule, dues.collect(), TickMode::Live);
 
         match watched.refresh(reload.swap(false, Ordering::Relaxed)) {
             Change::None => {}
@@ -89,6 +89,6 @@ fn run_upkeep(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateT
     let until = now.trunc_subsecs(0);
     let span = TickSpan { from: until + SECOND, until, mode: TickMode::Live };
     supervisor.retry_unwritten();
-    supervisor.start_due(schedule, upkeep::before(supervisor, schedule, span), TickMode::Live);
+    run::start_due(supervisor, schedule, upkeep::before(supervisor, schedule, span), TickMode::Live);
     upkeep::after(supervisor, schedule, span);
 }

@@ -1,4 +1,4 @@
-//! What a shared run's own thread and the keeper both know of it.
+//! What a shared run's own thread and the renewer both know of it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
@@ -16,7 +16,7 @@ pub struct Lease {
     /// Another host would go ahead once the lease is over, so the job must be gone by then.
     pub(super) is_exclusive: bool,
     pub(super) has_new_output: AtomicBool,
-    terms: Mutex<LeaseState>,
+    state: Mutex<LeaseState>,
 }
 
 #[derive(Default)]
@@ -51,22 +51,22 @@ impl Stage {
 
 impl Lease {
     pub(super) fn new(app: &Name, attempt: RunId, token: LeaseToken, is_exclusive: bool) -> Self {
-        let terms = Mutex::new(LeaseState { attempt: Some(attempt), ..LeaseState::default() });
-        Self { app: app.clone(), token, is_exclusive, has_new_output: AtomicBool::new(false), terms }
+        let state = Mutex::new(LeaseState { attempt: Some(attempt), ..LeaseState::default() });
+        Self { app: app.clone(), token, is_exclusive, has_new_output: AtomicBool::new(false), state }
     }
 
-    pub(super) fn terms(&self) -> MutexGuard<'_, LeaseState> {
-        lock_unpoisoned(&self.terms)
+    pub(super) fn state(&self) -> MutexGuard<'_, LeaseState> {
+        lock_unpoisoned(&self.state)
     }
 
     /// Why another host has asked for the run's end.
     pub fn stop_reason(&self) -> Option<String> {
-        self.terms().stop_reason.clone()
+        self.state().stop_reason.clone()
     }
 
-    /// Whether the guard's time has come.
-    pub fn has_lapsed(&self) -> bool {
-        self.is_exclusive && self.terms().until <= linux::uptime()
+    /// Whether the job must be stopped, because another host may soon start it.
+    pub fn has_expired(&self) -> bool {
+        self.is_exclusive && self.state().until <= linux::uptime()
     }
 
     pub fn note_output(&self) {

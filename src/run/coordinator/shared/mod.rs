@@ -1,13 +1,167 @@
-//! What a supervisor does besides for a run that hosts share: it claims the run in Redis, holds a
-//! lease while it lasts, and delivers its end. All else is the path of any other run.
+//! The coordinator of a run that hosts share. Redis has its claim, its lock and its record for as
+//! long as the lease is renewed. This host keeps a copy of the record, as for a local run.
 
 mod claim;
 mod lease;
-mod permit;
 mod renewer;
 mod results;
 mod watchdog;
 
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use claim::start_taken;
+pub(super) use claim::{claim_for_this_host, claim_routed};
 pub(in crate::run) use lease::Lease;
 pub(in crate::run) use renewer::LeaseRenewer;
+pub use results::{finalize_swept, flush_outbox, sweep};
 pub use watchdog::{WATCHDOG_COMMAND, run_watchdog};
+
+use super::{Coordinator, Local};
+use crate::cluster::LeaseReply;
+use crate::model::job::OnOverlap;
+use crate::model::name::MutexId;
+use crate::model::reason::Reason;
+use crate::model::record::{Outcome, Record};
+use crate::model::summary::{Holder, Pause};
+use crate::run::finalize::End;
+use crate::run::gate::Decision;
+use crate::run::{Cancel, NotStarted, Run};
+use crate::state::{self, ProcessInfo};
+use crate::sys::linux;
+use claim::decline_run;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const LEASE_EXPIRED: &str = "its lease in Redis has run out";
+
+pub(super) struct Shared {
+    pub lease: Arc<Lease>,
+}
+
+impl Coordinator for Shared {
+    fn stop_reason(&self, run: &Run) -> Option<Reason> {
+        self.lease.stop_reason().map(Reason::StopRequested).or_else(|| Local.stop_reason(run))
+    }
+
+    /// Redis looks at the pause itself, at the claim and at the start.
+    fn pause(&self, _: &Run) -> Option<Pause> {
+        None
+    }
+
+    fn lock(&self, run: &Run, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Decision, Cancel> {
+        let lock = || run.supervisor.cluster.lock(run.attempt.id, self.lease.token, mutex, on_overlap);
+        Ok(match self.call_until_answered(run, lock)? {
+            LeaseReply::Refused(holder) => Decision::Skip(Reason::LockHeld(mutex.clone(), holder.into())),
+            LeaseReply::Crowded(holder) => {
+                Decision::Skip(Reason::LockHeldAndAwaited(mutex.clone(), holder.into()))
+            }
+            LeaseReply::Wait(holder) => Decision::Wait {
+                reason: Reason::LockHeld(mutex.clone(), holder.into()),
+                ask_again_in: RETRY_INTERVAL,
+            },
+            _ => Decision::GO,
+        })
+    }
+
+    /// Redis has given this run the lock. So a shared holder of the file lock has ended, was released
+    /// in Redis, or is another shard of this run. But if its supervisor has died, its job may live.
+    fn overrides_holder(&self, run: &Run, holder: &Holder) -> state::Result<bool> {
+        let state = &run.supervisor.state;
+        let (store, Some(id)) = (state.store()?, holder.run) else { return Ok(false) };
+        Ok(match store.open_run(id)? {
+            Some(open) => open.attempt.shared && state.is_alive(open.owner),
+            None => store.record(id)?.is_some_and(|record| record.shared && record.outcome != Outcome::Lost),
+        })
+    }
+
+    fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted> {
+        let begin = || {
+            let sent_at = linux::uptime();
+            let reply = run.supervisor.cluster.begin(record, self.lease.token, &run.job)?;
+            run.supervisor.renewer.extend(&self.lease, run.attempt.id, sent_at);
+            Ok(reply)
+        };
+        match self.call_until_answered(run, begin)? {
+            LeaseReply::Paused(pause) => Err(NotStarted::Skipped(Reason::Paused(pause))),
+            _ => Local.record_start(run, record),
+        }
+    }
+
+    fn process_starting(&self, run: &Run) -> io::Result<()> {
+        if self.lease.has_expired() {
+            return Err(io::Error::other(LEASE_EXPIRED));
+        }
+        run.supervisor.renewer.process_starting(&self.lease)
+    }
+
+    fn process_started(&self, run: &Run, process: ProcessInfo) {
+        run.supervisor.renewer.process_started(&self.lease, process);
+        Local.process_started(run, process);
+    }
+
+    fn output_written(&self) {
+        self.lease.note_output();
+    }
+
+    fn grace_if_expired(&self, run: &Run) -> Option<Duration> {
+        self.lease.has_expired().then(|| run.supervisor.renewer.grace())
+    }
+
+    fn process_ended(&self, run: &Run) {
+        run.supervisor.renewer.process_ended(&self.lease);
+    }
+
+    fn record_end(&self, run: &Run, end: &mut End) -> bool {
+        results::send_result(run, &self.lease, end);
+        Local.record_end(run, end)
+    }
+
+    fn give_back(&self, run: &Run, reason: &Reason) -> bool {
+        if run.attempt.number > 1 && run.job.route().is_none() {
+            return false;
+        }
+        self.drop_lease(run);
+        match run.supervisor.cluster.give_back(&run.attempt, self.lease.token, reason) {
+            Ok(ended) if ended.is_empty() => run.report_waiting(&Reason::PassedOn),
+            Ok(ended) => {
+                for ended in &ended {
+                    results::finalize_remote(&run.supervisor, &run.job, &run.followers, ended);
+                }
+            }
+            Err(error) => decline_run(&run.supervisor, &run.attempt, &error.to_string()),
+        }
+        true
+    }
+}
+
+impl Shared {
+    /// If the lease is gone, or Redis stays silent until it nearly is, the run is left to Redis.
+    fn call_until_answered(
+        &self,
+        run: &Run,
+        call: impl Fn() -> state::Result<LeaseReply>,
+    ) -> Result<LeaseReply, Cancel> {
+        let deadline = Instant::now() + run.supervisor.renewer.term();
+        let cause = loop {
+            match call() {
+                Ok(LeaseReply::Gone) => break LEASE_EXPIRED.to_owned(),
+                Ok(LeaseReply::Stopped(reason)) => {
+                    return Err(Cancel::Stopped(Reason::StopRequested(reason)));
+                }
+                Ok(reply) => return Ok(reply),
+                Err(error) if Instant::now() > deadline => break error.to_string(),
+                Err(_) => run.wait_cancellable(RETRY_INTERVAL)?,
+            }
+        };
+        self.drop_lease(run);
+        decline_run(&run.supervisor, &run.attempt, &cause);
+        Err(Cancel::TakenOver)
+    }
+
+    /// Stops the renewals, and removes the run from this host's state.
+    fn drop_lease(&self, run: &Run) {
+        self.lease.state().attempt = None;
+        run.update_store(|store| store.dequeue(run.attempt.id));
+    }
+}

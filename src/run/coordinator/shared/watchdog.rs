@@ -17,11 +17,11 @@ use crate::sys::group::Group;
 use crate::sys::signals::{Signal, Stop};
 use crate::sys::{linux, lock_unpoisoned, spawn};
 
-/// The hidden command that reads orders.
+/// The hidden command that runs the watchdog.
 pub const WATCHDOG_COMMAND: &str = "__watchdog";
 
 /// Timers stand still in a suspend, so the uptime is looked at this often.
-const LOOK: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Serialize, Deserialize)]
 pub enum WatchdogCommand {
@@ -35,49 +35,51 @@ pub enum WatchdogCommand {
     Forget(RunId),
 }
 
-/// The supervisor's side. The process starts with the first order, and again if it has died.
+/// The supervisor's side. The process starts with the first command, and again if it has died.
 #[derive(Default)]
 pub struct Watchdog(Mutex<Option<Child>>);
 
 impl Watchdog {
-    pub fn tell(&self, order: &WatchdogCommand) -> io::Result<()> {
-        let line = serde_json::to_string(order)? + "\n";
-        let send = |child: &mut Child| {
+    pub fn send(&self, command: &WatchdogCommand) -> io::Result<()> {
+        let line = serde_json::to_string(command)? + "\n";
+        let write = |child: &mut Child| {
             child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
         };
         let mut child = lock_unpoisoned(&self.0);
-        if child.as_mut().is_some_and(|child| send(child).is_ok()) {
+        if child.as_mut().is_some_and(|child| write(child).is_ok()) {
             return Ok(());
         }
-        child.take().map(|mut dead| dead.wait());
-        send(child.insert(spawn::detached(spawn::own_program(WATCHDOG_COMMAND).stdout(Stdio::null()))?))
+        if let Some(mut dead) = child.take() {
+            let _ = dead.wait();
+        }
+        write(child.insert(spawn::detached(spawn::own_program(WATCHDOG_COMMAND).stdout(Stdio::null()))?))
     }
 }
 
-/// The guard's side. When its input closes, the supervisor is gone and every term is over.
+/// The watchdog's side. When its input closes, the supervisor is gone and every job is stopped.
 pub fn run_watchdog() -> io::Result<()> {
-    // A service manager sends TERM to every process, and the jobs then still have their grace.
-    let _outlasted = Stop::on_termination()?;
-    let (sender, orders) = mpsc::channel();
+    // A service manager sends TERM to every process, but the jobs need watching during their grace.
+    let _ignore_termination = Stop::on_termination()?;
+    let (sender, commands) = mpsc::channel();
     let lines = || io::stdin().lines().map_while(Result::ok);
     thread::Builder::new().spawn(move || {
-        lines().flat_map(|line| serde_json::from_str(&line)).try_for_each(|order| sender.send(order))
+        lines().flat_map(|line| serde_json::from_str(&line)).try_for_each(|command| sender.send(command))
     })?;
-    let (mut terms, mut doomed) = (HashMap::new(), Vec::<(Group, Instant)>::new());
-    let mut abandoned = false;
-    while !abandoned || !doomed.is_empty() {
-        let idle = terms.is_empty() && doomed.is_empty();
-        match orders.recv_timeout(if idle { Duration::MAX } else { LOOK }) {
+    let (mut deadlines, mut stopping) = (HashMap::new(), Vec::<(Group, Instant)>::new());
+    let mut supervisor_gone = false;
+    while !supervisor_gone || !stopping.is_empty() {
+        let idle = deadlines.is_empty() && stopping.is_empty();
+        match commands.recv_timeout(if idle { Duration::MAX } else { POLL_INTERVAL }) {
             Ok(WatchdogCommand::Stop { run, at, leader, grace }) => {
-                _ = terms.insert(run, (at, leader, grace))
+                _ = deadlines.insert(run, (at, leader, grace))
             }
-            Ok(WatchdogCommand::Forget(run)) => drop(terms.remove(&run)),
+            Ok(WatchdogCommand::Forget(run)) => drop(deadlines.remove(&run)),
             Err(mpsc::RecvTimeoutError::Timeout) => {}
-            Err(mpsc::RecvTimeoutError::Disconnected) if abandoned => thread::sleep(LOOK),
-            Err(mpsc::RecvTimeoutError::Disconnected) => abandoned = true,
+            Err(mpsc::RecvTimeoutError::Disconnected) if supervisor_gone => thread::sleep(POLL_INTERVAL),
+            Err(mpsc::RecvTimeoutError::Disconnected) => supervisor_gone = true,
         }
         let now = linux::uptime();
-        for (run, (_, leader, grace)) in terms.extract_if(|_, (at, ..)| abandoned || *at <= now) {
+        for (run, (_, leader, grace)) in deadlines.extract_if(|_, (at, ..)| supervisor_gone || *at <= now) {
             let variable = run.variable();
             let groups: Vec<Group> = match leader {
                 Some((pid, started)) => {
@@ -86,9 +88,9 @@ pub fn run_watchdog() -> io::Result<()> {
                 None => Group::carrying(&variable).collect(),
             };
             groups.iter().for_each(|group| group.signal(Signal::TERM));
-            doomed.extend(groups.into_iter().map(|group| (group, Instant::now() + grace)));
+            stopping.extend(groups.into_iter().map(|group| (group, Instant::now() + grace)));
         }
-        doomed.retain(|(group, deadline)| {
+        stopping.retain(|(group, deadline)| {
             let (alive, overdue) = (group.is_alive(), *deadline <= Instant::now());
             if alive && overdue {
                 group.signal(Signal::KILL);

@@ -1,0 +1,145 @@
+//! Why a run waits, is skipped or ends as it does. This is the one place where those reasons become
+//! sentences, which records then store.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+
+use super::key::Key;
+use super::name::{MutexId, Name};
+use super::record::RunId;
+use super::summary::{Holder, Pause};
+use crate::sys::process::Exit;
+use crate::sys::signals::{self, Signal};
+use crate::text::{brief, quoted};
+
+#[derive(Clone, Debug)]
+pub enum Reason {
+    // It waits.
+    Jitter(Duration),
+    BeforeHookRunning,
+    QueuedFor(Name),
+    PassedOn,
+
+    // It is skipped. A held lock is also a reason to wait.
+    Disabled,
+    OtherEnvironment {
+        wanted: Arc<[String]>,
+        actual: String,
+    },
+    Paused(Pause),
+    TestGave(Test, Exit),
+    LockHeld(MutexId, Holder),
+    LockHeldAndAwaited(MutexId, Holder),
+    NeverStarted(Box<Reason>),
+    TickDied,
+
+    // It fails.
+    CannotStart(String),
+    TestCannotStart(Test, String),
+    /// The shell could not run the test, and printed this.
+    TestCannotRun(Test, String),
+    TestTimedOut(Test, Duration),
+    BeforeHookFailed(String, Exit),
+    BeforeHookTimedOut(String, Duration),
+    TimedOut(Duration),
+    CannotWriteOutput(PathBuf, String),
+    NotDeclared {
+        executor: Name,
+    },
+    InactiveOn {
+        executor: Name,
+        reason: Box<Reason>,
+    },
+
+    // It is stopped.
+    Signalled(Signal),
+    KilledBy(&'static str),
+    ReplacedBy(RunId),
+    LockReleased,
+    /// The sentence that another process has stored with its request to stop the run.
+    StopRequested(String),
+
+    // Its supervisor or its host is gone.
+    SupervisorDied,
+    SupervisorDiedAlone,
+    LeaseNotRenewed,
+    ClosedByFinish(u8),
+}
+
+/// A shell test under `when` or `skip`.
+#[derive(Clone, Debug)]
+pub struct Test {
+    pub key: Key,
+    pub script: String,
+}
+
+impl fmt::Display for Test {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "the `{}` test {}", self.key.name(), quoted(&self.script))
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let held =
+            |mutex, holder: &Holder| format!("the lock {mutex} is held by {}", holder.describe(Utc::now()));
+        match self {
+            Self::Jitter(delay) => write!(f, "jitter of {}", brief(*delay)),
+            Self::BeforeHookRunning => write!(f, "its `before` hook is running"),
+            Self::QueuedFor(executor) => write!(f, "queued for the executor {executor}"),
+            Self::PassedOn => write!(f, "passed to another executor"),
+
+            Self::Disabled => write!(f, "it is disabled"),
+            Self::OtherEnvironment { wanted, actual } => {
+                write!(f, "it runs only in {}, not in {actual}", wanted.join(", "))
+            }
+            Self::Paused(Pause::App) => write!(f, "the app is paused"),
+            Self::Paused(Pause::Event) => write!(f, "the event is paused"),
+            Self::TestGave(test, exit) => write!(f, "{test} gave {exit}"),
+            Self::LockHeld(mutex, holder) => write!(f, "{}", held(mutex, holder)),
+            Self::LockHeldAndAwaited(mutex, holder) => {
+                write!(f, "{}, and another run is already waiting", held(mutex, holder))
+            }
+            Self::NeverStarted(cause) => write!(f, "never started: {cause}"),
+            Self::TickDied => write!(f, "its tick died first"),
+
+            Self::CannotStart(error) => write!(f, "could not start: {error}"),
+            Self::TestCannotStart(test, error) => write!(f, "could not start {test}: {error}"),
+            Self::TestCannotRun(test, output) => write!(f, "{test} could not run: {}", quoted(output)),
+            Self::TestTimedOut(test, limit) => write!(f, "{test} gave no answer in {}s", limit.as_secs()),
+            Self::BeforeHookFailed(script, exit) => {
+                write!(f, "the `before` hook {} failed: {exit}", quoted(script))
+            }
+            Self::BeforeHookTimedOut(script, limit) => {
+                write!(f, "the `before` hook {} did not end in {}s", quoted(script), limit.as_secs())
+            }
+            Self::TimedOut(limit) => write!(f, "it ran past its timeout of {}", brief(*limit)),
+            Self::CannotWriteOutput(path, error) => write!(f, "cannot write to {}: {error}", path.display()),
+            Self::NotDeclared { executor } => {
+                write!(f, "refused: the executor {executor} declares no valid event of this name")
+            }
+            Self::InactiveOn { executor, reason } => {
+                write!(f, "refused: the executor {executor} says that {reason}")
+            }
+
+            Self::Signalled(signal) => {
+                write!(f, "sched was interrupted by {}", signals::name(signal.as_raw()))
+            }
+            Self::KilledBy(who) => write!(f, "stopped by {who}"),
+            Self::ReplacedBy(run) => write!(f, "replaced by run {run}"),
+            Self::LockReleased => write!(f, "not retried: its lock was released by `finish`"),
+            Self::StopRequested(sentence) => write!(f, "{sentence}"),
+
+            Self::SupervisorDied => write!(f, "its supervisor died"),
+            Self::SupervisorDiedAlone => write!(f, "{}; the job itself went on", Self::SupervisorDied),
+            Self::LeaseNotRenewed => {
+                write!(f, "stopped, because its host could not renew its lease in Redis")
+            }
+            Self::ClosedByFinish(code) => write!(f, "closed by `finish` with exit code {code}"),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! `when` and `skip`: shell tests that decide whether the job runs.
+
+use std::time::Duration;
+
+use super::{Decision, Gate};
+use crate::model::key::Key;
+use crate::model::reason::{Reason, Test};
+use crate::run::context::ProcessOptions;
+use crate::run::{Cancel, Run};
+use crate::sys::process::{Exit, Limits, StopCause};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Conditions;
+
+impl Gate for Conditions {
+    fn decide(&mut self, run: &Run) -> Result<Decision, Cancel> {
+        for (key, scripts) in [(Key::When, &run.job.hooks.when), (Key::Skip, &run.job.hooks.skip)] {
+            for script in scripts.iter() {
+                let decision = run_test(run, Test { key, script: script.clone() })?;
+                if !matches!(decision, Decision::Go(_)) {
+                    return Ok(decision);
+                }
+            }
+        }
+        Ok(Decision::GO)
+    }
+}
+
+fn run_test(run: &Run, test: Test) -> Result<Decision, Cancel> {
+    let stop = Some(&*run.supervisor.closing);
+    let limits = Limits { timeout: Some(TIMEOUT), kill_after: Duration::from_secs(1), stop };
+    let process = run.context().start(&test.script, &run.attempt, ProcessOptions::default());
+    let (end, tail) = match process.and_then(|process| process.run_to_end(limits)) {
+        Ok(ended) => ended,
+        Err(error) => return Ok(Decision::Fail(Reason::TestCannotStart(test, error.to_string()))),
+    };
+    match end.stopped_by {
+        Some(StopCause::Stop(signal)) => return Err(Cancel::Closing(signal)),
+        Some(StopCause::Timeout) => return Ok(Decision::Fail(Reason::TestTimedOut(test, TIMEOUT))),
+        None => {}
+    }
+    let must_succeed = test.key == Key::When;
+    // The shell's codes for a program that it cannot run: a mistake, not an answer.
+    if matches!(end.exit, Exit::Code(126 | 127)) {
+        let mistake = Reason::TestCannotRun(test.clone(), tail.excerpt());
+        if must_succeed {
+            return Ok(Decision::Fail(mistake));
+        }
+        run.supervisor.warn(&run.job.id, mistake.to_string());
+    }
+    let passes = (end.exit == Exit::Code(0)) == must_succeed;
+    Ok(if passes { Decision::GO } else { Decision::Skip(Reason::TestGave(test, end.exit)) })
+}

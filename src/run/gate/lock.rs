@@ -1,0 +1,86 @@
+//! `without_overlapping`, `mutex` and `on_overlap`: first the coordinator's lock, then this host's file.
+//! cluster/lua/leases.lua has the same rules for the lock in Redis.
+
+use std::time::Duration;
+
+use super::{Decision, Gate, Held};
+use crate::model::job::OnOverlap;
+use crate::model::name::MutexId;
+use crate::model::reason::Reason;
+use crate::model::record::RunId;
+use crate::model::summary::Holder;
+use crate::run::{Cancel, Run, kill_run};
+use crate::state::{self, LockGuard, TryLock};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct LockGate {
+    mutex: MutexId,
+    on_overlap: OnOverlap,
+    has_coordinators_lock: bool,
+    /// Only one run of an event may wait for the lock, and it holds this meanwhile.
+    wait_lock: Option<LockGuard>,
+    /// The last holder that this run has killed.
+    replaced: Option<RunId>,
+}
+
+impl Gate for LockGate {
+    fn decide(&mut self, run: &Run) -> Result<Decision, Cancel> {
+        if !self.has_coordinators_lock {
+            match run.coordinator.lock(run, &self.mutex, self.on_overlap)? {
+                Decision::Go(_) => self.has_coordinators_lock = true,
+                other => return Ok(other),
+            }
+        }
+        Ok(self.lock_file(run).unwrap_or_else(|error| Decision::Fail(Reason::CannotStart(error.to_string()))))
+    }
+}
+
+impl LockGate {
+    pub fn new(mutex: MutexId, on_overlap: OnOverlap) -> Self {
+        Self { mutex, on_overlap, has_coordinators_lock: false, wait_lock: None, replaced: None }
+    }
+
+    fn lock_file(&mut self, run: &Run) -> state::Result<Decision> {
+        let state = &run.supervisor.state;
+        loop {
+            let holder = match state.take_lock(&self.mutex, &Holder::new(&run.attempt))? {
+                TryLock::Acquired(lock) => return Ok(Decision::Go(Held { lock: Some(lock) })),
+                TryLock::Busy(holder) => holder,
+            };
+            if run.coordinator.overrides_holder(run, &holder)? {
+                state.release_lock(&self.mutex, holder.run)?;
+            } else if let Some(decision) = self.on_busy(run, holder)? {
+                return Ok(decision);
+            }
+        }
+    }
+
+    /// `None` once it has killed the holder, so that the lock is worth another try.
+    fn on_busy(&mut self, run: &Run, holder: Holder) -> state::Result<Option<Decision>> {
+        let (state, mutex) = (&run.supervisor.state, self.mutex.clone());
+        if self.on_overlap == OnOverlap::Skip {
+            return Ok(Some(Decision::Skip(Reason::LockHeld(mutex, holder))));
+        }
+        let to_replace =
+            holder.run.filter(|old| self.on_overlap == OnOverlap::Replace && self.replaced != Some(*old));
+        if self.wait_lock.is_none() {
+            self.wait_lock = state.take_wait_lock(&run.job.id)?;
+            if self.wait_lock.is_none() {
+                return Ok(Some(Decision::Skip(Reason::LockHeldAndAwaited(mutex, holder))));
+            }
+            // A kill can take long, so the run first reports that it waits.
+            let ask_again_in = if to_replace.is_some() { Duration::ZERO } else { POLL_INTERVAL };
+            return Ok(Some(Decision::Wait { reason: Reason::LockHeld(mutex, holder), ask_again_in }));
+        }
+        let Some(old) = to_replace else {
+            return Ok(Some(Decision::Wait {
+                reason: Reason::LockHeld(mutex, holder),
+                ask_again_in: POLL_INTERVAL,
+            }));
+        };
+        kill_run(state, old, &Reason::ReplacedBy(run.attempt.id))?;
+        self.replaced = Some(old);
+        Ok(None)
+    }
+}
