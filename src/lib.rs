@@ -26,8 +26,8 @@
 //! # Ok::<(), sched::Error>(())
 //! ```
 
-// Some questions of the state are asked by the dashboard alone.
-#![cfg_attr(not(feature = "web"), allow(dead_code))]
+// Some queries are used only by the dashboard, and some reasons only by the Redis script.
+#![cfg_attr(not(all(feature = "web", feature = "cluster")), allow(dead_code))]
 
 #[doc(hidden)]
 pub mod cli;

@@ -1,12 +1,13 @@
 //! One connection to Redis, made when it is needed and made anew when it breaks.
 
-use std::sync::{LazyLock, Mutex, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use redis::streams::{StreamReadOptions, StreamReadReply};
-use redis::{Client, Commands, Connection, ConnectionInfo, ErrorKind, RedisError, RedisResult, Script};
+use redis::{Client, Commands, Connection, ConnectionInfo, ErrorKind, RedisError, RedisResult};
 
 use super::address::{Address, Sentinels};
+use super::script::SCRIPT;
 use super::{FORMAT, QueueEntry};
 use crate::sys::lock_unpoisoned;
 use crate::sys::signals::with_signals_blocked;
@@ -20,19 +21,6 @@ const FAILURE_CACHE_TIME: Duration = Duration::from_millis(250);
 
 /// A demoted master takes writes until Sentinel reaches it, so Sentinel is asked this often.
 const MASTER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(
-        include_str!("lua/prelude.lua"),
-        include_str!("lua/records.lua"),
-        include_str!("lua/routing.lua"),
-        include_str!("lua/claims.lua"),
-        include_str!("lua/leases.lua"),
-        include_str!("lua/nodes.lua"),
-        include_str!("lua/commands.lua"),
-        include_str!("lua/main.lua"),
-    ))
-});
 
 pub struct RedisClient {
     address: Address,

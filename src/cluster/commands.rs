@@ -113,6 +113,8 @@ struct SharedSummary {
     #[serde(with = "ts_milliseconds_option")]
     waiting_since: Option<DateTime<Utc>>,
     waits_for: Option<String>,
+    /// The host or executor that has the waiting run.
+    waits_on: String,
 }
 
 impl Backend for Cluster {
@@ -122,6 +124,7 @@ impl Backend for Cluster {
 
     fn summary(&self, event: &EventId) -> Result<Summary> {
         let found: SharedSummary = self.call(&event.app, "summary", json!({ "event": event.name }))?;
+        let waits_for = found.waits_for.unwrap_or_else(|| Reason::NotStartedBy(found.waits_on).to_string());
         Ok(Summary {
             run_count: found.run_count,
             last_run: found.last_run.map(|run| run.record(&event.app)),
@@ -131,7 +134,7 @@ impl Backend for Cluster {
             made_up_at: found.made_up_at,
             alerted: found.alerted,
             retrying: found.retrying,
-            waiting: found.waiting_since.map(|since| Waiting { since, reason: found.waits_for }),
+            waiting: found.waiting_since.map(|since| Waiting { since, reason: Some(waits_for) }),
         })
     }
 

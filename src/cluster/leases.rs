@@ -58,7 +58,14 @@ impl Cluster {
         mutex: &MutexId,
         on_overlap: OnOverlap,
     ) -> Result<LeaseReply> {
-        let arguments = json!({ "id": id, "token": token, "mutex": mutex.0.name, "on_overlap": on_overlap });
+        let arguments = json!({
+            "id": id,
+            "token": token,
+            "mutex": mutex.0.name,
+            "on_overlap": on_overlap,
+            "wait_reason": Reason::LockBusy(mutex.0.name.clone()).to_string(),
+            "replace_reason": Reason::ReplacedBy(id).to_string(),
+        });
         self.call(&mutex.0.app, "lock", arguments)
     }
 

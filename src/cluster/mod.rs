@@ -9,6 +9,8 @@ mod client;
 mod commands;
 mod leases;
 mod nodes;
+#[cfg(feature = "cluster")]
+mod script;
 mod shared_run;
 
 use std::ops::RangeInclusive;

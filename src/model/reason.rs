@@ -21,6 +21,10 @@ pub enum Reason {
     // It waits.
     Jitter(Duration),
     BeforeHookRunning,
+    RetryDelay,
+    /// As Redis stores it. The holder may change during the wait.
+    LockBusy(Name),
+    NotStartedBy(String),
     QueuedFor(Name),
     PassedOn,
 
@@ -36,6 +40,7 @@ pub enum Reason {
     LockHeldAndAwaited(MutexId, Holder),
     NeverStarted(Box<Reason>),
     TickDied,
+    EarlierAttemptSucceeded,
 
     // It fails.
     CannotStart(String),
@@ -47,6 +52,7 @@ pub enum Reason {
     BeforeHookTimedOut(String, Duration),
     TimedOut(Duration),
     CannotWriteOutput(PathBuf, String),
+    NoExecutor,
     NotDeclared {
         executor: Name,
     },
@@ -66,6 +72,7 @@ pub enum Reason {
     // Its supervisor or its host is gone.
     SupervisorDied,
     SupervisorDiedAlone,
+    HostSilent,
     LeaseNotRenewed,
     ClosedByFinish(u8),
 }
@@ -90,6 +97,9 @@ impl fmt::Display for Reason {
         match self {
             Self::Jitter(delay) => write!(f, "jitter of {}", brief(*delay)),
             Self::BeforeHookRunning => write!(f, "its `before` hook is running"),
+            Self::RetryDelay => write!(f, "the delay before its retry"),
+            Self::LockBusy(mutex) => write!(f, "the lock {mutex} is held"),
+            Self::NotStartedBy(host) => write!(f, "{host} has not started it yet"),
             Self::QueuedFor(executor) => write!(f, "queued for the executor {executor}"),
             Self::PassedOn => write!(f, "passed to another executor"),
 
@@ -106,6 +116,7 @@ impl fmt::Display for Reason {
             }
             Self::NeverStarted(cause) => write!(f, "never started: {cause}"),
             Self::TickDied => write!(f, "its tick died first"),
+            Self::EarlierAttemptSucceeded => write!(f, "the attempt before it had succeeded after all"),
 
             Self::CannotStart(error) => write!(f, "could not start: {error}"),
             Self::TestCannotStart(test, error) => write!(f, "could not start {test}: {error}"),
@@ -119,6 +130,7 @@ impl fmt::Display for Reason {
             }
             Self::TimedOut(limit) => write!(f, "it ran past its timeout of {}", brief(*limit)),
             Self::CannotWriteOutput(path, error) => write!(f, "cannot write to {}: {error}", path.display()),
+            Self::NoExecutor => write!(f, "no executor is live; start one with `sched work --executor`"),
             Self::NotDeclared { executor } => {
                 write!(f, "refused: the executor {executor} declares no valid event of this name")
             }
@@ -136,6 +148,7 @@ impl fmt::Display for Reason {
 
             Self::SupervisorDied => write!(f, "its supervisor died"),
             Self::SupervisorDiedAlone => write!(f, "{}; the job itself went on", Self::SupervisorDied),
+            Self::HostSilent => write!(f, "its host fell silent"),
             Self::LeaseNotRenewed => {
                 write!(f, "stopped, because its host could not renew its lease in Redis")
             }

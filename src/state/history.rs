@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use rusqlite::Row;
 use serde::Deserialize;
 
-use super::store::{Db, Sql, Store, from_millis, from_seconds};
+use super::store::{Db, EventRow, Sql, Store, from_millis, from_seconds};
 use super::{Phase, Result, State};
 use crate::model::name::{EventId, Name};
 use crate::model::reason::Reason;
@@ -65,6 +65,16 @@ fn record(row: &Row) -> Sql<Record> {
 }
 
 impl Db<'_> {
+    fn longest_waiting(self, event: EventRow) -> Sql<Option<Waiting>> {
+        let query = "SELECT queued_at, attempt > 1, waits_for FROM open_runs
+                     WHERE event = ? AND phase = 'queued' ORDER BY queued_at LIMIT 1";
+        self.row(query, [event], |row| {
+            let is_retry: bool = row.get(1)?;
+            let reason = if is_retry { Some(Reason::RetryDelay.to_string()) } else { row.get(2)? };
+            Ok(Waiting { since: from_millis(row.get(0)?).unwrap_or_default(), reason })
+        })
+    }
+
     fn record_at(self, seq: Option<i64>) -> Sql<Option<Record>> {
         seq.map_or(Ok(None), |seq| self.row(&format!("{SELECT} WHERE seq = ?"), [seq], record))
     }
@@ -128,12 +138,7 @@ impl Store {
                         made_up_at: from_millis(row.get(4)?),
                         alerted: row.get(5)?,
                         retrying: row.get(7)?,
-                        waiting: db.row(
-                            "SELECT queued_at, iif(attempt > 1, 'the delay before its retry', waits_for) FROM open_runs
-                             WHERE event = ? AND phase = 'queued' ORDER BY queued_at LIMIT 1",
-                            [row.get::<_, i64>(6)?],
-                            |row| Ok(Waiting { since: from_millis(row.get(0)?).unwrap_or_default(), reason: row.get(1)? }),
-                        )?,
+                        waiting: db.longest_waiting(row.get(6)?)?,
                     })
                 },
             )?;

@@ -84,7 +84,7 @@ local function claim_run(request)
     end
     local pause = run.trigger ~= 'manual' and pause_of(run.event, request.even_when_paused)
     if pause then
-        return { won = { close_as(run, 'skipped', 'the ' .. pause .. ' is paused') } }
+        return { won = { close_as(run, 'skipped', REASONS[pause .. '_paused']) } }
     elseif run.route == 'broadcast' and #live_nodes() > 0 then
         return { won = broadcast(run) }
     end

@@ -4,7 +4,7 @@
 local function as_displayed(id)
     local run = load(id)
     if run and run.phase == 'running' and not is_live(id) then
-        run.outcome, run.reason = 'lost', SILENT
+        run.outcome, run.reason = 'lost', REASONS.host_silent
     end
     return run and run.outcome and run
 end
@@ -52,7 +52,7 @@ function reads.summary()
         summary.retrying = summary.retrying or run.attempt > 1
         if run.phase ~= 'running' and run.queued_at < (summary.waiting_since or NEVER) then
             summary.waiting_since = run.queued_at
-            summary.waits_for = run.waits_for or (run.host or run.node) .. ' has not started it yet'
+            summary.waits_for, summary.waits_on = run.waits_for, run.host or run.node
         end
     end
     return summary
@@ -141,11 +141,11 @@ function writes.release_lock()
             call('SREM', 'lock:' .. args.mutex, id)
             run.mutex, run.released = nil, true
             if run.phase == 'held' and run.attempt > 1 then
-                run.stop = run.stop or 'not retried: its lock was released by `finish`'
+                run.stop = run.stop or REASONS.lock_released
             end
             save(run)
         elseif run and run.phase == 'running' then
-            run.exit_code, run.outcome, run.reason = args.code, args.outcome, args.reason or SILENT
+            run.exit_code, run.outcome, run.reason = args.code, args.outcome, args.reason or REASONS.host_silent
             append(ended, close_or_reroute(run))
         end
     end

@@ -56,9 +56,9 @@ function writes.lock()
         end
         return { [(args.on_overlap == 'skip' or is_late) and 'refused' or 'crowded'] = holder }
     else
-        run.waits_for = 'the lock ' .. args.mutex .. ' is held'
+        run.waits_for = args.wait_reason
         for _, other in ipairs(replaces and others or {}) do
-            other.stop = other.stop or 'replaced by run ' .. run.id
+            other.stop = other.stop or args.replace_reason
             save(other)
         end
     end
@@ -130,10 +130,10 @@ end
 -- The supervisor goes on to another attempt itself, under the same lock.
 local function open_retry(run, id)
     local retry = sibling(run, id)
-    retry.attempt, retry.phase, retry.waits_for = run.attempt + 1, 'held', 'the delay before its retry'
+    retry.attempt, retry.phase, retry.waits_for = run.attempt + 1, 'held', REASONS.retry_delay
     retry.token, retry.node, retry.host = run.token, run.node, run.host
     retry.mutex, retry.locked_at = run.mutex, run.locked_at
-    retry.stop = run.stop or run.released and 'not retried: its lock was released by `finish`' or nil
+    retry.stop = run.stop or run.released and REASONS.lock_released or nil
     run.retry = id
     open(retry)
     if retry.node then
@@ -154,7 +154,7 @@ local function correct_lost(run)
     if run.outcome == 'succeeded' then
         local retry = load(run.retry)
         if retry and (retry.phase == 'queued' or retry.phase == 'held') then
-            close_as(retry, 'skipped', 'the attempt before it had succeeded after all')
+            close_as(retry, 'skipped', REASONS.earlier_attempt_succeeded)
             run.retry = nil
         end
         run.completes = not run.retry and not run.group

@@ -32,8 +32,6 @@ local function evict(node)
     return ended
 end
 
-local SILENT = 'its host fell silent'
-
 function writes.sweep()
     local ended = {}
     if call('EXISTS', 'recovering') == 1 then
@@ -47,10 +45,10 @@ function writes.sweep()
         if not run then
             call('ZREM', 'open', id)
         elseif run.phase == 'running' then
-            run.outcome, run.reason = 'lost', SILENT
+            run.outcome, run.reason = 'lost', REASONS.host_silent
             append(ended, close_or_reroute(run))
         else
-            append(ended, reroute_or_close(run, 'never started: ' .. SILENT))
+            append(ended, reroute_or_close(run, REASONS.host_silent_before_start))
         end
     end
     return ended

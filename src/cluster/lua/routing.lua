@@ -136,7 +136,7 @@ local function route(run, excluded_node)
         nodes[#nodes + 1] = node ~= excluded_node and node or nil
     end
     if #nodes == 0 then
-        return close_as(run, 'failed', 'no executor is live; start one with `sched work --executor`')
+        return close_as(run, 'failed', REASONS.no_executor)
     end
     return enqueue(run, (strategies[run.route] or strategies.first)(nodes, run))
 end

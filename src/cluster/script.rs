@@ -1,0 +1,39 @@
+//! The Lua script: the files of `lua/` in one piece, behind the sentences that it stores.
+
+use std::sync::LazyLock;
+
+use redis::Script;
+
+use crate::model::reason::Reason;
+use crate::model::summary::Pause;
+
+/// Each file uses the locals of those before it. .ci/lint-lua reads this list.
+const FILES: &str = concat!(
+    include_str!("lua/prelude.lua"),
+    include_str!("lua/records.lua"),
+    include_str!("lua/routing.lua"),
+    include_str!("lua/claims.lua"),
+    include_str!("lua/leases.lua"),
+    include_str!("lua/nodes.lua"),
+    include_str!("lua/commands.lua"),
+    include_str!("lua/main.lua"),
+);
+
+pub static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&(reasons() + FILES)));
+
+/// The table `REASONS`, for the runs that the script itself ends or holds back. A record holds the
+/// sentence, because that is what every release reads.
+fn reasons() -> String {
+    let reasons = [
+        ("app_paused", Reason::Paused(Pause::App)),
+        ("event_paused", Reason::Paused(Pause::Event)),
+        ("retry_delay", Reason::RetryDelay),
+        ("lock_released", Reason::LockReleased),
+        ("no_executor", Reason::NoExecutor),
+        ("host_silent", Reason::HostSilent),
+        ("host_silent_before_start", Reason::NeverStarted(Reason::HostSilent.into())),
+        ("earlier_attempt_succeeded", Reason::EarlierAttemptSucceeded),
+    ];
+    let fields = reasons.map(|(name, reason)| format!("{name} = [[{reason}]]"));
+    format!("local REASONS = {{ {} }}\n", fields.join(", "))
+}
