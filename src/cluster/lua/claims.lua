@@ -79,7 +79,9 @@ local function claim_run(request)
     local zone = other_zone(request.zone)
     if zone then
         return { other_zone = zone }
-    elseif request.mode and not try_claim(run, request.mode) or run.trigger == 'parent' and not is_first_to_ask(run) then
+    elseif request.mode and not try_claim(run, request.mode) then
+        return 'served'
+    elseif run.trigger == 'parent' and not is_first_to_ask(run) then
         return 'served'
     end
     local pause = run.trigger ~= 'manual' and pause_of(run.event, request.even_when_paused)

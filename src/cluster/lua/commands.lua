@@ -29,7 +29,8 @@ function reads.history()
     local index = (args.failed and 'failures' or 'runs') .. (args.event and ':' .. args.event or '')
     local before = args.before and (call('ZSCORE', 'runs', args.before.id) or args.before.started_at .. '000')
     local runs = {}
-    for _, id in ipairs(call('ZREVRANGEBYSCORE', index, before and '(' .. before or '+inf', '-inf', 'LIMIT', 0, args.limit)) do
+    local newest = before and '(' .. before or '+inf'
+    for _, id in ipairs(call('ZREVRANGEBYSCORE', index, newest, '-inf', 'LIMIT', 0, args.limit)) do
         runs[#runs + 1] = as_displayed(id)
     end
     return runs
@@ -42,7 +43,8 @@ end
 function reads.summary()
     local event = hash('event:' .. args.event)
     local summary = {
-        run_count = tonumber(event.run_count), last_run = as_displayed(event.last_run), last_result = as_displayed(event.last_result),
+        run_count = tonumber(event.run_count),
+        last_run = as_displayed(event.last_run), last_result = as_displayed(event.last_result),
         abandoned_slot = tonumber(event.abandoned_slot), made_up_at = tonumber(event.made_up_at),
         alerted = event.alerted ~= nil, retrying = false,
     }
@@ -62,7 +64,10 @@ function reads.totals()
     local event, outcomes = hash('event:' .. args.event), {}
     for field, count in pairs(event) do
         local outcome = string.match(field, '^runs:(.+)')
-        outcomes[#outcomes + 1] = outcome and { outcome = outcome, runs = tonumber(count), duration_ms = tonumber(event['ms:' .. outcome]) }
+        if outcome then
+            local duration_ms = tonumber(event['ms:' .. outcome])
+            outcomes[#outcomes + 1] = { outcome = outcome, runs = tonumber(count), duration_ms = duration_ms }
+        end
     end
     local success = load(event.last_success)
     return { outcomes = unless_empty(outcomes), last_success = success and success.finished_at }

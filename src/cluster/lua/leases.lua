@@ -169,6 +169,8 @@ local function correct_lost(run)
     save(run)
 end
 
+local RESULT_FIELDS = { 'pid', 'started_at', 'finished_at', 'duration_ms', 'outcome', 'exit_code', 'signal', 'reason' }
+
 function writes.record_end()
     local result = args.run
     -- After a failover that lost writes, Redis may never have heard of the run.
@@ -178,7 +180,7 @@ function writes.record_end()
     end
     local ended = {}
     if not run.delivered then
-        for _, field in ipairs({ 'pid', 'started_at', 'finished_at', 'duration_ms', 'outcome', 'exit_code', 'signal', 'reason' }) do
+        for _, field in ipairs(RESULT_FIELDS) do
             run[field] = result[field]
         end
         run.delivered = true

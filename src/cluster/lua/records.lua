@@ -1,7 +1,10 @@
 -- Opening, ending and pruning runs.
 
 local FAILURES = { failed = true, timed_out = true, interrupted = true, lost = true }
-local RESULTS = { succeeded = 'last_success', failed = 'last_failure', timed_out = 'last_failure', lost = 'last_failure' }
+-- The outcomes that bear on health, and the field of the event that points to the latest of each.
+local RESULTS = {
+    succeeded = 'last_success', failed = 'last_failure', timed_out = 'last_failure', lost = 'last_failure',
+}
 
 local function open(run)
     run.queued_at = now
