@@ -4,6 +4,9 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::event::{Event, Schedule};
 use crate::model::key::Key;
@@ -61,27 +64,18 @@ fn may_be_invalid(errors: &[Diagnostic], name: &str) -> bool {
     errors.len() > 1000 || errors.iter().any(|error| error.event.as_deref().is_none_or(|event| event == name))
 }
 
-/// The links on cycles: those left after peeling off all that lead nowhere or come from nowhere.
+/// The links on cycles: those whose two ends can each reach the other.
 fn cyclic(count: usize, links: &[(usize, usize)]) -> Vec<(usize, usize)> {
-    let mut links = links.to_vec();
-    for _direction in 0..2 {
-        if links.is_empty() {
-            break;
-        }
-        let mut leaving = vec![0usize; count];
-        let mut sources = vec![Vec::new(); count];
-        for &(from, to) in &links {
-            leaving[from] += 1;
-            sources[to].push(from);
-        }
-        let mut ends: Vec<usize> = (0..count).filter(|event| leaving[*event] == 0).collect();
-        while let Some(end) = ends.pop() {
-            for &source in &sources[end] {
-                leaving[source] -= 1;
-                ends.extend((leaving[source] == 0).then_some(source));
-            }
-        }
-        links = links.into_iter().filter(|(_, to)| leaving[*to] > 0).map(|(from, to)| (to, from)).collect();
+    if links.is_empty() {
+        return Vec::new();
     }
-    links
+    let graph = DiGraph::<(), (), usize>::from_edges(links);
+    let mut component_of = vec![0; count];
+    // Unlike `tarjan_scc` it does not recurse, so a long chain cannot overflow the stack.
+    for (component, events) in kosaraju_scc(&graph).into_iter().enumerate() {
+        for event in events {
+            component_of[event.index()] = component;
+        }
+    }
+    links.iter().copied().filter(|(from, to)| component_of[*from] == component_of[*to]).collect()
 }

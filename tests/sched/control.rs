@@ -306,3 +306,30 @@ fn a_timeout_holds_when_nobody_reads_the_output() {
         .exits(1)
         .complains("cannot open");
 }
+
+#[test]
+fn an_event_between_two_cycles_is_not_refused() {
+    let link = |name: &str, next: &str| event(name, "touch $SCHED_EVENT", &[&format!("then_run: [{next}]")]);
+    let world = World::with_events(&[
+        link("a", "b"),
+        link("b", "a, between"),
+        link("between", "c"),
+        link("c", "d"),
+        link("d", "c, alone"),
+        link("alone", "alone"),
+    ]);
+    let errors = world.json(&["check"]);
+    assert_eq!(column(&errors, "event"), ["a", "b", "c", "d", "alone"]);
+    assert!(column(&errors, "message").iter().all(|message| !message.contains("between")));
+    world.tick(0).exits(2);
+    assert!(world.has("between") && !world.has("a"));
+}
+
+#[test]
+fn a_cycle_through_twenty_thousand_events_is_found() {
+    let link = |number: usize| {
+        event(&format!("e{number}"), "true", &[&format!("then_run: e{}", (number + 1) % 20_000)])
+    };
+    let world = World::with_events(&(0..20_000).map(link).collect::<Vec<_>>());
+    assert_eq!(world.json(&["check"]).len(), 20_000);
+}
