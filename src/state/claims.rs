@@ -114,8 +114,14 @@ fn try_claim(db: Db, event: EventRow, attempt: &Attempt, claim: ClaimKind, mode:
         let reclaim = "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?";
         return Ok(attempt.trigger == Trigger::CatchUp && db.run(reclaim, (event, slot))?);
     }
-    db.run("UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot IS NOT NULL", [event])?;
     let rehearsal = mode == TickMode::Rehearsal;
+    // Only a real run of a later slot takes the place of an abandoned one.
+    if !rehearsal {
+        db.run(
+            "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot <= ?",
+            (event, slot),
+        )?;
+    }
     for Series { first, last, step } in with_slot(series_at(db, event, rehearsal, slot)?, slot) {
         db.run("REPLACE INTO claims VALUES (?, ?, ?, ?, ?)", (event, rehearsal, first, last, step))?;
     }

@@ -193,9 +193,9 @@ impl Store {
             let Some(event) = db.value(queued, [record.id])? else { return Ok(false) };
             db.finish_record(event, record)?;
             if let Some(slot) = record.slot.filter(|_| record.trigger.is_timed()) {
-                let note =
-                    "UPDATE events SET abandoned_slot = ?2 WHERE id = ?1 AND coalesce(abandoned_slot < ?2, 1)
-                    AND NOT EXISTS (SELECT 1 FROM claims WHERE event = ?1 AND NOT rehearsal AND last > ?2)";
+                // Only the latest real claim counts, so neither a rehearsal nor an old slot displaces it.
+                let note = "UPDATE events SET abandoned_slot = ?2 WHERE id = ?1 AND ?2 =
+                    (SELECT last FROM claims WHERE event = ?1 AND rehearsal = 0 ORDER BY first DESC LIMIT 1)";
                 db.run(note, (event, slot.timestamp()))?;
             }
             Ok(true)

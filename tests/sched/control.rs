@@ -1,6 +1,7 @@
 //! Timeouts, retries, overlap, jitter, catch-up, hooks and followers.
 
 use chrono::DateTime;
+use rustix::process::Signal;
 
 use crate::world::{World, await_death, column, crash, event, eventually, is_alive, minute, pid_of};
 
@@ -332,4 +333,46 @@ fn a_cycle_through_twenty_thousand_events_is_found() {
     };
     let world = World::with_events(&(0..20_000).map(link).collect::<Vec<_>>());
     assert_eq!(world.json(&["check"]).len(), 20_000);
+}
+
+#[test]
+fn a_slot_that_was_queued_when_its_tick_was_stopped_is_caught_up_after_a_rehearsal() {
+    let world = World::with_events(&[
+        event("first", "touch begun; $AWAIT_GO", &["cron: 0 10 * * *"]),
+        event("second", "echo $SCHED_SLOT >> ran", &["cron: 0 10 * * *", "catch_up: true"]),
+    ]);
+    stop_tick_once_begun(&world, &minute(0));
+    world.go();
+    world.tick_at("2099-01-01T10:00Z").silent();
+    world.sched(&["status", "--at", &minute(1)]).exits(1).says("went unserved");
+    world.tick(1).silent();
+    assert_eq!(world.lines("ran"), ["2099-01-01T10:00:00Z".to_owned(), minute(0)]);
+}
+
+fn stop_tick_once_begun(world: &World, time: &str) {
+    let mut tick = world.start(&["run", "--at", time]);
+    world.await_file("begun");
+    tick.signal(Signal::TERM);
+    tick.code();
+    std::fs::remove_file(world.path("begun")).unwrap();
+}
+
+/// Only a real run of the same or a later slot makes up for a slot that was claimed and never started.
+pub fn check_that_an_abandoned_slot_is_kept(keys: &[&str], redis_url: &str) {
+    let keys = [keys, &["cron: 0 10 * * *", "catch_up: true", "when: touch begun; $AWAIT_GO"]].concat();
+    let world = World::with_job("echo $SCHED_SLOT >> ran", &keys).set("SCHED_REDIS_URL", redis_url);
+    let (rehearsed, earlier) = ("2099-01-02T10:00:00Z", "2026-01-04T10:00:00Z");
+    stop_tick_once_begun(&world, &minute(0));
+    stop_tick_once_begun(&world, "2099-01-01T10:00Z");
+    world.go();
+    world.tick_at(rehearsed).silent();
+    world.tick_at(earlier).silent();
+    world.tick(1).silent();
+    world.tick(2).silent();
+    assert_eq!(world.lines("ran"), [rehearsed, earlier, &minute(0)]);
+}
+
+#[test]
+fn no_rehearsal_and_no_earlier_slot_makes_up_for_an_abandoned_one() {
+    check_that_an_abandoned_slot_is_kept(&[], "");
 }

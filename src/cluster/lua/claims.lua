@@ -23,16 +23,21 @@ end
 
 local function try_claim(run, mode)
     local event = 'event:' .. run.event
-    if latest_claim(run.event, run.slot, mode) == run.slot then
-        local again = run.trigger == 'catch_up' and tonumber(call('HGET', event, 'abandoned_slot')) == run.slot
-        return again and call('HDEL', event, 'abandoned_slot') == 1
+    local function abandoned_slot()
+        return tonumber((call('HGET', event, 'abandoned_slot'))) or NEVER
     end
-    call('HDEL', event, 'abandoned_slot')
+    if latest_claim(run.event, run.slot, mode) == run.slot then
+        return run.trigger == 'catch_up' and abandoned_slot() == run.slot and call('HDEL', event, 'abandoned_slot') == 1
+    end
     if mode == 'rehearsal' then
         call('ZADD', 'rehearsals:' .. run.event, run.slot, run.slot)
         call('ZREMRANGEBYRANK', 'rehearsals:' .. run.event, 0, -CLAIMS_KEPT - 1)
         call('PEXPIRE', 'rehearsals:' .. run.event, 7 * DAY)
     else
+        -- Only a real run of a later slot takes the place of an abandoned one.
+        if abandoned_slot() <= run.slot then
+            call('HDEL', event, 'abandoned_slot')
+        end
         call('ZADD', 'claims:' .. run.event, run.slot, run.slot)
         drop_claims(run.event, CLAIMS_KEPT)
     end

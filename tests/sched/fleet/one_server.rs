@@ -399,3 +399,9 @@ fn a_follower_that_a_stopping_host_cannot_start_gets_a_record() {
     assert_eq!(work.code(), 0);
     fleet.sched(&["history", "child"]).says("never started");
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn no_rehearsal_and_no_earlier_slot_makes_up_for_an_abandoned_one() {
+    crate::control::check_that_an_abandoned_slot_is_kept(&[SHARED], &Redis::start("").url());
+}
