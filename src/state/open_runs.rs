@@ -54,6 +54,7 @@ pub struct OpenRun {
     pub owner: Owner,
     pub boot: String,
     pub phase: Phase,
+    pub queued_at: DateTime<Utc>,
     pub mutex: Option<MutexId>,
     pub process: Option<ProcessInfo>,
 }
@@ -67,7 +68,7 @@ impl OpenRun {
 
 const SELECT: &str =
     "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
-    deadline, kill_after_ms, shared FROM open_runs o JOIN events e ON e.id = o.event";
+    deadline, kill_after_ms, shared, queued_at FROM open_runs o JOIN events e ON e.id = o.event";
 
 fn open_run(row: &Row) -> Sql<OpenRun> {
     let event = EventId { app: row.get(1)?, name: row.get(2)? };
@@ -94,6 +95,7 @@ fn open_run(row: &Row) -> Sql<OpenRun> {
         owner: row.get(6)?,
         boot: row.get(7)?,
         phase: row.get(8)?,
+        queued_at: from_millis(row.get(15)?).unwrap_or_default(),
         process,
     })
 }

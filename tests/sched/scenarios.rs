@@ -58,6 +58,17 @@ scenarios! {
         Create("hold"), Tick(0), Slots(&[0]), Tick(1), Outcomes("interrupted running"),
         Reason(0, "replaced by run "), Slots(&[0, 1]),
     ];
+    an_older_slot_that_was_delayed_does_not_replace_a_newer_one: ["on_overlap: replace", SLOW_TEST] => [
+        Create("hold"), Create("slow"), StartTick(0), Await("testing"), Tick(1), Slots(&[1]),
+        Remove("testing"), Outcomes("running skipped"), Reason(1, "the lock shop/job is held by"),
+    ];
+    an_older_slot_that_is_ticked_later_does_not_replace_a_newer_one: ["on_overlap: replace"] => [
+        Create("hold"), Tick(1), Slots(&[1]), Tick(0), Outcomes("running skipped"),
+    ];
+    a_manual_run_replaces_and_is_replaced: ["on_overlap: replace"] => [
+        Create("hold"), Tick(1), Slots(&[1]), Sched("trigger job"), Outcomes("interrupted running"),
+        Tick(2), Outcomes("interrupted interrupted running"),
+    ];
     finish_frees_the_lock_of_a_run_that_goes_on: ["without_overlapping: true"] => [
         Create("hold"), Tick(0), Slots(&[0]), Sched("finish job"), Tick(1), Outcomes("running running"),
     ];
@@ -108,6 +119,9 @@ scenarios! {
 
 const ALERT: &str = "alert_webhook: ${HOOK}";
 
+/// The run that finds the file `slow` stays in its test until the file `testing` is removed.
+const SLOW_TEST: &str = "when: '! mv slow testing || while [ -e testing ]; do sleep 0.02; done'";
+
 /// The job waits while the file `hold` exists, and then fails if `fail` or `fail-once` does.
 pub const JOB: &str = "$NOTE_PIDS; echo $SCHED_SLOT >> ran; while [ -e hold ]; do sleep 0.02; done; \
                        [ ! -e fail ] && ! rm fail-once";
@@ -143,10 +157,13 @@ enum Step {
     Tick(u32),
     /// The same before any executor has started, so that slots count as missed from here on.
     FirstTick(u32),
+    /// A tick that goes on beside the next steps.
+    StartTick(u32),
     /// A command, which must succeed.
     Sched(&'static str),
     Create(&'static str),
     Remove(&'static str),
+    Await(&'static str),
     /// KILL for the first run's supervisor and its job.
     Crash,
     Outcomes(&'static str),
@@ -166,8 +183,9 @@ enum Step {
 
 struct Scenario {
     kind: Kind,
-    /// Dropped before the folder and the Redis that it uses.
+    /// The processes are dropped before the folder and the Redis that they use.
     executor: Option<Running>,
+    ticks: Vec<Running>,
     world: World,
     server: HttpServer,
     _redis: Option<Redis>,
@@ -181,7 +199,7 @@ impl Scenario {
             .set("HOOK", &server.url)
             .set("SCHED_REDIS_URL", &redis.as_ref().map(Redis::url).unwrap_or_default())
             .set("SCHED_REDIS_LEASE", "6s");
-        let mut scenario = Self { kind, executor: None, world, server, _redis: redis };
+        let mut scenario = Self { kind, executor: None, ticks: Vec::new(), world, server, _redis: redis };
         for step in steps {
             println!("{step:?}");
             if !matches!(step, FirstTick(_)) {
@@ -210,6 +228,8 @@ impl Scenario {
         };
         match *step {
             Tick(number) | FirstTick(number) => drop(world.tick(number).ok()),
+            StartTick(number) => self.ticks.push(world.start_tick(number)),
+            Await(file) => world.await_file(file),
             Sched(command) => drop(world.sched(&command.split(' ').collect::<Vec<_>>()).ok()),
             Create(file) => world.write(file, ""),
             Remove(file) => fs::remove_file(world.path(file)).unwrap(),

@@ -26,6 +26,16 @@ local function may_wait(run)
     return true
 end
 
+-- The same rule as `is_newer` in run/gate/lock.rs.
+local function is_newer(holder, run)
+    if holder.slot and holder.slot == run.slot then
+        return false
+    elseif holder.slot and run.slot and holder.event == run.event and holder.slot * 1000 <= now then
+        return holder.slot > run.slot
+    end
+    return holder.attempt == 1 and run.queued_at < holder.queued_at and holder.queued_at <= now
+end
+
 function writes.lock()
     local run = owned_run(args.id, args.token)
     if not run then
@@ -42,8 +52,8 @@ function writes.lock()
     local holder = group.refused and cjson.decode(group.refused) or as_holder(others[1])
     local has_begun = run.attempt > 1 or group.granted
     local replaces = args.on_overlap == 'replace' and not has_begun
-    -- One that was held up on its way must not replace a later one.
-    local is_late = replaces and others[1] and others[1].attempt == 1 and others[1].queued_at > run.queued_at
+    -- A run that was delayed must not replace a newer one.
+    local is_late = replaces and others[1] and is_newer(others[1], run)
     if not holder then
         run.mutex, run.locked_at, run.waits_for = args.mutex, now, nil
         call('SADD', 'lock:' .. args.mutex, run.id)

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
+
 use super::{Decision, Gate, Held};
 use crate::model::job::OnOverlap;
 use crate::model::name::MutexId;
@@ -10,7 +12,7 @@ use crate::model::reason::Reason;
 use crate::model::record::RunId;
 use crate::model::summary::Holder;
 use crate::run::{Cancel, Run, kill_run};
-use crate::state::{self, LockGuard, TryLock};
+use crate::state::{self, LockGuard, OpenRun, TryLock};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -59,7 +61,12 @@ impl LockGate {
     /// `None` once it has killed the holder, so that the lock is worth another try.
     fn on_busy(&mut self, run: &Run, holder: Holder) -> state::Result<Option<Decision>> {
         let (state, mutex) = (&run.supervisor.state, self.mutex.clone());
-        if self.on_overlap == OnOverlap::Skip {
+        let skips = match self.on_overlap {
+            OnOverlap::Skip => true,
+            OnOverlap::Wait => false,
+            OnOverlap::Replace => holder_is_newer(run, &holder)?,
+        };
+        if skips {
             return Ok(Some(Decision::Skip(Reason::LockHeld(mutex, holder))));
         }
         let to_replace =
@@ -82,5 +89,23 @@ impl LockGate {
         kill_run(state, old, &Reason::ReplacedBy(run.attempt.id))?;
         self.replaced = Some(old);
         Ok(None)
+    }
+}
+
+/// A run that was delayed must not replace a newer one.
+fn holder_is_newer(run: &Run, holder: &Holder) -> state::Result<bool> {
+    let (store, Some(id)) = (run.supervisor.state.store()?, holder.run) else { return Ok(false) };
+    let runs = store.open_run(id)?.zip(store.open_run(run.attempt.id)?);
+    Ok(runs.is_some_and(|(holder, own)| is_newer(&holder, &own, Utc::now())))
+}
+
+/// Slots decide within one event, and otherwise the order of the claims does. A time in the future,
+/// from a rehearsal or a clock that was ahead, proves nothing.
+fn is_newer(holder: &OpenRun, own: &OpenRun, now: DateTime<Utc>) -> bool {
+    match holder.attempt.slot.zip(own.attempt.slot) {
+        Some((held, wanted)) if held == wanted => false,
+        Some((held, wanted)) if holder.attempt.event == own.attempt.event && held <= now => held > wanted,
+        // A retry is queued long after its run was claimed.
+        _ => holder.attempt.number == 1 && own.queued_at < holder.queued_at && holder.queued_at <= now,
     }
 }
