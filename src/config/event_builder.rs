@@ -18,7 +18,7 @@ use crate::timing::{Draft, Limit, Rule, Zone};
 pub struct EventBuilder {
     job: Job,
     lock: Lock,
-    locked: bool,
+    locked_by: LockKeys,
     on_one_server: bool,
     route: Option<Route>,
     /// The file names its app, so other hosts can have the same one.
@@ -30,6 +30,14 @@ pub struct EventBuilder {
     unless_between: Option<Limit>,
     catch_up: Option<CatchUp>,
     ignored_warnings: Arc<[Warning]>,
+}
+
+/// Which keys ask for a lock. A null `mutex` or `on_overlap` takes back only its own request.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct LockKeys {
+    without_overlapping: bool,
+    mutex: bool,
+    on_overlap: bool,
 }
 
 impl EventBuilder {
@@ -55,7 +63,7 @@ impl EventBuilder {
         Self {
             job,
             lock: Lock::default(),
-            locked: false,
+            locked_by: LockKeys::default(),
             on_one_server: false,
             route: None,
             has_named_app,
@@ -113,16 +121,20 @@ impl EventBuilder {
 
             Key::WithoutOverlapping => {
                 let blocking_after = node.optional(values::blocking_after)?.flatten();
-                self.locked = blocking_after.is_some();
+                self.locked_by = match blocking_after {
+                    Some(_) => LockKeys { without_overlapping: true, ..self.locked_by },
+                    // This key is the switch for the lock, so it also overrules the other two.
+                    None => LockKeys::default(),
+                };
                 self.lock.blocking_after = blocking_after.unwrap_or(Lock::default().blocking_after);
             }
             Key::Mutex => {
                 self.lock.name = node.optional(|node| Name::parse(node.text()?))?;
-                self.locked |= !node.is_null();
+                self.locked_by.mutex = !node.is_null();
             }
             Key::OnOverlap => {
                 self.lock.on_overlap = node.optional(values::on_overlap)?.unwrap_or(OnOverlap::Skip);
-                self.locked |= !node.is_null();
+                self.locked_by.on_overlap = !node.is_null();
             }
 
             Key::SendOutputTo => part!(exec.output = shared_text()?.map(Output::Replace)),
@@ -196,7 +208,7 @@ impl EventBuilder {
                 .push((Key::Timezone, format!("the timing names another zone, {}; keep one", inner.name())));
         }
         timing.limits.extend([self.days, self.between, self.unless_between].into_iter().flatten());
-        self.job.lock = self.locked.then_some(self.lock);
+        self.job.lock = (self.locked_by != LockKeys::default()).then_some(self.lock);
         let shared_by = self.route.map(|_| Key::Route).or(self.on_one_server.then_some(Key::OnOneServer));
         let in_host_zone = timing.zone.is_none() && self.zone.is_none();
         self.job.sharing = shared_by.map(|_| Sharing { route: self.route, in_host_zone });

@@ -221,3 +221,25 @@ fn the_examples_are_valid_and_run() {
         world.sched(&["test", name, "-s", examples]).ok();
     }
 }
+
+#[test]
+fn null_undoes_a_default_lock_unless_another_key_still_asks_for_one() {
+    for (defaults, own, expected) in [
+        ("mutex: db", "mutex: null", None),
+        ("mutex: db", "mutex:", None),
+        ("on_overlap: wait", "on_overlap: null", None),
+        ("mutex: db, on_overlap: wait", "mutex: null, on_overlap: null", None),
+        ("mutex: db", "without_overlapping: null", None),
+        ("mutex: db", "without_overlapping: false, on_overlap: null", None),
+        ("mutex: db", "<<: {mutex: other}, mutex: null", None),
+        ("mutex: db", "on_overlap: null", Some("shop/db")),
+        ("mutex: db, on_overlap: wait", "mutex: null", Some("shop/job")),
+        ("mutex: db, without_overlapping: true", "mutex: null", Some("shop/job")),
+        ("mutex: db", "mutex: null, without_overlapping: true", Some("shop/job")),
+        ("without_overlapping: true", "without_overlapping: null, mutex: db", Some("shop/db")),
+    ] {
+        let job = format!("{{name: job, command: 'true', cron: '@daily', {own} }}");
+        let listed = list(format!("app: shop\ndefaults: {{{defaults}}}\nevents: [{job}]")).ok();
+        assert_eq!(listed.json::<serde_json::Value>()[0]["mutex"].as_str(), expected, "{defaults}; {own}");
+    }
+}
