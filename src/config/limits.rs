@@ -6,7 +6,10 @@ pub const MAX_BYTES: usize = 16 << 20;
 pub const MAX_EVENTS: usize = 100_000;
 /// Keys and values in one file, with aliases expanded.
 pub const MAX_NODES: usize = 3_000_000;
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
+
+/// The parser's time grows with a text's length times its depth of brackets. This much takes well under a second.
+const QUICK_PARSE: usize = 64 << 20;
 
 pub fn too_many_events() -> String {
     "the schedule has more than 100,000 events, which is the limit".to_owned()
@@ -19,7 +22,7 @@ pub fn too_deep() -> String {
 /// `serde_yaml` holds a whole file before any of it can be counted, at some 130 bytes a value, and
 /// takes quadratic time on nested brackets. So a file that could hurt is first read as a stream.
 pub fn check_limits(text: &str, events_left: usize) -> Result<(), String> {
-    if text.len() < 1 << 20 && bracket_depth(text) <= MAX_DEPTH {
+    if text.len() < 1 << 20 && bracket_depth_bound(text).saturating_mul(text.len()) <= QUICK_PARSE {
         return Ok(());
     }
     let (mut depth, mut nodes, mut events) = (0usize, 0, 0);
@@ -48,16 +51,20 @@ pub fn check_limits(text: &str, events_left: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// An estimate: it also counts brackets inside text.
-fn bracket_depth(text: &str) -> usize {
-    let (mut depth, mut deepest) = (0usize, 0);
+/// Never less than the real depth. After a quote, a comment sign or a tag, a closing bracket may be
+/// mere text, so it is not trusted to close anything that was opened before.
+fn bracket_depth_bound(text: &str) -> usize {
+    let (mut depth, mut floor, mut deepest) = (0, 0, 0);
     for byte in text.bytes() {
         match byte {
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => continue,
+            b'[' | b'{' => {
+                depth += 1;
+                deepest = deepest.max(depth);
+            }
+            b']' | b'}' if depth > floor => depth -= 1,
+            b'"' | b'\'' | b'#' | b'!' => floor = depth,
+            _ => {}
         }
-        deepest = deepest.max(depth);
     }
     deepest
 }

@@ -12,6 +12,10 @@ pub fn explain(file: &Path, text: &str, error: &serde_yaml::Error) -> Diagnostic
     if error_text.contains(yaml::EXPANDS_TOO_FAR) || error_text.starts_with("repetition limit") {
         return Diagnostic::error(file, None, yaml::EXPANDS_TOO_FAR);
     }
+    if error_text.contains(&limits::too_deep()) || error_text.starts_with("recursion limit") {
+        let line = error.location().and_then(|location| u32::try_from(location.line()).ok());
+        return Diagnostic::error(file, line, limits::too_deep());
+    }
     if let Some(offset) =
         text.find(|letter: char| letter.is_control() && !matches!(letter, '\t' | '\n' | '\r' | '\u{85}'))
     {
@@ -46,8 +50,6 @@ fn advice(line: &str, error_text: &str) -> String {
         "this line is indented with a tab; YAML needs spaces".to_owned()
     } else if line.contains('\u{a0}') {
         "this line holds no-break spaces, as text copied from a web page can be; use plain ones".to_owned()
-    } else if error_text.starts_with("recursion limit") {
-        limits::too_deep()
     } else if key == "cron" && value.starts_with(['*', '@']) {
         let timing = value.split(" #").next().unwrap_or(value).trim_end();
         format!("YAML gives a leading {} a meaning of its own; add quotes: cron: \"{timing}\"", &value[..1])

@@ -10,7 +10,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, IgnoredAny, MapAccess, SeqAccess};
 use serde::de::{VariantAccess, Visitor};
 
-use super::limits::{MAX_BYTES, MAX_NODES};
+use super::limits::{self, MAX_BYTES, MAX_DEPTH, MAX_NODES};
 use crate::config::node::{Node, Value};
 
 pub const EXPANDS_TOO_FAR: &str = "its aliases expand past the limit of 16 MiB or 3,000,000 values";
@@ -21,7 +21,7 @@ pub fn parse(text: &str) -> Result<Node<'_>, serde_yaml::Error> {
         Ok(shape) => shape,
         // JSON is YAML, but for the surrogate pairs with which many programs write an emoji.
         Err(error) if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
-            let seed = Seed { reader: &Reader::new(text), shape: None };
+            let seed = Seed { reader: &Reader::new(text), shape: None, depth: 0 };
             return seed.deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|_| error);
         }
         Err(error) => return Err(error),
@@ -63,12 +63,12 @@ impl<'a> Reader<'a> {
     fn read(&self, shape: Option<&Node>) -> Result<Node<'a>, serde_yaml::Error> {
         let mut documents = serde_yaml::Deserializer::from_str(self.text);
         let root = match documents.next() {
-            Some(document) => Seed { reader: self, shape }.deserialize(document)?,
+            Some(document) => Seed { reader: self, shape, depth: 0 }.deserialize(document)?,
             None => Node { line: 1, value: Value::Null("") },
         };
         for document in documents {
             let fidelity = self.fidelity.get();
-            let extra = Seed { reader: self, shape: None }.deserialize(document)?;
+            let extra = Seed { reader: self, shape: None, depth: 0 }.deserialize(document)?;
             if !extra.is_null() {
                 let line = extra.line;
                 return Err(de::Error::custom(format!(
@@ -100,6 +100,18 @@ struct Seed<'r, 'a> {
     reader: &'r Reader<'a>,
     /// This node as the first reading found it.
     shape: Option<&'r Node<'r>>,
+    /// The lists and maps around it.
+    depth: usize,
+}
+
+impl Seed<'_, '_> {
+    /// The seed for the items of this list or map.
+    fn nested<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth >= MAX_DEPTH {
+            return Err(E::custom(limits::too_deep()));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
 }
 
 impl<'a> DeserializeSeed<'a> for Seed<'_, 'a> {
@@ -164,8 +176,8 @@ impl<'a> Visitor<'a> for Seed<'_, 'a> {
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Node<'a>, A::Error> {
         let mut shapes = self.shape.map_or(&[][..], Node::items).iter();
-        let mut items = Vec::new();
-        while let Some(item) = list.next_element_seed(Seed { shape: shapes.next(), ..self })? {
+        let (nested, mut items) = (self.nested()?, Vec::new());
+        while let Some(item) = list.next_element_seed(Seed { shape: shapes.next(), ..nested })? {
             items.push(item);
         }
         let line = items.first().map_or(self.reader.line.get(), |item| item.line);
@@ -177,13 +189,13 @@ impl<'a> Visitor<'a> for Seed<'_, 'a> {
             Some(Node { value: Value::Map(pairs), .. }) => &pairs[..],
             _ => &[],
         };
-        let mut pairs = Vec::new();
+        let (nested, mut pairs) = (self.nested()?, Vec::new());
         loop {
             let shape = shapes.get(pairs.len());
-            let Some(key) = map.next_key_seed(Seed { shape: shape.map(|pair| &pair.0), ..self })? else {
+            let Some(key) = map.next_key_seed(Seed { shape: shape.map(|pair| &pair.0), ..nested })? else {
                 break;
             };
-            pairs.push((key, map.next_value_seed(Seed { shape: shape.map(|pair| &pair.1), ..self })?));
+            pairs.push((key, map.next_value_seed(Seed { shape: shape.map(|pair| &pair.1), ..nested })?));
         }
         let line = pairs.first().map_or(self.reader.line.get(), |(key, _)| key.line);
         self.reader.node(line, Value::Map(pairs.into()))

@@ -243,3 +243,25 @@ fn null_undoes_a_default_lock_unless_another_key_still_asks_for_one() {
         assert_eq!(listed.json::<serde_json::Value>()[0]["mutex"].as_str(), expected, "{defaults}; {own}");
     }
 }
+
+#[test]
+fn deep_nesting_is_refused_whatever_hides_its_brackets() {
+    let world = World::empty();
+    for level in ["[", "[\"]\",", "[']',", "{\"}\": ", "[ # ]\n ", "[!<]> a,", "- "] {
+        for count in [65, 40_000] {
+            let closers = if level.starts_with('{') {
+                "}"
+            } else if level == "- " {
+                ""
+            } else {
+                "]"
+            };
+            world.write("deep.yaml", format!("x-a:\n  {}a{}", level.repeat(count), closers.repeat(count)));
+            world.sched(&["check", "-s", "deep.yaml"]).exits(2).says("nest more than 64 deep");
+        }
+    }
+    world.write("deep.yaml", format!("x-a: {}a{}", "[\"]\",".repeat(63), "]".repeat(63)));
+    world.sched(&["check", "-s", "deep.yaml"]).ok();
+    world.write("deep.yaml", format!("x-a:\n{}", "  - ['[', \"{\"]\n".repeat(5000)));
+    world.sched(&["check", "-s", "deep.yaml"]).ok();
+}
