@@ -1,7 +1,6 @@
 //! What all the runs of one process share: the state, the stop requests and the threads.
 
-use std::collections::HashMap;
-use std::mem::{Discriminant, discriminant};
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -18,6 +17,9 @@ use crate::sys::{lock_unpoisoned, spawn};
 
 /// The most descriptors that one run has open at once.
 pub(super) const DESCRIPTORS_PER_RUN: usize = 8;
+
+/// Less than a minute, so that a daemon repeats a lasting error at each upkeep.
+const ERROR_REPEAT_INTERVAL: Duration = Duration::from_secs(50);
 
 /// Where background runs are supervised.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,8 +61,8 @@ pub struct Supervisor {
     tasks: Mutex<usize>,
     idle: Condvar,
     failed: AtomicBool,
-    /// When each kind of error was last reported, so that a full disk is not reported for each run.
-    last_errors: Mutex<HashMap<Discriminant<state::Error>, Instant>>,
+    /// When each recent error was reported, so that a full disk is not reported for each run.
+    recent_errors: Mutex<HashMap<String, Instant>>,
     /// Ends that could not be recorded when they came.
     unwritten: Mutex<Vec<Record>>,
 }
@@ -82,7 +84,7 @@ impl Supervisor {
             tasks: Mutex::new(0),
             idle: Condvar::new(),
             failed: AtomicBool::new(false),
-            last_errors: Mutex::default(),
+            recent_errors: Mutex::default(),
             unwritten: Mutex::default(),
         })
     }
@@ -113,15 +115,16 @@ impl Supervisor {
         self.report(Report::Warning { event: event.clone(), message });
     }
 
-    /// Reports a failure of the state, and carries on without the value.
+    /// Reports a failure of the state or of Redis, unless the same one was reported a moment ago.
     pub fn report_if_err<T>(&self, result: state::Result<T>) -> Option<T> {
         let error = match result {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
-        let mut last = lock_unpoisoned(&self.last_errors);
-        if last.get(&discriminant(&error)).is_none_or(|last| last.elapsed() > Duration::from_secs(50)) {
-            last.insert(discriminant(&error), Instant::now());
+        let mut recent = lock_unpoisoned(&self.recent_errors);
+        recent.retain(|_, reported| reported.elapsed() < ERROR_REPEAT_INTERVAL);
+        if let Entry::Vacant(entry) = recent.entry(error.identity()) {
+            entry.insert(Instant::now());
             self.report(Report::Error(error.to_string()));
         }
         None

@@ -14,6 +14,7 @@ mod owner;
 mod prune;
 mod store;
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -33,6 +34,7 @@ pub use owner::{Owner, OwnerLock};
 pub use store::Store;
 
 use crate::model::name::stable_hash;
+use crate::model::record::RunId;
 
 /// The version of the folder's layout and of the database in it.
 const FORMAT: u32 = 1;
@@ -51,6 +53,21 @@ pub enum Error {
     Newer { path: PathBuf, found: u32 },
     #[error("{0}")]
     Redis(String),
+}
+
+impl Error {
+    /// The same for two errors that say the same, or that differ only in which run's file they name.
+    pub fn identity(&self) -> String {
+        let is_of_run = |path: &Path| {
+            path.file_stem().and_then(OsStr::to_str).is_some_and(|stem| stem.parse::<RunId>().is_ok())
+        };
+        match self {
+            Self::File { path, source } if is_of_run(path) => {
+                format!("{}: {source}", path.with_file_name("").display())
+            }
+            _ => self.to_string(),
+        }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -272,3 +272,13 @@ fn an_upgrade_during_a_tick_does_not_stop_background_runs() {
     world.shell(&format!("mkdir bin; cp {SCHED} bin; bin/sched run")).silent();
     world.await_file("done");
 }
+
+#[test]
+fn each_different_error_of_the_state_is_reported_once() {
+    let world = World::with_events(&["a", "b", "c"].map(|name| event(name, "echo output", &[])));
+    world.tick(0).silent();
+    world.shell("cd state && rm -r logs && touch logs && cd apps/* && rm tick && mkdir tick").ok();
+    let errors = world.tick(1).exits(1).err;
+    let count = |text| errors.lines().filter(|line| line.contains(text)).count();
+    assert_eq!((count("/tick: "), count("/logs/"), errors.lines().count()), (1, 1, 2), "{errors}");
+}
