@@ -18,7 +18,7 @@ pub fn frequency(text: &str) {
     timing(Draft::frequency(text));
 }
 
-/// A mistake is told on one line. A timing is put into words, and its slots agree however they are asked for.
+/// An error fits on one line. A valid timing has a description, and `next_after` and `latest` agree on it.
 fn timing(draft: Result<Draft, String>) {
     let rule = match draft.and_then(|draft| draft.in_zone(Zone::named("America/Santiago").ok())) {
         Ok(rule) => rule,

@@ -41,7 +41,7 @@ pub fn run(arguments: Arguments) -> CommandResult {
         (Kind::Laravel, false) => laravel::read(&text, label).map_err(invalid)?,
         (Kind::Laravel, true) => return Err(CommandError::Usage("--system is for a crontab".to_owned())),
     };
-    // What the loader or `check` would say of the result is best heard now, with the old line numbers.
+    // Show the result's errors and warnings now, while they have the line numbers of the input.
     let schedule = config::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
     let mut diagnostics =
         [&imported.diagnostics[..], &schedule.errors, &lint::warnings(&schedule, chrono::Utc::now())]

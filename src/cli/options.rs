@@ -1,4 +1,4 @@
-//! Where the schedule and the state are.
+//! The flags that every command has: where the schedule, the state and Redis are.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -51,7 +51,7 @@ pub struct GlobalOptions {
     state_dir: Option<PathBuf>,
     redis: Option<String>,
     pub environment: String,
-    /// Shared with every project that is made here, so that the command's end can tell of it.
+    /// Shared with every project that is made here, so that it is printed when the command ends.
     pub outage: Arc<OnceLock<String>>,
 }
 
@@ -124,7 +124,7 @@ impl GlobalOptions {
         }
     }
 
-    /// The sources by paths that hold from any folder, and after a deploy.
+    /// The sources by paths that work from any folder, and after a deploy.
     pub fn lasting_sources(&self) -> Result<Vec<Source>, CommandError> {
         let sources = self.sources().map_err(|error| CommandError::Usage(error.to_string()))?;
         sources.into_iter().map(|source| Ok(Source { path: as_typed(&source.path)?, ..source })).collect()

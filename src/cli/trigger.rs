@@ -16,9 +16,9 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let event = project.schedule.find(&arguments.event).map_err(CommandError::Usage)?;
     warn_if_never_ticked(&project, [&event.id().app]);
     let supervisor = options.supervisor(Background::Detached, StartPrinter)?;
-    // The announcer has told of whatever came of it.
-    let heard = run::trigger(&supervisor, &event.job, &project.schedule.followers).is_ok();
-    Ok(CommandStatus::unless_failed(supervisor.join() && heard))
+    // `StartPrinter` has printed the report or the error.
+    let reported = run::trigger(&supervisor, &event.job, &project.schedule.followers).is_ok();
+    Ok(CommandStatus::unless_failed(supervisor.join() && reported))
 }
 
 struct StartPrinter;

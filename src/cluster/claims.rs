@@ -25,7 +25,7 @@ pub struct ClaimRequest<'a> {
 pub enum ClaimResult {
     /// Another host has the slot.
     Served,
-    /// The run, or its shards: held by the bidder, queued for an executor, or ended already.
+    /// The run, or its shards: leased to the caller, queued for an executor, or ended already.
     Won(Vec<SharedRun>),
     /// The event follows the host's zone, and the other hosts have this one.
     OtherZone(String),
@@ -59,7 +59,7 @@ impl Cluster {
         self.call(&id.app, "claim_summary", arguments)
     }
 
-    /// Leaves the app's heartbeat, and notes from when the slots of these events count as missed.
+    /// Writes the app's heartbeat, and notes from when the slots of these events count as missed.
     pub fn note_tick(
         &self,
         app: &Name,

@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const SENTINEL_TIMEOUT: Duration = Duration::from_millis(700);
 const CONNECT_LIMIT: Duration = Duration::from_millis(2500);
 
-/// A failure stands this long, so that runs queued behind it do not each wait for their own.
+/// A failure is remembered this long, so that runs queued behind it do not each wait for their own.
 const FAILURE_CACHE_TIME: Duration = Duration::from_millis(250);
 
 /// A demoted master takes writes until Sentinel reaches it, so Sentinel is asked this often.

@@ -1,4 +1,4 @@
-//! What commands ask of Redis and do to it, from any host.
+//! What commands query and change in Redis, from any host.
 
 use std::time::Duration;
 
@@ -58,7 +58,7 @@ impl Cluster {
         self.call(app, "open_runs", json!({}))
     }
 
-    /// Its supervisor hears at its next renewal. A run that no executor has taken ends at once.
+    /// Its supervisor learns of it at its next renewal. A run that no executor has taken ends at once.
     pub fn stop(&self, app: &Name, id: RunId, reason: &Reason) -> Result<()> {
         self.call(app, "stop", json!({ "id": id, "reason": reason.to_string() }))
     }

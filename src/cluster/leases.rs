@@ -15,7 +15,7 @@ use crate::state::{KeptOutput, Result};
 /// Bytes that Redis keeps from each end of a run's output. The run's own host keeps more.
 const OUTPUT_END: usize = 32 << 10;
 
-/// What entitles a supervisor to a shared run, and to its retries.
+/// Proves that a supervisor has the lease on a shared run, and on its retries.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct LeaseToken(RunId);
 
@@ -29,11 +29,11 @@ impl LeaseToken {
 #[serde(rename_all = "snake_case")]
 pub enum LeaseReply {
     Granted,
-    /// Its lease ran out, and it is this supervisor's no longer.
+    /// Its lease ran out, so the run is no longer this supervisor's.
     Gone,
     Stopped(String),
     Paused(Pause),
-    /// The lock is held, and the run has the place in which to wait.
+    /// The lock is held, and this is the one run that may wait for it.
     Wait(LeaseHolder),
     Refused(LeaseHolder),
     /// It would wait, but another run does.

@@ -157,7 +157,7 @@ impl<'n, 'a> Head<'n, 'a> {
     }
 }
 
-/// Applies a map's keys, merged ones first, and returns where each stands.
+/// Applies a map's keys, merged ones first, and returns the line of each.
 fn apply(builder: &mut EventBuilder, node: &Node, problems: &mut Vec<KeyError>) -> Box<[(Key, u32)]> {
     let mut chosen: Vec<(Key, MapEntry)> = Vec::new();
     for entry in node.entries(problems) {

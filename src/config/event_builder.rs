@@ -13,7 +13,7 @@ use crate::model::notification::{Channel, When};
 use crate::model::sharing::{Route, Sharing};
 use crate::timing::{Draft, Limit, Rule, Zone};
 
-/// An event in the making. `defaults` is one too, which each event starts as a copy of.
+/// Gathers an event's keys. Each event starts as a copy of the one that `defaults` filled.
 #[derive(Clone)]
 pub struct EventBuilder {
     job: Job,

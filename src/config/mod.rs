@@ -32,7 +32,10 @@ pub fn load(sources: &[Source]) -> Schedule {
     let mut events_left = limits::MAX_EVENTS;
     let mut seen = HashSet::new();
     for source in sources {
-        let files = source.files().map_err(|error| schedule.errors.push(error)).unwrap_or_default();
+        let files = source.files().unwrap_or_else(|error| {
+            schedule.errors.push(error);
+            Vec::new()
+        });
         for file in files.into_iter().filter(|file| seen.insert(file.clone())) {
             match read_file(&file, source.format, events_left, &mut schedule.warnings) {
                 Ok(document) => {

@@ -1,4 +1,4 @@
-//! Turns the YAML parser's complaints into advice. A line may hold a secret, so only a timing is
+//! Turns the YAML parser's errors into advice. A line may hold a secret, so only a timing is
 //! ever quoted back.
 
 use std::path::Path;

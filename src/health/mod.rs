@@ -17,7 +17,7 @@ pub const TICK_SILENCE_LIMIT: TimeDelta = TimeDelta::minutes(3);
 /// A tick has its whole minute to claim a slot.
 pub const CLAIM_GRACE: TimeDelta = TimeDelta::seconds(65);
 
-/// A run that foreground events before it hold up for this long counts as unserved.
+/// A run that waits this long behind other foreground events makes its event unhealthy.
 const QUEUE_WAIT_LIMIT: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Clone, Debug)]

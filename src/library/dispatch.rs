@@ -42,7 +42,7 @@ pub struct Registry {
     /// Tasks that are queued or running.
     pub unfinished: usize,
     idle_workers: usize,
-    /// A worker is on its way to the queue.
+    /// A worker has been woken or started, and has not reached the queue yet.
     worker_called: bool,
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::config::node::Node;
 use crate::model::key::Key;
 
-/// A shell event in the making, from [`Schedule::exec`](crate::Schedule::exec).
+/// Builds a shell event. It comes from [`Schedule::exec`](crate::Schedule::exec).
 ///
 /// Each method sets the schedule file's key of the same name, and [`Event::set`] any other. The
 /// frequency methods chain as they do in Laravel.

@@ -150,7 +150,7 @@ impl Schedule {
         let root =
             Node::of_map([(TopKey::App.name(), Node::of_text(&*self.app)), (TopKey::Events.name(), events)]);
         let schedule = config::from_tree(&root, Path::new("<schedule>"), &std::path::absolute(&self.base)?);
-        // Their guard is another copy of the running program, which here is not `sched`.
+        // Their watchdog is another copy of the running program, which here is not `sched`.
         if !schedule.shared_apps().is_empty() {
             return Err(Error::Invalid(
                 "`on_one_server` and `route` work only under the `sched` command".to_owned(),

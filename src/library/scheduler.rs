@@ -70,7 +70,7 @@ pub struct Entry {
     pub running: usize,
 }
 
-/// What a [listener](Builder::listener) hears. Each names the job and the slot.
+/// What a [listener](Builder::listener) is given. Each names the job and the slot.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are the same in each")]
@@ -113,7 +113,7 @@ impl Builder {
         Self { clock: Some(clock.clone()), ..self }
     }
 
-    /// Hears of each run, on that run's thread. Without one, panics are written to standard error.
+    /// Is called for each run, on that run's thread. Without one, panics are written to standard error.
     pub fn listener(self, listener: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
         Self { listener: Some(Box::new(listener)), ..self }
     }
@@ -134,7 +134,9 @@ impl Builder {
             changed: Condvar::new(),
             work_ready: Condvar::new(),
         });
-        dispatcher.clock.iter().for_each(|clock| clock.drive(&dispatcher));
+        if let Some(clock) = &dispatcher.clock {
+            clock.drive(&dispatcher);
+        }
         Scheduler(Arc::new(Handle(dispatcher)))
     }
 }

@@ -6,7 +6,7 @@ use super::event::Event;
 use super::record::Trigger;
 use crate::timing::Slot;
 
-/// How a tick came by its minute.
+/// Where a tick's minute comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TickMode {
@@ -14,11 +14,11 @@ pub enum TickMode {
     Live,
     /// `--at` a minute that has begun. Its claims are real.
     Backdated,
-    /// `--at` a future minute. Its claims bind only other `--at` ticks.
+    /// `--at` a future minute. Its claims block only other `--at` ticks.
     Rehearsal,
 }
 
-/// What entitles a run to start.
+/// What a run must claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClaimKind {
     /// Its slot, if nobody has it.
@@ -27,14 +27,14 @@ pub enum ClaimKind {
     Boot,
     /// The start of `work`, which also counts for this boot.
     Start,
-    /// Nothing: it was asked for.
+    /// Nothing: it is a manual run or a follower.
     Granted,
 }
 
-/// A run that is wanted, if its claim can be won.
+/// A run that is wanted, if its claim succeeds.
 #[derive(Clone, Copy)]
 pub struct Due<'a> {
-    /// The event's place in the schedule.
+    /// The event's index in the schedule.
     pub position: usize,
     pub event: &'a Event,
     pub slot: Slot,

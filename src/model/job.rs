@@ -78,7 +78,7 @@ impl Job {
         job
     }
 
-    /// Why the job stays idle under this environment name, if it does.
+    /// Why the job does not run under this environment name, if it does.
     pub fn inactive_reason(&self, environment: &str) -> Option<Reason> {
         if !self.enabled {
             return Some(Reason::Disabled);

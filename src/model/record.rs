@@ -1,4 +1,4 @@
-//! What is remembered of a run.
+//! Attempts, their outcomes and their records.
 
 use std::fmt;
 use std::str::FromStr;
@@ -140,7 +140,7 @@ impl Trigger {
     }
 }
 
-/// One attempt at running an event, before anything is known of how it goes.
+/// Identifies one attempt at running an event. Its result is a [`Record`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {
     pub id: RunId,

@@ -17,12 +17,15 @@ pub struct Summary {
     pub run_count: i64,
     /// The latest that was not skipped.
     pub last_run: Option<Record>,
-    /// The latest that says something about its health.
+    /// The latest that succeeded, failed, timed out or was lost.
     pub last_result: Option<Record>,
     /// The latest of all, if that was skipped.
     pub last_skip: Option<Record>,
+    /// Its latest slot, if that was claimed and never started.
     pub abandoned_slot: Option<Slot>,
+    /// The start of its last manual or `then_run` run, which makes up for earlier slots.
     pub made_up_at: Option<DateTime<Utc>>,
+    /// The last alert that was delivered said "unhealthy".
     pub alerted: bool,
     /// A further attempt is running or waiting to.
     pub retrying: bool,

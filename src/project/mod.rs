@@ -26,7 +26,7 @@ pub struct Project {
 }
 
 impl Project {
-    /// Asks whichever keeps this job's books.
+    /// Queries Redis for a shared job, else the local state.
     pub fn query<T: Default>(
         &self,
         job: &Job,
@@ -38,14 +38,16 @@ impl Project {
         }
     }
 
-    /// `None` in an outage, after whose first sign Redis is not waited for again.
+    /// `None` in an outage. After the first failure, Redis is not tried again.
     fn query_redis<T>(&self, question: impl FnOnce(&Cluster) -> Result<T>) -> Option<T> {
-        self.outage
-            .get()
-            .is_none()
-            .then(|| question(&self.cluster))?
-            .map_err(|error| self.outage.set(error.to_string()))
-            .ok()
+        if self.outage.get().is_some() {
+            return None;
+        }
+        let answer = question(&self.cluster);
+        if let Err(error) = &answer {
+            self.outage.get_or_init(|| error.to_string());
+        }
+        answer.ok()
     }
 
     /// The apps to ask Redis about: all that it has, if there is no schedule to name them.

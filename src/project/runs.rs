@@ -12,7 +12,7 @@ use crate::model::record::{Record, RunId};
 use crate::run::kill_run;
 use crate::state::{Backend, Filter, LogReader, Phase, Result};
 
-/// How long another host may take to hear of a stop, and to say that it is done.
+/// How long another host may take to notice a request to stop, and to record the end.
 const ROUND_TRIP: Duration = Duration::from_secs(3);
 
 /// A run that is running or waiting to.
@@ -61,7 +61,9 @@ impl Project {
             let find = |app: &Name| self.query_redis(|cluster| cluster.record(app, id))?;
             record = self.shared_apps().iter().find_map(find).or(record);
         }
-        record.iter_mut().for_each(|record| unsupervised.mark_if_lost(record));
+        if let Some(record) = &mut record {
+            unsupervised.mark_if_lost(record);
+        }
         Ok(record)
     }
 

@@ -1,4 +1,4 @@
-//! How each event stands, and whether all is well.
+//! The status and the health of each event.
 
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
@@ -16,7 +16,7 @@ use crate::state::{Result, UnsupervisedRuns};
 use crate::text::brief;
 use crate::timing::Zone;
 
-/// An event as it stands.
+/// What is known of an event now.
 pub struct EventStatus<'a> {
     pub event: &'a Event,
     pub next_run: Option<DateTime<FixedOffset>>,

@@ -145,7 +145,9 @@ impl Context {
         if let Some(account) = account {
             command.env_clear().envs(environment_of(account)).env("SHELL", shell);
         } else {
-            OWN.iter().for_each(|name| _ = command.env_remove(name));
+            for name in OWN {
+                command.env_remove(name);
+            }
             // So that `sched finish "$SCHED_MUTEX"` in the job finds its lock.
             command.env("SCHED_STATE_DIR", &self.state_folder);
             command.envs(self.redis.as_ref().map(|url| ("SCHED_REDIS_URL", url.reveal())));

@@ -1,7 +1,7 @@
 //! Handing background runs to a supervisor that outlives the tick.
 //!
 //! The tick writes the resolved runs to a new copy of this program, which answers on a pipe until
-//! each lane has started, been skipped or begun to wait. What it has to say later, it leaves in
+//! each lane has started, been skipped or begun to wait. It leaves later errors in
 //! the state folder for the next tick to print.
 
 use std::collections::HashSet;
@@ -163,7 +163,10 @@ impl Observer for DetachedObserver {
                 && serde_json::to_string(report)
                     .is_ok_and(|line| pipe.write_all((line + "\n").as_bytes()).is_ok())
         });
-        tick.take_if(|(_, unanswered)| unanswered.is_empty());
+        if tick.as_ref().is_some_and(|(_, unanswered)| unanswered.is_empty()) {
+            // Closing the pipe lets the tick exit.
+            *tick = None;
+        }
         if !sent && report.is_trouble() {
             // With the state unwritable too, there is nowhere left to say it.
             let _ = self.state.leave_message(

@@ -1,4 +1,4 @@
-//! What a supervisor tells whoever is watching.
+//! What a supervisor reports to the command, the log or the library that runs it.
 
 use std::time::Duration;
 
@@ -37,9 +37,9 @@ pub enum Report {
     },
     /// Something went wrong that makes the exit status 1.
     Error(String),
-    /// What background runs had to say after their tick had ended.
+    /// What background runs reported after their tick had ended.
     Earlier(String),
-    /// What a daemon says of itself.
+    /// A message about the daemon itself.
     Notice(String),
 }
 
@@ -76,7 +76,7 @@ impl Report {
         }
     }
 
-    /// The record, if this tells of a failure that no retry will follow.
+    /// The record, if this is a failure that no retry will follow.
     pub fn failure(&self) -> Option<&Record> {
         match self {
             Self::Ended { record, retry_in: None, .. } if record.outcome.is_failure() => Some(record),
@@ -84,7 +84,7 @@ impl Report {
         }
     }
 
-    /// Whether it must be heard even when nobody asked for reports.
+    /// Whether it must be printed even when nobody asked for reports.
     pub fn is_trouble(&self) -> bool {
         self.failure().is_some() || matches!(self, Self::Warning { .. } | Self::Error(_) | Self::Earlier(_))
     }

@@ -63,7 +63,7 @@ pub struct Supervisor {
     failed: AtomicBool,
     /// When each recent error was reported, so that a full disk is not reported for each run.
     recent_errors: Mutex<HashMap<String, Instant>>,
-    /// Ends that could not be recorded when they came.
+    /// Records that could not be written when their runs ended.
     unwritten: Mutex<Vec<Record>>,
 }
 

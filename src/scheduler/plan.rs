@@ -30,7 +30,7 @@ impl Minute {
     }
 }
 
-/// The events that are not on standby, each with its place.
+/// The events that are enabled in this environment, each with its index.
 pub fn active<'a>(schedule: &'a Schedule, environment: &str) -> impl Iterator<Item = (usize, &'a Event)> {
     schedule.events.iter().enumerate().filter(move |(_, event)| event.is_active(environment))
 }

@@ -29,7 +29,7 @@ pub struct TickSpan {
     pub mode: TickMode,
 }
 
-/// Leaves the heartbeat, closes lost runs, and returns the missed slots to serve.
+/// Writes the heartbeat, closes lost runs, and returns the missed slots to serve.
 pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: TickSpan) -> Vec<Due<'a>> {
     let state = &supervisor.state;
     if supervisor.report_if_err(state.prepare()).is_none() {
@@ -42,7 +42,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         .any(|app| state.last_tick(app).is_none_or(|last| last.fingerprint != fingerprint));
     let mut noted = fingerprint;
     if changed {
-        let here = |event: &&Event| is_noted(event, &supervisor.environment);
+        let here = |event: &&Event| is_registered(event, &supervisor.environment);
         let seen = state.store().and_then(|store| {
             store.register_events(schedule.events.iter().filter(here), span.from, span.mode)
         });
@@ -67,7 +67,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         .unwrap_or_default()
 }
 
-/// Reviews this host's own events, and starts the upkeep of the shared ones.
+/// Checks the health of this host's own events, and starts the upkeep of the shared ones.
 pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: TickSpan) {
     own_events(schedule, &supervisor.environment).for_each(|(_, event)| alert(supervisor, event, span));
     for app in schedule.shared_apps() {
@@ -83,12 +83,12 @@ fn own_events<'a>(schedule: &'a Schedule, environment: &str) -> impl Iterator<It
     plan::active(schedule, environment).filter(|(_, event)| event.job.sharing.is_none())
 }
 
-/// A disabled event is noted too, so that the slots of that time do not count as missed.
-fn is_noted(event: &Event, environment: &str) -> bool {
+/// A disabled event is registered too, so that the slots of that time do not count as missed.
+fn is_registered(event: &Event, environment: &str) -> bool {
     !event.job.enabled || event.is_active(environment)
 }
 
-/// The same for an app's shared events, whose books Redis keeps.
+/// The heartbeat, lost runs, catch-up and alerts of an app's shared events, in Redis.
 fn shared_upkeep(
     supervisor: &Arc<Supervisor>,
     schedule: &Schedule,
@@ -97,8 +97,11 @@ fn shared_upkeep(
 ) -> state::Result<()> {
     let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
     let is_shared = |event: &Event| event.job.sharing.is_some() && event.id().app == *app;
-    let noted: Vec<_> =
-        schedule.events.iter().filter(|event| is_shared(event) && is_noted(event, environment)).collect();
+    let noted: Vec<_> = schedule
+        .events
+        .iter()
+        .filter(|event| is_shared(event) && is_registered(event, environment))
+        .collect();
     if noted.is_empty() {
         return Ok(());
     }
@@ -117,7 +120,7 @@ fn shared_upkeep(
     Ok(())
 }
 
-/// Alerts on what no run's end would bring up: an unserved slot, or a lock that has begun to block.
+/// Alerts on what no run's end would detect: an unserved slot, or a lock that has begun to block.
 fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: TickSpan) {
     if !event.job.notifications.any_at(When::HealthChange) {
         return;
@@ -143,7 +146,7 @@ pub fn missed<'a>(
     Ok(slot.map(|slot| Due { trigger: Trigger::CatchUp, ..Due::at(position, event, slot) }))
 }
 
-/// Changes when the database must hear of the schedule again, and at least daily for the sweep.
+/// Changes when the events must be registered again, and at least daily so that old runs are pruned.
 fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
     let mut hasher = fnv::FnvHasher::default();
     (Utc::now().date_naive(), environment, mode).hash(&mut hasher);

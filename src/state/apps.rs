@@ -13,11 +13,11 @@ use crate::model::name::{EventId, Name};
 use crate::model::record::RunId;
 use crate::model::summary::Pause;
 
-/// The trace that a tick leaves.
+/// Written by each tick.
 #[derive(Clone, Copy)]
 pub struct Heartbeat {
     pub at: DateTime<Utc>,
-    /// Stands for what the tick told the database about the schedule.
+    /// A hash of the events that the tick registered in the database.
     pub fingerprint: u64,
 }
 

@@ -1,4 +1,4 @@
-//! What can be asked of one event, whether this folder or Redis keeps its books.
+//! Queries about one event. Redis answers them for a shared event, and else the state folder does.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::model::secret::Secret;
 use crate::model::summary::{Holder, Pause, Summary};
 use crate::timing::Slot;
 
-/// The sole right to tell an event's webhook. It does not outlast a holder that dies.
+/// Only its holder may send an event's alert. It is freed if the holder dies.
 pub enum AlertLock {
     Here(#[expect(dead_code, reason = "dropping it releases the lock")] LockGuard),
     /// Redis knows it by this number, and lets it expire.
@@ -37,13 +37,13 @@ pub trait Backend {
 
     fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool>;
 
-    /// The event's latest slot up to `until`, if it came after its first sight and never started.
+    /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>>;
 
-    /// `None` if someone else has it. The telling takes at most `limit`.
+    /// `None` if someone else has it. Sending takes at most `limit`.
     fn lock_alerts(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>>;
 
-    /// Notes, if the webhook heard anything, whether that was "unhealthy".
+    /// If an alert was delivered, `alerted` says whether it was "unhealthy".
     fn unlock_alerts(&self, event: &EventId, lock: AlertLock, alerted: Option<bool>) -> Result<()>;
 
     /// The event's last slot up to `until`, if nobody served it or any later one up to `now`.

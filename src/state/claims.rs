@@ -16,7 +16,7 @@ use crate::timing::Slot;
 
 impl Store {
     /// Claims and queues these runs in one step, and marks in `lost` those that were taken already.
-    /// The marks hold even if the write then fails.
+    /// The marks are valid even if the write then fails.
     pub fn claim(
         &self,
         wanted: &[(&Attempt, ClaimKind)],
@@ -47,7 +47,7 @@ impl Store {
         self.read(|db| Ok(db.value::<bool>(query, (&event.app, &event.name, linux::boot_id()))?.is_some()))
     }
 
-    /// Notes from when each event's slots count as missed: from its first sight with this timing.
+    /// Records when each event was first seen with this timing. Only later slots can be missed.
     pub fn register_events<'a>(
         &self,
         events: impl Iterator<Item = &'a Event>,
@@ -55,7 +55,7 @@ impl Store {
         mode: TickMode,
     ) -> Result<()> {
         let note = match mode {
-            // A first sight under a clock that was ahead is corrected.
+            // This also corrects a time that was recorded while the clock was ahead.
             TickMode::Live => {
                 "UPDATE events SET seen_since = ?2 WHERE id = ?1 AND coalesce(seen_since > ?2, 1)"
             }
@@ -78,7 +78,7 @@ impl Store {
         })
     }
 
-    /// The event's latest slot up to `until`, if it came after its first sight and never started.
+    /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
     pub fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
         self.read(|db| {
             let found = db.row(

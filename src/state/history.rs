@@ -184,7 +184,7 @@ impl Store {
 pub struct UnsupervisedRuns(HashSet<RunId>);
 
 impl UnsupervisedRuns {
-    /// Shows the record as the next tick will leave it.
+    /// Shows the record as it will be after the next tick.
     pub fn mark_if_lost(&self, record: &mut Record) {
         if record.outcome == Outcome::Running && self.0.contains(&record.id) {
             record.outcome = Outcome::Lost;

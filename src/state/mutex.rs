@@ -1,8 +1,8 @@
 //! File locks that last exactly as long as their job.
 //!
 //! The job inherits the lock's descriptor, so the lock survives its supervisor and dies with the
-//! job. Looking at a lock means taking it for an instant, which would make a real taker fail; so
-//! every taker and looker first passes a gate.
+//! job. Checking a lock means taking it for an instant, which would make a run skip. So taking
+//! and checking both happen under one short lock on the whole folder.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -73,6 +73,7 @@ impl State {
     pub(super) fn lock_folder(&self) -> Result<FolderLock> {
         static THREADS: Mutex<()> = Mutex::new(());
         let threads = lock_unpoisoned(&THREADS);
+        // The file's name is part of format 1.
         let path = self.folder.join("locks/gate");
         // It is held for microseconds, unless its holder was suspended; that must not hang us.
         let deadline = Instant::now() + Duration::from_secs(15);
@@ -122,12 +123,12 @@ impl State {
         self.write_file(path, &serde_json::to_vec(holder).unwrap_or_default())
     }
 
-    /// The one place in which a run of this event may wait for its lock, unless another has it.
+    /// Held by the one run of this event that may wait for its lock. `None` if another waits already.
     pub fn take_wait_lock(&self, event: &EventId) -> Result<Option<LockGuard>> {
         self.lock_event_file(event, "wait")
     }
 
-    /// Nobody merely looks at these locks, so they need no gate.
+    /// Nothing merely checks these locks, so they need no folder lock.
     pub(super) fn lock_event_file(&self, event: &EventId, purpose: &str) -> Result<Option<LockGuard>> {
         let path = self.folder.join("locks").join(format!("{}.{purpose}", file_name(&event.to_string())));
         let lock = FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?;
@@ -148,7 +149,7 @@ impl State {
     }
 
     /// Frees a lock by replacing its file: the old holder keeps a lock on the old one, so its end
-    /// cannot release a successor's. With `only`, it frees no other run's hold.
+    /// cannot release a successor's. With `only`, it frees no other run's lock.
     pub fn release_lock(&self, mutex: &MutexId, only: Option<RunId>) -> Result<Released> {
         let path = self.lock_file(mutex);
         let _folder_lock = self.lock_folder()?;

@@ -1,4 +1,4 @@
-//! Results of shared runs that Redis has yet to hear of.
+//! Results of shared runs that could not be sent to Redis yet.
 
 use std::fs;
 use std::path::PathBuf;

@@ -14,7 +14,7 @@ use crate::model::record::RunId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Owner(pub(super) RunId);
 
-/// Dropping it leaves its file behind, which sends the next tick looking for lost runs.
+/// Dropping it leaves its file behind, so that the next tick looks for lost runs.
 pub struct OwnerLock {
     pub owner: Owner,
     _lock: FileLock,
@@ -28,7 +28,7 @@ impl State {
     pub fn register_owner(&self) -> Result<OwnerLock> {
         let owner = Owner(RunId::random());
         let path = self.owner_file(owner);
-        // The gate keeps `forget_owner` from removing the file before it is locked.
+        // The folder lock keeps `forget_owner` from removing the file before it is locked.
         let _folder_lock = self.lock_folder()?;
         let file = self.create(&path, File::options().read(true))?;
         FileExt::lock_exclusive(&file).map_err(at(&path))?;
@@ -52,12 +52,12 @@ impl State {
     }
 
     pub fn is_alive(&self, owner: Owner) -> bool {
-        // A shared lock, so that two who look at once do not take each other for the owner.
+        // A shared lock, so that two processes that check at once do not mistake each other for the owner.
         let look = File::open(self.owner_file(owner)).and_then(|file| FileExt::try_lock_shared(&file));
         look.is_err_and(|error| error.kind() != io::ErrorKind::NotFound)
     }
 
-    /// The supervisors that ended without withdrawing.
+    /// The supervisors that ended without unregistering.
     pub fn dead_owners(&self) -> Vec<Owner> {
         let entries = fs::read_dir(self.folder.join("live")).into_iter().flatten().flatten();
         let owners = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Owner);

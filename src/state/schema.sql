@@ -16,7 +16,7 @@ CREATE TABLE events (
     last_failure    INTEGER,
     run_count       INTEGER NOT NULL DEFAULT 0,
     kept            INTEGER NOT NULL DEFAULT 0,  -- its rows in `runs`
-    alerted         INTEGER NOT NULL DEFAULT 0,  -- the webhook last heard "unhealthy"
+    alerted         INTEGER NOT NULL DEFAULT 0,  -- the last alert that was delivered said "unhealthy"
     UNIQUE (app, name)
 );
 
@@ -30,7 +30,7 @@ CREATE TABLE claims (
     PRIMARY KEY (event, rehearsal, first)
 ) WITHOUT ROWID;
 
--- Runs that some process answers for.
+-- Runs that have not ended, each with the process that supervises it.
 CREATE TABLE open_runs (
     id            TEXT PRIMARY KEY,
     event         INTEGER NOT NULL,

@@ -27,7 +27,7 @@ impl Store {
     pub(super) fn open(state: &State) -> Result<Self> {
         let path = state.database();
         if !path.exists() {
-            // SQLite would make it readable by everyone. The gate keeps this from closing a
+            // SQLite would make it readable by everyone. The folder lock keeps this from closing a
             // descriptor of a database that another thread has opened, which would drop its locks.
             let _folder_lock = state.lock_folder()?;
             if !path.exists() {
@@ -44,7 +44,7 @@ impl Store {
             connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(failed)
         };
         if version()? == 0 {
-            // Switching to WAL fails at once beside another process, however patient the handler.
+            // Switching to WAL fails at once beside another process, whatever the busy handler does.
             let _folder_lock = state.lock_folder()?;
             if version()? == 0 {
                 let schema = include_str!("schema.sql");

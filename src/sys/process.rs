@@ -101,12 +101,15 @@ impl Process {
     /// Once it has been told to end, the wait is for its whole group.
     pub fn wait(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
         let Some(timeout) = limits.timeout else { return self.wait_with_limits(limits, sink) };
-        // A sink that blocks, as a pager does, keeps `watch` from seeing the time.
+        // A sink that blocks, as a pager does, keeps `wait_with_limits` from seeing the time.
         let last_moment = timeout + limits.kill_after + LINGER;
         let (group, (done, ended)) = (self.group(), mpsc::channel::<()>());
         let killer = thread::Builder::new().spawn(move || {
             let overdue = ended.recv_timeout(last_moment) == Err(mpsc::RecvTimeoutError::Timeout);
-            overdue.then(|| group.signal(Signal::KILL)).map(|()| StopCause::Timeout)
+            if overdue {
+                group.signal(Signal::KILL);
+            }
+            overdue.then_some(StopCause::Timeout)
         });
         let end = self.wait_with_limits(limits, sink);
         drop(done);

@@ -96,7 +96,7 @@ pub fn prepare_process() {
     let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::new(AtomicBool::new(false)));
 }
 
-/// Leaves signals to other threads meanwhile. One that woke this thread, even to be ignored, would
+/// Blocks all signals on this thread during `work`. One that woke this thread, even to be ignored, would
 /// fail a read of a socket that has a time limit. `work` must start no process.
 pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are initialised before they are read.

@@ -83,7 +83,7 @@ pub async fn events(
     .await
 }
 
-/// A place in the history, as `ID-START`. With the start in it, it outlasts its run's record.
+/// A position in the history, as `ID-START`. The start keeps it valid after that run is pruned.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Cursor(RunId, DateTime<Utc>);

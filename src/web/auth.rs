@@ -28,7 +28,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 pub struct Auth {
     token: Secret,
-    /// Stands for the token in the printed link, which may end up in a log. It works once, and soon expires.
+    /// Replaces the token in the printed link, which may end up in a log. It works once, and soon expires.
     link_code: (Secret, Instant),
     link_code_is_used: AtomicBool,
     /// Browsers do not keep the cookies of two ports apart, so its name has the port.

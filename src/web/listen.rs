@@ -47,8 +47,10 @@ async fn accept(listener: TcpListener, routes: Router) {
             continue;
         };
         open.retain(|connection| !connection.is_finished());
-        if open.len() >= CONNECTIONS {
-            open.pop_front().inspect(JoinHandle::abort);
+        if open.len() >= CONNECTIONS
+            && let Some(oldest) = open.pop_front()
+        {
+            oldest.abort();
         }
         let connection =
             http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));

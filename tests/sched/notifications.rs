@@ -135,7 +135,7 @@ fn an_alert_whose_sender_is_killed_is_sent_by_the_next_tick() {
     let sender = world.start_tick(0);
     server.await_requests(1);
     world.write(".env", format!("HOOK={}/hook", server.url));
-    // While the sender lives, the alert is its own.
+    // While the sender lives, no other process sends the alert.
     world.tick(1).silent();
     assert_eq!(server.targets(), ["POST /silent"]);
     drop(sender);

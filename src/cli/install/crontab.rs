@@ -74,8 +74,10 @@ fn crontab(argument: &str, input: &[u8]) -> io::Result<Output> {
             "cannot run crontab: {error}; install cron, or use --systemd or `sched work`"
         ))
     })?;
-    // If it stops reading, its own complaint says why.
-    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
+    // If it stops reading, its own error says why.
+    if let Some(mut stdin) = child.stdin.take() {
+        let _ = stdin.write_all(input);
+    }
     child.wait_with_output()
 }
 

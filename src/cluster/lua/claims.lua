@@ -1,4 +1,4 @@
--- Who serves a slot.
+-- Claiming slots.
 
 -- A claim is dropped only when it is this many claims and this many seconds old. The latest
 -- dropped one stays as the event's `floor`, at or below which every slot counts as served.
@@ -44,7 +44,7 @@ local function try_claim(run, mode)
     return true
 end
 
--- The zone of the other hosts, if it is not this one. The first to come sets it, for as long as it ticks.
+-- The zone of the other hosts, if it is not this one. The first host sets it, for as long as it ticks.
 local function other_zone(zone)
     local agreed = zone and call('GET', 'zone')
     if agreed and agreed ~= zone then
@@ -66,7 +66,7 @@ local function broadcast(run)
     return shards
 end
 
--- A follower that every host asks for has one id on all of them. This outlasts its record.
+-- A follower that every host asks for has one id on all of them. The id is kept after its record is pruned.
 local function is_first_to_ask(run)
     local is_first = call('ZADD', 'followed:' .. run.event, 'NX', now, run.id) == 1
     call('ZREMRANGEBYRANK', 'followed:' .. run.event, 0, -CLAIMS_KEPT - 1)
@@ -80,6 +80,7 @@ local function claim_run(request)
     if known then
         return known.bidder == run.token and { won = { known } } or 'served'
     end
+    -- `bidder` is the token of the claim, by which a repeated call is recognised.
     run.bidder = run.token
     local zone = other_zone(request.zone)
     if zone then
@@ -127,7 +128,7 @@ function reads.claim_summary()
     }
 end
 
--- Leaves the app's heartbeat, and says whether `see` has had this schedule within the hour.
+-- Writes the app's heartbeat, and says whether `register_events` has had this schedule within the hour.
 function writes.tick()
     other_zone(args.zone)
     call('HSET', 'app', 'tick', now)

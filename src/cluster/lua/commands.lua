@@ -1,6 +1,6 @@
--- What commands ask and do, from any host.
+-- What commands query and change, from any host.
 
--- A run as the next sweep will leave it. One that has not started has no record yet.
+-- A run as it will be after the next sweep. One that has not started has no record yet.
 local function as_displayed(id)
     local run = load(id)
     if run and run.phase == 'running' and not is_live(id) then

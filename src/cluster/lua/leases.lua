@@ -12,14 +12,14 @@ local function as_holder(run)
     return run and { event = run.event, run = run.id, host = run.host, pid = run.pid, since = run.locked_at }
 end
 
--- The shards of one broadcast share a lock, and a place in which to wait for it.
-local function lock_owner(run)
+-- The shards of one broadcast share a lock, and count as one run when they wait for it.
+local function group_or_own_id(run)
     return run.group or run.id
 end
 
 local function may_wait(run)
     local waiter = load(call('HGET', 'event:' .. run.event, 'waiter'))
-    if waiter and waiter.waits_for and is_live(waiter.id) and lock_owner(waiter) ~= lock_owner(run) then
+    if waiter and waiter.waits_for and is_live(waiter.id) and group_or_own_id(waiter) ~= group_or_own_id(run) then
         return false
     end
     call('HSET', 'event:' .. run.event, 'waiter', run.id)
@@ -45,7 +45,7 @@ function writes.lock()
     end
     local others = {}
     for _, holder in ipairs(holders(args.mutex)) do
-        others[#others + 1] = lock_owner(holder) ~= lock_owner(run) and holder or nil
+        others[#others + 1] = group_or_own_id(holder) ~= group_or_own_id(run) and holder or nil
     end
     local group = run.group and hash('group:' .. run.group) or {}
     -- If one shard was skipped, all are. But a run that has begun, in an attempt or a shard, is not skipped.
@@ -183,7 +183,7 @@ local RESULT_FIELDS = { 'pid', 'started_at', 'finished_at', 'duration_ms', 'outc
 
 function writes.record_end()
     local result = args.run
-    -- After a failover that lost writes, Redis may never have heard of the run.
+    -- After a failover that lost writes, Redis may not have the run.
     local run = load(result.id) or result
     if run.token ~= result.token or (run.phase == 'ended' and run.outcome ~= 'lost' and not run.delivered) then
         return {}

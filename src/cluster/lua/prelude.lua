@@ -67,7 +67,7 @@ local function is_live(id)
     return tonumber(id and call('ZSCORE', 'open', id) or 0) > now
 end
 
--- The run, if this token still entitles its caller to it.
+-- The run, if this token is still its lease.
 local function owned_run(id, token)
     local run = load(id)
     if run and run.token == token and run.phase ~= 'ended' and (not run.mutex or is_live(id)) then

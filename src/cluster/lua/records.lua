@@ -89,7 +89,8 @@ local function index_failure(run)
     end
 end
 
--- Notes a shard's end. Gives whether all shards have now succeeded, and the run that speaks for them.
+-- Notes a shard's end. Gives whether all shards have now succeeded, and the id of the shard whose
+-- result counts for the event: a failed one, if there is any.
 local function count_shard(run)
     local key, result_id = 'group:' .. run.group, run.id
     local succeeded = run.outcome == 'succeeded'

@@ -87,7 +87,9 @@ fn event(listed: Listed, names: &mut Names) -> Result<ImportedEvent, String> {
     Draft::cron(&expression)?;
     let mut event = ImportedEvent::default();
     event.set(Key::Name, names.for_command(&command));
-    description.into_iter().for_each(|description| event.set(Key::Description, description));
+    if let Some(description) = description {
+        event.set(Key::Description, description);
+    }
     event.set(Key::Command, command);
     event.set(Key::Cron, expression);
     if let Some(zone) = listed.timezone {

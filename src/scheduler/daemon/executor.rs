@@ -55,7 +55,7 @@ struct Executor<'a> {
     cluster: Cluster,
     app: &'a Name,
     node: Name,
-    /// `None` while it is out of touch.
+    /// `None` while Redis cannot be reached.
     last_heartbeat: Option<Instant>,
 }
 

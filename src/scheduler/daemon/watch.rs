@@ -15,7 +15,7 @@ use crate::model::event::Schedule;
 use crate::sys::lock_unpoisoned;
 use crate::timing::Zone;
 
-/// An edit must stand this long, so that a file is not read half-written.
+/// An edit must stay unchanged this long, so that a file is not read half-written.
 pub const SETTLE: Duration = Duration::from_millis(200);
 
 /// Files are looked at no more often than this.
@@ -48,7 +48,7 @@ pub struct WatchedSchedule {
 struct FileChecks {
     /// The files as they were when they were last read.
     read: Vec<Stamp>,
-    /// The files at the last look, if that was otherwise.
+    /// The files at the last check, if they differed from those.
     changed: Option<Vec<Stamp>>,
     last: Instant,
 }
@@ -57,7 +57,7 @@ struct FileChecks {
 type Stamp = (PathBuf, Option<PathBuf>, Option<(u64, u64, i64, i64)>);
 
 impl WatchedSchedule {
-    /// Each look resolves the paths again, so a link that a deploy moves is followed.
+    /// Each check resolves the paths again, so a link that a deploy moves is followed.
     pub fn new(sources: Vec<Source>, on_error: OnError) -> Self {
         let is_pipe = |Source { path, .. }: &Source| {
             path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())

@@ -53,7 +53,7 @@ pub fn violations(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -
     );
     let outcomes: HashMap<&str, &str> =
         records.iter().map(|(id, _, _, outcome, _)| (&**id, &**outcome)).collect();
-    // A tick that reads the clock just after it was set back is a rehearsal, whose claim binds no real one.
+    // A tick that reads the clock just after it was set back is a rehearsal, whose claim blocks no real one.
     let mut claims: HashMap<(String, i64), usize> = HashMap::new();
     claimed_slots(database).into_iter().for_each(|slot| *claims.entry(slot).or_default() += 1);
     let mut violations = Vec::new();
