@@ -22,7 +22,10 @@ pub fn too_deep() -> String {
 /// `serde_yaml` holds a whole file before any of it can be counted, at some 130 bytes a value, and
 /// takes quadratic time on nested brackets. So a file that could hurt is first read as a stream.
 pub fn check_limits(text: &str, events_left: usize) -> Result<(), String> {
-    if text.len() < 1 << 20 && bracket_depth_bound(text).saturating_mul(text.len()) <= QUICK_PARSE {
+    let is_quick = |depth: usize| depth.saturating_mul(text.len()) <= QUICK_PARSE;
+    // Counting the brackets costs less than matching them, and settles it for most files.
+    let brackets = || text.matches('[').count() + text.matches('{').count();
+    if text.len() < 1 << 20 && (is_quick(brackets()) || is_quick(bracket_depth_bound(text))) {
         return Ok(());
     }
     let (mut depth, mut nodes, mut events) = (0usize, 0, 0);
