@@ -1,5 +1,6 @@
 //! The release binary beside its peers and the floor. `benches/run` installs what it needs.
 
+mod counts;
 mod dashboard;
 mod fleet;
 mod import;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Instant;
 
 use chrono::DateTime;
@@ -12,17 +13,29 @@ use tempfile::TempDir;
 
 pub const SCHED: &str = env!("CARGO_BIN_EXE_sched");
 
+/// The last release, built from git history at its first use.
+pub static RELEASED: LazyLock<String> = LazyLock::new(|| {
+    let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/build-release"));
+    let output = build.arg("release").stderr(Stdio::inherit()).output().unwrap();
+    assert!(output.status.success(), "the release could not be built");
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+});
+
 /// A project on the disk that holds the build, since /tmp may be in memory.
 pub struct Project {
     folder: TempDir,
     minutes: Cell<i64>,
+    binary: &'static str,
 }
 
 impl Project {
     /// `count` events that share these YAML lines, and run `true` unless the lines say otherwise.
     pub fn new(count: usize, keys: impl Fn(usize) -> Vec<String>) -> Self {
-        let project =
-            Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), minutes: Cell::new(0) };
+        let project = Self {
+            folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            minutes: Cell::new(0),
+            binary: SCHED,
+        };
         let event = |number| {
             let mut keys = keys(number);
             if !keys.iter().any(|key| key.starts_with("command:")) {
@@ -34,6 +47,11 @@ impl Project {
         fs::create_dir(project.path("schedules")).unwrap();
         fs::write(project.path("schedules/bench.yaml"), format!("app: bench\nevents:\n{events}")).unwrap();
         project
+    }
+
+    /// The same project under the last release.
+    pub fn released(self) -> Self {
+        Self { binary: &RELEASED, ..self }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -49,9 +67,17 @@ impl Project {
     }
 
     pub fn sched(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(SCHED);
+        let mut command = self.program(self.binary);
         command.args(arguments);
         command
+    }
+
+    /// `command` under a measuring tool, given as a program and its flags.
+    pub fn wrap(&self, tool: &[&str], command: &Command) -> Command {
+        let mut wrapped = self.program(tool[0]);
+        wrapped.args(&tool[1..]).arg(command.get_program()).args(command.get_args());
+        wrapped.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        wrapped
     }
 
     /// A past minute that no earlier call has returned.
@@ -109,10 +135,11 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 
 /// The largest resident size, in MiB, of the command or any child that it waited for.
 pub fn peak_memory(project: &Project, command: &Command) -> f64 {
-    let mut timed = project.program("/usr/bin/time");
-    timed.args(["-f", "%M", "-o", "peak"]).arg(command.get_program()).args(command.get_args());
-    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))).stderr(Stdio::null());
-    timed.status().unwrap();
+    project
+        .wrap(&["/usr/bin/time", "-f", "%M", "-o", "peak"], command)
+        .stderr(Stdio::null())
+        .status()
+        .unwrap();
     fs::read_to_string(project.path("peak")).unwrap().lines().last().unwrap().parse::<f64>().unwrap() / 1024.0
 }
 

@@ -1,10 +1,11 @@
-//! One tick, beside Laravel and the cost of merely starting the commands.
+//! One tick, beside Laravel, the last release and the cost of merely starting the commands.
 
 use std::fs;
 use std::process::Command;
 
 use serde_json::json;
 
+use crate::counts::{instructions, system_calls};
 use crate::measure::Target::{AtLeast, AtMost};
 use crate::measure::{Project, SCHED, Table, idle_cron, interleaved, peak_memory, time};
 
@@ -52,6 +53,7 @@ fn floor(project: &Project) -> f64 {
 pub fn run(table: &mut Table) {
     idle(table);
     due(table);
+    beside_the_release(table);
 
     let flood = Project::new(1, |_| {
         vec!["command: head -c 1073741824 /dev/zero".to_owned(), "cron: '* * * * *'".to_owned()]
@@ -69,6 +71,22 @@ pub fn run(table: &mut Table) {
     let memory = peak_memory(&excess, &excess.sched(&["check"]));
     table.check("Refusing 16 MiB with too many events", start.elapsed().as_secs_f64(), "s", AtMost(2.0));
     table.check("  peak memory", memory, "MiB", AtMost(256.0));
+
+    // The first is too deep to reach the parser. The second is about the most work that does.
+    let nested = |depth: usize, padding: usize| {
+        let text = format!("x-a: {}{}", "[\"]\",".repeat(depth), "a,".repeat(padding));
+        fs::write(excess.path("schedules/bench.yaml"), text).unwrap();
+        let start = std::time::Instant::now();
+        assert_eq!(excess.sched(&["check"]).status().unwrap().code(), Some(2));
+        start.elapsed().as_secs_f64()
+    };
+    table.check(
+        "Refusing 40,000 nested lists with brackets in their text",
+        nested(40_000, 0),
+        "s",
+        AtMost(2.0),
+    );
+    table.check("  66 nested lists around 1 MB", nested(66, 500_000), "s", AtMost(2.0));
 }
 
 fn idle(table: &mut Table) {
@@ -117,4 +135,36 @@ fn due(table: &mut Table) {
     assert_eq!(thousand.successes(), 8000);
     table.figure("1,000 due, background and locked, 1,024 open files (all ran)", ours, "ms");
     table.check("  the cost of 100", ours / tenth, "times", AtMost(12.0));
+}
+
+/// Each binary has a state folder of its own, since the two would otherwise share the claims.
+fn beside_the_release(table: &mut Table) {
+    for (what, count, work, rounds) in [
+        ("100 events, none due", 100, Work::Idle, 200),
+        ("10,000 events, none due", 10_000, Work::Idle, 30),
+        ("100 due, foreground", 100, Work::Foreground, 30),
+        ("100 due, background and locked", 100, Work::BackgroundLocked, 30),
+    ] {
+        println!("\nBeside the release: {what}");
+        let (ours, theirs) = (project(count, work), project(count, work).released());
+        let tick = |project: &Project, flags: &[&str]| match work {
+            Work::Idle => project.sched(&["run"]),
+            _ => project.sched(&[&["run", "--at", &project.fresh_minute()], flags].concat()),
+        };
+        let mut compare = |name, unit, rounds, most, measure: &dyn Fn(&Project) -> f64| {
+            let [own, released] = interleaved(rounds, [&|| measure(&ours), &|| measure(&theirs)]);
+            table.figure(name, own, unit);
+            table.figure("    the release", released, unit);
+            table.check("    of the release", own / released * 100.0, "%", AtMost(most));
+        };
+        compare("  time", "ms", rounds, 110.0, &|project| time(tick(project, &[])));
+        compare("  instructions", "M", 5, 102.0, &|project| {
+            instructions(project, &tick(project, &["--wait"])) / 1e6
+        });
+        compare("  system calls", "", 5, 102.0, &|project| system_calls(project, &tick(project, &[])));
+        if work != Work::Idle {
+            assert_eq!([ours.successes(), theirs.successes()], [100 * (rounds as i64 + 13); 2]);
+        }
+    }
+    println!();
 }
