@@ -52,8 +52,8 @@ pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNot
     if end.completes {
         start_followers(run);
     }
-    // A skipped slot is one that was served, which can end an alert.
-    if !was_skipped || end.record.trigger.is_timed() {
+    // Only a record changes health. That of a skipped slot can end an alert, since the slot was served.
+    if run.coordinator.has_record(run) && (!was_skipped || end.record.trigger.is_timed()) {
         alert_if_changed(supervisor, job, None);
     }
     if run.recorded {

@@ -120,6 +120,10 @@ impl Coordinator for Local {
         closed.unwrap_or(false)
     }
 
+    fn has_record(&self, run: &Run) -> bool {
+        run.recorded
+    }
+
     fn give_back(&self, run: &Run, reason: &Reason) -> bool {
         if run.attempt.number > 1 {
             return false;

@@ -61,6 +61,9 @@ pub(super) trait Coordinator: Send {
     /// whether this host's state now has the end and the retry.
     fn record_end(&self, run: &Run, end: &mut End) -> bool;
 
+    /// Whether the store from which the event's health is read has this run.
+    fn has_record(&self, run: &Run) -> bool;
+
     /// Offers a run that will not start here to `catch_up` or to another executor. `false` if
     /// nobody could take it, so that its end must still be recorded.
     fn give_back(&self, run: &Run, reason: &Reason) -> bool;

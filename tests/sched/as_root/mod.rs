@@ -7,7 +7,8 @@ use std::os::unix::fs::MetadataExt;
 
 use rustix::process::{Signal, kill_process};
 
-use crate::world::{Ran, SCHED, World, column, event, pid_of};
+use crate::servers::HttpServer;
+use crate::world::{AWAIT_GO, Ran, SCHED, World, column, event, pid_of};
 
 #[test]
 #[ignore = "needs root"]
@@ -72,6 +73,30 @@ fn on_a_full_disk_an_unlocked_job_runs_and_nothing_is_damaged() {
     let store = rusqlite::Connection::open(world.path("kept/state.db")).unwrap();
     assert_eq!(store.pragma_query_value(None, "integrity_check", |row| row.get(0)), Ok("ok".to_owned()));
     assert_eq!(world.json(&["history", "--state-dir", "kept"]).len(), 6);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_full_disk_an_undelivered_alert_is_not_repeated_after_each_run() {
+    let server = HttpServer::start();
+    let keys = ["frequency: everySecond", "env_file: .env", "alert_webhook: ${HOOK}"];
+    let world = World::with_job("echo >> ran; false", &keys);
+    world.write(".env", format!("HOOK={}/broken", server.url));
+    let script = format!(
+        "mkdir state; mount -t tmpfs -o size=2m none state || exit
+        ({AWAIT_GO}; cat /dev/zero > state/filler; touch full) &
+        exec $SCHED work"
+    );
+    let _work = world.start_as("work", world.program("unshare").args(["--mount", "sh", "-c", &script]));
+    let await_runs = |count| world.await_lines("ran", world.lines("ran").len() + count);
+    server.await_requests(1);
+    world.go();
+    world.await_file("full");
+    await_runs(2);
+    world.write(".env", format!("HOOK={}/heard", server.url));
+    await_runs(4);
+    // The start of a minute retries it.
+    assert!(server.targets().iter().filter(|target| target.ends_with("/heard")).count() <= 1);
 }
 
 #[test]

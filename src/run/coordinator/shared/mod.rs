@@ -117,6 +117,10 @@ impl Coordinator for Shared {
         Local.record_end(run, end)
     }
 
+    fn has_record(&self, _: &Run) -> bool {
+        true
+    }
+
     fn give_back(&self, run: &Run, reason: &Reason) -> bool {
         if run.attempt.number > 1 && run.job.route().is_none() {
             return false;
