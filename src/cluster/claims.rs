@@ -1,5 +1,7 @@
 //! Claiming slots among hosts.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Datelike, TimeZone, Utc};
 use serde::Deserialize;
 use serde_json::json;
@@ -18,6 +20,8 @@ pub struct ClaimRequest<'a> {
     pub job: &'a Job,
     /// `None` for a run that needs no slot of its own.
     pub mode: Option<TickMode>,
+    /// How long it has waited for its turn on this host. Hosts' clocks may differ, so it is no instant.
+    pub queued_for: Duration,
 }
 
 #[derive(Deserialize)]
@@ -41,10 +45,11 @@ pub(super) struct ClaimSummary {
 
 impl Cluster {
     pub fn claim(&self, app: &Name, requests: &[ClaimRequest]) -> Result<Vec<ClaimResult>> {
-        let request = |ClaimRequest { attempt, job, mode }: &ClaimRequest| {
+        let request = |ClaimRequest { attempt, job, mode, queued_for }: &ClaimRequest| {
             json!({
                 "run": SharedRun::wanted(attempt, job, LeaseToken::random()),
                 "mode": mode,
+                "queued_ms": queued_for.as_millis() as u64,
                 "zone": mode.and_then(|_| host_zone([*job])),
                 "even_when_paused": job.even_when_paused,
             })

@@ -65,6 +65,14 @@ scenarios! {
     an_older_slot_that_is_ticked_later_does_not_replace_a_newer_one: ["on_overlap: replace"] => [
         Create("hold"), Tick(1), Slots(&[1]), Tick(0), Outcomes("running skipped"),
     ];
+    a_delayed_run_does_not_replace_the_retry_of_a_newer_one: ["on_overlap: replace", SLOW_TEST, "retries: 1", "retry_delay: 1h"] => [
+        Create("fail"), Create("slow"), StartTick(0), Await("testing"), Sched("trigger job"), Outcomes("failed"),
+        Remove("testing"), Outcomes("failed skipped"), Sched("kill job"),
+    ];
+    a_newer_run_replaces_a_retry: ["on_overlap: replace", "retries: 1", "retry_delay: 1h"] => [
+        Create("fail-once"), Tick(0), Outcomes("failed"), Sched("trigger job"),
+        Outcomes("failed interrupted succeeded"),
+    ];
     a_manual_run_replaces_and_is_replaced: ["on_overlap: replace"] => [
         Create("hold"), Tick(1), Slots(&[1]), Sched("trigger job"), Outcomes("interrupted running"),
         Tick(2), Outcomes("interrupted interrupted running"),

@@ -82,6 +82,7 @@ local function claim_run(request)
     end
     -- `bidder` is the token of the claim, by which a repeated call is recognised.
     run.bidder = run.token
+    run.first_queued_at = now - request.queued_ms
     local zone = other_zone(request.zone)
     if zone then
         return { other_zone = zone }

@@ -26,14 +26,20 @@ local function may_wait(run)
     return true
 end
 
--- The same rule as `is_newer` in run/gate/lock.rs.
+-- When a host first queued the run, which may be long before its claim. Not every release stores that.
+local function first_queued_at(run)
+    return run.first_queued_at or run.queued_at
+end
+
+-- The same rule as `holder_is_newer` in run/gate/lock.rs.
 local function is_newer(holder, run)
     if holder.slot and holder.slot == run.slot then
         return false
     elseif holder.slot and run.slot and holder.event == run.event and holder.slot * 1000 <= now then
         return holder.slot > run.slot
     end
-    return holder.attempt == 1 and run.queued_at < holder.queued_at and holder.queued_at <= now
+    local since = holder.attempt == 1 and first_queued_at(holder) or holder.locked_at
+    return first_queued_at(run) < since and since <= now
 end
 
 function writes.lock()

@@ -25,6 +25,7 @@ use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Record, RunId, Trigger};
 use crate::model::summary::{Holder, Pause};
 use crate::state::{self, ProcessInfo};
+use crate::sys::linux;
 pub(super) use local::{Local, enqueue};
 use shared::{Lease, Shared};
 
@@ -83,9 +84,13 @@ pub(super) enum ClaimState {
     Recorded,
     /// The state could not be written, and the run goes ahead without it.
     Unrecorded,
-    /// To be claimed in Redis when its turn comes, so that a host that is free gets it. Without a
-    /// mode it needs no slot.
-    Deferred(Option<TickMode>),
+    /// To be claimed in Redis when its turn comes, so that a host that is free gets it.
+    Deferred {
+        /// `None` for a manual run or a follower, which claims no slot.
+        mode: Option<TickMode>,
+        /// The uptime at which it was queued.
+        since: Duration,
+    },
     /// Taken from an executor's queue. Such a run is never detached.
     #[serde(skip)]
     Leased(Arc<Lease>),
@@ -104,7 +109,10 @@ pub(super) fn admit(
     let queue = |WantedRun { mut attempt, job, claim }: WantedRun| {
         attempt.shared = job.sharing.is_some();
         let claim = match attempt.shared {
-            true => ClaimState::Deferred((claim == ClaimKind::Slot).then_some(mode)),
+            true => ClaimState::Deferred {
+                mode: (claim == ClaimKind::Slot).then_some(mode),
+                since: linux::uptime(),
+            },
             false => local_claims.next()??,
         };
         Some(QueuedRun { attempt, job: job.clone(), followers: followers.clone(), claim })
@@ -132,7 +140,7 @@ pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun) -> Option<R
     let (attempt, lease) = match queued.claim {
         ClaimState::Recorded => return Some(Run { recorded: true, ..run(queued.attempt) }),
         ClaimState::Unrecorded => return Some(run(queued.attempt)),
-        ClaimState::Deferred(_) => shared::claim_for_this_host(supervisor, &queued)?,
+        ClaimState::Deferred { .. } => shared::claim_for_this_host(supervisor, &queued)?,
         ClaimState::Leased(lease) => (queued.attempt, lease),
     };
     let mut run = Run { coordinator: Box::new(Shared { lease }), ..run(attempt) };

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 
 use super::{Decision, Gate, Held};
 use crate::model::job::OnOverlap;
@@ -12,7 +12,7 @@ use crate::model::reason::Reason;
 use crate::model::record::RunId;
 use crate::model::summary::Holder;
 use crate::run::{Cancel, Run, kill_run};
-use crate::state::{self, LockGuard, OpenRun, TryLock};
+use crate::state::{self, LockGuard, TryLock};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -92,20 +92,19 @@ impl LockGate {
     }
 }
 
-/// A run that was delayed must not replace a newer one.
+/// A run that was delayed must not replace a newer one. Slots decide within one event, and otherwise
+/// the order of queueing does. A time in the future, from a rehearsal or a wrong clock, proves nothing.
 fn holder_is_newer(run: &Run, holder: &Holder) -> state::Result<bool> {
     let (store, Some(id)) = (run.supervisor.state.store()?, holder.run) else { return Ok(false) };
-    let runs = store.open_run(id)?.zip(store.open_run(run.attempt.id)?);
-    Ok(runs.is_some_and(|(holder, own)| is_newer(&holder, &own, Utc::now())))
-}
-
-/// Slots decide within one event, and otherwise the order of the claims does. A time in the future,
-/// from a rehearsal or a clock that was ahead, proves nothing.
-fn is_newer(holder: &OpenRun, own: &OpenRun, now: DateTime<Utc>) -> bool {
-    match holder.attempt.slot.zip(own.attempt.slot) {
+    let Some((other, own)) = store.open_run(id)?.zip(store.open_run(run.attempt.id)?) else {
+        return Ok(false);
+    };
+    // A retry is queued long after its run was, so the time at which the run took the lock stands in.
+    let since = if other.attempt.number == 1 { Some(other.queued_at) } else { holder.since };
+    let now = Utc::now();
+    Ok(match other.attempt.slot.zip(own.attempt.slot) {
         Some((held, wanted)) if held == wanted => false,
-        Some((held, wanted)) if holder.attempt.event == own.attempt.event && held <= now => held > wanted,
-        // A retry is queued long after its run was claimed.
-        _ => holder.attempt.number == 1 && own.queued_at < holder.queued_at && holder.queued_at <= now,
-    }
+        Some((held, wanted)) if other.attempt.event == own.attempt.event && held <= now => held > wanted,
+        _ => since.is_some_and(|since| own.queued_at < since && since <= now),
+    })
 }

@@ -53,6 +53,28 @@ fn work_and_ticks_on_different_hosts_share_the_slots() {
 
 #[test]
 #[ignore = "needs redis-server"]
+fn a_run_that_queued_in_the_foreground_does_not_replace_a_newer_one_on_its_mutex() {
+    for sharing in ["on_one_server: false", SHARED] {
+        let keys = |cron| [sharing, "mutex: db", "on_overlap: replace", cron];
+        let fleet = Fleet::new(&[
+            event("slow", "touch waiting; until [ -e ran ]; do sleep 0.02; done", &["cron: '0 * * * *'"]),
+            event("older", "true", &keys("cron: '0 * * * *'")),
+            event("newer", HOLD, &keys("cron: '1 * * * *'")),
+        ]);
+        let mut first = fleet.start_tick(0);
+        fleet.await_file("waiting");
+        let mut second = fleet.start_tick(1);
+        assert_eq!(first.code(), 0);
+        fleet.go();
+        assert_eq!(
+            (second.code(), fleet.outcomes().join(" ")),
+            (0, "succeeded succeeded skipped".to_owned())
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn the_lock_holds_across_hosts_and_every_command_sees_it() {
     let fleet = Fleet::new(&[event("job", HOLD, &[SHARED, LOCKED, "run_in_background: true"])]);
     fleet.tick_on("a", 0).silent();

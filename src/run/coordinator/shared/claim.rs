@@ -2,6 +2,7 @@
 
 use std::slice;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::Utc;
 
@@ -9,7 +10,6 @@ use super::Lease;
 use super::renewer::keep_renewed;
 use super::results::finalize_remote;
 use crate::cluster::{ClaimRequest, ClaimResult, SharedRun};
-use crate::model::claim::TickMode;
 use crate::model::event::Schedule;
 use crate::model::job::Job;
 use crate::model::name::Name;
@@ -19,6 +19,7 @@ use crate::run::coordinator::ClaimState;
 use crate::run::lane::Lane;
 use crate::run::{QueuedRun, Report, Supervisor};
 use crate::state::{KeptOutput, Result};
+use crate::sys::linux;
 
 /// Claims in each call, since Redis does nothing else while a script runs.
 const BATCH: usize = 100;
@@ -45,7 +46,7 @@ pub(in crate::run) fn claim_for_this_host(
 
 /// Why the slot is better left to another host.
 fn cause_to_decline(supervisor: &Supervisor, run: &QueuedRun) -> Option<String> {
-    if slot_mode(run).is_none() {
+    if claim_request(run).mode.is_none() {
         // No other host would come for it, so it is claimed and gets a record.
         None
     } else if supervisor.closing.requested().is_some() {
@@ -57,9 +58,12 @@ fn cause_to_decline(supervisor: &Supervisor, run: &QueuedRun) -> Option<String> 
     }
 }
 
-/// `None` if the run needs no slot.
-fn slot_mode(run: &QueuedRun) -> Option<TickMode> {
-    if let ClaimState::Deferred(mode) = run.claim { mode } else { None }
+fn claim_request(run: &QueuedRun) -> ClaimRequest<'_> {
+    let (mode, queued_for) = match run.claim {
+        ClaimState::Deferred { mode, since } => (mode, linux::uptime().saturating_sub(since)),
+        _ => (None, Duration::ZERO),
+    };
+    ClaimRequest { attempt: &run.attempt, job: &run.job, mode, queued_for }
 }
 
 pub(super) fn decline_run(supervisor: &Supervisor, attempt: &Attempt, cause: &str) {
@@ -71,10 +75,7 @@ pub(super) fn decline_run(supervisor: &Supervisor, attempt: &Attempt, cause: &st
 /// Takes runs of one app, and returns those that this host is to run itself.
 fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Vec<SharedRun> {
     let Some(app) = runs.first().map(|run| &run.job.id.app) else { return Vec::new() };
-    let requests: Vec<ClaimRequest> = runs
-        .iter()
-        .map(|run| ClaimRequest { attempt: &run.attempt, job: &run.job, mode: slot_mode(run) })
-        .collect();
+    let requests: Vec<ClaimRequest> = runs.iter().map(claim_request).collect();
     let results = supervisor.cluster.claim(app, &requests).unwrap_or_else(|error| {
         for run in runs {
             decline_run(supervisor, &run.attempt, &error.to_string());
