@@ -143,7 +143,7 @@ pub fn run(table: &mut Table) {
     let minute = fleet.project.fresh_minute();
     let bytes = fleet.report_load(table, "for each routed run", RUNS, || _ = fleet.time_tick(&minute));
     table.figure("  memory for its record", bytes, "bytes");
-    fleet.report_load(table, "for each lost bid for a routed slot", RUNS, || fleet.tick(&minute));
+    fleet.report_load(table, "for each refused claim for a routed slot", RUNS, || fleet.tick(&minute));
     drop(fleet);
 
     // Many, so that what Redis spends with no client at all hardly counts.
@@ -154,7 +154,7 @@ pub fn run(table: &mut Table) {
 
     let fleet = Fleet::start(past_events(&["on_one_server: true", "without_overlapping: true"]), 0);
     fleet.report_load(table, "for each locked run on one server", RUNS, || fleet.tick(&minute));
-    fleet.report_load(table, "for each lost bid for such a slot", RUNS, || fleet.tick(&minute));
+    fleet.report_load(table, "for each refused claim for such a slot", RUNS, || fleet.tick(&minute));
 
     let keys = ["cron: '* * * * *'", "on_one_server: true", "without_overlapping: true"];
     let fleet = Fleet::start(Project::new(1000, |_| keys.map(String::from).into()), 0);

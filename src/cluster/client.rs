@@ -24,7 +24,7 @@ const MASTER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct RedisClient {
     address: Address,
-    line: Mutex<ClientState>,
+    state: Mutex<ClientState>,
 }
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ struct OpenConnection {
 impl RedisClient {
     /// Connects to nothing yet.
     pub fn to(url: &str) -> Result<Self, String> {
-        Ok(Self { address: Address::parse(url)?, line: Mutex::default() })
+        Ok(Self { address: Address::parse(url)?, state: Mutex::default() })
     }
 
     /// Runs one operation of the script.
@@ -71,20 +71,20 @@ impl RedisClient {
     }
 
     fn using<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T, String> {
-        with_signals_blocked(|| self.attempt(&mut lock_unpoisoned(&self.line), work))
+        with_signals_blocked(|| self.with_connection(&mut lock_unpoisoned(&self.state), work))
     }
 
-    fn attempt<T>(
+    fn with_connection<T>(
         &self,
-        line: &mut ClientState,
+        state: &mut ClientState,
         work: impl Fn(&mut Connection) -> RedisResult<T>,
     ) -> Result<T, String> {
         if let Some((_, message)) =
-            line.failure.as_ref().filter(|(when, _)| when.elapsed() < FAILURE_CACHE_TIME)
+            state.failure.as_ref().filter(|(when, _)| when.elapsed() < FAILURE_CACHE_TIME)
         {
             return Err(message.clone());
         }
-        let mut kept = line.open.take().and_then(|open| self.if_still_master(open));
+        let mut kept = state.open.take().and_then(|open| self.if_still_master(open));
         let message = loop {
             let reused = kept.is_some();
             let mut open = match kept.take().map_or_else(|| self.connect(), Ok) {
@@ -93,7 +93,7 @@ impl RedisClient {
             };
             match work(&mut open.connection) {
                 Ok(value) => {
-                    line.open = Some(open);
+                    state.open = Some(open);
                     return Ok(value);
                 }
                 // The server may have closed it, or been demoted, while it was idle.
@@ -101,7 +101,7 @@ impl RedisClient {
                 Err(error) => break explain(&open.server, &error),
             }
         };
-        line.failure = Some((Instant::now(), message.clone()));
+        state.failure = Some((Instant::now(), message.clone()));
         Err(message)
     }
 

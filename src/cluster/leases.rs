@@ -37,7 +37,7 @@ pub enum LeaseReply {
     Wait(LeaseHolder),
     Refused(LeaseHolder),
     /// It would wait, but another run does.
-    Crowded(LeaseHolder),
+    AlreadyAwaited(LeaseHolder),
 }
 
 #[derive(Default, Deserialize)]

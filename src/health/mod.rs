@@ -24,7 +24,7 @@ const QUEUE_WAIT_LIMIT: TimeDelta = TimeDelta::hours(1);
 pub enum Problem {
     LastRun(Box<Record>),
     Unserved(Slot),
-    HeldUp(Waiting, DateTime<Utc>),
+    QueuedTooLong(Waiting, DateTime<Utc>),
     Blocking { mutex: MutexId, holder: Holder, now: DateTime<Utc> },
 }
 
@@ -39,7 +39,7 @@ impl fmt::Display for Problem {
                     slot.to_rfc3339_opts(SecondsFormat::Secs, true)
                 )
             }
-            Self::HeldUp(waiting, now) => formatter.write_str(&waiting.describe(*now)),
+            Self::QueuedTooLong(waiting, now) => formatter.write_str(&waiting.describe(*now)),
             Self::Blocking { mutex, holder, now } => {
                 let who = holder.pid.map(|pid| format!(" by pid {pid}")).unwrap_or_default();
                 let who = who + &holder.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
@@ -70,12 +70,17 @@ pub fn problems(
     let blocking =
         job.mutex().zip(holder.cloned()).map(|(mutex, holder)| Problem::Blocking { mutex, holder, now });
     let failure = failure.map(|record| Problem::LastRun(record.into()));
-    let held_up = summary
+    let queued_too_long = summary
         .waiting
         .clone()
         .filter(|waiting| waiting.reason.is_none() && now - waiting.since > QUEUE_WAIT_LIMIT);
-    [failure, unserved.map(Problem::Unserved), held_up.map(|waiting| Problem::HeldUp(waiting, now)), blocking]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        failure,
+        unserved.map(Problem::Unserved),
+        queued_too_long.map(|waiting| Problem::QueuedTooLong(waiting, now)),
+        blocking,
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

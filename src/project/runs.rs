@@ -121,8 +121,8 @@ impl Project {
         let here: HashSet<RunId> = runs.iter().map(|run| run.id).collect();
         for app in self.shared_apps() {
             let shared = self.query_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
-            let afar = shared.into_iter().filter(|run| !here.contains(&run.id));
-            runs.extend(afar.map(|run| ActiveRun {
+            let remote = shared.into_iter().filter(|run| !here.contains(&run.id));
+            runs.extend(remote.map(|run| ActiveRun {
                 id: run.id,
                 event: run.attempt(&app).event,
                 has_started: run.outcome.is_some(),

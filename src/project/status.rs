@@ -126,7 +126,7 @@ impl Project {
         let problems = health::problems(&event.job, &status.summary, status.holder.as_ref(), unserved, now);
         let note = match (status.pause, &status.summary.waiting) {
             (Some(pause), _) => Some(Reason::Paused(pause).to_string()),
-            _ if problems.iter().any(|problem| matches!(problem, Problem::HeldUp(..))) => None,
+            _ if problems.iter().any(|problem| matches!(problem, Problem::QueuedTooLong(..))) => None,
             (_, Some(waiting)) => Some(waiting.describe(now)),
             _ => status.summary.last_skip.as_ref().map(|record| format!("last {}", record.summary())),
         };

@@ -47,7 +47,7 @@ pub trait Observer: Send + Sync {
     fn report(&self, report: &Report);
 
     /// A job's output, as it comes.
-    fn output(&self, _ticket: &Attempt, _bytes: &[u8]) {}
+    fn output(&self, _attempt: &Attempt, _bytes: &[u8]) {}
 }
 
 impl Report {

@@ -15,20 +15,20 @@ use crate::sys::linux;
 use crate::timing::Slot;
 
 impl Store {
-    /// Claims and queues these runs in one step, and marks in `lost` those that were taken already.
+    /// Claims and queues these runs in one step, and marks in `taken` those that were claimed already.
     /// The marks are valid even if the write then fails.
     pub fn claim(
         &self,
         wanted: &[(&Attempt, ClaimKind)],
-        lost: &mut [bool],
+        taken: &mut [bool],
         mode: TickMode,
         owner: Owner,
     ) -> Result<()> {
         self.write_durably(|db| {
-            for ((attempt, claim), lost) in wanted.iter().zip(lost) {
+            for ((attempt, claim), taken) in wanted.iter().zip(taken) {
                 let event = db.event(&attempt.event)?;
-                *lost = !try_claim(db, event, attempt, *claim, mode)?;
-                if !*lost {
+                *taken = !try_claim(db, event, attempt, *claim, mode)?;
+                if !*taken {
                     db.queue(event, attempt, owner)?;
                 }
             }

@@ -70,7 +70,7 @@ function writes.lock()
         if run.group then
             call('HSET', 'group:' .. run.group, 'refused', cjson.encode(holder))
         end
-        return { [(args.on_overlap == 'skip' or is_late) and 'refused' or 'crowded'] = holder }
+        return { [(args.on_overlap == 'skip' or is_late) and 'refused' or 'already_awaited'] = holder }
     else
         run.waits_for = args.wait_reason
         for _, other in ipairs(replaces and others or {}) do

@@ -53,7 +53,7 @@ impl Coordinator for Shared {
         let lock = || run.supervisor.cluster.lock(run.attempt.id, self.lease.token, mutex, on_overlap);
         Ok(match self.call_until_answered(run, lock)? {
             LeaseReply::Refused(holder) => Decision::Skip(Reason::LockHeld(mutex.clone(), holder.into())),
-            LeaseReply::Crowded(holder) => {
+            LeaseReply::AlreadyAwaited(holder) => {
                 Decision::Skip(Reason::LockHeldAndAwaited(mutex.clone(), holder.into()))
             }
             LeaseReply::Wait(holder) => Decision::Wait {
