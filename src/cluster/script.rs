@@ -1,4 +1,4 @@
-//! The Lua script: the files of `lua/` in one piece, behind the sentences that it stores.
+//! The Lua script: the files of `lua/` in one piece, preceded by the `REASONS` table.
 
 use std::sync::LazyLock;
 

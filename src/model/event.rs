@@ -42,7 +42,7 @@ impl Event {
         match (self.job.enabled, self.job.sharing) {
             (false, _) => String::new(),
             (true, None) => self.rule.signature(),
-            // What other hosts served while it was shared has no claim in this one's state.
+            // Slots served through Redis have no local claim, so sharing is part of the signature.
             (true, Some(sharing)) if !sharing.in_host_zone => self.rule.signature() + " shared",
             // Hosts may have two names for one zone.
             (true, Some(_)) => self.rule.signature_without_zone() + " shared",

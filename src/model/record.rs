@@ -14,7 +14,8 @@ use crate::sys::process::Exit;
 use crate::text::brief;
 use crate::timing::Slot;
 
-/// Random, so that hosts need not agree on it and a run has one even when nothing can be stored.
+/// Each attempt of a run has its own. It is random, so that hosts need not agree on it and there is
+/// one even when nothing can be stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct RunId(u64);

@@ -17,7 +17,7 @@ use crate::model::summary::{Summary, Waiting};
 pub struct Filter {
     pub event: Option<EventId>,
     pub failed: bool,
-    /// Only runs older than this one. Its start places it among records that lack it.
+    /// Only runs older than this one. If this store does not have it, its start time is used.
     pub before: Option<(RunId, DateTime<Utc>)>,
     pub limit: u32,
 }

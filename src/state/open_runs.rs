@@ -188,7 +188,7 @@ impl Store {
         })
     }
 
-    /// Closes a run that never started through no choice of its own, so that `catch_up` may serve it.
+    /// Closes a run whose supervisor stopped or died before it started, so that `catch_up` may serve it.
     pub fn abandon(&self, record: &Record) -> Result<bool> {
         self.write(|db| {
             let queued = "DELETE FROM open_runs WHERE id = ? AND phase = 'queued' RETURNING event";

@@ -24,7 +24,7 @@ fn outcomes_of(world: &World, event: &str) -> String {
     column(&world.json(&["history", event]), "outcome").join(" ")
 }
 
-/// The claims, the first sight and the pauses still hold, for the events with this prefix.
+/// The claims, the time of registration and the pauses still hold, for the events with this prefix.
 fn assert_claims_and_pauses_hold(world: &World, prefix: &str) {
     let [good, held] = ["good", "held"].map(|name| format!("{prefix}{name}"));
     assert_eq!(world.sched(&["logs", &good]).ok().out, "fine\n");

@@ -149,7 +149,7 @@ fn an_alert_is_not_repeated_by_the_other(upgrade: &mut Upgrade) {
 }
 
 fn a_missed_slot_is_caught_up_by_the_other(upgrade: &mut Upgrade) {
-    // Before any executor, whose real clock would make the first sight later than these slots.
+    // Before any executor, whose real clock would register the event later than these slots.
     upgrade.tick(upgrade.first, 1);
     let (first, second) = upgrade.start();
     upgrade.tick(second, 15);

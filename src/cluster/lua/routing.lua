@@ -1,6 +1,6 @@
 -- Choosing an executor, and queueing a run for it.
 
--- An executor that is silent this long is evicted. One that is silent for UNSURE is avoided by `failover`.
+-- Milliseconds of silence after which an executor is evicted, and after which `failover` avoids it.
 local EVICT_AFTER, SUSPECT_AFTER = 10000, 3000
 
 local live_cache
@@ -128,7 +128,7 @@ local function enqueue(run, node)
     return run
 end
 
--- Queues an open run for an executor other than `unfit`, or ends it as failed.
+-- Queues an open run for an executor other than `excluded_node`, or ends it as failed.
 local function route(run, excluded_node)
     release_node_and_lock(run)
     local nodes = {}

@@ -1,7 +1,6 @@
 //! Who has a say in a run: this host alone, or this host and a lease in Redis.
 //!
-//! This file is the only one on a run's path that asks which of the two it is. [`claim`] gives the
-//! run its [`Coordinator`], and the pipeline then calls that.
+//! [`claim`] chooses a run's [`Coordinator`] once, and the pipeline then calls that.
 
 mod local;
 pub(super) mod shared;

@@ -387,7 +387,7 @@ fn a_signal_does_not_fail_a_call_that_is_under_way() {
         world.start(&["nodes", "--redis", &format!("redis://{}", listener.local_addr().unwrap())]);
     let (mut connection, _) = listener.accept().unwrap();
     connection.read_exact(&mut [0]).unwrap();
-    // It is one that sched catches, and does nothing about.
+    // sched catches XFSZ and ignores it.
     (0..1000).for_each(|_| nodes.signal(Signal::XFSZ));
     connection.write_all(b"$2\r\n[]\r\n").unwrap();
     assert_eq!((nodes.code(), world.read("nodes.err")), (0, String::new()));
