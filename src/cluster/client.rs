@@ -48,7 +48,9 @@ impl RedisClient {
 
     /// Runs one operation of the script.
     pub fn call(&self, key: &str, operation: &str, arguments: &str, bytes: &[u8]) -> Result<Vec<u8>, String> {
-        self.using(|connection| SCRIPT.key(key).arg(operation).arg(arguments).arg(bytes).invoke(connection))
+        self.with_connection(|connection| {
+            SCRIPT.key(key).arg(operation).arg(arguments).arg(bytes).invoke(connection)
+        })
     }
 
     /// Waits for new entries of a queue or, without `wait`, gives those read before and never taken.
@@ -59,7 +61,7 @@ impl RedisClient {
         }
         let from = if wait.is_some() { ">" } else { "0" };
         let reply: Option<StreamReadReply> =
-            self.using(|connection| match connection.xread_options(&[key], &[from], &options) {
+            self.with_connection(|connection| match connection.xread_options(&[key], &[from], &options) {
                 // It was evicted, and joins again at its next heartbeat.
                 Err(error) if matches!(error.code(), Some("NOGROUP" | "UNBLOCKED")) => Ok(None),
                 other => other,
@@ -70,11 +72,11 @@ impl RedisClient {
             .collect())
     }
 
-    fn using<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T, String> {
-        with_signals_blocked(|| self.with_connection(&mut lock_unpoisoned(&self.state), work))
+    fn with_connection<T>(&self, work: impl Fn(&mut Connection) -> RedisResult<T>) -> Result<T, String> {
+        with_signals_blocked(|| self.reuse_or_connect(&mut lock_unpoisoned(&self.state), work))
     }
 
-    fn with_connection<T>(
+    fn reuse_or_connect<T>(
         &self,
         state: &mut ClientState,
         work: impl Fn(&mut Connection) -> RedisResult<T>,
