@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::Instant;
@@ -11,15 +11,26 @@ use chrono::DateTime;
 use rustix::process::{WaitOptions, wait};
 use tempfile::TempDir;
 
-pub const SCHED: &str = env!("CARGO_BIN_EXE_sched");
+pub static SCHED: LazyLock<String> = LazyLock::new(|| install(env!("CARGO_BIN_EXE_sched"), "current"));
 
 /// The last release, built from git history at its first use.
 pub static RELEASED: LazyLock<String> = LazyLock::new(|| {
     let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/build-release"));
     let output = build.arg("release").stderr(Stdio::inherit()).output().unwrap();
     assert!(output.status.success(), "the release could not be built");
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    install(String::from_utf8(output.stdout).unwrap().trim(), "released")
 });
+
+/// Copies a binary, as installing it does. The linker's own file starts more slowly, by an amount
+/// that differs between builds.
+fn install(binary: &str, name: &str) -> String {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let copy = folder.join("sched");
+    fs::create_dir_all(folder).unwrap();
+    fs::copy(binary, &copy).unwrap();
+    fs::File::open(&copy).unwrap().sync_all().unwrap();
+    copy.display().to_string()
+}
 
 /// A project on the disk that holds the build, since /tmp may be in memory.
 pub struct Project {
@@ -34,7 +45,7 @@ impl Project {
         let project = Self {
             folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
             minutes: Cell::new(0),
-            binary: SCHED,
+            binary: &SCHED,
         };
         let event = |number| {
             let mut keys = keys(number);

@@ -128,7 +128,7 @@ fn due(table: &mut Table) {
     let [hundred, thousand] = [100, 1000].map(|count| project(count, Work::BackgroundLocked));
     let limited = |project: &Project| {
         let mut command = project.program("/bin/sh");
-        command.args(["-c", "ulimit -n 1024; exec \"$0\" run --at \"$1\"", SCHED, &project.fresh_minute()]);
+        command.args(["-c", "ulimit -n 1024; exec \"$0\" run --at \"$1\"", &SCHED, &project.fresh_minute()]);
         time(command)
     };
     let [ours, tenth] = interleaved(7, [&|| limited(&thousand), &|| limited(&hundred)]);
