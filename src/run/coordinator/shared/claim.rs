@@ -46,7 +46,7 @@ pub(in crate::run) fn claim_for_this_host(
 
 /// Why the slot is better left to another host.
 fn cause_to_decline(supervisor: &Supervisor, run: &QueuedRun) -> Option<String> {
-    if claim_request(run).mode.is_none() {
+    if matches!(run.claim, ClaimState::Deferred { mode: None, .. }) {
         // No other host would come for it, so it is claimed and gets a record.
         None
     } else if supervisor.closing.requested().is_some() {
