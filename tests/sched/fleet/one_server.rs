@@ -57,9 +57,9 @@ fn a_run_that_queued_in_the_foreground_does_not_replace_a_newer_one_on_its_mutex
     for sharing in ["on_one_server: false", SHARED] {
         let keys = |cron| [sharing, "mutex: db", "on_overlap: replace", cron];
         let fleet = Fleet::new(&[
-            event("slow", "touch waiting; until [ -e ran ]; do sleep 0.02; done", &["cron: '0 * * * *'"]),
+            event("slow", "touch waiting; while [ -e waiting ]; do sleep 0.02; done", &["cron: '0 * * * *'"]),
             event("older", "true", &keys("cron: '0 * * * *'")),
-            event("newer", HOLD, &keys("cron: '1 * * * *'")),
+            event("newer", "rm waiting; $AWAIT_GO", &keys("cron: '1 * * * *'")),
         ]);
         let mut first = fleet.start_tick(0);
         fleet.await_file("waiting");
