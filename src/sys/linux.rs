@@ -2,10 +2,13 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use rustix::fs::{Mode, OFlags, RawDir, open};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Gid, Pid, PidfdFlags, Uid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
@@ -76,9 +79,22 @@ pub fn exit_descriptor(child: Pid) -> Option<OwnedFd> {
 }
 
 /// Keeps every descriptor but the standard three from the next `exec`. Safe between fork and exec.
-pub fn withhold_descriptors() {
-    // SAFETY: the call takes no pointers and only sets a flag. An old kernel refuses it.
-    unsafe { libc::syscall(libc::SYS_close_range, 3u32, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+pub fn withhold_descriptors() -> io::Result<()> {
+    // SAFETY: the call takes no pointers and only sets a flag.
+    if unsafe { libc::syscall(libc::SYS_close_range, 3u32, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } == 0 {
+        return Ok(());
+    }
+    // Linux before 5.11 lacks the flag, and some container runtimes forbid the call.
+    let folder = open(c"/proc/self/fd", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+    let mut buffer = [MaybeUninit::uninit(); 1024];
+    let mut entries = RawDir::new(folder, &mut buffer);
+    while let Some(entry) = entries.next() {
+        if let Some(number @ 3..) = entry?.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
+            // SAFETY: it was just listed as open, and a forked child has no other thread to close it.
+            fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC)?;
+        }
+    }
+    Ok(())
 }
 
 /// Gives the calling thread alone another account's access to files. Its real ids stay, so that

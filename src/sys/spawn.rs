@@ -74,7 +74,8 @@ pub fn detached(command: &mut Command) -> io::Result<Child> {
         command.pre_exec(|| {
             rustix::process::setsid()?;
             signals::reset_all();
-            linux::withhold_descriptors();
+            // At worst cron waits for this child, which is better than not starting it.
+            let _ = linux::withhold_descriptors();
             Ok(())
         })
     };
@@ -97,7 +98,7 @@ fn drop_privileges(command: &mut Command, account: &Account, lock: Option<OwnedF
     // SAFETY: the closure allocates nothing and makes only system calls.
     unsafe {
         command.pre_exec(move || {
-            linux::withhold_descriptors();
+            linux::withhold_descriptors()?;
             lock.as_ref().map_or(Ok(()), |lock| fcntl_setfd(lock, FdFlags::empty()))?;
             linux::assume_identity(user, group, &groups)?;
             folder.as_deref().map_or(Ok(()), |folder| Ok(rustix::process::chdir(folder)?))

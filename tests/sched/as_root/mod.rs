@@ -35,6 +35,16 @@ fn a_job_its_tests_and_its_hooks_run_as_its_user() {
 }
 
 #[test]
+#[ignore = "needs root and strace"]
+fn a_users_job_inherits_none_of_roots_descriptors_on_an_old_kernel() {
+    let world = World::with_job("ls -l /proc/$$/fd/", &["user: nobody", "without_overlapping: true"]);
+    let old_kernel = "strace -f -o trace -e trace=close_range -e inject=close_range:error=EINVAL";
+    world.shell(&format!("chmod 755 .; echo secret > private; {old_kernel} $SCHED run 7< private")).silent();
+    assert!(world.read("trace").contains("INJECTED"));
+    world.sched(&["logs", "job"]).ok().says("/locks/").hides("private");
+}
+
+#[test]
 #[ignore = "needs root"]
 fn a_users_paths_are_opened_with_that_users_rights() {
     for key in ["send_output_to: open/link", "env_file: open/link", "cwd: private"] {
