@@ -40,6 +40,8 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             ("STARTED", Fit::Keep),
             ("OUTCOME", Fit::Keep),
             ("TOOK", Fit::Drop),
+            ("CPU", Fit::DropFirst),
+            ("MEMORY", Fit::DropFirst),
             ("", Fit::Shrink),
         ]);
         for record in &records {
@@ -49,6 +51,8 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
                 cell(time::show_here(record.started_at), PLAIN),
                 cell(record.outcome, style_of(record.outcome)),
                 cell(record.duration().map(brief).unwrap_or_default(), PLAIN),
+                cell(record.cpu().map(brief).unwrap_or_default(), DIM),
+                cell(record.peak_memory().map(|size| size.to_string()).unwrap_or_default(), DIM),
                 cell(record.notes(), DIM),
             ];
             table.push(cells, Vec::new());

@@ -33,7 +33,12 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let mut exit = CommandStatus::Fine;
     for ActiveRun { id, event, .. } in &runs {
         if left.contains(id) {
-            print_error(format_args!("sched: run {id} of {event} was told to stop, but has not ended yet"));
+            match project.survivors(event)?.filter(|survivors| survivors.run == *id) {
+                Some(survivors) => print_error(format_args!("sched: {event}: {survivors}")),
+                None => print_error(format_args!(
+                    "sched: run {id} of {event} was told to stop, but has not ended yet"
+                )),
+            }
             exit = CommandStatus::Failed;
         } else {
             print_line(format_args!("Stopped run {id} of {event}."))?;

@@ -38,7 +38,8 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::run::{SUPERVISE_COMMAND, WATCHDOG_COMMAND, run_detached, run_watchdog};
-use crate::sys::signals;
+use crate::state::State;
+use crate::sys::{mark, signals};
 use exit::{CommandResult, CommandStatus};
 use options::GlobalOptions;
 
@@ -147,6 +148,7 @@ fn definition() -> clap::Command {
 /// Runs the `sched` command.
 pub fn main() -> ExitCode {
     signals::prepare_process();
+    mark::note_own_process();
     match dispatch() {
         Ok(exit) => exit.into(),
         Err(failure) => {
@@ -161,7 +163,10 @@ pub fn main() -> ExitCode {
 fn dispatch() -> CommandResult {
     match std::env::args_os().nth(1).unwrap_or_default().to_str() {
         Some(SUPERVISE_COMMAND) => return Ok(run_detached().map(|()| CommandStatus::Fine)?),
-        Some(WATCHDOG_COMMAND) => return Ok(run_watchdog().map(|()| CommandStatus::Fine)?),
+        Some(WATCHDOG_COMMAND) => {
+            let state = State::at(std::env::args_os().nth(2).unwrap_or_default().as_ref());
+            return Ok(run_watchdog(&state).map(|()| CommandStatus::Fine)?);
+        }
         _ => {}
     }
     let matches = definition().get_matches();

@@ -30,6 +30,8 @@ pub enum Fit {
     Shrink,
     /// It is left out, the rightmost first.
     Drop,
+    /// The same, before any other column is cut.
+    DropFirst,
 }
 
 pub struct Table {
@@ -94,18 +96,22 @@ impl Table {
             widths.iter().filter(|width| **width > 0).map(|width| width + GAP).sum::<usize>()
         };
         // A column is cut a little before any is left out, and a lot only after.
-        for (fit, floor) in
-            [(Fit::Shrink, 20), (Fit::Drop, 0), (Fit::Shrink, NARROWEST), (Fit::Keep, NARROWEST)]
-        {
+        for (fit, floor) in [
+            (Fit::DropFirst, 0),
+            (Fit::Shrink, 20),
+            (Fit::Drop, 0),
+            (Fit::Shrink, NARROWEST),
+            (Fit::Keep, NARROWEST),
+        ] {
+            let drops = matches!(fit, Fit::Drop | Fit::DropFirst);
             while total(&widths).saturating_sub(GAP) > limit {
                 let candidates =
                     (0..widths.len()).filter(|column| self.fits[*column] == fit && widths[*column] > floor);
-                let Some(column) =
-                    candidates.max_by_key(|column| if fit == Fit::Drop { 0 } else { widths[*column] })
+                let Some(column) = candidates.max_by_key(|column| if drops { 0 } else { widths[*column] })
                 else {
                     break;
                 };
-                widths[column] = if fit == Fit::Drop { 0 } else { widths[column] - 1 };
+                widths[column] = if drops { 0 } else { widths[column] - 1 };
             }
         }
         widths

@@ -12,7 +12,7 @@ use crate::model::name::Name;
 use crate::run::{Background, Report, Supervisor, SupervisorOptions};
 use crate::scheduler::daemon::{self, OnError, WatchedSchedule};
 use crate::sys::signals::{Signal, Stop};
-use crate::sys::{host_name, init};
+use crate::sys::{host_name, init, mark};
 use crate::text::{brief, counted, parse_duration};
 
 #[derive(clap::Args)]
@@ -45,6 +45,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if arguments.executor {
         options.require_redis("an executor")?;
     }
+    mark::declare_supervisor();
     let closing = Stop::new()?;
     closing.listen(&[Signal::TERM, Signal::INT, Signal::QUIT])?;
     let reload = Arc::new(AtomicBool::new(false));

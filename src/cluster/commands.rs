@@ -16,7 +16,7 @@ use crate::model::name::{EventId, MutexId, Name};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
-use crate::model::summary::{Holder, Pause, Summary, Waiting};
+use crate::model::summary::{Holder, Pause, Summary, Survivors, Waiting};
 use crate::state::{Activity, AlertLock, Backend, Filter, KeptOutput, Released, Result, Totals};
 use crate::timing::Slot;
 
@@ -115,6 +115,7 @@ struct SharedSummary {
     waits_for: Option<String>,
     /// The host or executor that has the waiting run.
     waits_on: String,
+    survivors: Option<Survivors>,
 }
 
 impl Backend for Cluster {
@@ -135,6 +136,7 @@ impl Backend for Cluster {
             alerted: found.alerted,
             retrying: found.retrying,
             waiting: found.waiting_since.map(|since| Waiting { since, reason: Some(waits_for) }),
+            survivors: found.survivors,
         })
     }
 

@@ -50,6 +50,16 @@ pub struct EndReply {
     pub ended: Vec<SharedRun>,
 }
 
+/// What a supervisor tells Redis of a run each time that it renews the lease.
+#[derive(Serialize)]
+pub struct Renewal {
+    pub id: RunId,
+    pub token: LeaseToken,
+    pub pid: Option<i32>,
+    /// The pids that have outlived KILL, if any have.
+    pub survivors: Option<Vec<i32>>,
+}
+
 impl Cluster {
     pub fn lock(
         &self,
@@ -80,10 +90,7 @@ impl Cluster {
         self.call(&record.app, "begin", arguments)
     }
 
-    /// Takes each run's id, token and pid.
-    pub fn renew(&self, app: &Name, runs: &[(RunId, LeaseToken, Option<i32>)]) -> Result<Vec<LeaseReply>> {
-        let runs: Vec<_> =
-            runs.iter().map(|(id, token, pid)| json!({ "id": id, "token": token, "pid": pid })).collect();
+    pub fn renew(&self, app: &Name, runs: &[Renewal]) -> Result<Vec<LeaseReply>> {
         self.call(app, "renew", json!({ "runs": runs }))
     }
 

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use claims::{ClaimRequest, ClaimResult};
-pub use leases::{EndReply, LeaseReply, LeaseToken};
+pub use leases::{EndReply, LeaseReply, LeaseToken, Renewal};
 pub use nodes::{ExecutorInfo, QueueEntry};
 pub use shared_run::SharedRun;
 

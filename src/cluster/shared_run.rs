@@ -36,6 +36,8 @@ pub struct SharedRun {
     #[serde(default, with = "ts_milliseconds_option")]
     finished_at: Option<DateTime<Utc>>,
     duration_ms: Option<i64>,
+    cpu_ms: Option<i64>,
+    peak_memory_bytes: Option<i64>,
     /// `None` until it starts.
     pub outcome: Option<Outcome>,
     exit_code: Option<i32>,
@@ -80,6 +82,8 @@ impl SharedRun {
             started_at: Some(record.started_at),
             finished_at: record.finished_at,
             duration_ms: record.duration_ms,
+            cpu_ms: record.cpu_ms,
+            peak_memory_bytes: record.peak_memory_bytes,
             outcome: Some(record.outcome),
             exit_code: record.exit_code,
             signal: record.signal,
@@ -122,6 +126,8 @@ impl SharedRun {
             started_at: self.started_at.unwrap_or_default(),
             finished_at: self.finished_at,
             duration_ms: self.duration_ms,
+            cpu_ms: self.cpu_ms,
+            peak_memory_bytes: self.peak_memory_bytes,
             outcome: self.outcome.unwrap_or(Outcome::Running),
             exit_code: self.exit_code,
             signal: self.signal,

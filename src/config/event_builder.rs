@@ -151,6 +151,8 @@ impl EventBuilder {
 
             Key::Jitter => part!(policy.jitter = node.optional(Node::duration)?),
             Key::Timeout => part!(policy.timeout = node.optional(Node::positive_duration)?),
+            Key::MemoryLimit => part!(policy.memory_limit = node.optional(values::memory_limit)?),
+            Key::Nice => part!(policy.nice = node.optional(values::nice)?),
             Key::KillAfter => {
                 part!(
                     policy.kill_after =

@@ -71,6 +71,8 @@ fn shape(key: Key) -> (Value, Value) {
             (json!({ "anyOf": [flag(), duration(), { "type": "integer", "minimum": 1 }] }), json!(true))
         }
         Key::CatchUp => (json!({ "anyOf": [flag(), duration()] }), json!("12h")),
+        Key::MemoryLimit => (size(), json!("512M")),
+        Key::Nice => (json!({ "type": "integer", "minimum": -20, "maximum": 19 }), json!(10)),
         Key::Retries => (count(), json!(2)),
         Key::SuccessCodes => {
             (one_or_many(json!({ "type": "integer", "minimum": 0, "maximum": 255 })), json!([0, 24]))
@@ -126,6 +128,10 @@ fn flag() -> Value {
 
 fn duration() -> Value {
     json!({ "anyOf": [{ "type": "string", "pattern": "^\\s*([0-9.]+\\s*[a-z]+\\s*)+$" }, { "const": 0 }] })
+}
+
+fn size() -> Value {
+    json!({ "type": "string", "pattern": "^\\s*[0-9._]+\\s*([KMGTkmgt][iI]?[bB]?|[bB])\\s*$" })
 }
 
 fn count() -> Value {

@@ -11,6 +11,7 @@ use crate::model::job::{ExecOptions, Lock, OnOverlap, Scripts};
 use crate::model::key::Warning;
 use crate::model::secret::Secret;
 use crate::model::sharing::Route;
+use crate::model::size::Size;
 use crate::notify::url;
 use crate::sys::account::Account;
 use crate::text::{parse_duration, quoted, suggest};
@@ -77,6 +78,19 @@ pub fn blocking_after(node: &Node) -> Result<Option<Duration>, String> {
         (_, Ok(minutes)) => parse_duration(&format!("{minutes}m")).map(Some),
         _ => node.positive_duration().map(Some).map_err(|reason| format!("{reason}, or write true or false")),
     }
+}
+
+pub fn memory_limit(node: &Node) -> Result<Size, String> {
+    match Size::parse(node.text()?)? {
+        Size(0) => Err("it must be more than 0; for no limit, leave the key out".to_owned()),
+        size => Ok(size),
+    }
+}
+
+pub fn nice(node: &Node) -> Result<i8, String> {
+    let text = node.text()?;
+    let nice = text.trim().parse().ok().filter(|nice| (-20..=19).contains(nice));
+    nice.ok_or_else(|| format!("{} is not a whole number from -20 to 19", quoted(text)))
 }
 
 pub fn on_overlap(node: &Node) -> Result<OnOverlap, String> {

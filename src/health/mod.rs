@@ -7,7 +7,7 @@ use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use crate::model::job::Job;
 use crate::model::name::MutexId;
 use crate::model::record::Record;
-use crate::model::summary::{Holder, Summary, Waiting};
+use crate::model::summary::{Holder, Summary, Survivors, Waiting};
 use crate::text::brief;
 use crate::timing::Slot;
 
@@ -25,6 +25,7 @@ pub enum Problem {
     LastRun(Box<Record>),
     Unserved(Slot),
     QueuedTooLong(Waiting, DateTime<Utc>),
+    NotStopped(Survivors),
     Blocking { mutex: MutexId, holder: Holder, now: DateTime<Utc> },
 }
 
@@ -40,6 +41,7 @@ impl fmt::Display for Problem {
                 )
             }
             Self::QueuedTooLong(waiting, now) => formatter.write_str(&waiting.describe(*now)),
+            Self::NotStopped(survivors) => survivors.fmt(formatter),
             Self::Blocking { mutex, holder, now } => {
                 let who = holder.pid.map(|pid| format!(" by pid {pid}")).unwrap_or_default();
                 let who = who + &holder.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
@@ -78,6 +80,7 @@ pub fn problems(
         failure,
         unserved.map(Problem::Unserved),
         queued_too_long.map(|waiting| Problem::QueuedTooLong(waiting, now)),
+        summary.survivors.clone().map(Problem::NotStopped),
         blocking,
     ]
     .into_iter()

@@ -13,6 +13,7 @@ use crate::model::notification::Notifications;
 use crate::model::reason::Reason;
 use crate::model::secret::Secret;
 use crate::model::sharing::{Route, Shard, Sharing};
+use crate::model::size::Size;
 use crate::sys::account::Account;
 
 /// Shell commands, run one after another.
@@ -198,6 +199,8 @@ impl Output {
 pub struct RunPolicy {
     pub jitter: Option<Duration>,
     pub timeout: Option<Duration>,
+    pub memory_limit: Option<Size>,
+    pub nice: Option<i8>,
     pub kill_after: Duration,
     pub retries: u32,
     pub retry_delay: Duration,
@@ -209,6 +212,8 @@ impl Default for RunPolicy {
         Self {
             jitter: None,
             timeout: None,
+            memory_limit: None,
+            nice: None,
             kill_after: Duration::from_secs(10),
             retries: 0,
             retry_delay: Duration::from_secs(10),

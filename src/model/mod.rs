@@ -11,4 +11,5 @@ pub mod reason;
 pub mod record;
 pub mod secret;
 pub mod sharing;
+pub mod size;
 pub mod summary;

@@ -11,6 +11,7 @@ use chrono::Utc;
 use super::key::Key;
 use super::name::{MutexId, Name};
 use super::record::RunId;
+use super::size::Size;
 use super::summary::{Holder, Pause};
 use crate::sys::process::Exit;
 use crate::sys::signals::{self, Signal};
@@ -51,6 +52,7 @@ pub enum Reason {
     BeforeHookFailed(String, Exit),
     BeforeHookTimedOut(String, Duration),
     TimedOut(Duration),
+    OverMemoryLimit(Size),
     CannotWriteOutput(PathBuf, String),
     NoExecutor,
     NotDeclared {
@@ -65,16 +67,46 @@ pub enum Reason {
     Signalled(Signal),
     KilledBy(&'static str),
     ReplacedBy(RunId),
+    PastTimeout,
     LockReleased,
     /// The sentence that another process has stored with its request to stop the run.
     StopRequested(String),
 
     // Its supervisor or its host is gone.
     SupervisorDied,
-    SupervisorDiedAlone,
+    SupervisorDiedAnd(LostJob),
     HostSilent,
     LeaseNotRenewed,
     ClosedByFinish(u8),
+}
+
+/// What became of a job whose supervisor died.
+#[derive(Clone, Debug)]
+pub enum LostJob {
+    /// It had ended by the time that anyone looked.
+    Ended,
+    /// It lives, and its output has a reader again.
+    WentOn,
+    /// It lives, and its output has none.
+    Unread,
+    EndedLater,
+    /// With the sentence that says why.
+    StoppedLater(String),
+}
+
+impl fmt::Display for LostJob {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Ended => write!(
+                f,
+                "the job ended too, perhaps unfinished, since any output then kills it with SIGPIPE"
+            ),
+            Self::WentOn => write!(f, "the job itself went on"),
+            Self::Unread => write!(f, "the job was still running, but any output would kill it with SIGPIPE"),
+            Self::EndedLater => write!(f, "the job ended later, with an unknown result"),
+            Self::StoppedLater(why) => write!(f, "later {why}"),
+        }
+    }
 }
 
 /// A shell test under `when` or `skip`.
@@ -129,6 +161,7 @@ impl fmt::Display for Reason {
                 write!(f, "the `before` hook {} did not end in {}s", quoted(script), limit.as_secs())
             }
             Self::TimedOut(limit) => write!(f, "it ran past its timeout of {}", brief(*limit)),
+            Self::OverMemoryLimit(limit) => write!(f, "it used more than its memory_limit of {limit}"),
             Self::CannotWriteOutput(path, error) => write!(f, "cannot write to {}: {error}", path.display()),
             Self::NoExecutor => write!(f, "no executor is live; start one with `sched work --executor`"),
             Self::NotDeclared { executor } => {
@@ -143,11 +176,12 @@ impl fmt::Display for Reason {
             }
             Self::KilledBy(who) => write!(f, "stopped by {who}"),
             Self::ReplacedBy(run) => write!(f, "replaced by run {run}"),
+            Self::PastTimeout => write!(f, "stopped, because it was past its timeout"),
             Self::LockReleased => write!(f, "not retried: its lock was released by `finish`"),
             Self::StopRequested(sentence) => write!(f, "{sentence}"),
 
             Self::SupervisorDied => write!(f, "its supervisor died"),
-            Self::SupervisorDiedAlone => write!(f, "{}; the job itself went on", Self::SupervisorDied),
+            Self::SupervisorDiedAnd(job) => write!(f, "{}; {job}", Self::SupervisorDied),
             Self::HostSilent => write!(f, "its host fell silent"),
             Self::LeaseNotRenewed => {
                 write!(f, "stopped, because its host could not renew its lease in Redis")

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 use crate::model::name::{EventId, Name, stable_hash};
 use crate::model::reason::Reason;
 use crate::model::sharing::Shard;
+use crate::model::size::Size;
+use crate::sys::mark::Mark;
 use crate::sys::process::Exit;
+use crate::sys::tree::{TreeId, Usage};
 use crate::text::brief;
 use crate::timing::Slot;
 
@@ -27,9 +30,20 @@ impl RunId {
         Self(std::hash::RandomState::new().hash_one(0u8))
     }
 
-    /// What marks the run's processes in their environment.
-    pub fn variable(self) -> String {
-        format!("SCHED_RUN_ID={self}")
+    /// The mark of the processes that its command starts.
+    pub fn command_mark(self) -> Mark {
+        Mark::from_hash(self.0)
+    }
+
+    /// Its `before` hooks have another, so that a daemon which they leave is not the command's.
+    pub fn hook_mark(self) -> Mark {
+        Mark::from_hash(!self.0)
+    }
+
+    /// Finds its processes when nothing else is known of them.
+    pub fn tree(self) -> TreeId {
+        let marks = vec![self.command_mark(), self.hook_mark()];
+        TreeId { marks, run_id: Some(self.to_string()), ..TreeId::default() }
     }
 
     /// The same on every host that is given the same text.
@@ -180,6 +194,8 @@ pub struct Record {
     pub started_at: DateTime<Utc>,
     pub finished_at: Option<DateTime<Utc>>,
     pub duration_ms: Option<i64>,
+    pub cpu_ms: Option<i64>,
+    pub peak_memory_bytes: Option<i64>,
     pub outcome: Outcome,
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
@@ -204,6 +220,8 @@ impl Record {
             started_at: Utc::now().trunc_subsecs(3),
             finished_at: None,
             duration_ms: None,
+            cpu_ms: None,
+            peak_memory_bytes: None,
             outcome: Outcome::Running,
             exit_code: None,
             signal: None,
@@ -240,6 +258,19 @@ impl Record {
             Exit::Code(code) => self.exit_code = Some(code),
             Exit::Signal(number) => self.signal = Some(number),
         }
+    }
+
+    pub fn set_usage(&mut self, usage: Usage) {
+        self.cpu_ms = usage.cpu.as_millis().try_into().ok();
+        self.peak_memory_bytes = usage.peak_memory.try_into().ok().filter(|bytes| *bytes > 0);
+    }
+
+    pub fn cpu(&self) -> Option<Duration> {
+        self.cpu_ms.map(|millis| Duration::from_millis(millis.unsigned_abs()))
+    }
+
+    pub fn peak_memory(&self) -> Option<Size> {
+        self.peak_memory_bytes.map(|bytes| Size(bytes.unsigned_abs()))
     }
 
     /// The status as a shell would give it.

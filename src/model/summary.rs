@@ -1,5 +1,6 @@
 //! What the state or Redis knows of one event: its last runs, its lock's holder and its pause.
 
+use std::fmt;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::name::Name;
 use super::record::{Attempt, Record, RunId};
-use crate::text::brief;
+use crate::text::{brief, listed};
 use crate::timing::Slot;
 
 /// What is known of one event.
@@ -31,6 +32,32 @@ pub struct Summary {
     pub retrying: bool,
     /// The run that has been waiting longest to start.
     pub waiting: Option<Waiting>,
+    pub survivors: Option<Survivors>,
+}
+
+/// The processes of a stopped run that KILL has not ended.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Survivors {
+    pub run: RunId,
+    /// `None` for this host.
+    pub host: Option<String>,
+    pub pids: Vec<i32>,
+}
+
+impl fmt::Display for Survivors {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        const NAMED: usize = 10;
+        let mut pids: Vec<String> = self.pids.iter().take(NAMED).map(|pid| format!("pid {pid}")).collect();
+        pids.extend((self.pids.len() > NAMED).then(|| format!("{} more", self.pids.len() - NAMED)));
+        let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+        write!(
+            formatter,
+            "run {} was told to stop, but {}{host} cannot be signalled or outlived KILL; the run, and any lock \
+             that it holds, last until that has ended, so kill it as root",
+            self.run,
+            listed(&pids)
+        )
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use lettre::{Address, SmtpTransport, Transport};
 use super::{Message, Subject};
 use crate::model::secret::Secret;
 use crate::sys::account::Account;
-use crate::sys::process::{Exit, Limits, Process};
+use crate::sys::process::{Exit, Process, ProcessOptions};
 use crate::text::one_line;
 
 /// For each step of the exchange, and for all of it.
@@ -102,9 +102,8 @@ fn by_sendmail(mail: &lettre::Message, path: Option<String>) -> Result<(), Strin
     command.args(["-i", "--"]).args(mail.envelope().to().iter().map(Address::to_string));
     // A local program expects local line ends.
     let text = String::from_utf8_lossy(&mail.formatted()).replace("\r\n", "\n");
-    let limits = Limits { timeout: Some(TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
-    match Process::start(command, text.as_bytes(), None, None).and_then(|process| process.run_to_end(limits))
-    {
+    let options = ProcessOptions { input: text.as_bytes(), ..ProcessOptions::of_helper(TIMEOUT) };
+    match Process::start(command, options).and_then(|process| process.run_to_end(None)) {
         Ok((end, _)) if end.stopped_by.is_some() => Err("sendmail did not end in 30s".to_owned()),
         Ok((end, _)) if end.exit == Exit::Code(0) => Ok(()),
         Ok((end, tail)) => Err(format!("sendmail failed: {} {}", end.exit, one_line(&tail.excerpt()))),

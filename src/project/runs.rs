@@ -9,11 +9,12 @@ use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, Name};
 use crate::model::reason::Reason;
 use crate::model::record::{Record, RunId};
+use crate::model::summary::Survivors;
 use crate::run::kill_run;
 use crate::state::{Backend, Filter, LogReader, Phase, Result};
 
 /// How long another host may take to notice a request to stop, and to record the end.
-const ROUND_TRIP: Duration = Duration::from_secs(3);
+const ROUND_TRIP: Duration = Duration::from_secs(5);
 
 /// A run that is running or waiting to.
 pub struct ActiveRun {
@@ -76,6 +77,16 @@ impl Project {
         Ok(shared.or(self.state.summary(event)?.last_run))
     }
 
+    /// The processes that keep a stopped run of the event from ending.
+    pub fn survivors(&self, event: &EventId) -> Result<Option<Survivors>> {
+        let shared = || {
+            self.app_if_shared(event)
+                .pop()
+                .and_then(|_| self.query_redis(|cluster| cluster.summary(event))?.survivors)
+        };
+        Ok(self.state.survivors(event)?.or_else(shared))
+    }
+
     /// The run's output that has come since `reader` last read. Its own host has more than Redis.
     pub fn read_log(&self, record: &Record, reader: &mut LogReader) -> Result<Vec<u8>> {
         let mut kept = self.state.kept_log(record.id)?;
@@ -110,7 +121,7 @@ impl Project {
 
     pub fn open_runs(&self) -> Result<Vec<ActiveRun>> {
         let runs = self.state.query_store(|store| store.open_runs())?.into_iter();
-        let alive = runs.filter(|run| self.state.is_alive(run.owner) || run.group().is_some());
+        let alive = runs.filter(|run| self.state.is_alive(run.owner) || self.state.has_processes(run));
         let mut runs: Vec<_> = alive
             .map(|run| ActiveRun {
                 id: run.attempt.id,

@@ -7,22 +7,21 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 
 use super::capture::Capture;
-use super::context::ProcessOptions;
 use super::finalize::{End, StartNotifications, notify_start};
 use super::gate::Held;
+use super::lane::Lane;
 use super::{Cancel, NotStarted, Report, Run, coordinator, hooks};
+use crate::model::job::RunPolicy;
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
-use crate::model::summary::Holder;
+use crate::model::summary::Survivors;
 use crate::state::ProcessInfo;
-use crate::sys::linux;
-use crate::sys::process::{Exit, Limits, Process, ProcessEnd, StopCause, Tail};
+use crate::sys::process::{Exit, Limits, Process, ProcessEnd, ProcessOptions, StopCause, Tail};
+use crate::sys::spawn::ChildOptions;
 
 /// What lasts from one attempt to the next.
 pub(super) struct Attempts {
     held: Held,
-    /// What the lock's file says.
-    holder: Holder,
     /// How many of the `before` hooks have succeeded. A retry does not repeat them.
     hooks_done: usize,
     start_notifications: Option<StartNotifications>,
@@ -32,11 +31,11 @@ pub(super) struct Attempts {
 type Verdict = (Outcome, Option<Reason>);
 
 impl Attempts {
-    pub fn new(run: &Run, held: Held) -> Self {
-        Self { held, holder: Holder::new(&run.attempt), hooks_done: 0, start_notifications: None }
+    pub fn new(held: Held) -> Self {
+        Self { held, hooks_done: 0, start_notifications: None }
     }
 
-    pub fn make_one(&mut self, run: &Run) -> Result<End, NotStarted> {
+    pub fn make_one(&mut self, run: &Run, lane: &mut Lane) -> Result<End, NotStarted> {
         let closing = &run.supervisor.closing;
         if let Some(signal) = closing.requested() {
             return Err(Cancel::Closing(signal).into());
@@ -47,8 +46,8 @@ impl Attempts {
             self.start_notifications = notify_start(run);
         }
         let mut capture = Capture::new(run);
-        let verdict = match self.run_before_hooks(run, &mut capture) {
-            Ok(None) => self.run_command(run, &mut record, &mut capture),
+        let verdict = match self.run_before_hooks(run, lane, &mut capture) {
+            Ok(None) => self.run_command(run, lane, &mut record, &mut capture),
             Ok(Some(verdict)) => Ok(verdict),
             Err(error) => Err(error),
         };
@@ -83,13 +82,21 @@ impl Attempts {
     }
 
     /// `Some` if a hook ends the attempt.
-    fn run_before_hooks(&mut self, run: &Run, capture: &mut Capture) -> io::Result<Option<Verdict>> {
+    fn run_before_hooks(
+        &mut self,
+        run: &Run,
+        lane: &mut Lane,
+        capture: &mut Capture,
+    ) -> io::Result<Option<Verdict>> {
         for script in run.job.hooks.before.iter().skip(self.hooks_done) {
             run.report_waiting(&Reason::BeforeHookRunning);
-            let mut process = self.start_process(run, script, "", Some(hooks::TIMEOUT))?;
+            let limits =
+                Limits { kill_after: run.job.policy.kill_after, ..Limits::of_helper(hooks::TIMEOUT) };
+            let child = ChildOptions::marked(run.attempt.id.hook_mark());
+            let mut process =
+                self.start_process(run, script, ProcessOptions { input: &[], limits, run_id: None, child })?;
             let mut tail = Tail::default();
-            let (end, stopped) =
-                wait(run, &mut process, Some(hooks::TIMEOUT), &mut |bytes| tail.push(bytes))?;
+            let (end, stopped) = wait(run, lane, &mut process, &mut |bytes| tail.push(bytes))?;
             process.release(None)?;
             let failure = match (end.stopped_by, end.exit) {
                 (Some(_), _) => Some(Reason::BeforeHookTimedOut(script.clone(), hooks::TIMEOUT)),
@@ -105,8 +112,15 @@ impl Attempts {
         Ok(None)
     }
 
-    fn run_command(&mut self, run: &Run, record: &mut Record, capture: &mut Capture) -> io::Result<Verdict> {
-        let (job, timeout) = (&run.job, run.job.policy.timeout);
+    fn run_command(
+        &mut self,
+        run: &Run,
+        lane: &mut Lane,
+        record: &mut Record,
+        capture: &mut Capture,
+    ) -> io::Result<Verdict> {
+        let job = &run.job;
+        let RunPolicy { timeout, memory_limit, nice, kill_after, .. } = *job.policy;
         let output = run.context().output_path().unwrap_or_default();
         match run.context().open_output() {
             Ok(file) => capture.file = file,
@@ -115,12 +129,19 @@ impl Attempts {
             Err(error) => return Err(io::Error::other(format!("cannot open {}: {error}", output.display()))),
         }
         let started = Instant::now();
-        let mut process = self.start_process(run, &job.script(), &job.exec.stdin, timeout)?;
-        let pid = process.group().leader().as_raw_pid();
+        let options = ProcessOptions {
+            input: job.exec.stdin.as_bytes(),
+            limits: Limits { timeout, memory: memory_limit.map(|limit| limit.0), kill_after },
+            run_id: None,
+            child: ChildOptions { nice, ..ChildOptions::marked(run.attempt.id.command_mark()) },
+        };
+        let mut process = self.start_process(run, &job.script(), options)?;
+        let pid = process.pid();
         record.pid = Some(pid);
         run.supervisor.report(Report::Started { attempt: run.attempt.clone(), pid });
-        let (end, stopped) = wait(run, &mut process, timeout, &mut |bytes| capture.write(bytes))?;
+        let (end, stopped) = wait(run, lane, &mut process, &mut |bytes| capture.write(bytes))?;
         record.set_exit(end.exit);
+        record.set_usage(process.findings().usage);
         record.duration_ms = i64::try_from((end.at - started).as_millis()).ok();
         if let Err(error) = process.release(capture.file.take()) {
             run.supervisor.warn(&job.id, format!("a process that it left has lost its output: {error}"));
@@ -128,6 +149,7 @@ impl Attempts {
         let succeeded = matches!(end.exit, Exit::Code(code) if job.is_success(code));
         Ok(match (stopped, end.stopped_by, &capture.file_error) {
             (Some(verdict), ..) => verdict,
+            (_, Some(StopCause::Memory), _) => (Outcome::Failed, memory_limit.map(Reason::OverMemoryLimit)),
             (_, Some(_), _) => (Outcome::TimedOut, Some(Reason::TimedOut(timeout.unwrap_or_default()))),
             _ if !succeeded => (Outcome::Failed, None),
             (.., Some(error)) => {
@@ -138,64 +160,84 @@ impl Attempts {
     }
 
     /// Starts a process that inherits the lock, and records what others need to stop it.
-    fn start_process(
-        &mut self,
-        run: &Run,
-        script: &str,
-        input: &str,
-        timeout: Option<Duration>,
-    ) -> io::Result<Process> {
-        let options =
-            ProcessOptions { input, lock: self.held.lock.as_ref().map(AsFd::as_fd), variables: &[] };
+    fn start_process(&mut self, run: &Run, script: &str, options: ProcessOptions) -> io::Result<Process> {
+        let (Limits { timeout, kill_after, .. }, run_id) = (options.limits, run.attempt.id.to_string());
+        let child = ChildOptions { lock: self.held.lock.as_deref().map(AsFd::as_fd), ..options.child };
+        let options = ProcessOptions { run_id: Some(&run_id), child, ..options };
         run.coordinator.process_starting(run)?;
-        let process = match run.context().start(script, &run.attempt, options) {
+        let process = match run.context().start(script, &run.attempt, &[], options) {
             Ok(process) => process,
             Err(error) => {
                 run.coordinator.process_ended(run);
                 return Err(error);
             }
         };
-        let pid = process.group().leader().as_raw_pid();
-        let info = ProcessInfo {
-            pid,
-            pid_started: linux::process_status(pid).map_or(0, |status| status.started),
-            deadline: timeout.map(|timeout| Utc::now() + timeout),
-            kill_after: run.job.policy.kill_after,
-        };
-        run.coordinator.process_started(run, info);
-        self.update_holder(run, Some(pid));
+        let deadline = timeout.map(|timeout| Utc::now() + timeout);
+        let info = ProcessInfo { pid: process.pid(), tree: process.tree_id(), deadline, kill_after };
+        self.update_holder(run, Some(&info));
+        run.coordinator.process_started(run, &info);
         Ok(process)
     }
 
     /// Says whether the lock, if there is one, is still this run's.
-    fn update_holder(&mut self, run: &Run, pid: Option<i32>) -> bool {
-        let Some(lock) = &self.held.lock else { return true };
-        (self.holder.run, self.holder.pid) = (Some(run.attempt.id), pid);
-        run.supervisor.report_if_err(run.supervisor.state.update_holder(lock, &self.holder)).unwrap_or(true)
+    fn update_holder(&mut self, run: &Run, process: Option<&ProcessInfo>) -> bool {
+        let (Some(lock), id) = (&mut self.held.lock, run.attempt.id) else { return true };
+        let tree = process.map_or_else(|| id.tree(), |process| process.tree.clone());
+        run.supervisor
+            .report_if_err(lock.update(id, process.map(|process| process.pid), tree))
+            .unwrap_or(true)
     }
 }
 
-/// Waits for the process. If something other than its timeout stopped it, this also gives the verdict.
+/// Waits for the process. If something other than its limits stopped it, this also gives the verdict.
 fn wait(
     run: &Run,
+    lane: &mut Lane,
     process: &mut Process,
-    timeout: Option<Duration>,
     sink: &mut dyn FnMut(&[u8]),
 ) -> io::Result<(ProcessEnd, Option<Verdict>)> {
-    let kill_after = run.job.policy.kill_after;
-    let end = process.wait(Limits { timeout, kill_after, stop: Some(&run.supervisor.stop) }, sink)?;
-    // Another process that stops the job may not see it through, so the rest of its group is ended here.
-    let verdict = if let Some(grace) = run.coordinator.grace_if_expired(run) {
-        process.end_group(Instant::now() + grace, sink);
-        Some((Outcome::Lost, Some(Reason::LeaseNotRenewed)))
+    let (state, id) = (&run.supervisor.state, run.attempt.id);
+    let mut end = wait_past_survivors(run, lane, process, sink)?;
+    let (verdict, grace) = if let Some(grace) = run.coordinator.grace_if_expired(run) {
+        (Some((Outcome::Lost, Some(Reason::LeaseNotRenewed))), Some(grace))
     } else if let Some(StopCause::Stop(signal)) = end.stopped_by {
-        Some((Outcome::Interrupted, Some(Reason::Signalled(signal))))
+        (Some((Outcome::Interrupted, Some(Reason::Signalled(signal)))), None)
     } else if let Some(reason) = run.coordinator.stop_reason(run) {
-        process.end_group(Instant::now() + kill_after, sink);
-        Some((Outcome::Interrupted, Some(reason)))
+        (Some((Outcome::Interrupted, Some(reason))), Some(run.job.policy.kill_after))
     } else {
-        None
+        (None, None)
     };
+    // Another process that stops the job may not see it through, so the rest of its tree is ended here.
+    if let Some(grace) = grace {
+        process.end_tree(grace, state.findings(id));
+        end = wait_past_survivors(run, lane, process, sink)?;
+    }
+    if verdict.is_some() || end.stopped_by.is_some() {
+        run.supervisor.report_if_err(state.forget_findings(id));
+    }
     run.coordinator.process_ended(run);
     Ok((end, verdict))
+}
+
+/// A process that cannot be stopped keeps the run open, and its lock held, for as long as it lives.
+fn wait_past_survivors(
+    run: &Run,
+    lane: &mut Lane,
+    process: &mut Process,
+    sink: &mut dyn FnMut(&[u8]),
+) -> io::Result<ProcessEnd> {
+    let (supervisor, mut has_warned) = (&run.supervisor, false);
+    loop {
+        if let Some(end) = process.wait(Some(&supervisor.stop), sink)? {
+            return Ok(end);
+        }
+        let findings = process.findings();
+        supervisor.report_if_err(supervisor.state.note_findings(run.attempt.id, &findings));
+        run.coordinator.note_survivors(&findings.survivors);
+        if !std::mem::replace(&mut has_warned, true) {
+            let pids = findings.survivors.iter().map(|process| process.pid).collect();
+            supervisor.warn(&run.job.id, Survivors { run: run.attempt.id, host: None, pids }.to_string());
+            lane.yield_to_rest(supervisor);
+        }
+    }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::BorrowedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,7 +20,8 @@ use crate::model::record::Attempt;
 use crate::model::secret::Secret;
 use crate::model::sharing::Shard;
 use crate::sys::account::{self, Account};
-use crate::sys::process::Process;
+use crate::sys::process::{Process, ProcessOptions};
+use crate::sys::spawn::ChildOptions;
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
@@ -67,6 +67,9 @@ impl Context {
             redis: supervisor.backend(job).redis_url().filter(|_| job.lock.is_some()).cloned(),
             variables: BTreeMap::new(),
         };
+        if job.policy.nice.is_some_and(|nice| nice < 0) && !account::is_root() {
+            context.error.get_or_insert_with(|| "only root can run a job with a `nice` below 0".to_owned());
+        }
         if let Err(error) = context.as_account(|| fs::metadata(context.folder.join("."))) {
             let folder = std::mem::replace(&mut context.folder, exec.base.to_path_buf());
             context.error.get_or_insert(match error.kind() {
@@ -119,6 +122,17 @@ impl Context {
 
     /// Opens the user's own file for the output, making its folders.
     pub fn open_output(&self) -> io::Result<Option<File>> {
+        let file = self.reopen_output()?;
+        if let (Some(file), Some(Output::Replace(_))) = (&file, &self.job.exec.output)
+            && file.metadata()?.is_file()
+        {
+            file.set_len(0)?;
+        }
+        Ok(file)
+    }
+
+    /// The same for a run that has written to it already.
+    pub fn reopen_output(&self) -> io::Result<Option<File>> {
         let Some(path) = self.output_path() else { return Ok(None) };
         self.as_account(|| {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -126,15 +140,18 @@ impl Context {
             let file =
                 File::options().append(true).create(true).custom_flags(libc::O_NONBLOCK).open(&path)?;
             rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)?;
-            if matches!(self.job.exec.output, Some(Output::Replace(_))) && file.metadata()?.is_file() {
-                file.set_len(0)?;
-            }
             Ok(Some(file))
         })
     }
 
     /// Starts `script` in the job's shell.
-    pub fn start(&self, script: &str, attempt: &Attempt, options: ProcessOptions) -> io::Result<Process> {
+    pub fn start(
+        &self,
+        script: &str,
+        attempt: &Attempt,
+        variables: &[(&str, &OsStr)],
+        options: ProcessOptions,
+    ) -> io::Result<Process> {
         let account = self.account.as_ref().map_err(|reason| io::Error::other(reason.clone()))?.as_ref();
         let (shell, flags) = self.job.exec.shell.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(match shell.contains('/') {
@@ -152,7 +169,7 @@ impl Context {
             command.env("SCHED_STATE_DIR", &self.state_folder);
             command.envs(self.redis.as_ref().map(|url| ("SCHED_REDIS_URL", url.reveal())));
         }
-        command.envs(&self.variables).envs(options.variables.iter().copied());
+        command.envs(&self.variables).envs(variables.iter().copied());
         command.env("SCHED_APP", attempt.event.app.as_str()).env("SCHED_EVENT", attempt.event.name.as_str());
         command.env("SCHED_RUN_ID", attempt.id.to_string()).env("SCHED_ATTEMPT", attempt.number.to_string());
         command.env(
@@ -161,17 +178,12 @@ impl Context {
         );
         command.envs(self.job.mutex().map(|mutex| ("SCHED_MUTEX", mutex.to_string())));
         command.envs(attempt.shard.into_iter().flat_map(Shard::variables));
-        Process::start(command, options.input.as_bytes(), options.lock, account)
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot start {shell}: {error}")))
+        Process::start(
+            command,
+            ProcessOptions { child: ChildOptions { account, ..options.child }, ..options },
+        )
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot start {shell}: {error}")))
     }
-}
-
-/// What only some of a run's processes get.
-#[derive(Clone, Copy, Default)]
-pub struct ProcessOptions<'a> {
-    pub input: &'a str,
-    pub lock: Option<BorrowedFd<'a>>,
-    pub variables: &'a [(&'a str, &'a OsStr)],
 }
 
 fn other_account(name: &str) -> Result<Option<Account>, String> {

@@ -7,11 +7,10 @@ use std::time::Duration;
 use tempfile::NamedTempFile;
 
 use super::Run;
-use super::context::ProcessOptions;
 use super::finalize::End;
 use crate::model::key::Key;
 use crate::model::record::Outcome;
-use crate::sys::process::{Exit, Limits};
+use crate::sys::process::{Exit, ProcessOptions};
 use crate::text::{one_line, quoted};
 
 /// For each hook, `before` included.
@@ -51,9 +50,8 @@ pub(super) fn run_after_end(run: &Run, end: &End) {
 }
 
 fn run_hook(run: &Run, script: &str, variables: &[(&str, &OsStr)]) -> Result<(), String> {
-    let limits = Limits { timeout: Some(TIMEOUT), kill_after: Duration::from_secs(1), stop: None };
-    let options = ProcessOptions { variables, ..ProcessOptions::default() };
-    match run.context().start(script, &run.attempt, options).and_then(|hook| hook.run_to_end(limits)) {
+    let hook = run.context().start(script, &run.attempt, variables, ProcessOptions::of_helper(TIMEOUT));
+    match hook.and_then(|hook| hook.run_to_end(None)) {
         Ok((end, _)) if end.stopped_by.is_some() => Err(format!("did not end in {}s", TIMEOUT.as_secs())),
         Ok((end, _)) if end.exit == Exit::Code(0) => Ok(()),
         Ok((end, tail)) if tail.bytes().is_empty() => Err(format!("failed: {}", end.exit)),

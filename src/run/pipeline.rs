@@ -23,9 +23,9 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
     };
 
     // Attempt and record, again for as long as a retry follows.
-    let mut attempts = Attempts::new(&run, held);
+    let mut attempts = Attempts::new(held);
     let last = loop {
-        let mut end = match attempts.make_one(&run) {
+        let mut end = match attempts.make_one(&run, lane) {
             Ok(end) => end,
             Err(cause) => break Err(cause),
         };

@@ -1,22 +1,24 @@
 //! Closing the runs of supervisors that have died, by a tick or by `sched finish`.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use chrono::Utc;
 
+use super::context::Context;
 use super::finalize::{End, finalize};
+use super::kill::Stopping;
 use super::{Run, Supervisor, finalize_swept};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
 use crate::model::name::{MutexId, Name};
-use crate::model::reason::Reason;
+use crate::model::reason::{LostJob, Reason};
 use crate::model::record::{Outcome, Record, RunId};
 use crate::state::{LogReader, OpenRun, Phase, Released, Result, State, Store};
 use crate::sys::linux;
-use crate::sys::process::{Exit, Tail};
-use crate::sys::signals::Signal;
+use crate::sys::process::{self, Exit, Tail};
+use crate::sys::tree::Members;
 
 /// What `finish` found and did.
 pub struct Finished {
@@ -34,23 +36,19 @@ pub fn close_lost_runs(
     let state = &supervisor.state;
     let dead = state.dead_owners();
     let mut closed = 0;
-    let mut overdue = Vec::new();
+    let (stopping, stopped) = mpsc::channel::<()>();
     for run in unsupervised_runs(state)? {
-        let (id, event) = (run.attempt.id, &run.attempt.event);
-        if is_ours(&event.app) {
+        if is_ours(&run.attempt.event.app) {
             closed += usize::from(close_unsupervised(supervisor, &run, schedule, None)?.is_some());
         }
-        let Some((group, process)) = run.group().zip(run.process) else {
-            state.store()?.forget_orphan(id)?;
-            continue;
-        };
-        if process.deadline.is_some_and(|deadline| deadline <= Utc::now()) {
-            group.signal(Signal::TERM);
-            supervisor.warn(event, format!("stopping the lost run {id}: it is past its timeout"));
-            supervisor.spawn(move |_| group.end_by(Instant::now() + process.kill_after));
-            overdue.push(group);
+        let deadline = run.process.as_ref().and_then(|process| process.deadline);
+        if run.phase == Phase::Orphaned && !state.has_processes(&run) {
+            state.store()?.forget_orphan(run.attempt.id)?;
+        } else if deadline.is_some_and(|deadline| deadline <= Utc::now()) {
+            stop_overdue(supervisor, &run, stopping.clone());
         }
     }
+    drop(stopping);
     for (run, event, owner) in state.query_store(Store::finalizing_runs)? {
         if is_ours(&event.app) && !state.is_alive(owner) && state.store()?.end_finalizing(run)? {
             let lost = "its hooks, `then_run` and notifications may not all have run";
@@ -59,12 +57,30 @@ pub fn close_lost_runs(
         }
     }
     // One that ends promptly frees its lock in time for this tick.
-    let deadline = Instant::now() + Duration::from_secs(1);
-    for group in overdue {
-        group.await_end(deadline);
-    }
+    let _ = stopped.recv_timeout(Duration::from_secs(1));
+    state.query_store(|store| state.forget_old_findings(store))?;
     dead.into_iter().try_for_each(|owner| state.forget_owner(owner))?;
     Ok(closed)
+}
+
+/// Stops a lost run's processes on a thread of its own, which drops `stopping` when they have ended.
+fn stop_overdue(supervisor: &Arc<Supervisor>, run: &OpenRun, stopping: mpsc::Sender<()>) {
+    let (state, id, grace) = (&supervisor.state, run.attempt.id, run.kill_after());
+    let Some(tree) = state.tree_of(run) else { return };
+    let was_stopped_before = !tree.findings.survivors.is_empty();
+    let Some(processes) = Stopping::begin(state, id, tree) else { return };
+    if !was_stopped_before {
+        supervisor.warn(&run.attempt.event, format!("stopping the lost run {id}: it is past its timeout"));
+    }
+    supervisor.spawn(move |supervisor| {
+        let state = &supervisor.state;
+        supervisor
+            .report_if_err(state.store().and_then(|store| store.request_stop(id, &Reason::PastTimeout)));
+        if processes.finish(state, if was_stopped_before { Duration::ZERO } else { grace }).is_empty() {
+            supervisor.report_if_err(state.store().and_then(|store| store.forget_orphan(id)));
+        }
+        drop(stopping);
+    });
 }
 
 /// Releases a lock, here and in Redis, and closes the runs under it whose supervisor has died. With
@@ -139,18 +155,28 @@ fn close_unsupervised(
     }
 
     let job = schedule.get(&attempt.event).map(|event| &event.job);
-    let job_lives = open.group().is_some();
+    let members = state.tree_of(open).map(|mut tree| tree.members()).filter(|members| !members.is_empty());
+    let was_relayed =
+        members.as_ref().is_some_and(|members| relay_output(supervisor, open, job, members).is_some());
+    let leader = open.process.as_ref().and_then(|process| process.tree.leader);
     let mut record = store.record(attempt.id)?.unwrap_or_else(|| Record::begin(attempt));
     let (outcome, reason) = match code {
         Some(code) => {
             record.set_exit(Exit::Code(code.into()));
             (outcome_of(code, job), Reason::ClosedByFinish(code))
         }
-        None if job_lives => (Outcome::Lost, Reason::SupervisorDiedAlone),
-        None => (Outcome::Lost, Reason::SupervisorDied),
+        None => (
+            Outcome::Lost,
+            match leader.filter(|_| open.boot == linux::boot_id()) {
+                None => Reason::SupervisorDied,
+                Some(leader) if !leader.is_alive() => Reason::SupervisorDiedAnd(LostJob::Ended),
+                Some(_) if was_relayed => Reason::SupervisorDiedAnd(LostJob::WentOn),
+                Some(_) => Reason::SupervisorDiedAnd(LostJob::Unread),
+            },
+        ),
     };
     let record = record.ended(outcome, Some(&reason));
-    let closed = if job_lives { store.orphan(&record)? } else { store.close(&record, None)? };
+    let closed = if members.is_some() { store.orphan(&record)? } else { store.close(&record, None)? };
     if !closed {
         return Ok(None);
     }
@@ -169,6 +195,18 @@ fn close_unsupervised(
         supervisor.report(end.report(None));
     }
     Ok(Some(record))
+}
+
+/// Gives the output of a job that has lost its supervisor a reader again, so that it gets no SIGPIPE.
+fn relay_output(
+    supervisor: &Supervisor,
+    run: &OpenRun,
+    job: Option<&Arc<Job>>,
+    members: &Members,
+) -> Option<()> {
+    let pipe = members.open_pipe(run.process.as_ref()?.tree.pipe?)?;
+    let file = job.and_then(|job| Context::prepare(supervisor, job).reopen_output().ok()?);
+    process::relay(pipe, file).ok()
 }
 
 /// What a code that was given to `finish` means for this job.

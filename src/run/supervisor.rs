@@ -13,7 +13,7 @@ use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record};
 use crate::state::{self, Backend, Owner, OwnerLock, State};
 use crate::sys::signals::Stop;
-use crate::sys::{lock_unpoisoned, spawn};
+use crate::sys::{lock_unpoisoned, mark, spawn};
 
 /// The most descriptors that one run has open at once.
 pub(super) const DESCRIPTORS_PER_RUN: usize = 8;
@@ -71,9 +71,9 @@ impl Supervisor {
     pub fn new(state: State, options: SupervisorOptions, observer: impl Observer + 'static) -> Arc<Self> {
         let SupervisorOptions { environment, background, redis, closing, stop } = options;
         Arc::new(Self {
+            renewer: LeaseRenewer::new(&redis, state.folder()),
             state,
             cluster: Cluster::new(&redis),
-            renewer: LeaseRenewer::new(&redis),
             environment,
             closing,
             stop,
@@ -135,6 +135,7 @@ impl Supervisor {
         if let Some(owner_lock) = self.owner_lock.get() {
             return Ok(owner_lock.owner);
         }
+        mark::declare_supervisor();
         let owner_lock = self.state.register_owner()?;
         if let Err(spare) = self.owner_lock.set(owner_lock) {
             self.state.unregister_owner(&spare)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::{Activity, LockGuard, Result, State, Store, Totals};
+use super::{Activity, FileLock, Result, State, Store, Totals};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
@@ -15,7 +15,7 @@ use crate::timing::Slot;
 
 /// Only its holder may send an event's alert. It is freed if the holder dies.
 pub enum AlertLock {
-    Here(#[expect(dead_code, reason = "dropping it releases the lock")] LockGuard),
+    Here(#[expect(dead_code, reason = "dropping it releases the lock")] FileLock),
     /// Redis knows it by this number, and lets it expire.
     Shared(u32),
 }
@@ -78,7 +78,8 @@ impl Backend for State {
     }
 
     fn summary(&self, event: &EventId) -> Result<Summary> {
-        self.query_store(|store| store.summary(event))
+        let summary = self.query_store(|store| store.summary(event))?;
+        Ok(Summary { survivors: self.survivors(event)?, ..summary })
     }
 
     fn totals(&self, event: &EventId) -> Result<Totals> {

@@ -27,6 +27,7 @@ pub struct Filter {
 #[serde(default)]
 pub struct Totals {
     pub outcomes: Vec<Total>,
+    pub cpu_ms: i64,
     #[serde(with = "chrono::serde::ts_milliseconds_option")]
     pub last_success: Option<DateTime<Utc>>,
 }
@@ -40,7 +41,7 @@ pub struct Total {
 
 const SELECT: &str =
     "SELECT r.id, app, name, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms,
-    outcome, exit_code, signal, reason, shared FROM runs r CROSS JOIN events e ON e.id = r.event";
+    outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes FROM runs r CROSS JOIN events e ON e.id = r.event";
 
 fn record(row: &Row) -> Sql<Record> {
     Ok(Record {
@@ -55,6 +56,8 @@ fn record(row: &Row) -> Sql<Record> {
         started_at: from_millis(row.get(8)?).unwrap_or_default(),
         finished_at: from_millis(row.get(9)?),
         duration_ms: row.get(10)?,
+        cpu_ms: row.get(16)?,
+        peak_memory_bytes: row.get(17)?,
         outcome: row.get(11)?,
         exit_code: row.get(12)?,
         signal: row.get(13)?,
@@ -139,6 +142,7 @@ impl Store {
                         alerted: row.get(5)?,
                         retrying: row.get(7)?,
                         waiting: db.longest_waiting(row.get(6)?)?,
+                        survivors: None,
                     })
                 },
             )?;
@@ -158,6 +162,7 @@ impl Store {
                     [event],
                     total,
                 )?,
+                cpu_ms: db.value("SELECT cpu_ms FROM events WHERE id = ?", [event])?.unwrap_or(0),
                 last_success: from_millis(db.value(success, [event])?),
             })
         })

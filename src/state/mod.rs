@@ -4,6 +4,7 @@ mod activity;
 mod apps;
 mod backend;
 mod claims;
+mod file_lock;
 mod finalizing;
 mod history;
 mod log;
@@ -12,6 +13,7 @@ mod open_runs;
 mod outbox;
 mod owner;
 mod prune;
+mod stopping;
 mod store;
 
 use std::ffi::OsStr;
@@ -26,6 +28,7 @@ pub use activity::Activity;
 pub use activity::{QUARTER_SECONDS, Quarter, quarter_of};
 pub use apps::Heartbeat;
 pub use backend::{AlertLock, Backend};
+pub use file_lock::FileLock;
 pub use history::{Filter, Totals, UnsupervisedRuns};
 pub use log::{KeptOutput, LogReader, LogWriter};
 pub use mutex::{LockGuard, Released, TryLock};
@@ -74,6 +77,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct State {
     folder: PathBuf,
+    /// With its links resolved.
+    real_folder: OnceLock<PathBuf>,
     /// Opened on first use: an idle tick should not pay for it.
     store: OnceLock<Store>,
 }
@@ -83,6 +88,7 @@ impl State {
     pub fn at(folder: &Path) -> Self {
         Self {
             folder: std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned()),
+            real_folder: OnceLock::new(),
             store: OnceLock::new(),
         }
     }

@@ -3,47 +3,99 @@
 //! The job inherits the lock's descriptor, so the lock survives its supervisor and dies with the
 //! job. Checking a lock means taking it for an instant, which would make a run skip. So taking
 //! and checking both happen under one short lock on the whole folder.
+//!
+//! A file that is not locked still counts as held in two cases, which its [`LockNote`] reveals: the
+//! supervisor has died and the job has closed the descriptor, or the file that the job holds has been
+//! deleted or replaced by a copy.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use fs2::FileExt;
+use serde::{Deserialize, Serialize};
 
+use super::file_lock::FileLock;
 use super::{Result, State, absent_as_none, at, file_name, remove};
-use crate::model::name::{EventId, MutexId};
+use crate::model::name::{MutexId, stable_hash};
 use crate::model::record::RunId;
 use crate::model::summary::Holder;
-use crate::sys::lock_unpoisoned;
+use crate::sys::tree::TreeId;
+use crate::sys::{linux, lock_unpoisoned, procfs};
 
-/// A file lock, released on drop.
-pub(super) struct FileLock(pub File);
+/// What a lock's file says.
+#[derive(Default, Serialize, Deserialize)]
+struct LockNote {
+    #[serde(flatten)]
+    holder: Holder,
+    /// The file in which this was written. The last release does not note it.
+    file: Option<LockFile>,
+    /// The holder's processes. `None` once its supervisor has released the lock.
+    tree: Option<TreeId>,
+}
 
-impl FileLock {
-    /// `None` if someone else has it.
-    pub fn take(file: File) -> io::Result<Option<Self>> {
-        match FileExt::try_lock_exclusive(&file) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-            other => other.map(|()| Some(Self(file))),
-        }
+#[derive(Serialize, Deserialize)]
+struct LockFile {
+    /// A hash of its real path.
+    path: u64,
+    inode: u64,
+    boot: String,
+}
+
+impl LockNote {
+    fn parse(bytes: &[u8]) -> Self {
+        serde_json::from_slice(bytes).unwrap_or_default()
+    }
+
+    fn is_copy_in(&self, inode: u64) -> bool {
+        self.file.as_ref().is_some_and(|file| file.inode != inode)
+    }
+
+    fn is_of_this_boot(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.boot == linux::boot_id())
     }
 }
 
-impl Drop for FileLock {
-    fn drop(&mut self) {
-        // Closing is not enough: a daemon that the job left has the same descriptor.
-        let _ = FileExt::unlock(&self.0);
-    }
-}
-
-/// A lock that this process has.
+/// A job's lock, which this process has.
 pub struct LockGuard {
+    /// Read-only, since the job gets this descriptor.
     lock: FileLock,
+    /// It leads to the same file, whatever becomes of the path.
+    writer: File,
     path: PathBuf,
+    note: LockNote,
+    length: usize,
+}
+
+impl LockGuard {
+    /// Updates what the lock's file says. `false` if `finish` has taken the lock away.
+    pub fn update(&mut self, run: RunId, pid: Option<i32>, tree: TreeId) -> Result<bool> {
+        (self.note.holder.run, self.note.holder.pid, self.note.tree) = (Some(run), pid, Some(tree));
+        self.write()?;
+        let found = absent_as_none(fs::metadata(&self.path)).map_err(at(&self.path))?;
+        let other = found.map(|found| found.ino()).filter(|inode| self.note.is_copy_in(*inode));
+        Ok(other.is_none_or(|inode| read_note(&self.path).is_copy_in(inode)))
+    }
+
+    /// In one write, which works on a full disk and shows a reader no half of it.
+    fn write(&mut self) -> Result<()> {
+        let mut bytes = serde_json::to_vec(&self.note).unwrap_or_default();
+        self.length = self.length.max(bytes.len());
+        bytes.resize(self.length, b' ');
+        self.writer.write_all_at(&bytes, 0).map_err(at(&self.path))
+    }
+}
+
+impl Drop for LockGuard {
+    fn drop(&mut self) {
+        self.note.tree = None;
+        // If this fails, a daemon that the job left keeps the lock, and `status` shows that.
+        let _ = self.write();
+    }
 }
 
 impl AsFd for LockGuard {
@@ -53,7 +105,7 @@ impl AsFd for LockGuard {
 }
 
 pub enum TryLock {
-    Acquired(LockGuard),
+    Acquired(Box<LockGuard>),
     Busy(Holder),
 }
 
@@ -64,88 +116,62 @@ pub enum Released {
     Kept,
 }
 
-pub(super) struct FolderLock {
-    _lock: FileLock,
-    _threads: MutexGuard<'static, ()>,
+enum Probe {
+    /// With the lock, if its file exists.
+    Free(Option<FileLock>),
+    Held(Holder),
+}
+
+/// How fresh the search for displaced holders must be.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Show,
+    Act,
 }
 
 impl State {
-    pub(super) fn lock_folder(&self) -> Result<FolderLock> {
-        static THREADS: Mutex<()> = Mutex::new(());
-        let threads = lock_unpoisoned(&THREADS);
-        // The file's name is part of format 1.
-        let path = self.folder.join("locks/gate");
-        // It is held for microseconds, unless its holder was suspended; that must not hang us.
-        let deadline = Instant::now() + Duration::from_secs(15);
-        let mut pause = Duration::from_micros(50);
-        loop {
-            if let Some(lock) =
-                FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?
-            {
-                return Ok(FolderLock { _lock: lock, _threads: threads });
-            }
-            if Instant::now() > deadline {
-                return Err(at(&path)(io::Error::other("another process has held it for 15s")));
-            }
-            std::thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_millis(2));
-        }
-    }
-
     fn lock_file(&self, mutex: &MutexId) -> PathBuf {
         self.folder.join("locks").join(file_name(&mutex.to_string()) + ".lock")
     }
 
-    pub fn take_lock(&self, mutex: &MutexId, holder: &Holder) -> Result<TryLock> {
+    pub fn take_lock(&self, mutex: &MutexId, holder: Holder, tree: TreeId) -> Result<TryLock> {
         let path = self.lock_file(mutex);
         let _folder_lock = self.lock_folder()?;
-        // Read-only, since the job gets this descriptor.
-        match FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))? {
-            Some(lock) => {
-                self.write_holder(&path, holder)?;
-                Ok(TryLock::Acquired(LockGuard { lock, path }))
+        let lock = match self.probe(&path, Purpose::Act)? {
+            Probe::Held(holder) => return Ok(TryLock::Busy(holder)),
+            Probe::Free(Some(lock)) => Some(lock),
+            Probe::Free(None) => {
+                FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?
             }
-            None => Ok(TryLock::Busy(read_holder(&path))),
-        }
-    }
-
-    /// Updates what the lock's file says. `false` if `finish` has taken the lock away.
-    pub fn update_holder(&self, guard: &LockGuard, holder: &Holder) -> Result<bool> {
-        let _folder_lock = self.lock_folder()?;
-        let ours = guard.lock.0.metadata().map_err(at(&guard.path))?.nlink() > 0;
-        if ours {
-            self.write_holder(&guard.path, holder)?;
-        }
-        Ok(ours)
-    }
-
-    fn write_holder(&self, path: &Path, holder: &Holder) -> Result<()> {
-        self.write_file(path, &serde_json::to_vec(holder).unwrap_or_default())
-    }
-
-    /// Held by the one run of this event that may wait for its lock. `None` if another waits already.
-    pub fn take_wait_lock(&self, event: &EventId) -> Result<Option<LockGuard>> {
-        self.lock_event_file(event, "wait")
-    }
-
-    /// Nothing merely checks these locks, so they need no folder lock.
-    pub(super) fn lock_event_file(&self, event: &EventId, purpose: &str) -> Result<Option<LockGuard>> {
-        let path = self.folder.join("locks").join(format!("{}.{purpose}", file_name(&event.to_string())));
-        let lock = FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?;
-        Ok(lock.map(|lock| LockGuard { lock, path }))
+        };
+        let Some(lock) = lock else { return Ok(TryLock::Busy(read_note(&path).holder)) };
+        let (writer, found) =
+            (self.create(&path, File::options().write(true))?, lock.0.metadata().map_err(at(&path))?);
+        let file =
+            LockFile { path: self.real_path(&path), inode: found.ino(), boot: linux::boot_id().to_owned() };
+        let note = LockNote { holder, file: Some(file), tree: Some(tree) };
+        let mut guard =
+            Box::new(LockGuard { lock, writer, path, note, length: found.len().min(1 << 16) as usize });
+        guard.write()?;
+        Ok(TryLock::Acquired(guard))
     }
 
     /// Whether a lock of this name was ever taken here.
     pub fn knows_lock(&self, mutex: &MutexId) -> bool {
-        self.lock_file(mutex).exists()
+        let path = self.lock_file(mutex);
+        path.exists() || self.displaced_holder(&path, Purpose::Show).is_some()
     }
 
     pub fn lock_holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {
-        if !self.knows_lock(mutex) {
-            return Ok(None);
+        let path = self.lock_file(mutex);
+        if !path.exists() {
+            return Ok(self.displaced_holder(&path, Purpose::Show));
         }
         let _folder_lock = self.lock_folder()?;
-        probe(&self.lock_file(mutex))
+        Ok(match self.probe(&path, Purpose::Show)? {
+            Probe::Held(holder) => Some(holder),
+            Probe::Free(_) => None,
+        })
     }
 
     /// Frees a lock by replacing its file: the old holder keeps a lock on the old one, so its end
@@ -153,23 +179,77 @@ impl State {
     pub fn release_lock(&self, mutex: &MutexId, only: Option<RunId>) -> Result<Released> {
         let path = self.lock_file(mutex);
         let _folder_lock = self.lock_folder()?;
-        Ok(match probe(&path)? {
-            None => Released::WasFree,
-            Some(holder) if only.is_some() && holder.run != only => Released::Kept,
-            Some(holder) => {
+        Ok(match self.probe(&path, Purpose::Act)? {
+            Probe::Free(_) => Released::WasFree,
+            Probe::Held(holder) if only.is_some() && holder.run != only => Released::Kept,
+            Probe::Held(holder) => {
                 remove(&path)?;
                 self.create(&path, File::options().read(true))?;
                 Released::From(holder)
             }
         })
     }
+
+    fn probe(&self, path: &Path, purpose: Purpose) -> Result<Probe> {
+        let displaced_or = |lock| self.displaced_holder(path, purpose).map_or(Probe::Free(lock), Probe::Held);
+        let Some(file) = absent_as_none(File::open(path)).map_err(at(path))? else {
+            return Ok(displaced_or(None));
+        };
+        let Some(lock) = FileLock::take(file).map_err(at(path))? else {
+            return Ok(Probe::Held(read_note(path).holder));
+        };
+        let note = read_open(&lock.0).map_err(at(path))?;
+        if note.is_copy_in(lock.0.metadata().map_err(at(path))?.ino()) {
+            return Ok(displaced_or(Some(lock)));
+        }
+        let lost = note.holder.run.zip(note.tree.clone()).filter(|_| note.is_of_this_boot());
+        Ok(match lost.is_some_and(|(run, tree)| self.tree(run, tree).is_alive()) {
+            true => Probe::Held(note.holder),
+            false => Probe::Free(Some(lock)),
+        })
+    }
+
+    /// The run that holds a file which was once at this path.
+    fn displaced_holder(&self, path: &Path, purpose: Purpose) -> Option<Holder> {
+        /// Searching every process takes a while, so one search serves many locks for a second.
+        struct Search {
+            at: Instant,
+            holders: HashMap<u64, Holder>,
+            acted_on: HashSet<u64>,
+        }
+        static LATEST: Mutex<Option<Search>> = Mutex::new(None);
+        let (path, mut latest) = (self.real_path(path), lock_unpoisoned(&LATEST));
+        let must_be_new =
+            |search: &Search| search.acted_on.contains(&path) || search.holders.contains_key(&path);
+        latest.take_if(|search| search.at.elapsed() > Duration::from_secs(1) || must_be_new(search));
+        let search = latest.get_or_insert_with(|| {
+            let notes = procfs::all_descriptors().filter_map(|descriptor| descriptor.held_lock());
+            let notes = notes.map(|text| LockNote::parse(text.as_bytes())).filter(LockNote::is_of_this_boot);
+            let holders = notes.filter_map(|note| Some((note.file?.path, note.holder))).collect();
+            Search { at: Instant::now(), holders, acted_on: HashSet::new() }
+        });
+        if purpose == Purpose::Act {
+            search.acted_on.insert(path);
+        }
+        search.holders.get(&path).cloned()
+    }
+
+    /// The same by whichever link the folder is reached.
+    fn real_path(&self, lock_file: &Path) -> u64 {
+        let folder = self.real_folder.get().or_else(|| {
+            let real = self.folder.canonicalize().ok()?;
+            Some(self.real_folder.get_or_init(|| real))
+        });
+        let name = lock_file.file_name().unwrap_or_default();
+        stable_hash(folder.unwrap_or(&self.folder).join(name).to_string_lossy().as_bytes())
+    }
 }
 
-fn probe(path: &Path) -> Result<Option<Holder>> {
-    let Some(file) = absent_as_none(File::open(path)).map_err(at(path))? else { return Ok(None) };
-    Ok(FileLock::take(file).map_err(at(path))?.is_none().then(|| read_holder(path)))
+fn read_note(path: &Path) -> LockNote {
+    File::open(path).and_then(|file| read_open(&file)).unwrap_or_default()
 }
 
-fn read_holder(path: &Path) -> Holder {
-    fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+fn read_open(mut file: &File) -> io::Result<LockNote> {
+    let mut buffer = [0; 4096];
+    file.read(&mut buffer).map(|length| LockNote::parse(&buffer[..length]))
 }

@@ -8,11 +8,13 @@ use rusqlite::{Row, params};
 
 use super::store::{Db, EventRow, Sql, Store, from_millis, from_seconds};
 use super::{Owner, Result};
+use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, MutexId, Name};
-use crate::model::reason::Reason;
+use crate::model::reason::{LostJob, Reason};
 use crate::model::record::{Attempt, Outcome, Record, RunId};
-use crate::sys::group::Group;
 use crate::sys::linux;
+use crate::sys::procfs::ProcessId;
+use crate::sys::tree::TreeId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -34,18 +36,12 @@ impl Phase {
 }
 
 /// What another process needs to stop a job.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct ProcessInfo {
     pub pid: i32,
-    pub pid_started: i64,
+    pub tree: TreeId,
     pub deadline: Option<DateTime<Utc>>,
     pub kill_after: Duration,
-}
-
-impl ProcessInfo {
-    pub fn group(self, boot: &str, run: RunId) -> Option<Group> {
-        Group::find(boot, self.pid, self.pid_started, &run.variable())
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -60,22 +56,28 @@ pub struct OpenRun {
 }
 
 impl OpenRun {
-    /// The job's processes, if they live. A reused pid is never returned.
-    pub fn group(&self) -> Option<Group> {
-        self.process?.group(&self.boot, self.attempt.id)
+    pub fn kill_after(&self) -> Duration {
+        self.process.as_ref().map_or(RunPolicy::default().kill_after, |process| process.kill_after)
     }
 }
 
 const SELECT: &str =
     "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
-    deadline, kill_after_ms, shared, queued_at FROM open_runs o JOIN events e ON e.id = o.event";
+    deadline, kill_after_ms, shared, queued_at, tree FROM open_runs o JOIN events e ON e.id = o.event";
 
 fn open_run(row: &Row) -> Sql<OpenRun> {
     let event = EventId { app: row.get(1)?, name: row.get(2)? };
     let process = match row.get(10)? {
         Some(pid) => Some(ProcessInfo {
             pid,
-            pid_started: row.get(11)?,
+            tree: match row.get::<_, Option<String>>(16)?.and_then(|text| serde_json::from_str(&text).ok()) {
+                Some(tree) => tree,
+                // The last release notes only the leader.
+                None => {
+                    let leader = Some(ProcessId { started: row.get(11)?, pid });
+                    TreeId { leader, ..row.get::<_, RunId>(0)?.tree() }
+                }
+            },
             deadline: from_millis(row.get(12)?),
             kill_after: Duration::from_millis(row.get::<_, i64>(13)?.unsigned_abs()),
         }),
@@ -107,6 +109,13 @@ impl Store {
 
     pub fn open_run(&self, id: RunId) -> Result<Option<OpenRun>> {
         self.read(|db| db.row(&format!("{SELECT} WHERE o.id = ?"), [id], open_run))
+    }
+
+    /// The event's runs that may have processes here.
+    pub(super) fn started_runs(&self, event: &EventId) -> Result<Vec<RunId>> {
+        let query = "SELECT o.id FROM events e CROSS JOIN open_runs o ON o.event = e.id
+                     WHERE app = ? AND name = ? AND phase != 'queued' AND boot = ?";
+        self.read(|db| db.rows(query, (&event.app, &event.name, linux::boot_id()), |row| row.get(0)))
     }
 
     pub fn has_open_runs(&self, owner: Owner) -> Result<bool> {
@@ -155,12 +164,14 @@ impl Store {
         self.write(|db| db.run("UPDATE open_runs SET waits_for = ? WHERE id = ?", (reason, id)).map(drop))
     }
 
-    pub fn record_process(&self, id: RunId, process: ProcessInfo) -> Result<()> {
+    pub fn record_process(&self, id: RunId, process: &ProcessInfo) -> Result<()> {
         self.write(|db| {
             let deadline = process.deadline.map(|deadline| deadline.timestamp_millis());
+            let started = process.tree.leader.map_or(0, |leader| leader.started);
+            let tree = serde_json::to_string(&process.tree).ok();
             db.run(
-                "UPDATE open_runs SET pid = ?, pid_started = ?, deadline = ?, kill_after_ms = ? WHERE id = ?",
-                (process.pid, process.pid_started, deadline, process.kill_after.as_millis() as i64, id),
+                "UPDATE open_runs SET pid = ?, pid_started = ?, tree = ?, deadline = ?, kill_after_ms = ? WHERE id = ?",
+                (process.pid, started, tree, deadline, process.kill_after.as_millis() as i64, id),
             )?;
             db.run("UPDATE runs SET pid = ? WHERE id = ?", (process.pid, id)).map(drop)
         })
@@ -214,8 +225,20 @@ impl Store {
         })
     }
 
+    /// Once its last process has ended. The record of a lost run then says how that came about.
     pub fn forget_orphan(&self, id: RunId) -> Result<()> {
-        self.write(|db| db.run("DELETE FROM open_runs WHERE id = ? AND phase = 'orphaned'", [id]).map(drop))
+        self.write(|db| {
+            let delete = "DELETE FROM open_runs WHERE id = ? AND phase = 'orphaned' RETURNING stop_reason";
+            let Some(stopped) = db.row(delete, [id], |row| row.get::<_, Option<String>>(0))? else {
+                return Ok(());
+            };
+            let reason =
+                Reason::SupervisorDiedAnd(stopped.map_or(LostJob::EndedLater, LostJob::StoppedLater));
+            // If the job itself had ended, it was only what it left that ended now.
+            let job_had_ended = Reason::SupervisorDiedAnd(LostJob::Ended).to_string();
+            let amend = "UPDATE runs SET reason = ? WHERE id = ? AND outcome = 'lost' AND reason != ?";
+            db.run(amend, (reason.to_string(), id, job_had_ended)).map(drop)
+        })
     }
 }
 
@@ -269,26 +292,28 @@ impl Db<'_> {
             Some(seq) => seq,
             None => self.insert_record(event, record)?,
         };
-        let Record { pid, duration_ms, outcome, exit_code, signal, reason, .. } = record;
+        let Record {
+            pid, duration_ms, cpu_ms, peak_memory_bytes, outcome, exit_code, signal, reason, ..
+        } = record;
         let finished = record.finished_at.map(|finished| finished.timestamp_millis());
         self.run(
-            "UPDATE runs SET pid = ?, finished_at = ?, duration_ms = ?, outcome = ?, exit_code = ?, signal = ?, reason = ?
-             WHERE seq = ?",
-            params![pid, finished, duration_ms, outcome, exit_code, signal, reason, seq],
+            "UPDATE runs SET pid = ?, finished_at = ?, duration_ms = ?, outcome = ?, exit_code = ?, signal = ?, reason = ?,
+             cpu_ms = ?, peak_memory_bytes = ? WHERE seq = ?",
+            params![pid, finished, duration_ms, outcome, exit_code, signal, reason, cpu_ms, peak_memory_bytes, seq],
         )?;
         self.run(
             "INSERT INTO totals VALUES (?, ?, 1, ?3) ON CONFLICT DO UPDATE SET runs = runs + 1, duration_ms = duration_ms + ?3",
             (event, outcome, duration_ms.unwrap_or(0)),
         )?;
         self.note_activity(event, record)?;
-        let pointers = match outcome {
-            Outcome::Succeeded => "UPDATE events SET last_result = ?2, last_success = ?2 WHERE id = ?1",
-            Outcome::Failed | Outcome::TimedOut | Outcome::Lost => {
-                "UPDATE events SET last_result = ?2, last_failure = ?2 WHERE id = ?1"
-            }
-            // These say nothing about the event's health.
-            Outcome::Running | Outcome::Interrupted | Outcome::Skipped => return Ok(()),
-        };
-        self.run(pointers, (event, seq)).map(drop)
+        // Other outcomes say nothing about the event's health.
+        let succeeded = *outcome == Outcome::Succeeded;
+        let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
+        self.run(
+            "UPDATE events SET last_result = iif(?3 OR ?4, ?2, last_result), last_success = iif(?3, ?2, last_success),
+             last_failure = iif(?4, ?2, last_failure), cpu_ms = coalesce(cpu_ms, 0) + ?5 WHERE id = ?1",
+            (event, seq, succeeded, failed, cpu_ms.unwrap_or(0)),
+        )
+        .map(drop)
     }
 }

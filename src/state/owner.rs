@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use fs2::FileExt;
 
-use super::mutex::FileLock;
+use super::file_lock::FileLock;
 use super::{Result, State, at, remove};
 use crate::model::record::RunId;
 

@@ -57,6 +57,15 @@ impl Store {
         if let found @ 2.. = version()? {
             return Err(Error::Newer { path, found });
         }
+        let query = "SELECT 1 FROM sqlite_schema WHERE name = 'counters'";
+        let has_additions = || Db(&connection).value::<bool>(query, []).map(|found| found.is_some());
+        if !has_additions().map_err(failed)? {
+            let add = |_: Db| match has_additions()? {
+                true => Ok(()),
+                false => connection.execute_batch(include_str!("additions.sql")),
+            };
+            Db(&connection).transaction(add).map_err(failed)?;
+        }
         connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1024").map_err(failed)?;
         Ok(Self { path, connection: Mutex::new(connection) })
     }

@@ -25,57 +25,9 @@ pub fn boot_id() -> &'static str {
     &ID
 }
 
-pub struct ProcessStatus {
-    pub pid: i32,
-    pub name: String,
-    pub is_zombie: bool,
-    pub group: i32,
-    /// Clock ticks since boot.
-    pub started: i64,
-}
-
-/// `false` where /proc is missing, or shows the processes of another PID namespace.
-pub fn can_see_processes() -> bool {
-    static OURS: LazyLock<bool> = LazyLock::new(|| {
-        fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == &*std::process::id().to_string())
-    });
-    *OURS
-}
-
-pub fn process_status(pid: i32) -> Option<ProcessStatus> {
-    if !can_see_processes() {
-        return None;
-    }
-    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
-    let fields: Vec<&str> = rest.split_whitespace().collect();
-    Some(ProcessStatus {
-        pid,
-        name: name.to_owned(),
-        // A process whose first thread has ended also shows as Z, but has other threads.
-        is_zombie: matches!(*fields.first()?, "Z" | "X") && matches!(*fields.get(17)?, "0" | "1"),
-        group: fields.get(2)?.parse().ok()?,
-        started: fields.get(19)?.parse().ok()?,
-    })
-}
-
-pub fn living_processes() -> impl Iterator<Item = ProcessStatus> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| process_status(entry.file_name().to_str()?.parse().ok()?))
-        .filter(|process| !process.is_zombie)
-}
-
-/// Whether the process was started with this `NAME=value`.
-pub fn was_started_with(pid: i32, variable: &str) -> bool {
-    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    environment.split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
-}
-
-/// A descriptor that turns readable when the child exits, on kernels that have them.
-pub fn exit_descriptor(child: Pid) -> Option<OwnedFd> {
-    rustix::process::pidfd_open(child, PidfdFlags::empty()).ok()
+/// A pidfd, on kernels that have them. It turns readable when the process exits.
+pub fn process_descriptor(pid: Pid) -> Option<OwnedFd> {
+    rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok()
 }
 
 /// Keeps every descriptor but the standard three from the next `exec`. Safe between fork and exec.

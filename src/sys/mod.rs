@@ -2,12 +2,16 @@
 #![allow(unsafe_code)]
 
 pub mod account;
-pub mod group;
+mod child;
 pub mod init;
 pub mod linux;
+pub mod mark;
 pub mod process;
+pub mod procfs;
 pub mod signals;
 pub mod spawn;
+pub mod termination;
+pub mod tree;
 pub mod yaml;
 
 use std::os::unix::fs::MetadataExt;

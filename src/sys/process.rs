@@ -1,49 +1,25 @@
-//! One child process: its output, its time limit and its end.
+//! One child process: starting it, and reading its output until it has ended.
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
-use crate::sys::account::Account;
-use crate::sys::group::Group;
-use crate::sys::signals::{self, Signal, Stop, await_readable};
-use crate::sys::{linux, spawn};
+use rustix::process::Pid;
+
+use super::child::{Child, Step};
+pub use super::child::{Exit, Limits, StopCause};
+use super::mark::Mark;
+use super::signals::{Stop, await_readable};
+use super::spawn::{self, ChildOptions};
+use super::tree::{Findings, Tree, TreeId};
+use super::{linux, lock_unpoisoned, procfs};
 
 /// How long output is awaited after the exit, for a command that ends in `&` or a slow `tee`.
 const LINGER: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-}
-
-impl From<ExitStatus> for Exit {
-    fn from(status: ExitStatus) -> Self {
-        status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or(0)), Self::Code)
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(formatter, "exit code {code}"),
-            Self::Signal(number) => write!(formatter, "killed by {}", signals::name(*number)),
-        }
-    }
-}
-
-/// Why a process was told to end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StopCause {
-    Timeout,
-    Stop(Signal),
-}
 
 pub struct ProcessEnd {
     pub exit: Exit,
@@ -52,30 +28,38 @@ pub struct ProcessEnd {
 }
 
 #[derive(Clone, Copy)]
-pub struct Limits<'a> {
-    pub timeout: Option<Duration>,
-    pub kill_after: Duration,
-    pub stop: Option<&'a Stop>,
+pub struct ProcessOptions<'a> {
+    pub input: &'a [u8],
+    pub limits: Limits,
+    /// For a process that others may have to find: the run's id.
+    pub run_id: Option<&'a str>,
+    pub child: ChildOptions<'a>,
+}
+
+impl ProcessOptions<'_> {
+    /// For a hook, a test or a mail program, which only its own parent stops.
+    pub fn of_helper(timeout: Duration) -> Self {
+        let child = ChildOptions::marked(Mark::from_hash(fastrand::u64(..)));
+        Self { input: &[], limits: Limits::of_helper(timeout), run_id: None, child }
+    }
 }
 
 pub struct Process {
-    child: Child,
-    /// `None` once every writer has closed it.
-    output: Option<PipeReader>,
+    pid: Pid,
+    child: Mutex<Child>,
+    output: Output,
 }
+
+/// `None` once every writer has closed it.
+struct Output(Option<PipeReader>);
 
 impl Process {
     /// Standard output and error share one pipe, which keeps their order. A file in its place
     /// would be truncated by `echo >/dev/stderr`.
-    pub fn start(
-        mut command: Command,
-        input: &[u8],
-        lock: Option<BorrowedFd>,
-        account: Option<&Account>,
-    ) -> io::Result<Self> {
+    pub fn start(mut command: Command, options: ProcessOptions) -> io::Result<Self> {
         let own_pipe = || {
             let (reader, writer) = io::pipe()?;
-            if let Some(account) = account {
+            if let Some(account) = options.child.account {
                 // Opening /dev/stderr opens the pipe anew, which only its owner may do.
                 rustix::fs::fchown(&writer, Some(account.user), None)?;
             }
@@ -83,112 +67,163 @@ impl Process {
         };
         let (output, writer) = own_pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        if !input.is_empty() {
+        if !options.input.is_empty() {
             let (reader, mut writer) = own_pipe()?;
-            let input = input.to_owned();
+            let input = options.input.to_owned();
             // A child need not read its input, so a failed write is no error.
             thread::Builder::new().spawn(move || writer.write_all(&input))?;
             command.stdin(reader);
         }
-        Ok(Self { child: spawn::in_own_group(&mut command, lock, account)?, output: Some(output) })
+        let pipe = Some(rustix::fs::fstat(&output)?.st_ino);
+        let pid = Pid::from_child(&spawn::in_own_group(&mut command, options.child)?);
+        let id = TreeId {
+            leader: procfs::process_status(pid.as_raw_pid()).map(|status| status.id),
+            marks: vec![options.child.mark],
+            run_id: options.run_id.map(String::from),
+            pipe,
+        };
+        let child = Mutex::new(Child::new(pid, Tree::of_child(id, pid), options.limits));
+        Ok(Self { pid, child, output: Output(Some(output)) })
     }
 
-    pub fn group(&self) -> Group {
-        Group::of(&self.child)
+    pub fn pid(&self) -> i32 {
+        self.pid.as_raw_pid()
+    }
+
+    pub fn tree_id(&self) -> TreeId {
+        lock_unpoisoned(&self.child).tree.id().clone()
+    }
+
+    pub fn findings(&self) -> Findings {
+        lock_unpoisoned(&self.child).tree.findings.clone()
+    }
+
+    /// After someone else has signalled the tree: the next [`Process::wait`] is for all of it.
+    pub fn end_tree(&mut self, grace: Duration, findings: Findings) {
+        let mut child = lock_unpoisoned(&self.child);
+        child.tree.learn(findings);
+        child.end_tree(grace);
     }
 
     /// Waits for the exit, not for end-of-file, which a daemon that it left would put off for ever.
-    /// Once it has been told to end, the wait is for its whole group.
-    pub fn wait(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
-        let Some(timeout) = limits.timeout else { return self.wait_with_limits(limits, sink) };
-        // A sink that blocks, as a pager does, keeps `wait_with_limits` from seeing the time.
-        let last_moment = timeout + limits.kill_after + LINGER;
-        let (group, (done, ended)) = (self.group(), mpsc::channel::<()>());
-        let killer = thread::Builder::new().spawn(move || {
-            let overdue = ended.recv_timeout(last_moment) == Err(mpsc::RecvTimeoutError::Timeout);
-            if overdue {
-                group.signal(Signal::KILL);
-            }
-            overdue.then_some(StopCause::Timeout)
-        });
-        let end = self.wait_with_limits(limits, sink);
-        drop(done);
-        let killed = killer.ok().and_then(|killer| killer.join().ok()?);
-        end.map(|end| ProcessEnd {
-            stopped_by: end.stopped_by.or(killed.filter(|_| matches!(end.exit, Exit::Signal(_)))),
-            ..end
+    /// Once it has been told to end, the wait is for its whole tree. It gives `None` whenever the
+    /// survivors of KILL change, and can then be called again.
+    pub fn wait(
+        &mut self,
+        stop: Option<&Stop>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> io::Result<Option<ProcessEnd>> {
+        let Self { pid, child, output } = self;
+        let (child, limits) = (&*child, lock_unpoisoned(child).limits);
+        if limits.timeout.is_none() && limits.memory.is_none() {
+            return read_until_end(*pid, child, output, stop, sink);
+        }
+        // A sink that blocks, as a pager does, must not put off the limits.
+        thread::scope(|scope| {
+            let (_waiting, ended) = mpsc::channel::<()>();
+            let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                let step = || lock_unpoisoned(child).step();
+                while let Ok(Step::Again(Some(next))) = step() {
+                    let pause = next.saturating_duration_since(Instant::now()) + LINGER;
+                    if ended.recv_timeout(pause) != Err(mpsc::RecvTimeoutError::Timeout) {
+                        return;
+                    }
+                }
+            });
+            read_until_end(*pid, child, output, stop, sink)
         })
     }
 
-    fn wait_with_limits(&mut self, limits: Limits, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
-        let group = self.group();
-        let notice = linux::exit_descriptor(group.leader());
-        let mut deadline = limits.timeout.map(|timeout| Instant::now() + timeout);
-        let mut stopped_by = None;
-        let status = loop {
-            if let Some(status) = self.child.try_wait()? {
-                break status;
+    /// Passes any further output to a `cat`, if a child that the process left still holds the pipe.
+    pub fn release(self, destination: Option<File>) -> io::Result<()> {
+        self.output.0.map_or(Ok(()), |pipe| relay(pipe.into(), destination))
+    }
+
+    /// Runs to the end, keeping only the end of the output. It does not wait for survivors of KILL.
+    pub fn run_to_end(mut self, stop: Option<&Stop>) -> io::Result<(ProcessEnd, Tail)> {
+        let mut tail = Tail::default();
+        let end = self.wait(stop, &mut |bytes| tail.push(bytes))?.unwrap_or_else(|| {
+            let child = lock_unpoisoned(&self.child);
+            let exit = child.exit.unwrap_or(Exit::Signal(libc::SIGKILL));
+            ProcessEnd { exit, stopped_by: child.stopped_by, at: Instant::now() }
+        });
+        self.release(None)?;
+        Ok((end, tail))
+    }
+}
+
+/// Hands a pipe to a `cat` that outlives us, so that its writers get no SIGPIPE.
+pub fn relay(pipe: OwnedFd, destination: Option<File>) -> io::Result<()> {
+    let mut relay = Command::new("/bin/sh");
+    relay.args(["-c", "exec 3<&0; { command -p cat || command -p cat >/dev/null; } <&3 &"]).current_dir("/");
+    relay.stdin(pipe).stdout(destination.map_or_else(Stdio::null, Stdio::from)).stderr(Stdio::null());
+    spawn::detached(&mut relay)?.wait().map(drop)
+}
+
+fn read_until_end(
+    pid: Pid,
+    child: &Mutex<Child>,
+    output: &mut Output,
+    stop: Option<&Stop>,
+    sink: &mut dyn FnMut(&[u8]),
+) -> io::Result<Option<ProcessEnd>> {
+    let (survivors, notice) = {
+        let child = lock_unpoisoned(child);
+        (
+            child.tree.findings.survivors.clone(),
+            child.exit.is_none().then(|| linux::process_descriptor(pid)).flatten(),
+        )
+    };
+    loop {
+        let mut child = lock_unpoisoned(child);
+        if let Some(signal) = stop.and_then(Stop::requested) {
+            child.stop(StopCause::Stop(signal))?;
+        }
+        let next = match child.step()? {
+            Step::Ended(exit) => {
+                let end = ProcessEnd { exit, stopped_by: child.stopped_by, at: Instant::now() };
+                drop(child);
+                output.drain(sink);
+                return Ok(Some(end));
             }
-            let overdue = deadline.is_some_and(|deadline| deadline <= Instant::now());
-            let stop = limits.stop.filter(|_| stopped_by.is_none());
-            let reason =
-                stop.and_then(Stop::requested).map(StopCause::Stop).or(overdue.then_some(StopCause::Timeout));
-            if stopped_by.is_some() && overdue {
-                group.signal(Signal::KILL);
-                deadline = None;
-            } else if let Some(reason) = reason {
-                group.signal(if let StopCause::Stop(signal) = reason { signal } else { Signal::TERM });
-                (stopped_by, deadline) = (Some(reason), Some(Instant::now() + limits.kill_after));
-                continue;
-            }
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let pause = if notice.is_some() { left } else { Some(Duration::from_millis(10)) };
-            self.read_output([notice.as_ref().map(AsFd::as_fd), stop.map(AsFd::as_fd)], pause, sink);
+            Step::Again(next) => next,
         };
-        if stopped_by.is_some() {
-            self.end_group(deadline.unwrap_or_else(Instant::now), sink);
+        if child.tree.findings.survivors != survivors {
+            return Ok(None);
         }
-        let at = Instant::now();
-        self.drain(sink);
-        Ok(ProcessEnd { exit: status.into(), stopped_by, at })
+        let left = next.map(|next| next.saturating_duration_since(Instant::now()));
+        let pause =
+            if notice.is_some() || child.exit.is_some() { left } else { Some(Duration::from_millis(10)) };
+        // Each of these stays readable, so it is watched only until it has been acted on.
+        let notice = notice.as_ref().filter(|_| child.exit.is_none()).map(AsFd::as_fd);
+        let stop = stop.filter(|_| child.is_running()).map(AsFd::as_fd);
+        drop(child);
+        output.read([notice, stop], pause, sink);
     }
+}
 
-    /// Gives what is left of the group until the deadline, reading on so that it can clean up.
-    pub fn end_group(&mut self, deadline: Instant, sink: &mut dyn FnMut(&[u8])) {
-        while self.output.is_some() && Instant::now() < deadline && self.group().is_alive() {
-            let next_look = Instant::now() + Duration::from_millis(25);
-            self.read_output_until(next_look, sink);
-        }
-        self.group().end_by(deadline);
-    }
-
+impl Output {
     fn drain(&mut self, sink: &mut dyn FnMut(&[u8])) {
         // All that it wrote before its exit is read, however long the sink takes.
-        let mut unread =
-            self.output.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0);
-        while unread > 0 && self.output.is_some() {
-            unread = unread
-                .saturating_sub(self.read_output([None, None], Some(Duration::ZERO), sink).max(1) as u64);
+        let mut unread = self.0.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0);
+        while unread > 0 && self.0.is_some() {
+            unread = unread.saturating_sub(self.read([None, None], Some(Duration::ZERO), sink).max(1) as u64);
         }
-        self.read_output_until(Instant::now() + LINGER, sink);
-    }
-
-    fn read_output_until(&mut self, end: Instant, sink: &mut dyn FnMut(&[u8])) {
-        while let (Some(left), Some(_)) = (end.checked_duration_since(Instant::now()), &self.output) {
-            self.read_output([None, None], Some(left), sink);
+        let end = Instant::now() + LINGER;
+        while let (Some(left), Some(_)) = (end.checked_duration_since(Instant::now()), &self.0) {
+            self.read([None, None], Some(left), sink);
         }
     }
 
     /// Waits for output or for either of `others`, and returns how many bytes it passed on.
-    fn read_output(
+    fn read(
         &mut self,
         others: [Option<BorrowedFd>; 2],
         limit: Option<Duration>,
         sink: &mut dyn FnMut(&[u8]),
     ) -> usize {
-        let [readable, ..] =
-            await_readable([self.output.as_ref().map(AsFd::as_fd), others[0], others[1]], limit);
-        let Some(pipe) = self.output.as_mut().filter(|_| readable) else { return 0 };
+        let [readable, ..] = await_readable([self.0.as_ref().map(AsFd::as_fd), others[0], others[1]], limit);
+        let Some(pipe) = self.0.as_mut().filter(|_| readable) else { return 0 };
         let mut buffer = [0; 16 << 10];
         match pipe.read(&mut buffer) {
             Ok(length @ 1..) => {
@@ -196,29 +231,9 @@ impl Process {
                 return length;
             }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            _ => self.output = None,
+            _ => self.0 = None,
         }
         0
-    }
-
-    /// If a child that the process left still holds the pipe, hands the pipe to a `cat` that
-    /// outlives us, so that the child gets no SIGPIPE.
-    pub fn release(self, destination: Option<File>) -> io::Result<()> {
-        let Some(pipe) = self.output else { return Ok(()) };
-        let mut relay = Command::new("/bin/sh");
-        relay
-            .args(["-c", "exec 3<&0; { command -p cat || command -p cat >/dev/null; } <&3 &"])
-            .current_dir("/");
-        relay.stdin(pipe).stdout(destination.map_or_else(Stdio::null, Stdio::from)).stderr(Stdio::null());
-        spawn::detached(&mut relay)?.wait().map(drop)
-    }
-
-    /// Runs to the end, keeping only the end of the output.
-    pub fn run_to_end(mut self, limits: Limits) -> io::Result<(ProcessEnd, Tail)> {
-        let mut tail = Tail::default();
-        let end = self.wait(limits, &mut |bytes| tail.push(bytes))?;
-        self.release(None)?;
-        Ok((end, tail))
     }
 }
 

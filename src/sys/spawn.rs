@@ -1,4 +1,4 @@
-//! Starting children. Every child must start here, or it could inherit another job's lock.
+//! Starting children. Every child must start here, or it could inherit another job's lock or mark.
 
 use std::ffi::CString;
 use std::io;
@@ -12,21 +12,33 @@ use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::account::Account;
+use super::mark::{self, Mark};
 use super::{linux, signals};
 
 /// Scripts reuse low descriptors, which would close the lock.
 const LOCK_DESCRIPTOR_FLOOR: i32 = 100;
 
-/// Held exclusively while a lock's descriptor is inheritable. Handing it over in `pre_exec`
+/// Held exclusively while this process has a job's lock or mark to pass on. Doing that in `pre_exec`
 /// instead would make `Command` fork, which copies the page tables for every job.
 static INHERITANCE: RwLock<()> = RwLock::new(());
 
+#[derive(Clone, Copy)]
+pub struct ChildOptions<'a> {
+    pub mark: Mark,
+    pub lock: Option<BorrowedFd<'a>>,
+    pub account: Option<&'a Account>,
+    pub nice: Option<i8>,
+}
+
+impl ChildOptions<'_> {
+    pub fn marked(mark: Mark) -> Self {
+        Self { mark, lock: None, account: None, nice: None }
+    }
+}
+
 /// Starts a child in a process group of its own, with default signal handling and no terminal.
-pub fn in_own_group(
-    command: &mut Command,
-    lock: Option<BorrowedFd>,
-    account: Option<&Account>,
-) -> io::Result<Child> {
+pub fn in_own_group(command: &mut Command, options: ChildOptions) -> io::Result<Child> {
+    let ChildOptions { mark, lock, account, nice } = options;
     static SIGNALS_LEAK: LazyLock<bool> = LazyLock::new(signals::would_leak);
     static ON_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
     if *ON_TERMINAL {
@@ -49,19 +61,50 @@ pub fn in_own_group(
     let high =
         |lock| fcntl_dupfd_cloexec(lock, LOCK_DESCRIPTOR_FLOOR).or_else(|_| fcntl_dupfd_cloexec(lock, 10));
     let inherited = lock.map(high).transpose()?;
+    if let Some(nice) = nice {
+        set_priority(command, nice);
+    }
+    let lends_mark = mark::may_lend_self() && account.is_none();
+    if !lends_mark {
+        // SAFETY: `put_on_self` is safe between fork and exec.
+        unsafe {
+            command.pre_exec(move || {
+                mark.put_on_self();
+                Ok(())
+            })
+        };
+    }
     if let Some(account) = account {
         drop_privileges(command, account, inherited)?;
         return plain(command);
     }
-    let Some(inherited) = inherited else { return plain(command) };
+    mark::declare_supervisor();
     let _exclusive = INHERITANCE.write().unwrap_or_else(PoisonError::into_inner);
-    fcntl_setfd(&inherited, FdFlags::empty())?;
+    // Declared after the guard, so that it is closed while the guard is still held.
+    let inherited = inherited;
+    inherited.iter().try_for_each(|lock| fcntl_setfd(lock, FdFlags::empty()))?;
+    if !lends_mark {
+        return command.spawn();
+    }
+    mark.put_on_self();
     let child = command.spawn();
-    drop(inherited);
+    mark::restore_supervisor();
     child
 }
 
+fn set_priority(command: &mut Command, nice: i8) {
+    // SAFETY: the closure makes one system call.
+    unsafe {
+        command.pre_exec(move || match rustix::process::setpriority_process(None, nice.into()) {
+            // `sched` itself runs at a lower priority than that, which the job then keeps.
+            Err(_) if nice >= 0 => Ok(()),
+            result => Ok(result?),
+        })
+    };
+}
+
 pub fn plain(command: &mut Command) -> io::Result<Child> {
+    mark::declare_supervisor();
     let _shared = INHERITANCE.read().unwrap_or_else(PoisonError::into_inner);
     command.spawn()
 }

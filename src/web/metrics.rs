@@ -36,8 +36,14 @@ impl Family {
         self.text += &format!("sched_{}{suffix}{open}{labels}{close} {value}\n", self.name);
     }
 
+    fn add_known(&mut self, labels: &str, value: Option<impl Display>) {
+        if let Some(value) = value {
+            self.add(labels, value);
+        }
+    }
+
     fn add_time(&mut self, labels: &str, time: Option<DateTime<Utc>>) {
-        time.into_iter().for_each(|time| self.add(labels, seconds(time.timestamp_millis())));
+        self.add_known(labels, time.map(|time| seconds(time.timestamp_millis())));
     }
 }
 
@@ -57,6 +63,11 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     let mut durations = Family::new("run_duration_seconds", "summary", "How long runs took.");
     let mut last_duration =
         Family::gauge("last_run_duration_seconds", "How long the last run with a result took.");
+    let mut cpu = Family::new("run_cpu_seconds_total", "counter", "The processor time that runs have used.");
+    let mut last_cpu =
+        Family::gauge("last_run_cpu_seconds", "The processor time of the last run with a result.");
+    let mut last_memory =
+        Family::gauge("last_run_peak_memory_bytes", "The peak memory of the last run with a result.");
     let mut running = Family::gauge("running", "Runs that are running now.");
     let mut last_success = Family::gauge("last_success_timestamp_seconds", "When the last success ended.");
     let mut next_run = Family::gauge("next_run_timestamp_seconds", "The next slot.");
@@ -90,8 +101,11 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
             totals.outcomes.iter().filter(|total| !matches!(total.outcome, Outcome::Skipped | Outcome::Lost));
         durations.add_part("_sum", labels, seconds(timed.clone().map(|total| total.duration_ms).sum()));
         durations.add_part("_count", labels, timed.map(|total| total.runs).sum::<i64>());
-        if let Some(millis) = status.summary.last_result.as_ref().and_then(|run| run.duration_ms) {
-            last_duration.add(labels, seconds(millis));
+        cpu.add(labels, seconds(totals.cpu_ms));
+        if let Some(last) = &status.summary.last_result {
+            last_duration.add_known(labels, last.duration_ms.map(seconds));
+            last_cpu.add_known(labels, last.cpu_ms.map(seconds));
+            last_memory.add_known(labels, last.peak_memory_bytes);
         }
         running.add(labels, started.get(&job.id).unwrap_or(&0));
         last_success.add_time(labels, totals.last_success);
@@ -110,6 +124,9 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         runs,
         durations,
         last_duration,
+        cpu,
+        last_cpu,
+        last_memory,
         running,
         last_success,
         next_run,

@@ -64,7 +64,9 @@ fn json_has_the_documented_keys() {
     assert_eq!(column(&listed, "expression"), ["*/5 * * * *", "dailyAt('02:30')"]);
     assert_eq!(column(&listed, "timezone"), ["Asia/Tokyo", "UTC"]);
     assert_eq!(column(&listed, "run_count"), ["1", "0"]);
-    for key in ["id", "host", "pid", "started_at", "finished_at", "duration_ms"] {
+    for key in
+        ["id", "host", "pid", "started_at", "finished_at", "duration_ms", "cpu_ms", "peak_memory_bytes"]
+    {
         assert!(!last_run.as_object_mut().unwrap().remove(key).unwrap().is_null(), "{key}");
     }
     let rest = r#"{"app":"shop","attempt":1,"event":"report","exit_code":3,"outcome":"failed","reason":null,

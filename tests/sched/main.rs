@@ -17,6 +17,7 @@ mod mail;
 mod notifications;
 mod operating;
 mod output;
+mod processes;
 mod scenarios;
 mod servers;
 mod tick;

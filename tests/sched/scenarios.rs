@@ -91,6 +91,9 @@ scenarios! {
     a_timeout_stops_the_run: ["timeout: 100ms"] => [
         Create("hold"), Tick(0), Outcomes("timed_out"), Reason(0, "it ran past its timeout"), Hooks("timed_out"),
     ];
+    a_memory_limit_stops_the_run: ["memory_limit: 1K"] => [
+        Create("hold"), Tick(0), Outcomes("failed"), Reason(0, "its memory_limit of 1K"), Hooks("failed"), Measured,
+    ];
     a_pause_skips_slots_but_not_a_manual_run: [] => [
         Sched("pause job"), Tick(0), Outcomes("skipped"), Reason(0, "the event is paused"),
         Sched("trigger job"), Outcomes("skipped succeeded"),
@@ -187,6 +190,8 @@ enum Step {
     Hooks(&'static str),
     Alerts(&'static str),
     Unlocked,
+    /// The first record has its processor time and its peak memory.
+    Measured,
 }
 
 struct Scenario {
@@ -269,6 +274,10 @@ impl Scenario {
             }
             Hooks(expected) => await_equal(expected, &|| world.lines("hooks")),
             Alerts(expected) => await_equal(expected, &|| self.server.alerts()),
+            Measured => {
+                let run = world.history().remove(0);
+                assert!(run["cpu_ms"].is_u64() && run["peak_memory_bytes"].as_u64() > Some(100_000), "{run}");
+            }
             Unlocked => eventually(|| !world.is_locked(), || "the lock is held".to_owned()),
         }
     }

@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 use std::process::{Command, Output, Stdio};
+use std::time::Instant;
 
 use super::invocation::Invocation;
 use crate::model::job::shell_word;
-use crate::sys::{linux, spawn};
+use crate::sys::procfs::{ProcessStatus, Snapshot};
+use crate::sys::spawn;
 use crate::text::one_line;
 
 /// The label, in a comment at its end, marks the line as ours.
@@ -89,5 +91,7 @@ fn refusal(output: &Output) -> io::Error {
 }
 
 pub fn daemon_is_running() -> bool {
-    linux::living_processes().any(|process| ["cron", "crond", "fcron"].contains(&&*process.name))
+    let is_cron =
+        |status: &ProcessStatus| ["cron", "crond", "fcron"].contains(&&*status.name) && !status.is_zombie;
+    Snapshot::since(Instant::now()).entries.iter().any(|entry| is_cron(&entry.status))
 }

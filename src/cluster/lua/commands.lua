@@ -52,6 +52,9 @@ function reads.summary()
     summary.last_skip = latest ~= event.last_run and as_displayed(latest) or nil
     for _, run in ipairs(open_runs('SMEMBERS', 'open:' .. args.event)) do
         summary.retrying = summary.retrying or run.attempt > 1
+        if run.survivors then
+            summary.survivors = { run = run.id, host = run.host, pids = run.survivors }
+        end
         if run.phase ~= 'running' and run.queued_at < (summary.waiting_since or NEVER) then
             summary.waiting_since = run.queued_at
             summary.waits_for, summary.waits_on = run.waits_for, run.host or run.node
@@ -70,7 +73,10 @@ function reads.totals()
         end
     end
     local success = load(event.last_success)
-    return { outcomes = unless_empty(outcomes), last_success = success and success.finished_at }
+    return {
+        outcomes = unless_empty(outcomes), cpu_ms = tonumber(event.cpu_ms),
+        last_success = success and success.finished_at,
+    }
 end
 
 function reads.activity()

@@ -108,8 +108,8 @@ function writes.renew()
         local run = owned_run(held.id, held.token)
         if run then
             renew(run)
-            if held.pid and held.pid ~= run.pid then
-                run.pid = held.pid
+            if (held.pid and held.pid ~= run.pid) or held.survivors or run.survivors then
+                run.pid, run.survivors = held.pid or run.pid, held.survivors
                 save(run)
             end
         end
@@ -185,7 +185,10 @@ local function correct_lost(run)
     save(run)
 end
 
-local RESULT_FIELDS = { 'pid', 'started_at', 'finished_at', 'duration_ms', 'outcome', 'exit_code', 'signal', 'reason' }
+local RESULT_FIELDS = {
+    'pid', 'started_at', 'finished_at', 'duration_ms', 'cpu_ms', 'peak_memory_bytes', 'outcome', 'exit_code', 'signal',
+    'reason',
+}
 
 function writes.record_end()
     local result = args.run

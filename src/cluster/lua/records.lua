@@ -142,6 +142,7 @@ local function close(run)
     call('HINCRBY', event, 'runs:' .. run.outcome, 1)
     call('HINCRBY', event, 'ms:' .. run.outcome, run.duration_ms or 0)
     if run.outcome ~= 'skipped' then
+        call('HINCRBY', event, 'cpu_ms', run.cpu_ms or 0)
         note_activity(run)
     end
     local result_id = run.id

@@ -14,6 +14,7 @@ use crate::run::finalize::End;
 use crate::run::gate::Decision;
 use crate::run::{Cancel, NotStarted, Report, Run, Supervisor};
 use crate::state::{self, Error, ProcessInfo};
+use crate::sys::procfs::ProcessId;
 
 /// `None` for each run that is not to start. If claims cannot be written, the runs that take no
 /// lock go ahead unrecorded, since one of them may be the job that frees the disk.
@@ -97,7 +98,7 @@ impl Coordinator for Local {
         Ok(())
     }
 
-    fn process_started(&self, run: &Run, process: ProcessInfo) {
+    fn process_started(&self, run: &Run, process: &ProcessInfo) {
         run.update_store(|store| store.record_process(run.attempt.id, process));
     }
 
@@ -106,6 +107,8 @@ impl Coordinator for Local {
     fn grace_if_expired(&self, _: &Run) -> Option<Duration> {
         None
     }
+
+    fn note_survivors(&self, _: &[ProcessId]) {}
 
     fn process_ended(&self, _: &Run) {}
 

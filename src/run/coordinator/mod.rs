@@ -25,6 +25,7 @@ use crate::model::record::{Attempt, Record, RunId, Trigger};
 use crate::model::summary::{Holder, Pause};
 use crate::state::{self, ProcessInfo};
 use crate::sys::linux;
+use crate::sys::procfs::ProcessId;
 pub(super) use local::{Local, enqueue};
 use shared::{Lease, Shared};
 
@@ -48,12 +49,15 @@ pub(super) trait Coordinator: Send {
     /// The command or a `before` hook may start only if this succeeds.
     fn process_starting(&self, run: &Run) -> io::Result<()>;
 
-    fn process_started(&self, run: &Run, process: ProcessInfo);
+    fn process_started(&self, run: &Run, process: &ProcessInfo);
 
     fn output_written(&self);
 
     /// If the run's right to go on has expired, how long its processes have to end.
     fn grace_if_expired(&self, run: &Run) -> Option<Duration>;
+
+    /// These processes have outlived KILL.
+    fn note_survivors(&self, survivors: &[ProcessId]);
 
     fn process_ended(&self, run: &Run);
 

@@ -5,9 +5,8 @@ use std::time::Duration;
 use super::{Decision, Gate};
 use crate::model::key::Key;
 use crate::model::reason::{Reason, Test};
-use crate::run::context::ProcessOptions;
 use crate::run::{Cancel, Run};
-use crate::sys::process::{Exit, Limits, StopCause};
+use crate::sys::process::{Exit, ProcessOptions, StopCause};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -28,16 +27,14 @@ impl Gate for Conditions {
 }
 
 fn run_test(run: &Run, test: Test) -> Result<Decision, Cancel> {
-    let stop = Some(&*run.supervisor.closing);
-    let limits = Limits { timeout: Some(TIMEOUT), kill_after: Duration::from_secs(1), stop };
-    let process = run.context().start(&test.script, &run.attempt, ProcessOptions::default());
-    let (end, tail) = match process.and_then(|process| process.run_to_end(limits)) {
+    let process = run.context().start(&test.script, &run.attempt, &[], ProcessOptions::of_helper(TIMEOUT));
+    let (end, tail) = match process.and_then(|process| process.run_to_end(Some(&run.supervisor.closing))) {
         Ok(ended) => ended,
         Err(error) => return Ok(Decision::Fail(Reason::TestCannotStart(test, error.to_string()))),
     };
     match end.stopped_by {
         Some(StopCause::Stop(signal)) => return Err(Cancel::Closing(signal)),
-        Some(StopCause::Timeout) => return Ok(Decision::Fail(Reason::TestTimedOut(test, TIMEOUT))),
+        Some(_) => return Ok(Decision::Fail(Reason::TestTimedOut(test, TIMEOUT))),
         None => {}
     }
     let must_succeed = test.key == Key::When;

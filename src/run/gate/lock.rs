@@ -12,7 +12,7 @@ use crate::model::reason::Reason;
 use crate::model::record::RunId;
 use crate::model::summary::Holder;
 use crate::run::{Cancel, Run, kill_run};
-use crate::state::{self, LockGuard, TryLock};
+use crate::state::{self, FileLock, TryLock};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -21,7 +21,7 @@ pub struct LockGate {
     on_overlap: OnOverlap,
     has_coordinators_lock: bool,
     /// Only one run of an event may wait for the lock, and it holds this meanwhile.
-    wait_lock: Option<LockGuard>,
+    wait_lock: Option<FileLock>,
     /// The last holder that this run has killed.
     replaced: Option<RunId>,
 }
@@ -46,10 +46,11 @@ impl LockGate {
     fn lock_file(&mut self, run: &Run) -> state::Result<Decision> {
         let state = &run.supervisor.state;
         loop {
-            let holder = match state.take_lock(&self.mutex, &Holder::new(&run.attempt))? {
-                TryLock::Acquired(lock) => return Ok(Decision::Go(Held { lock: Some(lock) })),
-                TryLock::Busy(holder) => holder,
-            };
+            let holder =
+                match state.take_lock(&self.mutex, Holder::new(&run.attempt), run.attempt.id.tree())? {
+                    TryLock::Acquired(lock) => return Ok(Decision::Go(Held { lock: Some(lock) })),
+                    TryLock::Busy(holder) => holder,
+                };
             if run.coordinator.overrides_holder(run, &holder)? {
                 state.release_lock(&self.mutex, holder.run)?;
             } else if let Some(decision) = self.on_busy(run, holder)? {

@@ -37,7 +37,7 @@ impl Decision {
 /// What a run keeps from its gates until its last attempt has ended. Dropping it releases them.
 #[derive(Default)]
 pub(super) struct Held {
-    pub lock: Option<LockGuard>,
+    pub lock: Option<Box<LockGuard>>,
 }
 
 impl Held {

@@ -116,6 +116,8 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ),
         ("Lock", lock),
         ("Timeout", policy.timeout.map(brief)),
+        ("Memory limit", policy.memory_limit.map(|limit| limit.to_string())),
+        ("Nice", policy.nice.map(|nice| nice.to_string())),
         (
             "Retries",
             (policy.retries > 0)

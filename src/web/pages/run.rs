@@ -59,6 +59,8 @@ fn facts(run: &Record) -> Markup {
         (run.outcome == Outcome::Running).then(|| (Utc::now() - run.started_at).to_std().unwrap_or_default());
     let texts = [
         ("Took", run.duration().map(brief).or(so_far.map(|length| brief(length) + " so far"))),
+        ("Processor time", run.cpu().map(brief)),
+        ("Peak memory", run.peak_memory().map(|size| size.to_string())),
         ("Trigger", Some(run.trigger.to_string())),
         ("Attempt", (run.attempt > 1).then(|| run.attempt.to_string())),
         ("Shard", run.shard.map(|shard| format!("{} of {}", shard.index, shard.total))),

@@ -1,5 +1,6 @@
 //! What takes root to set up. Mounts are made in a namespace of the test's own.
 
+mod processes;
 mod storm;
 mod storm_verdict;
 
@@ -9,6 +10,9 @@ use rustix::process::{Signal, kill_process};
 
 use crate::servers::HttpServer;
 use crate::world::{AWAIT_GO, Ran, SCHED, World, column, event, pid_of};
+
+/// Shell text that runs what follows as an ordinary account.
+const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
 #[test]
 #[ignore = "needs root"]

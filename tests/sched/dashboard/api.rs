@@ -117,6 +117,12 @@ fn the_metrics_and_the_documented_rules_are_valid_and_counters_outlast_pruning()
         .has(&format!("sched_runs_total{{{labels},outcome=\"failed\"}} 4\n"))
         .has(&format!("sched_runs_total{{{labels},outcome=\"succeeded\"}} 3\n"))
         .has(&format!("sched_run_duration_seconds_count{{{labels}}} 7\n"))
+        .has(&format!("sched_run_cpu_seconds_total{{{labels}}} "))
+        .has(&format!("sched_last_run_cpu_seconds{{{labels}}} "))
+        .has(&format!(
+            "sched_last_run_peak_memory_bytes{{{labels}}} {}\n",
+            world.history()[1]["peak_memory_bytes"]
+        ))
         .has(&format!("sched_last_success_timestamp_seconds{{{labels}}} 1"))
         .has(&format!("sched_next_run_timestamp_seconds{{{labels}}} 1"))
         .has("sched_last_tick_timestamp_seconds{app=\"shop\"} 1");

@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use crate::cluster::LeaseToken;
+use crate::cluster::{LeaseToken, Renewal};
 use crate::model::name::Name;
 use crate::model::record::RunId;
 use crate::state::ProcessInfo;
+use crate::sys::procfs::ProcessId;
 use crate::sys::{linux, lock_unpoisoned};
 
 pub struct Lease {
@@ -27,9 +28,10 @@ pub(super) struct LeaseState {
     pub until: Duration,
     pub stage: Stage,
     pub stop_reason: Option<String>,
+    pub survivors: Vec<ProcessId>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) enum Stage {
     /// It has no process.
     #[default]
@@ -41,7 +43,7 @@ pub(super) enum Stage {
 }
 
 impl Stage {
-    pub fn process(self) -> Option<ProcessInfo> {
+    pub fn process(&self) -> Option<&ProcessInfo> {
         match self {
             Self::Running(process) | Self::Stopping(process) => Some(process),
             Self::Idle | Self::Starting => None,
@@ -67,6 +69,18 @@ impl Lease {
     /// Whether the job must be stopped, because another host may soon start it.
     pub fn has_expired(&self) -> bool {
         self.is_exclusive && self.state().until <= linux::uptime()
+    }
+
+    pub fn note_survivors(&self, survivors: &[ProcessId]) {
+        self.state().survivors = survivors.to_owned();
+    }
+
+    pub(super) fn renewal(&self, id: RunId) -> Renewal {
+        let state = self.state();
+        let living = state.survivors.iter().filter(|process| process.is_alive());
+        let survivors =
+            Some(living.map(|process| process.pid).collect::<Vec<_>>()).filter(|pids| !pids.is_empty());
+        Renewal { id, token: self.token, pid: state.stage.process().map(|process| process.pid), survivors }
     }
 
     pub fn note_output(&self) {

@@ -30,6 +30,7 @@ use crate::run::gate::Decision;
 use crate::run::{Cancel, NotStarted, Run};
 use crate::state::{self, ProcessInfo};
 use crate::sys::linux;
+use crate::sys::procfs::ProcessId;
 use claim::decline_run;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -95,8 +96,8 @@ impl Coordinator for Shared {
         run.supervisor.renewer.process_starting(&self.lease)
     }
 
-    fn process_started(&self, run: &Run, process: ProcessInfo) {
-        run.supervisor.renewer.process_started(&self.lease, process);
+    fn process_started(&self, run: &Run, process: &ProcessInfo) {
+        run.supervisor.renewer.process_started(&self.lease, process.clone());
         Local.process_started(run, process);
     }
 
@@ -106,6 +107,10 @@ impl Coordinator for Shared {
 
     fn grace_if_expired(&self, run: &Run) -> Option<Duration> {
         self.lease.has_expired().then(|| run.supervisor.renewer.grace())
+    }
+
+    fn note_survivors(&self, survivors: &[ProcessId]) {
+        self.lease.note_survivors(survivors);
     }
 
     fn process_ended(&self, run: &Run) {

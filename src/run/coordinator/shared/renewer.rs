@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -14,9 +15,9 @@ use super::lease::{LeaseState, Stage};
 use super::watchdog::{Watchdog, WatchdogCommand};
 use crate::cluster::{Cluster, LeaseReply, RedisOptions};
 use crate::model::record::RunId;
+use crate::run::kill::Stopping;
 use crate::run::{Report, Supervisor};
 use crate::state::ProcessInfo;
-use crate::sys::signals::Signal;
 use crate::sys::{linux, lock_unpoisoned};
 
 /// A renewal this close to the end might reach the watchdog after it has acted.
@@ -31,8 +32,12 @@ pub struct LeaseRenewer {
 }
 
 impl LeaseRenewer {
-    pub fn new(options: &RedisOptions) -> Self {
-        Self { cluster: Cluster::new(options), leases: Mutex::default(), watchdog: Watchdog::default() }
+    pub fn new(options: &RedisOptions, state_folder: &Path) -> Self {
+        Self {
+            cluster: Cluster::new(options),
+            leases: Mutex::default(),
+            watchdog: Watchdog::new(state_folder),
+        }
     }
 
     /// How long a job may run on one renewal.
@@ -79,17 +84,12 @@ impl LeaseRenewer {
         let was_idle = matches!(state.stage, Stage::Idle);
         change(&mut state);
         let Some(run) = state.attempt.filter(|_| lease.is_exclusive) else { return Ok(()) };
-        match state.stage {
+        match &state.stage {
             Stage::Idle if was_idle => Ok(()),
             Stage::Idle => self.watchdog.send(&WatchdogCommand::Forget(run)),
             stage => {
-                let leader = stage.process().map(|process| (process.pid, process.pid_started));
-                self.watchdog.send(&WatchdogCommand::Stop {
-                    run,
-                    at: state.until,
-                    leader,
-                    grace: self.grace(),
-                })
+                let tree = stage.process().map_or_else(|| run.tree(), |process| process.tree.clone());
+                self.watchdog.send(&WatchdogCommand::Stop { run, at: state.until, tree, grace: self.grace() })
             }
         }
     }
@@ -129,8 +129,7 @@ fn renew_while_needed(supervisor: &Arc<Supervisor>) {
             by_app.entry(&lease.app).or_default().push((*id, lease));
         }
         for (app, leases) in by_app {
-            let pid = |lease: &Lease| lease.state().stage.process().map(|process| process.pid);
-            let runs: Vec<_> = leases.iter().map(|(id, lease)| (*id, lease.token, pid(lease))).collect();
+            let runs: Vec<_> = leases.iter().map(|(id, lease)| lease.renewal(*id)).collect();
             let sent_at = linux::uptime();
             // An outage is reported by the runs that it affects.
             let replies = renewer.cluster.renew(app, &runs).unwrap_or_default();
@@ -148,7 +147,7 @@ fn renew_while_needed(supervisor: &Arc<Supervisor>) {
 
 fn apply_renewal(
     supervisor: &Arc<Supervisor>,
-    lease: &Lease,
+    lease: &Arc<Lease>,
     attempt: RunId,
     reply: LeaseReply,
     sent_at: Duration,
@@ -165,12 +164,13 @@ fn apply_renewal(
     let LeaseReply::Stopped(reason) = reply else { return };
     let mut state = lease.state();
     state.stop_reason = Some(reason);
-    if let Stage::Running(process) = state.stage {
-        state.stage = Stage::Stopping(process);
-        supervisor.spawn(move |_| {
-            if let Some(group) = process.group(linux::boot_id(), attempt) {
-                group.signal(Signal::TERM);
-                group.end_by(Instant::now() + process.kill_after);
+    if let Stage::Running(process) = &state.stage {
+        let (process, lease) = (process.clone(), lease.clone());
+        state.stage = Stage::Stopping(process.clone());
+        supervisor.spawn(move |supervisor| {
+            let state = &supervisor.state;
+            if let Some(stopping) = Stopping::begin(state, attempt, state.tree(attempt, process.tree)) {
+                lease.note_survivors(&stopping.finish(state, process.kill_after));
             }
         });
     }
