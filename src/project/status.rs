@@ -27,8 +27,10 @@ pub struct EventStatus<'a> {
 
 /// What `status` says.
 pub struct Status<'a> {
-    /// What is wrong with the ticks or the schedule.
+    /// What is wrong with the ticks, the schedule or the state.
     pub problems: Vec<String>,
+    /// What has lately happened to the state, and has been mended.
+    pub notes: Vec<String>,
     pub last_tick: Option<DateTime<Utc>>,
     pub events: Vec<EventHealth<'a>>,
 }
@@ -108,7 +110,10 @@ impl Project {
         let events = self.statuses(now, None)?.into_iter().map(|status| self.health_of(status, now));
         let events = events.collect::<Result<_>>()?;
         problems.extend(self.outage.get().cloned());
-        Ok(Status { problems, last_tick, events })
+        problems.extend(self.state.problems());
+        let note = |(at, what): (DateTime<Utc>, _)| format!("{}: {what}", at.format("%Y-%m-%d %H:%M UTC"));
+        let notes = self.state.recent_incidents(now).into_iter().map(note).collect();
+        Ok(Status { problems, notes, last_tick, events })
     }
 
     pub fn event_health<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {

@@ -34,7 +34,7 @@ impl State {
     }
 
     fn write_stamp(&self, path: PathBuf, stamp: Heartbeat) -> Result<()> {
-        self.write_file(
+        self.folder.write_file(
             &path,
             format!("{} {:016x}\n", stamp.at.timestamp_millis(), stamp.fingerprint).as_bytes(),
         )
@@ -93,7 +93,7 @@ impl State {
         }
         self.prepare()?;
         let was_paused = path.exists();
-        self.write_file(&path, b"").map(|()| was_paused)
+        self.folder.write_file(&path, b"").map(|()| was_paused)
     }
 
     /// The pause that holds this job back, if any does.
@@ -109,7 +109,7 @@ impl State {
     pub fn leave_message(&self, app: &Name, message: &str) -> Result<()> {
         const MAX: u64 = 1 << 20;
         let path = self.app_file(app, "untold");
-        let mut file = self.create(&path, File::options().append(true))?;
+        let mut file = self.folder.create(&path, File::options().append(true))?;
         if file.metadata().is_ok_and(|metadata| metadata.len() > MAX) {
             return Ok(());
         }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use fs2::FileExt;
 
+use super::folder::Folder;
 use super::{Result, State, at, file_name};
 use crate::model::name::EventId;
 use crate::sys::lock_unpoisoned;
@@ -55,16 +56,18 @@ pub(super) struct FolderLock {
     _threads: MutexGuard<'static, ()>,
 }
 
-impl State {
+impl Folder {
     pub(super) fn lock_folder(&self) -> Result<FolderLock> {
         static THREADS: Mutex<()> = Mutex::new(());
         let threads = lock_unpoisoned(&THREADS);
         // The file's name is part of format 1.
-        let path = self.folder.join("locks/gate");
+        let path = self.join("locks/gate");
         let open = || self.create(&path, File::options().read(true));
         Ok(FolderLock { _lock: FileLock::wait_for(&path, Duration::from_secs(15), open)?, _threads: threads })
     }
+}
 
+impl State {
     /// Held by the one run of this event that may wait for its lock. `None` if another waits already.
     pub fn take_wait_lock(&self, event: &EventId) -> Result<Option<FileLock>> {
         self.lock_event_file(event, "wait")
@@ -73,6 +76,6 @@ impl State {
     /// Nothing merely checks these locks, so they need no folder lock.
     pub(super) fn lock_event_file(&self, event: &EventId, purpose: &str) -> Result<Option<FileLock>> {
         let path = self.folder.join("locks").join(format!("{}.{purpose}", file_name(&event.to_string())));
-        FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))
+        FileLock::take(self.folder.create(&path, File::options().read(true))?).map_err(at(&path))
     }
 }

@@ -4,9 +4,10 @@
 //! bytes so far, so that the end survives a crash and can be followed. Sealing appends the ring.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+
+use fs2::FileExt as Flock;
 
 use super::{Result, State, absent_as_none, at, remove};
 use crate::model::record::RunId;
@@ -25,7 +26,7 @@ impl State {
 
     /// A silent run has no file until something needs one.
     pub fn ensure_log(&self, run: RunId) -> Result<File> {
-        self.create(&self.log_path(run), File::options().append(true))
+        self.folder.create(&self.log_path(run), File::options().append(true))
     }
 
     pub fn kept_log(&self, run: RunId) -> Result<KeptOutput> {
@@ -48,7 +49,7 @@ impl State {
         }
         let path = self.log_path(run);
         let whole = LogReader::new(run).read(self)?;
-        self.write_file(&path, &whole)?;
+        self.folder.write_file(&path, &whole)?;
         remove(&self.ring_path(run)).map(drop)
     }
 
@@ -119,26 +120,34 @@ impl<'a> LogWriter<'a> {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let room = HALF.saturating_sub(self.written) as usize;
         let (start, mut rest) = bytes.split_at(room.min(bytes.len()));
+        let folder = &self.state.folder;
         if !start.is_empty() {
+            let path = self.state.log_path(self.run);
             let head = match &mut self.head {
                 Some(head) => head,
-                none => none.insert(self.state.ensure_log(self.run)?),
+                none => {
+                    let head = folder.create(&path, File::options().write(true))?;
+                    // It keeps the log from being removed to make room.
+                    Flock::lock_shared(&head).map_err(at(&path))?;
+                    none.insert(head)
+                }
             };
-            head.write_all(start).map_err(|error| at(&self.state.log_path(self.run))(error))?;
+            folder.with_room(&path, || head.write_all_at(start, self.written))?;
             self.written += start.len() as u64;
         }
         while !rest.is_empty() {
+            let path = self.state.ring_path(self.run);
             let ring = match &mut self.ring {
                 Some(ring) => ring,
-                none => none
-                    .insert(self.state.create(&self.state.ring_path(self.run), File::options().write(true))?),
+                none => none.insert(folder.create(&path, File::options().write(true))?),
             };
             let position = self.written % HALF;
             let (part, later) = rest.split_at(rest.len().min((HALF - position) as usize));
             self.written += part.len() as u64;
-            ring.write_all_at(part, COUNT_BYTES + position)
-                .and_then(|()| ring.write_all_at(&self.written.to_le_bytes(), 0))
-                .map_err(|error| at(&self.state.ring_path(self.run))(error))?;
+            folder.with_room(&path, || {
+                ring.write_all_at(part, COUNT_BYTES + position)?;
+                ring.write_all_at(&self.written.to_le_bytes(), 0)
+            })?;
             rest = later;
         }
         Ok(())

@@ -6,22 +6,25 @@ mod backend;
 mod claims;
 mod file_lock;
 mod finalizing;
+mod folder;
 mod history;
+mod incident;
 mod log;
 mod mutex;
 mod open_runs;
 mod outbox;
 mod owner;
 mod prune;
+mod space;
 mod stopping;
 mod store;
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use activity::Activity;
 #[cfg(feature = "web")]
@@ -38,14 +41,21 @@ pub use store::Store;
 
 use crate::model::name::stable_hash;
 use crate::model::record::RunId;
+use folder::Folder;
 
 /// The version of the folder's layout and of the database in it.
 const FORMAT: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot use the state at {}: {source}", path.display())]
+    #[error("cannot use the state at {}: {source}{}", path.display(), advice_on(path, source))]
     File { path: PathBuf, source: io::Error },
+    #[error(
+        "cannot use the state at {}: No space left on its volume, and no old output to remove. Free some; \
+         until then jobs with a lock do not run, and the others run unrecorded",
+        _0.display()
+    )]
+    Full(PathBuf),
     #[error("cannot use the run records in {}: {source}", path.display())]
     Records { path: PathBuf, source: rusqlite::Error },
     #[error(
@@ -73,12 +83,23 @@ impl Error {
     }
 }
 
+/// For a file or folder that another account has left, which only that account or root can mend.
+fn advice_on(path: &Path, error: &io::Error) -> String {
+    let owner = || path.ancestors().find_map(|path| Some((path, fs::symlink_metadata(path).ok()?.uid())));
+    let own = rustix::process::geteuid().as_raw();
+    match (error.kind() == io::ErrorKind::PermissionDenied).then(owner).flatten() {
+        Some((path, owner)) if owner != own => format!(
+            "; {} belongs to another account. If the state is meant to be yours, have root `chown -R {own}` its folder",
+            path.display()
+        ),
+        _ => String::new(),
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct State {
-    folder: PathBuf,
-    /// With its links resolved.
-    real_folder: OnceLock<PathBuf>,
+    folder: Arc<Folder>,
     /// Opened on first use: an idle tick should not pay for it.
     store: OnceLock<Store>,
 }
@@ -86,11 +107,7 @@ pub struct State {
 impl State {
     /// Touches nothing yet.
     pub fn at(folder: &Path) -> Self {
-        Self {
-            folder: std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned()),
-            real_folder: OnceLock::new(),
-            store: OnceLock::new(),
-        }
+        Self { folder: Arc::new(Folder::at(folder)), store: OnceLock::new() }
     }
 
     pub fn folder(&self) -> &Path {
@@ -99,22 +116,12 @@ impl State {
 
     /// Refuses a folder that a newer release has laid out, and says whether this one has.
     pub fn check_format(&self) -> Result<bool> {
-        let path = self.folder.join("format");
-        match absent_as_none(fs::read_to_string(&path))
-            .map_err(at(&self.folder))?
-            .map(|text| text.trim().parse())
-        {
-            Some(Ok(found)) if found > FORMAT => Err(Error::Newer { path: self.folder.clone(), found }),
-            found => Ok(matches!(found, Some(Ok(_)))),
-        }
+        self.folder.check_format()
     }
 
     /// Makes the folder ready for writing.
     pub fn prepare(&self) -> Result<()> {
-        if self.check_format()? {
-            return Ok(());
-        }
-        self.write_file(&self.folder.join("format"), format!("{FORMAT}\n").as_bytes())
+        self.folder.prepare()
     }
 
     /// The run records, created if need be.
@@ -140,36 +147,16 @@ impl State {
     pub fn token(&self, new: &str) -> Result<String> {
         let path = self.folder.join("token");
         self.prepare()?;
-        let _folder_lock = self.lock_folder()?;
+        let _folder_lock = self.folder.lock_folder()?;
         let kept = absent_as_none(fs::read_to_string(&path)).map_err(at(&path))?.unwrap_or_default();
         if !kept.trim().is_empty() {
             return Ok(kept.trim().to_owned());
         }
-        self.write_file(&path, format!("{new}\n").as_bytes()).map(|()| new.to_owned())
+        self.folder.write_file(&path, format!("{new}\n").as_bytes()).map(|()| new.to_owned())
     }
 
     fn database(&self) -> PathBuf {
         self.folder.join("state.db")
-    }
-
-    /// Opens a private file, creating it and its folders if need be.
-    fn create(&self, path: &Path, options: &mut OpenOptions) -> Result<File> {
-        options.custom_flags(libc::O_CREAT).mode(0o600);
-        let opened = options.open(path).or_else(|error| match (error.kind(), path.parent()) {
-            (io::ErrorKind::NotFound, Some(parent)) => {
-                DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
-                options.open(path)
-            }
-            _ => Err(error),
-        });
-        opened.map_err(at(path))
-    }
-
-    /// Overwrites in place, which works on a full disk and shows a reader no empty file.
-    fn write_file(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        use std::io::Write;
-        let mut file = self.create(path, File::options().write(true))?;
-        file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64)).map_err(at(path))
     }
 }
 

@@ -14,12 +14,13 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use super::file_lock::FileLock;
+use super::folder::{Folder, is_another_accounts};
 use super::{Result, State, absent_as_none, at, file_name, remove};
 use crate::model::name::{MutexId, stable_hash};
 use crate::model::record::RunId;
@@ -66,6 +67,7 @@ pub struct LockGuard {
     lock: FileLock,
     /// It leads to the same file, whatever becomes of the path.
     writer: File,
+    folder: Arc<Folder>,
     path: PathBuf,
     note: LockNote,
     length: usize,
@@ -86,7 +88,7 @@ impl LockGuard {
         let mut bytes = serde_json::to_vec(&self.note).unwrap_or_default();
         self.length = self.length.max(bytes.len());
         bytes.resize(self.length, b' ');
-        self.writer.write_all_at(&bytes, 0).map_err(at(&self.path))
+        self.folder.with_room(&self.path, || self.writer.write_all_at(&bytes, 0))
     }
 }
 
@@ -136,22 +138,22 @@ impl State {
 
     pub fn take_lock(&self, mutex: &MutexId, holder: Holder, tree: TreeId) -> Result<TryLock> {
         let path = self.lock_file(mutex);
-        let _folder_lock = self.lock_folder()?;
+        let _folder_lock = self.folder.lock_folder()?;
         let lock = match self.probe(&path, Purpose::Act)? {
             Probe::Held(holder) => return Ok(TryLock::Busy(holder)),
             Probe::Free(Some(lock)) => Some(lock),
             Probe::Free(None) => {
-                FileLock::take(self.create(&path, File::options().read(true))?).map_err(at(&path))?
+                FileLock::take(self.folder.create(&path, File::options().read(true))?).map_err(at(&path))?
             }
         };
         let Some(lock) = lock else { return Ok(TryLock::Busy(read_note(&path).holder)) };
-        let (writer, found) =
-            (self.create(&path, File::options().write(true))?, lock.0.metadata().map_err(at(&path))?);
+        let writer = self.folder.create(&path, File::options().write(true))?;
+        let found = lock.0.metadata().map_err(at(&path))?;
         let file =
-            LockFile { path: self.real_path(&path), inode: found.ino(), boot: linux::boot_id().to_owned() };
+            LockFile { path: self.path_hash(&path), inode: found.ino(), boot: linux::boot_id().to_owned() };
         let note = LockNote { holder, file: Some(file), tree: Some(tree) };
-        let mut guard =
-            Box::new(LockGuard { lock, writer, path, note, length: found.len().min(1 << 16) as usize });
+        let (folder, length) = (self.folder.clone(), found.len().min(1 << 16) as usize);
+        let mut guard = Box::new(LockGuard { lock, writer, folder, path, note, length });
         guard.write()?;
         Ok(TryLock::Acquired(guard))
     }
@@ -167,7 +169,7 @@ impl State {
         if !path.exists() {
             return Ok(self.displaced_holder(&path, Purpose::Show));
         }
-        let _folder_lock = self.lock_folder()?;
+        let _folder_lock = self.folder.lock_folder()?;
         Ok(match self.probe(&path, Purpose::Show)? {
             Probe::Held(holder) => Some(holder),
             Probe::Free(_) => None,
@@ -178,13 +180,13 @@ impl State {
     /// cannot release a successor's. With `only`, it frees no other run's lock.
     pub fn release_lock(&self, mutex: &MutexId, only: Option<RunId>) -> Result<Released> {
         let path = self.lock_file(mutex);
-        let _folder_lock = self.lock_folder()?;
+        let _folder_lock = self.folder.lock_folder()?;
         Ok(match self.probe(&path, Purpose::Act)? {
             Probe::Free(_) => Released::WasFree,
             Probe::Held(holder) if only.is_some() && holder.run != only => Released::Kept,
             Probe::Held(holder) => {
                 remove(&path)?;
-                self.create(&path, File::options().read(true))?;
+                self.folder.create(&path, File::options().read(true))?;
                 Released::From(holder)
             }
         })
@@ -192,8 +194,15 @@ impl State {
 
     fn probe(&self, path: &Path, purpose: Purpose) -> Result<Probe> {
         let displaced_or = |lock| self.displaced_holder(path, purpose).map_or(Probe::Free(lock), Probe::Held);
-        let Some(file) = absent_as_none(File::open(path)).map_err(at(path))? else {
-            return Ok(displaced_or(None));
+        let file = match absent_as_none(File::open(path)) {
+            Ok(Some(file)) => file,
+            Ok(None) => return Ok(displaced_or(None)),
+            // The last release, run by root, leaves a file that only root can open.
+            Err(_) if is_another_accounts(path) && procfs::is_locked(path) => {
+                return Ok(Probe::Held(Holder::default()));
+            }
+            Err(_) if is_another_accounts(path) => return Ok(Probe::Free(None)),
+            Err(error) => return Err(at(path)(error)),
         };
         let Some(lock) = FileLock::take(file).map_err(at(path))? else {
             return Ok(Probe::Held(read_note(path).holder));
@@ -218,7 +227,7 @@ impl State {
             acted_on: HashSet<u64>,
         }
         static LATEST: Mutex<Option<Search>> = Mutex::new(None);
-        let (path, mut latest) = (self.real_path(path), lock_unpoisoned(&LATEST));
+        let (path, mut latest) = (self.path_hash(path), lock_unpoisoned(&LATEST));
         let must_be_new =
             |search: &Search| search.acted_on.contains(&path) || search.holders.contains_key(&path);
         latest.take_if(|search| search.at.elapsed() > Duration::from_secs(1) || must_be_new(search));
@@ -234,14 +243,9 @@ impl State {
         search.holders.get(&path).cloned()
     }
 
-    /// The same by whichever link the folder is reached.
-    fn real_path(&self, lock_file: &Path) -> u64 {
-        let folder = self.real_folder.get().or_else(|| {
-            let real = self.folder.canonicalize().ok()?;
-            Some(self.real_folder.get_or_init(|| real))
-        });
+    fn path_hash(&self, lock_file: &Path) -> u64 {
         let name = lock_file.file_name().unwrap_or_default();
-        stable_hash(folder.unwrap_or(&self.folder).join(name).to_string_lossy().as_bytes())
+        stable_hash(self.folder.real_path().join(name).to_string_lossy().as_bytes())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::{Result, State, at, remove};
+use super::{Result, State, remove};
 use crate::model::name::Name;
 use crate::model::record::RunId;
 
@@ -13,10 +13,7 @@ impl State {
     }
 
     pub fn add_to_outbox(&self, app: &Name, run: RunId, result: &[u8]) -> Result<()> {
-        let path = self.outbox(app).join(run.to_string());
-        let draft = path.with_extension("new");
-        self.write_file(&draft, result)?;
-        fs::rename(&draft, &path).map_err(at(&path))
+        self.folder.replace_file(&self.outbox(app).join(run.to_string()), result)
     }
 
     pub fn outbox_entries(&self, app: &Name) -> impl Iterator<Item = (RunId, Vec<u8>)> {

@@ -29,8 +29,8 @@ impl State {
         let owner = Owner(RunId::random());
         let path = self.owner_file(owner);
         // The folder lock keeps `forget_owner` from removing the file before it is locked.
-        let _folder_lock = self.lock_folder()?;
-        let file = self.create(&path, File::options().read(true))?;
+        let _folder_lock = self.folder.lock_folder()?;
+        let file = self.folder.create(&path, File::options().read(true))?;
         FileExt::lock_exclusive(&file).map_err(at(&path))?;
         Ok(OwnerLock { owner, _lock: FileLock(file) })
     }
@@ -67,7 +67,7 @@ impl State {
     /// Removes a dead supervisor's file, unless it still has runs to be closed.
     pub fn forget_owner(&self, owner: Owner) -> Result<()> {
         let store = self.store()?;
-        let _folder_lock = self.lock_folder()?;
+        let _folder_lock = self.folder.lock_folder()?;
         if !self.is_alive(owner) && !store.has_open_runs(owner)? {
             remove(&self.owner_file(owner))?;
         }

@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::{OpenRun, Phase, Result, State, Store, at, remove};
+use super::{OpenRun, Phase, Result, State, Store, remove};
 use crate::model::name::EventId;
 use crate::model::record::RunId;
 use crate::model::summary::Survivors;
@@ -48,10 +48,7 @@ impl State {
     }
 
     pub fn note_findings(&self, run: RunId, findings: &Findings) -> Result<()> {
-        let path = self.findings_file(run);
-        let draft = path.with_extension(RunId::random().to_string());
-        self.write_file(&draft, &serde_json::to_vec(findings).unwrap_or_default())?;
-        fs::rename(&draft, &path).map_err(at(&path))
+        self.folder.replace_file(&self.findings_file(run), &serde_json::to_vec(findings).unwrap_or_default())
     }
 
     pub fn forget_findings(&self, run: RunId) -> Result<()> {

@@ -29,9 +29,9 @@ impl Store {
         if !path.exists() {
             // SQLite would make it readable by everyone. The folder lock keeps this from closing a
             // descriptor of a database that another thread has opened, which would drop its locks.
-            let _folder_lock = state.lock_folder()?;
+            let _folder_lock = state.folder.lock_folder()?;
             if !path.exists() {
-                state.create(&path, File::options().read(true))?;
+                state.folder.create(&path, File::options().read(true))?;
             }
         }
         let failed = |source| Error::Records { path: path.clone(), source };
@@ -45,7 +45,7 @@ impl Store {
         };
         if version()? == 0 {
             // Switching to WAL fails at once beside another process, whatever the busy handler does.
-            let _folder_lock = state.lock_folder()?;
+            let _folder_lock = state.folder.lock_folder()?;
             if version()? == 0 {
                 let schema = include_str!("schema.sql");
                 let script = format!(

@@ -30,6 +30,13 @@ impl Account {
         user.map(Self::from).ok_or_else(|| format!("this host has no account {}", quoted(name)))
     }
 
+    /// An owner of files need not have an entry in the user database.
+    pub fn of_ids(user: u32, group: u32) -> Self {
+        let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
+        let known = User::from_uid(user.as_raw().into()).ok().flatten().map(Self::from);
+        known.unwrap_or_else(|| Self { name: user.as_raw().to_string(), home: "/".into(), user, group })
+    }
+
     pub fn current() -> Option<Self> {
         User::from_uid(geteuid().as_raw().into()).ok()?.map(Self::from)
     }

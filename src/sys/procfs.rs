@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -130,6 +131,12 @@ pub fn descriptors(pid: i32) -> impl Iterator<Item = Descriptor> {
         let target = fs::read_link(entry.path()).ok()?.to_string_lossy().into_owned();
         Some(Descriptor { pid, path: entry.path(), target })
     })
+}
+
+/// For a file that this account cannot open. In doubt it counts as locked.
+pub fn is_locked(path: &Path) -> bool {
+    let (Ok(file), Ok(locks)) = (fs::metadata(path), fs::read_to_string("/proc/locks")) else { return true };
+    locks.contains(&format!(":{} ", file.ino()))
 }
 
 /// Those of every process that this one may look into.

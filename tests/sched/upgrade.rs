@@ -13,7 +13,7 @@ use crate::scenarios::{JOB, Kind};
 use crate::servers::HttpServer;
 use crate::world::{Ran, Running, SCHED, World, assert_includes, column, eventually, minute};
 
-static RELEASED: LazyLock<String> = LazyLock::new(|| {
+pub static RELEASED: LazyLock<String> = LazyLock::new(|| {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/build-release");
     Ran::of(&mut Command::new(script)).ok().out.trim().to_owned()
 });

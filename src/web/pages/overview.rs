@@ -109,6 +109,7 @@ fn verdict(project: &Project, status: &Status) -> Markup {
                     @if let Some(tick) = status.last_tick { "Last tick " (relative(tick)) "." }
                 }
                 @for problem in status.problems.iter().take(NAMED_IN_VERDICT) { p { (prose(&sentence(problem))) } }
+                @for note in &status.notes { p { (prose(&sentence(note))) } }
                 @if !unhealthy.is_empty() {
                     p.culprits {
                         @for health in unhealthy.iter().take(NAMED_IN_VERDICT) {

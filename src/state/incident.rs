@@ -1,0 +1,88 @@
+//! What has happened to the state folder, for the tick to print and for `status` to tell.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::folder::Folder;
+use super::{Error, State};
+use crate::sys::lock_unpoisoned;
+
+/// How long `status` mentions one.
+const REMEMBERED: TimeDelta = TimeDelta::days(1);
+
+/// Each has been dealt with by the time that it is noted.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Incident {
+    OutputRemoved,
+}
+
+impl Incident {
+    const ALL: &[Self] = &[Self::OutputRemoved];
+
+    /// Its word in the file, and what to tell.
+    fn text(self) -> (&'static str, &'static str) {
+        match self {
+            Self::OutputRemoved => (
+                "output-removed",
+                "the state's volume was full, so the oldest output was removed; free some space, or set `keep_output`",
+            ),
+        }
+    }
+
+    /// Whether the process that meets it prints it too. The others may recur each minute.
+    fn is_printed(self) -> bool {
+        !matches!(self, Self::OutputRemoved)
+    }
+}
+
+impl Folder {
+    /// The file has the latest time of each kind.
+    pub(super) fn note_incident(&self, incident: Incident) {
+        let mut noted = self.incidents();
+        noted.retain(|(_, other)| *other != incident);
+        noted.push((Utc::now(), incident));
+        let text: String = noted
+            .iter()
+            .map(|(at, incident)| format!("{} {}\n", at.timestamp(), incident.text().0))
+            .collect();
+        let path = self.join("incidents");
+        // The note is not worth failing for, nor removing more output.
+        let _ = self.create_if_room(&path, File::options().write(true)).and_then(|mut file| {
+            file.write_all(text.as_bytes())?;
+            file.set_len(text.len() as u64)
+        });
+        if incident.is_printed() {
+            lock_unpoisoned(&self.unreported).push(incident.text().1.to_owned());
+        }
+    }
+
+    fn incidents(&self) -> Vec<(DateTime<Utc>, Incident)> {
+        let parse = |line: &str| {
+            let (at, word) = line.split_once(' ')?;
+            let incident = Incident::ALL.iter().find(|incident| incident.text().0 == word)?;
+            Some((DateTime::from_timestamp_secs(at.parse().ok()?)?, *incident))
+        };
+        fs::read_to_string(self.join("incidents")).unwrap_or_default().lines().filter_map(parse).collect()
+    }
+}
+
+impl State {
+    /// What has happened in the last day, and when.
+    pub fn recent_incidents(&self, now: DateTime<Utc>) -> Vec<(DateTime<Utc>, &'static str)> {
+        let recent = self.folder.incidents().into_iter().filter(|(at, _)| (now - *at).abs() < REMEMBERED);
+        recent.map(|(at, incident)| (at, incident.text().1)).collect()
+    }
+
+    /// What this process has met since the last call.
+    pub fn take_unreported_incidents(&self) -> Vec<String> {
+        std::mem::take(&mut lock_unpoisoned(&self.folder.unreported))
+    }
+
+    /// What is wrong now, each with what to do about it.
+    pub fn problems(&self) -> Vec<String> {
+        let full = self.folder.is_full().then(|| Error::Full(self.folder.to_path_buf()));
+        full.iter().map(Error::to_string).collect()
+    }
+}
