@@ -56,8 +56,8 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if schedule.events.is_empty() && !schedule.errors.is_empty() {
         return Ok(output::schedule_errors(&schedule));
     }
-    let state = options.state()?;
-    if let Err(newer @ crate::state::Error::Newer { .. }) = state.store() {
+    let state = options.state()?.with_short_busy_limit();
+    if let Err(newer @ crate::state::Error::Newer { .. }) = state.store().open() {
         return Err(newer.into());
     }
     let log = Log::start(arguments.log_format, watched.clone())?;

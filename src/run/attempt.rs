@@ -66,9 +66,9 @@ impl Attempts {
         run.wait_cancellable(delay)?;
         if !run.recorded {
             // The state may have room again. If not, only a job without a lock goes on, as at its claim.
-            run.supervisor.retry_unwritten();
+            let _ = run.supervisor.own_runs.write_missing(&run.supervisor, false);
             match coordinator::enqueue(run) {
-                Err(error) if self.held.lock.is_some() => return Err(error.into()),
+                Err(error) if self.held.lock.is_some() && !error.is_busy() => return Err(error.into()),
                 queued => run.recorded = queued.is_ok(),
             }
         }

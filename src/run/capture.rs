@@ -18,7 +18,7 @@ pub(super) struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     pub fn new(run: &'a Run) -> Self {
-        let log = run.recorded.then(|| LogWriter::new(&run.supervisor.state, run.attempt.id));
+        let log = Some(LogWriter::new(&run.supervisor.state, run.attempt.id));
         Self { run, log, file: None, file_error: None, tail: Tail::default() }
     }
 
@@ -27,8 +27,12 @@ impl<'a> Capture<'a> {
         let Run { supervisor, attempt, coordinator, .. } = self.run;
         self.tail.push(bytes);
         if let Some(log) = &mut self.log
-            && supervisor.report_if_err(log.write(bytes)).is_none()
+            && let Err(error) = log.write(bytes)
         {
+            // Otherwise the state's trouble has been reported.
+            if self.run.recorded {
+                supervisor.report_if_err::<()>(Err(error));
+            }
             self.log = None;
         }
         if let Some(file) = &mut self.file

@@ -135,9 +135,9 @@ pub fn run_detached() -> io::Result<()> {
     let options = SupervisorOptions::new(&handover.environment, Background::Attached, handover.redis, stop);
     let supervisor = Supervisor::new(State::at(&handover.state), options, observer);
     if !recorded.is_empty() {
-        let store = supervisor.state.store();
-        supervisor
-            .report_if_err(store.and_then(|store| store.adopt(recorded.into_iter(), supervisor.owner()?)));
+        supervisor.report_if_err(
+            supervisor.owner().and_then(|owner| supervisor.state.store().adopt(&recorded, owner)),
+        );
     }
     launch(&supervisor, handover.lanes);
     supervisor.join();

@@ -80,8 +80,7 @@ impl Finalizing {
 
 impl Drop for Finalizing {
     fn drop(&mut self) {
-        let store = self.supervisor.state.store();
-        self.supervisor.report_if_err(store.and_then(|store| store.end_finalizing(self.run)));
+        self.supervisor.report_if_err(self.supervisor.state.store().end_finalizing(self.run));
     }
 }
 

@@ -13,7 +13,7 @@ use crate::sys::tree::Tree;
 /// Sends TERM to the run's processes and KILL after its `kill_after`, and waits until the run is
 /// closed. A run that has not started is cancelled when its supervisor next looks at it.
 pub fn kill_run(state: &State, id: RunId, reason: &Reason) -> Result<()> {
-    let store = state.store()?;
+    let store = state.store();
     store.request_stop(id, reason)?;
     let mut deadline = Instant::now() + Duration::from_secs(2);
     while let Some(run) = store.open_run(id)? {

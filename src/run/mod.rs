@@ -13,6 +13,7 @@ mod gate;
 mod hooks;
 mod kill;
 mod lane;
+mod own_runs;
 mod pipeline;
 mod recover;
 mod report;
@@ -64,7 +65,7 @@ struct Run {
     job: Arc<Job>,
     followers: Followers,
     coordinator: Box<dyn Coordinator>,
-    /// Whether this host's state has the run. If its claim could not be written, nothing else is.
+    /// Whether this host's database took the run's claim. If not, it gets the run later, from `own_runs`.
     recorded: bool,
     context: OnceCell<Context>,
 }
@@ -122,7 +123,7 @@ impl Run {
         if !self.recorded {
             return None;
         }
-        self.supervisor.report_if_err(self.supervisor.state.store().and_then(write))
+        self.supervisor.report_if_err(write(self.supervisor.state.store()))
     }
 
     fn report_waiting(&self, reason: &Reason) {

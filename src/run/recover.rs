@@ -43,14 +43,14 @@ pub fn close_lost_runs(
         }
         let deadline = run.process.as_ref().and_then(|process| process.deadline);
         if run.phase == Phase::Orphaned && !state.has_processes(&run) {
-            state.store()?.forget_orphan(run.attempt.id)?;
+            state.store().forget_orphan(run.attempt.id)?;
         } else if deadline.is_some_and(|deadline| deadline <= Utc::now()) {
             stop_overdue(supervisor, &run, stopping.clone());
         }
     }
     drop(stopping);
     for (run, event, owner) in state.query_store(Store::finalizing_runs)? {
-        if is_ours(&event.app) && !state.is_alive(owner) && state.store()?.end_finalizing(run)? {
+        if is_ours(&event.app) && !state.is_alive(owner) && state.store().end_finalizing(run)? {
             let lost = "its hooks, `then_run` and notifications may not all have run";
             supervisor
                 .warn(&event, format!("the supervisor of run {run} died after the run had ended; {lost}"));
@@ -74,10 +74,9 @@ fn stop_overdue(supervisor: &Arc<Supervisor>, run: &OpenRun, stopping: mpsc::Sen
     }
     supervisor.spawn(move |supervisor| {
         let state = &supervisor.state;
-        supervisor
-            .report_if_err(state.store().and_then(|store| store.request_stop(id, &Reason::PastTimeout)));
+        supervisor.report_if_err(state.store().request_stop(id, &Reason::PastTimeout));
         if processes.finish(state, if was_stopped_before { Duration::ZERO } else { grace }).is_empty() {
-            supervisor.report_if_err(state.store().and_then(|store| store.forget_orphan(id)));
+            supervisor.report_if_err(state.store().forget_orphan(id));
         }
         drop(stopping);
     });
@@ -134,7 +133,7 @@ fn close_unsupervised(
     code: Option<u8>,
 ) -> Result<Option<Record>> {
     let (state, attempt) = (&supervisor.state, &open.attempt);
-    let store = state.store()?;
+    let store = state.store();
     // After a power cut, the record of a start may be missing although the job did start.
     let never_started = open.phase == Phase::Queued
         && attempt.number == 1

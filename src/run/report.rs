@@ -37,7 +37,7 @@ pub enum Report {
     },
     /// Something went wrong that makes the exit status 1.
     Error(String),
-    /// What background runs reported after their tick had ended.
+    /// Trouble that is over: what background runs reported after their tick had ended, or what befell the state.
     Earlier(String),
     /// A message about the daemon itself.
     Notice(String),

@@ -6,11 +6,12 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::coordinator::shared::LeaseRenewer;
+use super::own_runs::OwnRuns;
 use super::{Observer, Report};
 use crate::cluster::{Cluster, RedisOptions};
 use crate::model::job::Job;
 use crate::model::name::EventId;
-use crate::model::record::{Outcome, Record};
+use crate::model::record::Outcome;
 use crate::state::{self, Backend, Owner, OwnerLock, State};
 use crate::sys::signals::Stop;
 use crate::sys::{lock_unpoisoned, mark, spawn};
@@ -63,8 +64,7 @@ pub struct Supervisor {
     failed: AtomicBool,
     /// When each recent error was reported, so that a full disk is not reported for each run.
     recent_errors: Mutex<HashMap<String, Instant>>,
-    /// Records that could not be written when their runs ended.
-    unwritten: Mutex<Vec<Record>>,
+    pub(super) own_runs: OwnRuns,
 }
 
 impl Supervisor {
@@ -85,7 +85,7 @@ impl Supervisor {
             idle: Condvar::new(),
             failed: AtomicBool::new(false),
             recent_errors: Mutex::default(),
-            unwritten: Mutex::default(),
+            own_runs: OwnRuns::default(),
         })
     }
 
@@ -177,24 +177,32 @@ impl Supervisor {
 
     /// Waits for everything that it started, and says whether all of it went well.
     pub fn join(&self) -> bool {
-        while !self.await_idle(Duration::from_secs(3600)) {}
-        self.retry_unwritten();
-        if let Some(owner_lock) = self.owner_lock.get() {
-            let open = self.state.store().and_then(|store| store.has_open_runs(owner_lock.owner));
-            if !open.unwrap_or(true) {
-                self.report_if_err(self.state.unregister_owner(owner_lock));
-            }
+        while !self.await_idle(Duration::from_secs(1)) {
+            self.maintain();
         }
+        self.maintain();
+        self.report_if_err(self.own_runs.leave_unwritten(self));
+        if let Some(owner_lock) = self.owner_lock.get()
+            && !self.state.store().has_open_runs(owner_lock.owner).unwrap_or(true)
+        {
+            self.report_if_err(self.state.unregister_owner(owner_lock));
+        }
+        self.state.store().disconnect();
         !self.failed.load(Ordering::Relaxed)
     }
 
-    pub(super) fn keep_unwritten(&self, record: Record) {
-        lock_unpoisoned(&self.unwritten).push(record);
-    }
-
-    /// Tries again to record the ends that a full disk refused.
-    pub fn retry_unwritten(&self) {
-        lock_unpoisoned(&self.unwritten)
-            .retain(|record| self.state.store().and_then(|store| store.close(record, None)).is_err());
+    /// Gives the state what it has lost, or could not take, of this process's runs. It is due about
+    /// every second, and says whether the database has been replaced.
+    pub fn maintain(&self) -> bool {
+        if let Some(owner_lock) = self.owner_lock.get() {
+            self.report_if_err(self.state.renew_owner(owner_lock));
+        }
+        let was_replaced = self.state.store().take_replaced();
+        // The first failure to write each of them has been reported.
+        let _ = self.own_runs.write_missing(self, was_replaced);
+        for incident in self.state.take_unreported_incidents() {
+            self.report(Report::Earlier(format!("sched: {incident}")));
+        }
+        was_replaced
     }
 }

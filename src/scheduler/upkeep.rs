@@ -43,9 +43,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
     let mut noted = fingerprint;
     if changed {
         let here = |event: &&Event| is_registered(event, &supervisor.environment);
-        let seen = state.store().and_then(|store| {
-            store.register_events(schedule.events.iter().filter(here), span.from, span.mode)
-        });
+        let seen = state.store().register_events(schedule.events.iter().filter(here), span.from, span.mode);
         match supervisor.report_if_err(seen) {
             Some(()) => prune_all(supervisor, schedule),
             None => noted = 0,
@@ -174,9 +172,7 @@ fn prune_all(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
         if schedule.errors.is_empty() { longest.unwrap_or_default() } else { Retention::FOREVER };
     supervisor.spawn(move |supervisor| {
         let state = &supervisor.state;
-        let events = supervisor
-            .report_if_err(state.store().and_then(state::Store::events_with_runs))
-            .unwrap_or_default();
+        let events = supervisor.report_if_err(state.store().events_with_runs()).unwrap_or_default();
         for event in events.iter().filter(|event| apps.binary_search(&event.app).is_ok()) {
             supervisor.report_if_err(state.prune(
                 event,

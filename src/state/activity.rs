@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
-use super::Result;
-use super::store::{Db, EventRow, Sql, Store};
+use super::sql::{Db, EventRow, Sql};
+use super::{Result, Store};
 use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record};
 

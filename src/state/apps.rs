@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 
+use super::folder::Folder;
 use super::{Result, State, absent_as_none, at, file_name, remove};
 use crate::model::job::Job;
 use crate::model::name::{EventId, Name};
@@ -21,36 +22,49 @@ pub struct Heartbeat {
     pub fingerprint: u64,
 }
 
-impl State {
-    pub(super) fn app_file(&self, app: &Name, name: &str) -> PathBuf {
-        self.folder.join("apps").join(file_name(app.as_str())).join(name)
-    }
+fn read_stamp(path: PathBuf) -> Option<Heartbeat> {
+    let text = fs::read_to_string(path).ok()?;
+    let (millis, fingerprint) = text.trim().split_once(' ')?;
+    let at = DateTime::from_timestamp_millis(millis.parse().ok()?)?;
+    Some(Heartbeat { at, fingerprint: u64::from_str_radix(fingerprint, 16).ok()? })
+}
 
-    fn read_stamp(&self, path: PathBuf) -> Option<Heartbeat> {
-        let text = fs::read_to_string(path).ok()?;
-        let (millis, fingerprint) = text.trim().split_once(' ')?;
-        let at = DateTime::from_timestamp_millis(millis.parse().ok()?)?;
-        Some(Heartbeat { at, fingerprint: u64::from_str_radix(fingerprint, 16).ok()? })
-    }
-
+impl Folder {
     fn write_stamp(&self, path: PathBuf, stamp: Heartbeat) -> Result<()> {
-        self.folder.write_file(
+        self.write_file(
             &path,
             format!("{} {:016x}\n", stamp.at.timestamp_millis(), stamp.fingerprint).as_bytes(),
         )
     }
 
+    /// Makes the next tick of each app register its events in the database again.
+    pub(super) fn forget_registrations(&self) {
+        for app in fs::read_dir(self.join("apps")).into_iter().flatten().flatten() {
+            let path = app.path().join("tick");
+            if let Some(last) = read_stamp(path.clone()) {
+                // If this fails, they are registered within a day.
+                let _ = self.write_stamp(path, Heartbeat { fingerprint: 0, ..last });
+            }
+        }
+    }
+}
+
+impl State {
+    pub(super) fn app_file(&self, app: &Name, name: &str) -> PathBuf {
+        self.folder.join("apps").join(file_name(app.as_str())).join(name)
+    }
+
     pub fn last_tick(&self, app: &Name) -> Option<Heartbeat> {
-        self.read_stamp(self.app_file(app, "tick"))
+        read_stamp(self.app_file(app, "tick"))
     }
 
     pub fn note_tick(&self, app: &Name, heartbeat: Heartbeat) -> Result<()> {
-        self.write_stamp(self.app_file(app, "tick"), heartbeat)
+        self.folder.write_stamp(self.app_file(app, "tick"), heartbeat)
     }
 
     /// Ends the sub-minute repeats of every tick that is running now.
     pub fn interrupt(&self, app: &Name) -> Result<()> {
-        self.write_stamp(
+        self.folder.write_stamp(
             self.app_file(app, "interrupt"),
             Heartbeat { at: Utc::now(), fingerprint: fastrand::u64(..) },
         )
@@ -58,7 +72,7 @@ impl State {
 
     /// Changes with each [`State::interrupt`], whatever the clock does.
     pub fn interruption(&self, app: &Name) -> Option<u64> {
-        self.read_stamp(self.app_file(app, "interrupt")).map(|stamp| stamp.fingerprint)
+        read_stamp(self.app_file(app, "interrupt")).map(|stamp| stamp.fingerprint)
     }
 
     /// Whether these errors of a schedule are new, or were last printed an hour ago or more.
@@ -68,11 +82,11 @@ impl State {
             let _ = remove(&path);
             return false;
         };
-        let last = self.read_stamp(path.clone()).filter(|last| last.fingerprint == fingerprint);
+        let last = read_stamp(path.clone()).filter(|last| last.fingerprint == fingerprint);
         let due = last.is_none_or(|last| (now - last.at).abs().num_hours() >= 1);
         if due {
             // If this fails the errors are only printed more often.
-            let _ = self.write_stamp(path, Heartbeat { at: now, fingerprint });
+            let _ = self.folder.write_stamp(path, Heartbeat { at: now, fingerprint });
         }
         due
     }

@@ -111,6 +111,6 @@ impl Backend for State {
     }
 
     fn unlock_alerts(&self, event: &EventId, _lock: AlertLock, alerted: Option<bool>) -> Result<()> {
-        alerted.map_or(Ok(()), |alerted| self.store()?.set_alerted(event, alerted))
+        alerted.map_or(Ok(()), |alerted| self.store().set_alerted(event, alerted))
     }
 }

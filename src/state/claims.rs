@@ -3,16 +3,26 @@
 //! Claims are kept for ever, so no clock step or pruning reopens a slot. That is cheap because
 //! evenly spaced slots share one row.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 
-use super::store::{Db, EventRow, Sql, Store, from_seconds};
-use super::{Owner, Result};
+use super::journal::{Entry, Journal, Slots};
+use super::replay::{Replay, reconcile};
+use super::series::Series;
+use super::sql::{Counter, Db, EventRow, Sql, from_seconds};
+use super::store::Access;
+use super::{Owner, Result, Store};
 use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::Event;
 use crate::model::name::EventId;
 use crate::model::record::{Attempt, Trigger};
 use crate::sys::linux;
 use crate::timing::Slot;
+
+/// Another process has the journal only while it writes, unless it has been suspended.
+pub(super) const JOURNAL_WAIT: Duration = Duration::from_millis(500);
 
 impl Store {
     /// Claims and queues these runs in one step, and marks in `taken` those that were claimed already.
@@ -24,16 +34,50 @@ impl Store {
         mode: TickMode,
         owner: Owner,
     ) -> Result<()> {
-        self.write_durably(|db| {
-            for ((attempt, claim), taken) in wanted.iter().zip(taken) {
-                let event = db.event(&attempt.event)?;
-                *taken = !try_claim(db, event, attempt, *claim, mode)?;
-                if !*taken {
-                    db.queue(event, attempt, owner)?;
+        self.with_database(Access::Write, |database| {
+            let (db, mut journal) = (database.db(), Journal::lock(&self.folder, Duration::from_millis(20))?);
+            let known = reconcile(db, &mut journal, Replay::Missing)?;
+            let (batch, mut entries) = (journal.next_batch(known), Vec::new());
+            let claim_all = |db: Db| {
+                for ((attempt, claim), taken) in wanted.iter().zip(&mut *taken) {
+                    let event = db.event(&attempt.event)?;
+                    *taken = !try_claim(db, event, attempt, *claim, mode, &mut entries)?;
+                    if !*taken {
+                        db.queue(event, attempt, owner)?;
+                    }
                 }
+                if entries.is_empty() { Ok(()) } else { db.set_counter(Counter::Journal, batch) }
+            };
+            db.durable_transaction(claim_all).map_err(self.folder.records_error())?;
+            if !entries.is_empty() {
+                // The database has them. If the journal does not, it is rewritten at the next claim.
+                let _ = journal.append(batch, &entries);
             }
             Ok(())
         })
+    }
+
+    /// Claims the slots of these runs in the journal alone, for when the database cannot be written.
+    /// The marks in `taken` are as for [`Store::claim`].
+    pub fn claim_unrecorded(&self, wanted: &mut [(&Attempt, &mut bool)], mode: TickMode) -> Result<()> {
+        let journal = Journal::lock(&self.folder, JOURNAL_WAIT);
+        let (claimed, mut entries) = (JournalClaims::after(self, 0), Vec::new());
+        for (attempt, taken) in wanted {
+            let Some(slot) = attempt.slot else { continue };
+            // Only the database has those of the last release.
+            let is_in_database =
+                || self.is_open() && self.is_claimed(&attempt.event, slot, mode).unwrap_or(false);
+            **taken = **taken || claimed.has(&attempt.event, slot, mode) || is_in_database();
+            if !**taken {
+                let (event, rehearsal) = (attempt.event.clone(), mode == TickMode::Rehearsal);
+                entries.push(Entry::Unrecorded(Slots {
+                    event,
+                    rehearsal,
+                    series: Series::of(slot.timestamp()),
+                }));
+            }
+        }
+        if entries.is_empty() { Ok(()) } else { journal?.append_durably(&entries) }
     }
 
     pub fn is_claimed(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
@@ -43,8 +87,7 @@ impl Store {
     }
 
     pub fn ran_this_boot(&self, event: &EventId) -> Result<bool> {
-        let query = "SELECT 1 FROM events WHERE app = ? AND name = ? AND last_boot = ?";
-        self.read(|db| Ok(db.value::<bool>(query, (&event.app, &event.name, linux::boot_id()))?.is_some()))
+        self.read(|db| db.find_event(event)?.map_or(Ok(false), |event| db.ran_this_boot(event)))
     }
 
     /// Records when each event was first seen with this timing. Only later slots can be missed.
@@ -64,8 +107,9 @@ impl Store {
                 "UPDATE events SET rehearsed_since = ?2 WHERE id = ?1 AND rehearsed_since IS NULL"
             }
         };
+        let events: Vec<_> = events.collect();
         self.write(|db| {
-            for event in events {
+            for event in &events {
                 let row = db.event(event.id())?;
                 db.run(
                     "UPDATE events SET timing = ?2, seen_since = NULL, rehearsed_since = NULL, abandoned_slot = NULL
@@ -92,119 +136,94 @@ impl Store {
             let after = from_seconds(since.map(|since| since - 1));
             let Some(slot) = after.and_then(|after| event.rule.latest(after, until)) else { return Ok(None) };
             let missed = abandoned == Some(slot.timestamp()) || !is_claimed(db, row, slot.timestamp(), mode)?;
-            Ok(missed.then_some(slot))
+            let noted = db.counter(Counter::Journal)?;
+            let ran_unrecorded = || {
+                Journal::has_batch_after(&self.folder, noted)
+                    && JournalClaims::after(self, noted).has(event.id(), slot, mode)
+            };
+            Ok((missed && !ran_unrecorded()).then_some(slot))
         })
     }
 }
 
-fn try_claim(db: Db, event: EventRow, attempt: &Attempt, claim: ClaimKind, mode: TickMode) -> Sql<bool> {
-    let note_boot = || {
-        db.run(
-            "UPDATE events SET last_boot = ?2 WHERE id = ?1 AND last_boot IS NOT ?2",
-            (event, linux::boot_id()),
-        )
-    };
+/// The slots in the journal's batches after a given one.
+struct JournalClaims(HashMap<EventId, Vec<(bool, Series)>>);
+
+impl JournalClaims {
+    fn after(store: &Store, known: i64) -> Self {
+        let mut claims: HashMap<_, Vec<_>> = HashMap::new();
+        for (_, entry) in Journal::entries(&store.folder).into_iter().filter(|(batch, _)| *batch > known) {
+            if let Entry::Slots(slots) | Entry::Unrecorded(slots) = entry {
+                claims.entry(slots.event).or_default().push((slots.rehearsal, slots.series));
+            }
+        }
+        Self(claims)
+    }
+
+    fn has(&self, event: &EventId, slot: Slot, mode: TickMode) -> bool {
+        let mut all = self.0.get(event).into_iter().flatten();
+        all.any(|(rehearsal, series)| {
+            (!rehearsal || mode != TickMode::Live) && series.contains(slot.timestamp())
+        })
+    }
+}
+
+/// Adds to `entries` what the journal is to say of the claim.
+fn try_claim(
+    db: Db,
+    event: EventRow,
+    attempt: &Attempt,
+    claim: ClaimKind,
+    mode: TickMode,
+    entries: &mut Vec<Entry>,
+) -> Sql<bool> {
     let slot = match (claim, attempt.slot) {
         (ClaimKind::Slot, Some(slot)) => slot.timestamp(),
-        (ClaimKind::Boot, _) => return note_boot(),
-        (ClaimKind::Start, _) => return note_boot().map(|_| true),
+        (ClaimKind::Boot, _) if db.ran_this_boot(event)? => return Ok(false),
+        (ClaimKind::Boot | ClaimKind::Start, _) => {
+            let (boot, instance) = (linux::boot_id(), linux::namespace_instance());
+            entries.push(Entry::Boot {
+                event: attempt.event.clone(),
+                boot: boot.into(),
+                instance: instance.into(),
+            });
+            return db.note_boot(event, boot, instance).map(|_| true);
+        }
         _ => return Ok(true),
+    };
+    let mut note = |rehearsal, series| {
+        entries.push(Entry::Slots(Slots { event: attempt.event.clone(), rehearsal, series }))
     };
     if is_claimed(db, event, slot, mode)? {
         let reclaim = "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?";
-        return Ok(attempt.trigger == Trigger::CatchUp && db.run(reclaim, (event, slot))?);
+        let is_reclaimed = attempt.trigger == Trigger::CatchUp && db.run(reclaim, (event, slot))?;
+        if is_reclaimed {
+            note(false, Series::of(slot));
+        }
+        return Ok(is_reclaimed);
     }
     let rehearsal = mode == TickMode::Rehearsal;
     // Only a real run of a later slot takes the place of an abandoned one.
     if !rehearsal {
-        db.run(
-            "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot <= ?",
-            (event, slot),
-        )?;
+        db.forget_abandoned_until(event, slot)?;
     }
-    for Series { first, last, step } in with_slot(series_at(db, event, rehearsal, slot)?, slot) {
-        db.run("REPLACE INTO claims VALUES (?, ?, ?, ?, ?)", (event, rehearsal, first, last, step))?;
-    }
+    note(rehearsal, db.claim_slot(event, rehearsal, slot)?);
     Ok(true)
 }
 
 fn is_claimed(db: Db, event: EventRow, slot: i64, mode: TickMode) -> Sql<bool> {
     let among = |rehearsal| {
-        Sql::Ok(series_at(db, event, rehearsal, slot)?.is_some_and(|series| series.contains(slot)))
+        Sql::Ok(db.series_at(event, rehearsal, slot)?.is_some_and(|series| series.contains(slot)))
     };
     Ok(among(false)? || (mode != TickMode::Live && among(true)?))
 }
 
-/// The last series that starts at or before the slot.
-fn series_at(db: Db, event: EventRow, rehearsal: bool, slot: i64) -> Sql<Option<Series>> {
-    db.row(
-        "SELECT first, last, max(step, 1) FROM claims WHERE event = ? AND rehearsal = ? AND first <= ?
-         ORDER BY first DESC LIMIT 1",
-        (event, rehearsal, slot),
-        |row| Ok(Series { first: row.get(0)?, last: row.get(1)?, step: row.get(2)? }),
-    )
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Series {
-    first: i64,
-    last: i64,
-    step: i64,
-}
-
-impl Series {
-    fn contains(self, slot: i64) -> bool {
-        (self.first..=self.last).contains(&slot) && (slot - self.first) % self.step == 0
-    }
-}
-
-/// The rows to write so that `slot` is claimed too, given the series before or around it.
-fn with_slot(nearest: Option<Series>, slot: i64) -> Vec<Series> {
-    let alone = Series { first: slot, last: slot, step: 1 };
-    match nearest {
-        Some(Series { first, last, .. }) if first == last => {
-            vec![Series { first, last: slot, step: slot - first }]
-        }
-        Some(series) if slot == series.last + series.step => vec![Series { last: slot, ..series }],
-        Some(series) if slot < series.last => {
-            let before = slot - (slot - series.first) % series.step;
-            vec![Series { last: before, ..series }, alone, Series { first: before + series.step, ..series }]
-        }
-        _ => vec![alone],
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::{BTreeMap, BTreeSet};
-
-    use super::*;
-
-    fn claim(rows: &mut BTreeMap<i64, Series>, slot: i64) -> bool {
-        let nearest = rows.range(..=slot).next_back().map(|(_, series)| *series);
-        let free = !nearest.is_some_and(|series| series.contains(slot));
-        if free {
-            rows.extend(with_slot(nearest, slot).into_iter().map(|series| (series.first, series)));
-        }
-        free
-    }
-
-    #[test]
-    fn series_behave_like_a_set_in_any_order() {
-        for seed in 0..200 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let (mut rows, mut model, mut slot) = (BTreeMap::new(), BTreeSet::new(), 0);
-            for _ in 0..300 {
-                slot = if random.u8(..5) == 0 { random.i64(-200..200) } else { slot + 1 + seed as i64 % 7 };
-                assert_eq!(claim(&mut rows, slot), model.insert(slot), "seed {seed}, slot {slot}");
-            }
-        }
-    }
-
-    #[test]
-    fn a_year_of_minutes_is_one_row() {
-        let mut rows = BTreeMap::new();
-        assert!((0..525_600).all(|minute| claim(&mut rows, minute * 60)));
-        assert_eq!(rows.len(), 1);
+impl Db<'_> {
+    pub(super) fn forget_abandoned_until(self, event: EventRow, slot: i64) -> Sql<()> {
+        self.run(
+            "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot <= ?",
+            (event, slot),
+        )
+        .map(drop)
     }
 }

@@ -26,17 +26,16 @@ impl FileLock {
     }
 
     /// For a lock that is held only briefly, unless its holder was suspended. That must not hang us.
-    pub(super) fn wait_for(path: &Path, limit: Duration, open: impl Fn() -> Result<File>) -> Result<Self> {
+    pub(super) fn take_within(
+        path: &Path,
+        limit: Duration,
+        open: impl Fn() -> Result<File>,
+    ) -> Result<Option<Self>> {
         let (deadline, mut pause) = (Instant::now() + limit, Duration::from_micros(50));
         loop {
-            if let Some(lock) = Self::take(open()?).map_err(at(path))? {
+            let lock = Self::take(open()?).map_err(at(path))?;
+            if lock.is_some() || Instant::now() > deadline {
                 return Ok(lock);
-            }
-            if Instant::now() > deadline {
-                return Err(at(path)(io::Error::other(format!(
-                    "another process has held it for {}s",
-                    limit.as_secs()
-                ))));
             }
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(2));
@@ -63,7 +62,9 @@ impl Folder {
         // The file's name is part of format 1.
         let path = self.join("locks/gate");
         let open = || self.create(&path, File::options().read(true));
-        Ok(FolderLock { _lock: FileLock::wait_for(&path, Duration::from_secs(15), open)?, _threads: threads })
+        let lock = FileLock::take_within(&path, Duration::from_secs(15), open)?;
+        let lock = lock.ok_or_else(|| at(&path)(io::Error::other("another process has held it for 15s")))?;
+        Ok(FolderLock { _lock: lock, _threads: threads })
     }
 }
 

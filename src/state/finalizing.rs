@@ -1,7 +1,6 @@
 //! Runs whose hooks, followers and notifications are under way, so that their loss is noticed too.
 
-use super::store::Store;
-use super::{Owner, Result};
+use super::{Owner, Result, Store};
 use crate::model::name::EventId;
 use crate::model::record::{Attempt, RunId};
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::ops::Deref;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, OnceLock};
 
 use rustix::process::geteuid;
@@ -21,6 +22,8 @@ pub struct Folder {
     host_account: OnceLock<Option<Account>>,
     /// The incidents that this process has met, and has not reported yet.
     pub(super) unreported: Mutex<Vec<String>>,
+    /// This process has found that the database may lack what it wrote to it.
+    pub(super) was_replaced: AtomicBool,
 }
 
 impl Deref for Folder {
@@ -38,6 +41,7 @@ impl Folder {
             real_path: OnceLock::new(),
             host_account: OnceLock::new(),
             unreported: Mutex::default(),
+            was_replaced: AtomicBool::new(false),
         }
     }
 
@@ -45,6 +49,11 @@ impl Folder {
     pub fn real_path(&self) -> &Path {
         let resolve = || self.canonicalize().ok().map(|real| self.real_path.get_or_init(|| real));
         self.real_path.get().or_else(resolve).unwrap_or(&self.path)
+    }
+
+    /// A run that outlives its whole project does not bring the folder back.
+    pub fn is_gone_for_good(&self) -> bool {
+        self.parent().is_some_and(|parent| !parent.exists())
     }
 
     /// Refuses a folder that a newer release has laid out, and says whether this one has.

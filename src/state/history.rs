@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use rusqlite::Row;
 use serde::Deserialize;
 
-use super::store::{Db, EventRow, Sql, Store, from_millis, from_seconds};
-use super::{Phase, Result, State};
+use super::sql::{Db, EventRow, Sql, from_millis, from_seconds};
+use super::{Phase, Result, State, Store};
 use crate::model::name::{EventId, Name};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};

@@ -15,15 +15,41 @@ const REMEMBERED: TimeDelta = TimeDelta::days(1);
 /// Each has been dealt with by the time that it is noted.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Incident {
+    Damaged,
+    Deleted,
+    Restored,
+    Copied,
+    Unrecorded,
     OutputRemoved,
 }
 
 impl Incident {
-    const ALL: &[Self] = &[Self::OutputRemoved];
+    const ALL: &[Self] =
+        &[Self::Damaged, Self::Deleted, Self::Restored, Self::Copied, Self::Unrecorded, Self::OutputRemoved];
 
     /// Its word in the file, and what to tell.
     fn text(self) -> (&'static str, &'static str) {
         match self {
+            Self::Damaged => (
+                "damaged",
+                "state.db was damaged, and has been rebuilt from what could be read; no slot runs twice, but history may have gaps",
+            ),
+            Self::Deleted => (
+                "deleted",
+                "state.db was deleted, and has been made anew without its history; if its whole folder was, set any pauses again",
+            ),
+            Self::Restored => (
+                "restored",
+                "state.db was replaced by an older copy; no slot runs twice, but history lacks the runs since that copy",
+            ),
+            Self::Copied => (
+                "copied",
+                "the state folder is a copy, which may not know of the latest runs, so no earlier slot is caught up; `sched run --at` serves one",
+            ),
+            Self::Unrecorded => (
+                "unrecorded",
+                "jobs ran while state.db could not be written; their slots do not run again, but history may lack them",
+            ),
             Self::OutputRemoved => (
                 "output-removed",
                 "the state's volume was full, so the oldest output was removed; free some space, or set `keep_output`",
@@ -33,7 +59,7 @@ impl Incident {
 
     /// Whether the process that meets it prints it too. The others may recur each minute.
     fn is_printed(self) -> bool {
-        !matches!(self, Self::OutputRemoved)
+        !matches!(self, Self::Unrecorded | Self::OutputRemoved)
     }
 }
 
@@ -54,7 +80,7 @@ impl Folder {
             file.set_len(text.len() as u64)
         });
         if incident.is_printed() {
-            lock_unpoisoned(&self.unreported).push(incident.text().1.to_owned());
+            lock_unpoisoned(&self.unreported).push(format!("in {}, {}", self.display(), incident.text().1));
         }
     }
 
@@ -82,7 +108,20 @@ impl State {
 
     /// What is wrong now, each with what to do about it.
     pub fn problems(&self) -> Vec<String> {
-        let full = self.folder.is_full().then(|| Error::Full(self.folder.to_path_buf()));
-        full.iter().map(Error::to_string).collect()
+        let unwritable = match self.is_full() {
+            true => Some(Error::Full(self.folder.to_path_buf())),
+            false => self.store.is_open().then(|| self.store.write_error()).flatten(),
+        };
+        let damaged = self.folder.damaged_copies().into_iter().map(|copy| {
+            let pattern = shell_escape::unix::escape(copy.to_string_lossy()) + "*";
+            format!(
+                "the database was damaged and has been replaced; jobs go on. Check the disk, and then remove the damaged copy: rm {pattern}"
+            )
+        });
+        unwritable.iter().map(Error::to_string).chain(damaged).collect()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.folder.is_full()
     }
 }

@@ -3,19 +3,27 @@
 mod activity;
 mod apps;
 mod backend;
+mod boots;
 mod claims;
+mod database;
 mod file_lock;
 mod finalizing;
 mod folder;
 mod history;
 mod incident;
+mod journal;
 mod log;
 mod mutex;
 mod open_runs;
 mod outbox;
 mod owner;
 mod prune;
+mod repair;
+mod replay;
+mod restore;
+mod series;
 mod space;
+mod sql;
 mod stopping;
 mod store;
 
@@ -24,7 +32,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub use activity::Activity;
 #[cfg(feature = "web")]
@@ -37,11 +45,13 @@ pub use log::{KeptOutput, LogReader, LogWriter};
 pub use mutex::{LockGuard, Released, TryLock};
 pub use open_runs::{OpenRun, Phase, ProcessInfo};
 pub use owner::{Owner, OwnerLock};
+pub use restore::StartedRun;
 pub use store::Store;
 
 use crate::model::name::stable_hash;
 use crate::model::record::RunId;
 use folder::Folder;
+use journal::Journal;
 
 /// The version of the folder's layout and of the database in it.
 const FORMAT: u32 = 1;
@@ -56,6 +66,12 @@ pub enum Error {
         _0.display()
     )]
     Full(PathBuf),
+    #[error(
+        "cannot write to {path}: another process holds its write lock. Jobs go on, and are recorded once it \
+         lets go; `fuser -v {path}` names it",
+        path = _0.display()
+    )]
+    Busy(PathBuf),
     #[error("cannot use the run records in {}: {source}", path.display())]
     Records { path: PathBuf, source: rusqlite::Error },
     #[error(
@@ -69,6 +85,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Then the rest of the folder is sound, locks included.
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Busy(_))
+    }
+
     /// The same for two errors that say the same, or that differ only in which run's file they name.
     pub fn identity(&self) -> String {
         let is_of_run = |path: &Path| {
@@ -100,14 +121,20 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct State {
     folder: Arc<Folder>,
-    /// Opened on first use: an idle tick should not pay for it.
-    store: OnceLock<Store>,
+    store: Store,
 }
 
 impl State {
     /// Touches nothing yet.
     pub fn at(folder: &Path) -> Self {
-        Self { folder: Arc::new(Folder::at(folder)), store: OnceLock::new() }
+        let folder = Arc::new(Folder::at(folder));
+        Self { store: Store::new(folder.clone()), folder }
+    }
+
+    /// For a daemon, whose coming slots must not wait long for someone else's write lock.
+    pub fn with_short_busy_limit(mut self) -> Self {
+        self.store.busy_limit = store::SHORT_BUSY_LIMIT;
+        self
     }
 
     pub fn folder(&self) -> &Path {
@@ -124,23 +151,18 @@ impl State {
         self.folder.prepare()
     }
 
-    /// The run records, created if need be.
-    pub fn store(&self) -> Result<&Store> {
-        if let Some(store) = self.store.get() {
-            return Ok(store);
-        }
-        self.prepare()?;
-        let store = Store::open(self)?;
-        Ok(self.store.get_or_init(|| store))
+    /// The run records, which their first use creates if need be.
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
-    /// The run records, for a command that must not create them.
+    /// The run records, for a command that must not create them. It does rebuild them.
     pub fn existing_store(&self) -> Result<Option<&Store>> {
-        let exists = self.store.get().is_some() || {
+        let exists = self.store.is_open() || {
             self.check_format()?;
-            self.database().try_exists().map_err(at(&self.folder))?
+            self.folder.database().try_exists().map_err(at(&self.folder))? || Journal::exists(&self.folder)
         };
-        exists.then(|| self.store()).transpose()
+        Ok(exists.then_some(&self.store))
     }
 
     /// The dashboard's token. Of several callers who each bring a new one, the first one's is kept.
@@ -153,10 +175,6 @@ impl State {
             return Ok(kept.trim().to_owned());
         }
         self.folder.write_file(&path, format!("{new}\n").as_bytes()).map(|()| new.to_owned())
-    }
-
-    fn database(&self) -> PathBuf {
-        self.folder.join("state.db")
     }
 }
 

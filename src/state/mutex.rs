@@ -233,8 +233,10 @@ impl State {
         latest.take_if(|search| search.at.elapsed() > Duration::from_secs(1) || must_be_new(search));
         let search = latest.get_or_insert_with(|| {
             let notes = procfs::all_descriptors().filter_map(|descriptor| descriptor.held_lock());
-            let notes = notes.map(|text| LockNote::parse(text.as_bytes())).filter(LockNote::is_of_this_boot);
-            let holders = notes.filter_map(|note| Some((note.file?.path, note.holder))).collect();
+            let notes = notes.map(|(inode, text)| (inode, LockNote::parse(text.as_bytes())));
+            // A copy is locked only by whoever is checking it.
+            let notes = notes.filter(|(inode, note)| note.is_of_this_boot() && !note.is_copy_in(*inode));
+            let holders = notes.filter_map(|(_, note)| Some((note.file?.path, note.holder))).collect();
             Search { at: Instant::now(), holders, acted_on: HashSet::new() }
         });
         if purpose == Purpose::Act {

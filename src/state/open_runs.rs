@@ -6,8 +6,8 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use rusqlite::{Row, params};
 
-use super::store::{Db, EventRow, Sql, Store, from_millis, from_seconds};
-use super::{Owner, Result};
+use super::sql::{Db, EventRow, Sql, from_millis, from_seconds};
+use super::{Owner, Result, Store};
 use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::reason::{LostJob, Reason};
@@ -139,7 +139,7 @@ impl Store {
     }
 
     /// Makes a detached supervisor the owner of the runs that a tick queued for it.
-    pub fn adopt(&self, runs: impl Iterator<Item = RunId>, owner: Owner) -> Result<()> {
+    pub fn adopt(&self, runs: &[RunId], owner: Owner) -> Result<()> {
         self.write(|db| {
             for id in runs {
                 db.run("UPDATE open_runs SET owner = ? WHERE id = ? AND phase = 'queued'", (owner, id))?;
@@ -149,39 +149,30 @@ impl Store {
     }
 
     /// Records the start, before the job exists. `false` if someone else has closed the run.
-    pub fn begin(&self, record: &Record, mutex: Option<&MutexId>) -> Result<bool> {
-        self.write(|db| {
-            let event = db.value(
-                "UPDATE open_runs SET phase = 'running', mutex = ? WHERE id = ? AND phase = 'queued' RETURNING event",
-                (mutex.map(|mutex| &mutex.0.name), record.id),
-            )?;
-            event.map_or(Ok(false), |event| db.insert_record(event, record).map(|_| true))
-        })
+    pub fn begin(
+        &self,
+        attempt: &Attempt,
+        record: &Record,
+        mutex: Option<&MutexId>,
+        owner: Owner,
+    ) -> Result<bool> {
+        self.write(|db| db.begin(attempt, record, mutex, owner))
     }
 
     pub fn note_wait(&self, id: RunId, reason: &Reason) -> Result<()> {
         let reason = reason.to_string();
-        self.write(|db| db.run("UPDATE open_runs SET waits_for = ? WHERE id = ?", (reason, id)).map(drop))
+        self.write(|db| db.run("UPDATE open_runs SET waits_for = ? WHERE id = ?", (&reason, id)).map(drop))
     }
 
     pub fn record_process(&self, id: RunId, process: &ProcessInfo) -> Result<()> {
-        self.write(|db| {
-            let deadline = process.deadline.map(|deadline| deadline.timestamp_millis());
-            let started = process.tree.leader.map_or(0, |leader| leader.started);
-            let tree = serde_json::to_string(&process.tree).ok();
-            db.run(
-                "UPDATE open_runs SET pid = ?, pid_started = ?, tree = ?, deadline = ?, kill_after_ms = ? WHERE id = ?",
-                (process.pid, started, tree, deadline, process.kill_after.as_millis() as i64, id),
-            )?;
-            db.run("UPDATE runs SET pid = ? WHERE id = ?", (process.pid, id)).map(drop)
-        })
+        self.write(|db| db.record_process(id, process))
     }
 
     /// Tells the run's supervisor that its end was asked for.
     pub fn request_stop(&self, id: RunId, reason: &Reason) -> Result<()> {
         let reason = reason.to_string();
         self.write(|db| {
-            db.run("UPDATE open_runs SET stop_reason = ? WHERE id = ? AND stop_reason IS NULL", (reason, id))
+            db.run("UPDATE open_runs SET stop_reason = ? WHERE id = ? AND stop_reason IS NULL", (&reason, id))
                 .map(drop)
         })
     }
@@ -189,14 +180,7 @@ impl Store {
     /// Records the end and, in the same step, queues the retry if there is to be one. `false` if
     /// someone else has closed the run.
     pub fn close(&self, record: &Record, retry: Option<(&Attempt, Owner)>) -> Result<bool> {
-        self.write(|db| {
-            let Some(event) = db.take_open(record.id)? else { return Ok(false) };
-            db.finish_record(event, record)?;
-            if let Some((attempt, owner)) = retry {
-                db.queue(event, attempt, owner)?;
-            }
-            Ok(true)
-        })
+        self.write(|db| db.close(record, retry))
     }
 
     /// Closes a run whose supervisor stopped or died before it started, so that `catch_up` may serve it.
@@ -264,8 +248,56 @@ impl Db<'_> {
         .map(drop)
     }
 
-    fn take_open(self, id: RunId) -> Sql<Option<EventRow>> {
-        self.value("DELETE FROM open_runs WHERE id = ? AND phase != 'orphaned' RETURNING event", [id])
+    pub(super) fn begin(
+        self,
+        attempt: &Attempt,
+        record: &Record,
+        mutex: Option<&MutexId>,
+        owner: Owner,
+    ) -> Sql<bool> {
+        let start = || {
+            self.value(
+                "UPDATE open_runs SET phase = 'running', mutex = ?, owner = ? WHERE id = ? AND phase = 'queued' RETURNING event",
+                (mutex.map(|mutex| &mutex.0.name), owner, record.id),
+            )
+        };
+        let mut event = start()?;
+        if event.is_none() && self.is_unknown(record.id)? {
+            self.queue(self.event(&attempt.event)?, attempt, owner)?;
+            event = start()?;
+        }
+        event.map_or(Ok(false), |event| self.insert_record(event, record).map(|_| true))
+    }
+
+    pub(super) fn record_process(self, id: RunId, process: &ProcessInfo) -> Sql<()> {
+        let deadline = process.deadline.map(|deadline| deadline.timestamp_millis());
+        let started = process.tree.leader.map_or(0, |leader| leader.started);
+        let tree = serde_json::to_string(&process.tree).ok();
+        self.run(
+            "UPDATE open_runs SET pid = ?, pid_started = ?, tree = ?, deadline = ?, kill_after_ms = ? WHERE id = ?",
+            (process.pid, started, tree, deadline, process.kill_after.as_millis() as i64, id),
+        )?;
+        self.run("UPDATE runs SET pid = ? WHERE id = ?", (process.pid, id)).map(drop)
+    }
+
+    pub(super) fn close(self, record: &Record, retry: Option<(&Attempt, Owner)>) -> Sql<bool> {
+        let take = "DELETE FROM open_runs WHERE id = ? AND phase != 'orphaned' RETURNING event";
+        let event = match self.value(take, [record.id])? {
+            Some(event) => event,
+            None if self.is_unknown(record.id)? => self.event(&record.event_id())?,
+            None => return Ok(false),
+        };
+        self.finish_record(event, record)?;
+        if let Some((attempt, owner)) = retry {
+            self.queue(event, attempt, owner)?;
+        }
+        Ok(true)
+    }
+
+    /// Whoever closes a run leaves a record. So one that is not open either was never written to this database.
+    fn is_unknown(self, id: RunId) -> Sql<bool> {
+        let query = "SELECT 1 FROM runs WHERE id = ?1 UNION ALL SELECT 1 FROM open_runs WHERE id = ?1";
+        Ok(self.value::<bool>(query, [id])?.is_none())
     }
 
     /// Adds a record as running, and returns its `seq`.

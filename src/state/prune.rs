@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::store::{Db, Sql};
+use super::sql::{Db, Sql};
 use super::{Result, State};
 use crate::model::job::Retention;
 use crate::model::name::EventId;
@@ -15,7 +15,7 @@ impl State {
     /// Removes an event's oldest runs until `retention` is met. Its latest run, last success and
     /// last failure stay, and so does any run that is still open.
     pub fn prune(&self, event: &EventId, retention: Retention, now: DateTime<Utc>) -> Result<()> {
-        let store = self.store()?;
+        let store = self.store();
         loop {
             let expired = store.read(|db| expired(db, event, retention, now))?;
             if expired.is_empty() {

@@ -1,183 +1,198 @@
-//! The SQLite database: opening it, and what all its queries share.
+//! The run records, and what is done when the database that holds them is busy, full, damaged or replaced.
 
-use std::fs::File;
-use std::path::PathBuf;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use chrono::{DateTime, Utc};
-use rusqlite::config::DbConfig;
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
-
-use super::open_runs::Phase;
-use super::{Error, FORMAT, Owner, Result, State};
-use crate::model::name::{EventId, Name};
-use crate::model::record::{Outcome, RunId, Trigger};
+use super::database::{Database, Fault, Trust};
+use super::folder::Folder;
+use super::sql::{Db, Sql};
+use super::{Error, Result};
 use crate::sys::lock_unpoisoned;
 
-pub(super) type Sql<T> = rusqlite::Result<T>;
+/// How long a daemon, or `status`, waits for another process's write lock.
+pub const SHORT_BUSY_LIMIT: Duration = Duration::from_secs(3);
+const BUSY_LIMIT: Duration = Duration::from_secs(10);
+
+/// Between two looks at whether the database's files are still the ones that are open.
+const IDENTITY_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Between two searches for damage that find none, or cannot mend it.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Store {
-    path: PathBuf,
-    connection: Mutex<Connection>,
+    pub(super) folder: Arc<Folder>,
+    pub(super) busy_limit: Duration,
+    session: Mutex<Session>,
+}
+
+#[derive(Default)]
+struct Session {
+    /// Opened on first use: an idle tick should not pay for it.
+    database: Option<Database>,
+    identity_checked: Option<Instant>,
+    /// Shared by all writers, so that a lasting lock delays the first of them and not each.
+    busy: Option<BusySpell>,
+    searched_in_vain: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+struct BusySpell {
+    since: Instant,
+    last_try: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Read,
+    Write,
 }
 
 impl Store {
-    pub(super) fn open(state: &State) -> Result<Self> {
-        let path = state.database();
-        if !path.exists() {
-            // SQLite would make it readable by everyone. The folder lock keeps this from closing a
-            // descriptor of a database that another thread has opened, which would drop its locks.
-            let _folder_lock = state.folder.lock_folder()?;
-            if !path.exists() {
-                state.folder.create(&path, File::options().read(true))?;
-            }
-        }
-        let failed = |source| Error::Records { path: path.clone(), source };
-        let mut connection = Connection::open(&path).map_err(failed)?;
-        connection.busy_handler(Some(wait_for_writer)).map_err(failed)?;
-        connection.set_prepared_statement_cache_capacity(64);
-        // Without it a statement with `LIMIT ?` is compiled anew each time that it runs.
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(failed)?;
-        let version = || {
-            connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(failed)
-        };
-        if version()? == 0 {
-            // Switching to WAL fails at once beside another process, whatever the busy handler does.
-            let _folder_lock = state.folder.lock_folder()?;
-            if version()? == 0 {
-                let schema = include_str!("schema.sql");
-                let script = format!(
-                    "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT}; COMMIT;"
-                );
-                connection.execute_batch(&script).map_err(failed)?;
-            }
-        }
-        if let found @ 2.. = version()? {
-            return Err(Error::Newer { path, found });
-        }
-        let query = "SELECT 1 FROM sqlite_schema WHERE name = 'counters'";
-        let has_additions = || Db(&connection).value::<bool>(query, []).map(|found| found.is_some());
-        if !has_additions().map_err(failed)? {
-            let add = |_: Db| match has_additions()? {
-                true => Ok(()),
-                false => connection.execute_batch(include_str!("additions.sql")),
-            };
-            Db(&connection).transaction(add).map_err(failed)?;
-        }
-        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1024").map_err(failed)?;
-        Ok(Self { path, connection: Mutex::new(connection) })
+    pub(super) fn new(folder: Arc<Folder>) -> Self {
+        Self { folder, busy_limit: BUSY_LIMIT, session: Mutex::default() }
     }
 
-    pub(super) fn read<T>(&self, query: impl FnOnce(Db) -> Sql<T>) -> Result<T> {
-        query(Db(&lock_unpoisoned(&self.connection)))
-            .map_err(|source| Error::Records { path: self.path.clone(), source })
+    pub fn is_open(&self) -> bool {
+        lock_unpoisoned(&self.session).database.is_some()
+    }
+
+    pub fn open(&self) -> Result<()> {
+        self.read(|_| Ok(()))
+    }
+
+    /// Leaves no write-ahead log behind, if no other process has the database open.
+    pub fn disconnect(&self) {
+        lock_unpoisoned(&self.session).database = None;
+    }
+
+    pub(super) fn read<T>(&self, mut query: impl FnMut(Db) -> Sql<T>) -> Result<T> {
+        self.with_database(Access::Read, |database| query(database.db()).map_err(self.folder.records_error()))
     }
 
     /// One transaction. It survives a crash of the process, but perhaps not a power cut.
-    pub(super) fn write<T>(&self, change: impl FnOnce(Db) -> Sql<T>) -> Result<T> {
-        self.read(|db| db.transaction(change))
-    }
-
-    /// One transaction that is on the disk when this returns.
-    pub(super) fn write_durably<T>(&self, change: impl FnOnce(Db) -> Sql<T>) -> Result<T> {
-        self.read(|db| {
-            db.0.execute_batch("PRAGMA synchronous = FULL")?;
-            let result = db.transaction(change);
-            db.0.execute_batch("PRAGMA synchronous = NORMAL")?;
-            result
+    pub(super) fn write<T>(&self, mut change: impl FnMut(Db) -> Sql<T>) -> Result<T> {
+        self.with_database(Access::Write, |database| {
+            database.db().transaction(&mut change).map_err(self.folder.records_error())
         })
     }
-}
 
-/// Waits some 30 s in all. SQLite's own handler soon sleeps 100 ms at a time, and so can lose to
-/// a busy supervisor for ever.
-fn wait_for_writer(attempts: i32) -> bool {
-    std::thread::sleep(Duration::from_micros(if attempts < 20 { 100 } else { 1000 }));
-    attempts < 30_000
-}
-
-/// A connection whose statements are prepared once.
-#[derive(Clone, Copy)]
-pub(super) struct Db<'a>(&'a Connection);
-
-/// An event's row.
-pub(super) type EventRow = i64;
-
-impl Db<'_> {
-    fn transaction<T>(self, change: impl FnOnce(Db) -> Sql<T>) -> Sql<T> {
-        self.run("BEGIN IMMEDIATE", [])?;
-        let result = change(self).and_then(|value| self.run("COMMIT", []).map(|_| value));
-        if !self.0.is_autocommit() {
-            self.run("ROLLBACK", [])?;
+    /// Whether the database has been replaced or restored since the last call, so that it may lack
+    /// what this process has written.
+    pub fn take_replaced(&self) -> bool {
+        if self.is_open() {
+            // If it cannot be opened again, the next use says so.
+            let _ = self.open();
         }
-        result
+        self.folder.was_replaced.swap(false, Ordering::Relaxed)
     }
 
-    /// Says whether any row changed.
-    pub fn run(self, sql: &str, params: impl Params) -> Sql<bool> {
-        Ok(self.0.prepare_cached(sql)?.execute(params)? > 0)
+    /// For a daemon, which would not notice a copy that was written over its open database.
+    pub fn notice_overwriting(&self) -> Result<()> {
+        self.with_database(Access::Read, |database| database.replay_if_overwritten(&self.folder))
     }
 
-    pub fn row<T>(self, sql: &str, params: impl Params, read: impl FnOnce(&Row) -> Sql<T>) -> Sql<Option<T>> {
-        self.0.prepare_cached(sql)?.query_row(params, read).optional()
+    /// Why no record could be written now, if none could.
+    pub(super) fn write_error(&self) -> Option<Error> {
+        let try_lock = |database: &mut Database| {
+            database.db().transaction(|_| Ok(())).map_err(self.folder.records_error())
+        };
+        self.retrying(Access::Write, SHORT_BUSY_LIMIT, try_lock).err()
     }
 
-    pub fn value<T: FromSql>(self, sql: &str, params: impl Params) -> Sql<Option<T>> {
-        Ok(self.row(sql, params, |row| row.get(0))?.flatten())
+    /// `work` is repeated after each fault that can be mended or waited out.
+    pub(super) fn with_database<T>(
+        &self,
+        access: Access,
+        work: impl FnMut(&mut Database) -> Result<T>,
+    ) -> Result<T> {
+        self.retrying(access, self.busy_limit, work)
     }
 
-    pub fn rows<T>(self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Sql<T>) -> Sql<Vec<T>> {
-        self.0.prepare_cached(sql)?.query_map(params, read)?.collect()
-    }
-
-    pub fn last_inserted(self) -> i64 {
-        self.0.last_insert_rowid()
-    }
-
-    pub fn find_event(self, id: &EventId) -> Sql<Option<EventRow>> {
-        self.value("SELECT id FROM events WHERE app = ? AND name = ?", (&id.app, &id.name))
-    }
-
-    pub fn event(self, id: &EventId) -> Sql<EventRow> {
-        if let Some(row) = self.find_event(id)? {
-            return Ok(row);
-        }
-        self.run("INSERT INTO events (app, name) VALUES (?, ?)", (&id.app, &id.name))?;
-        Ok(self.last_inserted())
-    }
-}
-
-pub(super) fn from_seconds(seconds: Option<i64>) -> Option<DateTime<Utc>> {
-    DateTime::from_timestamp_secs(seconds?)
-}
-
-pub(super) fn from_millis(millis: Option<i64>) -> Option<DateTime<Utc>> {
-    DateTime::from_timestamp_millis(millis?)
-}
-
-macro_rules! stored_as_text {
-    ($($type:ty: $write:expr, $read:expr;)*) => {$(
-        impl ToSql for $type {
-            fn to_sql(&self, parameter: Assign) -> Sql<()> {
-                $write(self).to_sql(parameter)
+    fn retrying<T>(
+        &self,
+        access: Access,
+        busy_limit: Duration,
+        mut work: impl FnMut(&mut Database) -> Result<T>,
+    ) -> Result<T> {
+        let (began, mut trust, mut has_checkpointed) = (Instant::now(), Trust::Trusted, false);
+        let busy = || Error::Busy(self.folder.database());
+        loop {
+            let mut session = lock_unpoisoned(&self.session);
+            if access == Access::Write
+                && session.busy.is_some_and(|spell| spell.has_just_outlasted(busy_limit))
+            {
+                return Err(busy());
+            }
+            let error = match session.database(&self.folder, trust).and_then(&mut work) {
+                Ok(value) => {
+                    session.busy.take_if(|_| access == Access::Write);
+                    return Ok(value);
+                }
+                Err(error) => error,
+            };
+            match Fault::of(&error, &self.folder) {
+                Fault::Busy => {
+                    let since = if access == Access::Write { session.note_busy() } else { began };
+                    if since.elapsed() > busy_limit {
+                        return Err(busy());
+                    }
+                    drop(session);
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Fault::Full if !std::mem::replace(&mut has_checkpointed, true) => {
+                    session.database.iter().for_each(|database| database.empty_large_log(&self.folder));
+                }
+                Fault::Full if self.folder.make_room() => {}
+                Fault::Full => return Err(Error::Full(self.folder.to_path_buf())),
+                Fault::MaybeDamaged if trust == Trust::Trusted && session.may_search() => {
+                    trust = Trust::Suspect;
+                    if let Some(database) = session.database.take() {
+                        database.discard();
+                        self.folder.was_replaced.store(true, Ordering::Relaxed);
+                    }
+                }
+                Fault::MaybeDamaged | Fault::Other => {
+                    if trust == Trust::Suspect {
+                        session.searched_in_vain = Some(Instant::now());
+                    }
+                    return Err(error);
+                }
             }
         }
-
-        impl FromSql for $type {
-            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
-                $read(value.as_str()?).ok_or(FromSqlError::InvalidType)
-            }
-        }
-    )*};
+    }
 }
 
-stored_as_text! {
-    Name: Name::as_str, |text| Some(Name::stored(text));
-    RunId: RunId::to_string, |text: &str| text.parse().ok();
-    Owner: |owner: &Owner| owner.0.to_string(), |text: &str| text.parse().ok().map(Owner);
-    Outcome: |outcome: &Outcome| outcome.word(), Outcome::from_word;
-    Trigger: |trigger: &Trigger| trigger.word(), Trigger::from_word;
-    Phase: |phase: &Phase| phase.word(), Phase::from_word;
+impl Session {
+    fn database(&mut self, folder: &Folder, trust: Trust) -> Result<&mut Database> {
+        if self.identity_checked.is_none_or(|checked| checked.elapsed() > IDENTITY_INTERVAL) {
+            self.identity_checked = Some(Instant::now());
+            if let Some(replaced) = self.database.take_if(|database| database.is_replaced(folder)) {
+                replaced.close_replaced(folder);
+                folder.was_replaced.store(true, Ordering::Relaxed);
+            }
+        }
+        Ok(match &mut self.database {
+            Some(database) => database,
+            none => none.insert(Database::open(folder, trust)?),
+        })
+    }
+
+    /// Gives the time since which no write has succeeded.
+    fn note_busy(&mut self) -> Instant {
+        let now = Instant::now();
+        let ongoing = self.busy.filter(|spell| now - spell.last_try < Duration::from_secs(2));
+        self.busy.insert(BusySpell { since: ongoing.map_or(now, |spell| spell.since), last_try: now }).since
+    }
+
+    fn may_search(&self) -> bool {
+        self.searched_in_vain.is_none_or(|searched| searched.elapsed() > SEARCH_INTERVAL)
+    }
+}
+
+impl BusySpell {
+    /// Then another try is not worth its time yet.
+    fn has_just_outlasted(self, limit: Duration) -> bool {
+        self.last_try - self.since > limit && self.last_try.elapsed() < Duration::from_millis(100)
+    }
 }

@@ -25,6 +25,17 @@ pub fn boot_id() -> &'static str {
     &ID
 }
 
+/// Tells this PID namespace from earlier ones with the same number, by when its first process started.
+/// Empty outside a container.
+pub fn namespace_instance() -> &'static str {
+    const HOSTS_NAMESPACE: &str = "pid:[4026531836]";
+    static INSTANCE: LazyLock<Option<String>> = LazyLock::new(|| {
+        let start = (!boot_id().ends_with(HOSTS_NAMESPACE)).then(super::procfs::start_of_init)??;
+        Some(start.to_string())
+    });
+    INSTANCE.as_deref().unwrap_or_default()
+}
+
 /// A pidfd, on kernels that have them. It turns readable when the process exits.
 pub fn process_descriptor(pid: Pid) -> Option<OwnedFd> {
     rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok()

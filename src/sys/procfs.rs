@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
@@ -50,6 +51,15 @@ pub fn can_see_processes() -> bool {
 
 pub fn process_status(pid: i32) -> Option<ProcessStatus> {
     can_see_processes().then(|| read_status(pid))?
+}
+
+/// When PID 1 of this namespace started, even if /proc is an outer namespace's.
+pub(super) fn start_of_init() -> Option<i64> {
+    let outer_pid = || {
+        let init = super::linux::process_descriptor(rustix::process::Pid::INIT)?;
+        labelled_number(&fs::read_to_string(format!("/proc/self/fdinfo/{}", init.as_raw_fd())).ok()?, "Pid:")
+    };
+    Some(read_status(if can_see_processes() { 1 } else { outer_pid()? as i32 })?.id.started)
 }
 
 /// By the pid that /proc itself uses.
@@ -116,13 +126,14 @@ impl Descriptor {
             == Some(inode)
     }
 
-    /// The content of the `.lock` file that it holds locked, if it holds one.
-    pub fn held_lock(&self) -> Option<String> {
+    /// The inode and the content of the `.lock` file that it holds locked, if it holds one.
+    pub fn held_lock(&self) -> Option<(u64, String)> {
         self.target.trim_end_matches(" (deleted)").strip_suffix(".lock")?;
         let info = read_short(self.pid, &format!("fdinfo/{}", self.path.file_name()?.to_str()?))?;
+        let file = info.contains("FLOCK").then(|| fs::metadata(&self.path).ok())??;
         // Reading anything but a small plain file could hang.
-        let is_small = || fs::metadata(&self.path).is_ok_and(|file| file.is_file() && file.len() < 1 << 16);
-        (info.contains("FLOCK") && is_small()).then(|| fs::read_to_string(&self.path).ok())?
+        let is_small = file.is_file() && file.len() < 1 << 16;
+        Some((file.ino(), is_small.then(|| fs::read_to_string(&self.path).ok())??))
     }
 }
 

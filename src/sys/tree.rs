@@ -201,7 +201,7 @@ impl Tree {
         let Some(pipe) = self.id.pipe else { return false };
         entry.descriptors().iter().any(|descriptor| {
             descriptor.is_pipe(pipe)
-                || descriptor.held_lock().zip(run_id).is_some_and(|(lock, run_id)| lock.contains(run_id))
+                || descriptor.held_lock().zip(run_id).is_some_and(|((_, lock), run_id)| lock.contains(run_id))
         })
     }
 }

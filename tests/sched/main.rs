@@ -7,6 +7,7 @@ mod dashboard;
 mod editors;
 mod fleet;
 mod formats;
+mod healing;
 mod import;
 mod install;
 mod library;

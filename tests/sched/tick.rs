@@ -258,7 +258,8 @@ fn an_idle_tick_leaves_the_database_closed() {
         world.shell("rm -rf state").ok();
         world.tick(0).silent();
         world.write("state/state.db", "not a database");
-        world.tick(1).code == 0
+        world.tick(1).ok();
+        world.read("state/state.db") == "not a database"
     });
     assert!(closed);
 }

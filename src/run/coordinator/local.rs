@@ -16,8 +16,9 @@ use crate::run::{Cancel, NotStarted, Report, Run, Supervisor};
 use crate::state::{self, Error, ProcessInfo};
 use crate::sys::procfs::ProcessId;
 
-/// `None` for each run that is not to start. If claims cannot be written, the runs that take no
-/// lock go ahead unrecorded, since one of them may be the job that frees the disk.
+/// `None` for each run that is not to start. If the database cannot be written, runs go ahead
+/// unrecorded, since one of them may be the job that frees the disk. Those with a lock do so only if
+/// the database is merely busy.
 pub(super) fn claim_all(
     supervisor: &Supervisor,
     wanted: &[&WantedRun],
@@ -27,21 +28,29 @@ pub(super) fn claim_all(
         return Vec::new();
     }
     let claims: Vec<_> = wanted.iter().map(|run| (&run.attempt, run.claim)).collect();
-    let mut taken = vec![false; wanted.len()];
-    let store = supervisor.state.store();
-    let result = store.and_then(|store| store.claim(&claims, &mut taken, mode, supervisor.owner()?));
-    // A newer release may be serving these slots.
-    let is_newer = matches!(result, Err(Error::Newer { .. }));
-    let recorded = supervisor.report_if_err(result).is_some();
+    let (store, mut taken) = (supervisor.state.store(), vec![false; wanted.len()]);
+    let Err(error) = supervisor.owner().and_then(|owner| store.claim(&claims, &mut taken, mode, owner))
+    else {
+        return taken.into_iter().map(|taken| (!taken).then_some(ClaimState::Recorded)).collect();
+    };
+    let (is_newer, is_busy) = (matches!(error, Error::Newer { .. }), error.is_busy());
+    supervisor.report_if_err::<()>(Err(error));
+    if is_newer {
+        // That release may be serving these slots.
+        return wanted.iter().map(|_| None).collect();
+    }
+    // These two are tried again at the next tick.
+    let can_wait = |run: &WantedRun| run.claim == ClaimKind::Boot || run.attempt.trigger == Trigger::CatchUp;
+    let slots = wanted.iter().zip(&mut taken);
+    let slots = slots.filter(|(run, _)| {
+        run.claim == ClaimKind::Slot && !can_wait(run) && (is_busy || run.job.lock.is_none())
+    });
+    let mut slots: Vec<_> = slots.map(|(run, taken)| (&run.attempt, taken)).collect();
+    let is_claimed = store.claim_unrecorded(&mut slots, mode).is_ok();
     let state_of = |(run, taken): (&&WantedRun, bool)| {
-        if taken || is_newer {
+        if taken || can_wait(run) {
             None
-        } else if recorded {
-            Some(ClaimState::Recorded)
-        } else if run.claim == ClaimKind::Boot || run.attempt.trigger == Trigger::CatchUp {
-            // Without a record, these two would run again at every tick.
-            None
-        } else if run.job.lock.is_some() {
+        } else if run.job.lock.is_some() && !(is_busy && is_claimed) {
             supervisor.report(Report::Error(format!("{} did not run: its lock needs the state", run.job.id)));
             None
         } else {
@@ -53,7 +62,7 @@ pub(super) fn claim_all(
 
 /// Enters the run's current attempt in this host's state, without a claim.
 pub(in crate::run) fn enqueue(run: &Run) -> state::Result<()> {
-    run.supervisor.state.store()?.enqueue(&run.attempt, run.supervisor.owner()?)
+    run.supervisor.state.store().enqueue(&run.attempt, run.supervisor.owner()?)
 }
 
 /// No other host has a say, so there is no lock among hosts and no lease to keep.
@@ -61,10 +70,8 @@ pub(in crate::run) struct Local;
 
 impl Coordinator for Local {
     fn stop_reason(&self, run: &Run) -> Option<Reason> {
-        if !run.recorded {
-            return None;
-        }
-        run.supervisor.state.store().ok()?.stop_reason(run.attempt.id).ok()?.map(Reason::StopRequested)
+        let store = run.supervisor.state.store();
+        store.is_open().then(|| store.stop_reason(run.attempt.id).ok()?.map(Reason::StopRequested))?
     }
 
     fn pause(&self, run: &Run) -> Option<Pause> {
@@ -80,12 +87,12 @@ impl Coordinator for Local {
     }
 
     fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted> {
-        let Run { supervisor, job, recorded: true, .. } = run else { return Ok(()) };
-        match supervisor.state.store().and_then(|store| store.begin(record, job.mutex().as_ref())) {
+        let Run { supervisor, job, .. } = run;
+        match supervisor.own_runs.begin(run, record) {
             Ok(true) => Ok(()),
             // Another process took this one for dead, and closed the run.
             Ok(false) => Err(Cancel::TakenOver.into()),
-            Err(error) if job.lock.is_some() => Err(error.into()),
+            Err(error) if job.lock.is_some() && !error.is_busy() => Err(error.into()),
             Err(error) => {
                 supervisor.state.mark_unreliable(supervisor.owner()?);
                 supervisor.report_if_err::<()>(Err(error));
@@ -99,7 +106,7 @@ impl Coordinator for Local {
     }
 
     fn process_started(&self, run: &Run, process: &ProcessInfo) {
-        run.update_store(|store| store.record_process(run.attempt.id, process));
+        run.supervisor.own_runs.note_process(run, process);
     }
 
     fn output_written(&self) {}
@@ -113,14 +120,7 @@ impl Coordinator for Local {
     fn process_ended(&self, _: &Run) {}
 
     fn record_end(&self, run: &Run, end: &mut End) -> bool {
-        let closed = run.update_store(|store| {
-            let owner = run.supervisor.owner()?;
-            store.close(&end.record, end.retry.as_ref().map(|retry| (retry, owner)))
-        });
-        if run.recorded && closed.is_none() {
-            run.supervisor.keep_unwritten(end.record.clone());
-        }
-        closed.unwrap_or(false)
+        run.supervisor.own_runs.close(run, &end.record, end.retry.as_ref())
     }
 
     fn has_record(&self, run: &Run) -> bool {

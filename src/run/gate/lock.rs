@@ -96,7 +96,7 @@ impl LockGate {
 /// A run that was delayed must not replace a newer one. Slots decide within one event, and otherwise
 /// the order of queueing does. A time in the future, from a rehearsal or a wrong clock, proves nothing.
 fn holder_is_newer(run: &Run, holder: &Holder) -> state::Result<bool> {
-    let (store, Some(id)) = (run.supervisor.state.store()?, holder.run) else { return Ok(false) };
+    let (store, Some(id)) = (run.supervisor.state.store(), holder.run) else { return Ok(false) };
     let Some((other, own)) = store.open_run(id)?.zip(store.open_run(run.attempt.id)?) else {
         return Ok(false);
     };

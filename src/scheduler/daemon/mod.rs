@@ -59,6 +59,9 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
                 )));
             }
         }
+        if supervisor.maintain() {
+            last_upkeep = None;
+        }
         if last_upkeep.replace(Minute::of(now)) != Some(Minute::of(now)) {
             run_upkeep(supervisor, &schedule, now);
         }
@@ -88,7 +91,7 @@ fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> E
 fn run_upkeep(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateTime<Utc>) {
     let until = now.trunc_subsecs(0);
     let span = TickSpan { from: until + SECOND, until, mode: TickMode::Live };
-    supervisor.retry_unwritten();
+    supervisor.report_if_err(supervisor.state.store().notice_overwriting());
     run::start_due(supervisor, schedule, upkeep::before(supervisor, schedule, span), TickMode::Live);
     upkeep::after(supervisor, schedule, span);
 }

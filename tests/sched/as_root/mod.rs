@@ -160,3 +160,17 @@ fn as_pid_1_work_reaps_orphans_and_loses_no_exit_status() {
     codes.retain(|code| code != "null");
     assert!(codes.len() >= 3 && codes.iter().all(|code| code == "7"), "{codes:?}");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn reboot_runs_once_in_each_container() {
+    for mounts in ["--mount-proc", ""] {
+        let world = World::with_job("echo >> ran", &["cron: '@reboot'"]);
+        let container = |script: &str| format!("unshare --pid --fork {mounts} sh -c '{script}'");
+        (0..5).for_each(|_| world.shell(&container("$SCHED run && $SCHED run && sleep 0.02")).silent());
+        assert_eq!(world.lines("ran").len(), 5, "one after another, {mounts}");
+        let ticks = container("for n in 1 2 3 4 5 6 7 8; do $SCHED run; sleep 0.02; done");
+        world.shell(&format!("{ticks} & {ticks}; wait")).silent();
+        assert_eq!(world.lines("ran").len(), 7, "side by side, {mounts}");
+    }
+}

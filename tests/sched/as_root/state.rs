@@ -43,3 +43,59 @@ fn a_lock_file_that_the_release_left_as_root_is_taken_over() {
     user(&world, "run --at 2026-01-05T10:01Z").silent();
     user(&world, "logs new").says("output");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn what_only_root_can_mend_comes_with_the_command() {
+    for path in ["state/state.db", "state/locks"] {
+        let (world, user) = users_project();
+        world.shell(&format!("chown root {path}")).ok();
+        user(&world, "run --at 2026-01-05T10:01Z").exits(1).complains("chown -R 65534");
+        world.shell("chown -R 65534 state").ok();
+        user(&world, "run --at 2026-01-05T10:02Z").ok();
+        user(&world, "status --at 2026-01-05T10:02Z").ok();
+    }
+}
+
+/// Runs the script with a small volume for the state. `tick N` serves a minute and notes its exit status.
+fn on_small_volume(world: &World, script: &str) -> Ran {
+    let script = format!(
+        "mkdir state; mount -t tmpfs -o size=4m none state || exit
+        tick() {{ $SCHED run --at 2026-01-05T10:0$1Z; echo $? >> codes; }}
+        {script}"
+    );
+    Ran::of(world.program("unshare").args(["--mount", "sh", "-c", &script]))
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_full_volume_the_oldest_output_makes_way() {
+    let world = World::with_events(&[
+        event("chatty", "seq 300000", &[]),
+        event("backup", "echo $SCHED_SLOT | tee -a backups", &["without_overlapping: true"]),
+    ]);
+    let script = "for n in 0 1 2 3 4 5 6 7; do tick $n; done
+        cat /dev/zero 2>/dev/null > state/filler; tick 8
+        $SCHED history --json > history; $SCHED logs backup > log; $SCHED status --json > status";
+    on_small_volume(&world, script);
+    assert_eq!(world.lines("codes"), ["0"; 9]);
+    assert_eq!(world.lines("backups").len(), 9);
+    assert_eq!(world.read("history").matches("\"succeeded\"").count(), 18);
+    assert!(world.read("log").contains("10:08"));
+    assert!(world.read("status").contains("the oldest output was removed"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_slot_that_ran_on_a_full_volume_does_not_run_again() {
+    let keys = ["cron: 0,2 * * * *", "catch_up: true"];
+    let world = World::with_job("echo $SCHED_SLOT >> ran; test ! -e state/filler", &keys);
+    let script =
+        "tick 0; cat /dev/zero 2>/dev/null > state/filler; tick 2; tick 2; $SCHED status 2>&1 | cat > status
+        rm state/filler; tick 3; tick 2; $SCHED history --json > history; ls state > files";
+    on_small_volume(&world, script).complains("No space left");
+    assert_eq!(world.lines("ran"), ["2026-01-05T10:00:00Z", "2026-01-05T10:02:00Z"]);
+    assert!(world.read("status").contains("Free some"), "{}", world.read("status"));
+    assert!(world.read("history").contains("\"failed\""), "its failure is recorded late");
+    assert!(!world.read("files").contains("damaged"));
+}

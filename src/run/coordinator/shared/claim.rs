@@ -52,7 +52,7 @@ fn cause_to_decline(supervisor: &Supervisor, run: &QueuedRun) -> Option<String> 
     } else if supervisor.closing.requested().is_some() {
         Some("sched was interrupted".to_owned())
     } else if run.job.lock.is_some() {
-        supervisor.owner().and(supervisor.state.store()).err().map(|error| error.to_string())
+        supervisor.owner().and_then(|_| supervisor.state.store().open()).err().map(|error| error.to_string())
     } else {
         None
     }

@@ -69,7 +69,7 @@ impl Coordinator for Shared {
     /// in Redis, or is another shard of this run. But if its supervisor has died, its job may live.
     fn overrides_holder(&self, run: &Run, holder: &Holder) -> state::Result<bool> {
         let state = &run.supervisor.state;
-        let (store, Some(id)) = (state.store()?, holder.run) else { return Ok(false) };
+        let (store, Some(id)) = (state.store(), holder.run) else { return Ok(false) };
         Ok(match store.open_run(id)? {
             Some(open) => open.attempt.shared && state.is_alive(open.owner),
             None => store.record(id)?.is_some_and(|record| record.shared && record.outcome != Outcome::Lost),

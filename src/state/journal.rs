@@ -1,0 +1,215 @@
+//! A second copy of the claims, so that no slot reopens when the database is damaged, deleted or
+//! restored. It also takes the claims that the database cannot, in space that it has reserved.
+//!
+//! The file is a sequence of batches. Each is a line of JSON for each [`Entry`], and then a [`Trailer`].
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use chrono::Utc;
+use rustix::fs::{FallocateFlags, fallocate};
+use serde::{Deserialize, Serialize};
+
+use super::file_lock::FileLock;
+use super::folder::Folder;
+use super::series::Series;
+use super::{Error, Result, at};
+use crate::model::name::EventId;
+use crate::model::record::Record;
+
+/// Kept allocated past the file's end, for a full volume.
+const RESERVE: u64 = 64 << 10;
+
+/// It is rewritten when it has doubled, and grown by this much besides.
+const SLACK: u64 = 256 << 10;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Entry {
+    Slots(Slots),
+    /// Claimed while the database could not be written.
+    Unrecorded(Slots),
+    /// `@reboot` has run in this boot.
+    Boot {
+        event: EventId,
+        boot: String,
+        instance: String,
+    },
+    /// The end of a run, which the database could not take.
+    Ended {
+        record: Box<Record>,
+        shared: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Slots {
+    #[serde(flatten)]
+    pub event: EventId,
+    pub rehearsal: bool,
+    #[serde(flatten)]
+    pub series: Series,
+}
+
+/// A line of fixed length, so that the last one can be read alone.
+#[derive(Clone, Copy)]
+struct Trailer {
+    /// It grows with each batch. The database notes the last one that it has.
+    batch: i64,
+    /// The file's length when it was last rewritten.
+    rewritten_length: u64,
+    /// When the file was created, which a copy does not keep.
+    birth: u64,
+}
+
+impl Trailer {
+    const LENGTH: usize = 63;
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut numbers = str::from_utf8(line).ok()?.strip_suffix('\n')?.split(' ');
+        let batch = numbers.next()?.parse().ok()?;
+        Some(Self {
+            batch,
+            rewritten_length: numbers.next()?.parse().ok()?,
+            birth: numbers.next()?.parse().ok()?,
+        })
+    }
+
+    fn last_in(file: &File, length: u64) -> Option<Self> {
+        let mut line = [0; Self::LENGTH];
+        file.read_exact_at(&mut line, length.checked_sub(Self::LENGTH as u64)?).ok()?;
+        Self::parse(&line)
+    }
+
+    fn line(self) -> String {
+        format!("{:020} {:020} {:020}\n", self.batch, self.rewritten_length, self.birth)
+    }
+}
+
+/// Locked, so that a claim and its entry are one step to other processes.
+pub(super) struct Journal<'a> {
+    pub folder: &'a Folder,
+    file: File,
+    length: u64,
+    birth: u64,
+    /// `None` if the file is new, or its end is damaged.
+    last: Option<Trailer>,
+    _lock: FileLock,
+}
+
+fn path_in(folder: &Folder) -> PathBuf {
+    folder.join("claims")
+}
+
+impl<'a> Journal<'a> {
+    pub fn exists(folder: &Folder) -> bool {
+        fs::metadata(path_in(folder)).is_ok_and(|file| file.len() > 0)
+    }
+
+    /// It needs no lock, and in doubt it says yes.
+    pub fn has_batch_after(folder: &Folder, known: i64) -> bool {
+        let last = |file: File| Trailer::last_in(&file, file.metadata().ok()?.len());
+        File::open(path_in(folder)).is_ok_and(|file| last(file).is_none_or(|last| last.batch > known))
+    }
+
+    /// The lock is on the folder itself, since the file is replaced now and then.
+    pub fn lock(folder: &'a Folder, limit: Duration) -> Result<Self> {
+        let open = || File::open(&**folder).map_err(at(folder));
+        let lock =
+            FileLock::take_within(folder, limit, open)?.ok_or_else(|| Error::Busy(folder.database()))?;
+        let path = path_in(folder);
+        let file = folder.create(&path, File::options().read(true).write(true))?;
+        let found = file.metadata().map_err(at(&path))?;
+        let last = Trailer::last_in(&file, found.len());
+        Ok(Self { folder, file, length: found.len(), birth: birth_of(&found), last, _lock: lock })
+    }
+
+    pub fn last_batch(&self) -> Option<i64> {
+        self.last.map(|last| last.batch)
+    }
+
+    /// From the clock too, so that it also exceeds the batches of a journal that was deleted.
+    pub fn next_batch(&self, known: i64) -> i64 {
+        known.max(self.last_batch().unwrap_or(0)).saturating_add(1).max(Utc::now().timestamp_micros())
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.last.is_some_and(|last| last.birth != self.birth)
+    }
+
+    pub fn is_overgrown(&self) -> bool {
+        self.last
+            .is_some_and(|last| self.length > last.rewritten_length.saturating_mul(2).saturating_add(SLACK))
+    }
+
+    /// Each with its batch. What cannot be read is left out. It needs no lock.
+    pub fn entries(folder: &Folder) -> Vec<(i64, Entry)> {
+        let (mut entries, mut batch) = (Vec::new(), i64::MAX);
+        let bytes = fs::read(path_in(folder)).unwrap_or_default();
+        for line in bytes.split_inclusive(|byte| *byte == b'\n').rev() {
+            match serde_json::from_slice(line) {
+                Ok(entry) => entries.push((batch, entry)),
+                Err(_) => batch = Trailer::parse(line).map_or(batch, |trailer| trailer.batch),
+            }
+        }
+        entries.reverse();
+        entries
+    }
+
+    pub fn append(&mut self, batch: i64, entries: &[Entry]) -> Result<()> {
+        let trailer = Trailer {
+            batch,
+            ..self.last.unwrap_or(Trailer { batch, rewritten_length: 0, birth: self.birth })
+        };
+        let mut bytes = if self.last.is_none() && self.length > 0 { b"\n".to_vec() } else { Vec::new() };
+        bytes.extend(lines_of(entries));
+        bytes.extend(trailer.line().bytes());
+        self.folder.with_room(&path_in(self.folder), || self.file.write_all_at(&bytes, self.length))?;
+        (self.length, self.last) = (self.length + bytes.len() as u64, Some(trailer));
+        self.reserve();
+        Ok(())
+    }
+
+    /// For entries that the database does not have.
+    pub fn append_durably(&mut self, entries: &[Entry]) -> Result<()> {
+        self.append(self.next_batch(0), entries)?;
+        self.file.sync_data().map_err(at(&path_in(self.folder)))
+    }
+
+    pub fn rewrite(&mut self, batch: i64, entries: &[Entry]) -> Result<()> {
+        let (path, mut bytes) = (path_in(self.folder), lines_of(entries));
+        let draft = tempfile::TempPath::try_from_path(path.with_extension("new")).map_err(at(&path))?;
+        let file = self.folder.create(&draft, File::options().read(true).write(true).truncate(true))?;
+        let birth = birth_of(&file.metadata().map_err(at(&draft))?);
+        let trailer = Trailer { batch, rewritten_length: bytes.len() as u64, birth };
+        bytes.extend(trailer.line().bytes());
+        self.folder.with_room(&path, || file.write_all_at(&bytes, 0))?;
+        draft.persist(&path).map_err(|error| at(&path)(error.error))?;
+        (self.file, self.length, self.birth, self.last) = (file, bytes.len() as u64, birth, Some(trailer));
+        self.reserve();
+        Ok(())
+    }
+
+    fn reserve(&self) {
+        // It fails on a full volume, and on a file system that cannot reserve.
+        let _ = fallocate(&self.file, FallocateFlags::KEEP_SIZE, self.length, RESERVE);
+    }
+}
+
+fn lines_of(entries: &[Entry]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for entry in entries {
+        // Neither writing to memory nor these types can fail.
+        let _ = serde_json::to_writer(&mut bytes, entry);
+        bytes.push(b'\n');
+    }
+    bytes
+}
+
+/// Zero where the file system does not say.
+fn birth_of(file: &fs::Metadata) -> u64 {
+    let since_epoch = file.created().ok().and_then(|birth| birth.duration_since(SystemTime::UNIX_EPOCH).ok());
+    since_epoch.map_or(0, |birth| birth.as_nanos() as u64)
+}

@@ -1,0 +1,95 @@
+//! Bringing the database and the journal into agreement. Each gets what only the other has.
+
+use std::sync::atomic::Ordering;
+
+use super::Result;
+use super::incident::Incident;
+use super::journal::{Entry, Journal, Slots};
+use super::series::Series;
+use super::sql::{Counter, Db, Sql};
+use crate::model::name::EventId;
+use crate::model::record::Record;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Replay {
+    /// The batches after the one that the database has noted.
+    Missing,
+    /// The database may be made of pages of different ages, so its note proves nothing.
+    All,
+}
+
+/// Gives the last batch, which both then have.
+pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result<i64> {
+    let (folder, last) = (journal.folder, journal.last_batch());
+    let noted = db.counter(Counter::Journal).map_err(folder.records_error())?;
+    if last == Some(noted) && replay == Replay::Missing && !journal.is_copy() && !journal.is_overgrown() {
+        return Ok(noted);
+    }
+    // Beside a later database, a copied journal does no harm.
+    let is_copy = journal.is_copy() && last >= Some(noted);
+    let (batch, mut was_behind, mut had_unrecorded) = (journal.next_batch(noted), false, false);
+    let replay_entries = |db: Db| {
+        for (batch, entry) in Journal::entries(folder) {
+            let is_later = batch > noted;
+            let was_new = (is_later || replay == Replay::All) && apply(db, &entry, is_later)?;
+            was_behind |= was_new && matches!(entry, Entry::Slots(_));
+            had_unrecorded |= was_new && matches!(entry, Entry::Unrecorded(_));
+        }
+        if is_copy {
+            // Whatever ran after the copy was made is unknown, and must not be caught up.
+            db.run("UPDATE events SET timing = NULL", [])?;
+        }
+        if was_behind {
+            db.discard_ended_elsewhere(folder)?;
+        }
+        db.set_counter(Counter::Journal, batch)?;
+        all_claims(db)
+    };
+    let claims = db.durable_transaction(replay_entries).map_err(folder.records_error())?;
+    if was_behind || is_copy {
+        folder.forget_registrations();
+        folder.was_replaced.store(true, Ordering::Relaxed);
+    }
+    // A database that has just been rebuilt has noted no batch, and its incident is known.
+    let incidents = [
+        (was_behind && noted > 0, Incident::Restored),
+        (is_copy, Incident::Copied),
+        (had_unrecorded, Incident::Unrecorded),
+    ];
+    incidents
+        .into_iter()
+        .filter(|(happened, _)| *happened)
+        .for_each(|(_, incident)| folder.note_incident(incident));
+    // The claims are safe in the database, and the next call tries again.
+    let _ = journal.rewrite(batch, &claims);
+    Ok(batch)
+}
+
+/// Says whether the database lacked it.
+fn apply(db: Db, entry: &Entry, is_later: bool) -> Sql<bool> {
+    match entry {
+        Entry::Slots(slots) | Entry::Unrecorded(slots) => {
+            let event = db.event(&slots.event)?;
+            if is_later && !slots.rehearsal {
+                db.forget_abandoned_until(event, slots.series.last)?;
+            }
+            db.claim_series(event, slots.rehearsal, slots.series)
+        }
+        Entry::Boot { event, boot, instance } => db.note_boot(db.event(event)?, boot, instance),
+        Entry::Ended { record, shared } => db.close(&Record { shared: *shared, ..*record.clone() }, None),
+    }
+}
+
+fn all_claims(db: Db) -> Sql<Vec<Entry>> {
+    let event = |row: &rusqlite::Row| Sql::Ok(EventId { app: row.get(0)?, name: row.get(1)? });
+    let slots = "SELECT app, name, rehearsal, first, last, step FROM claims JOIN events ON id = event";
+    let mut entries = db.rows(slots, [], |row| {
+        let series = Series { first: row.get(3)?, last: row.get(4)?, step: row.get(5)? };
+        Ok(Entry::Slots(Slots { event: event(row)?, rehearsal: row.get(2)?, series }))
+    })?;
+    let boots = "SELECT app, name, boot, instance FROM boots JOIN events ON id = event ORDER BY seq";
+    entries.extend(db.rows(boots, [], |row| {
+        Ok(Entry::Boot { event: event(row)?, boot: row.get(2)?, instance: row.get(3)? })
+    })?);
+    Ok(entries)
+}

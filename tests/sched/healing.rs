@@ -1,0 +1,263 @@
+//! A state folder that is damaged, deleted, restored or locked by someone else.
+
+use std::collections::HashSet;
+use std::fs;
+
+use rusqlite::Connection;
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::world::{Ran, SCHED, World, column, event, eventually, minute};
+
+const NOTE_SLOT: &str = "echo $SCHED_SLOT | tee -a ran";
+const LOCKED: &str = "without_overlapping: true";
+const EVERY_SECOND: &str = "frequency: everySecond";
+
+/// A locked event that catches up, and that has run at the even minutes up to 8.
+fn served_until_8() -> World {
+    let world = World::with_job(NOTE_SLOT, &[LOCKED, "catch_up: true", "cron: '*/2 * * * *'"]);
+    (0..=4).for_each(|number| world.tick(number).silent());
+    world.shell("cp -r state backup").ok();
+    (5..=8).for_each(|number| world.tick(number).silent());
+    world
+}
+
+/// Neither `catch_up` nor a second tick repeats a slot, and the next one runs.
+#[track_caller]
+fn assert_goes_on_at_10(world: &World, what: &str) -> String {
+    let printed: String = [9, 8, 6, 10, 10].map(|number| world.tick(number).ok().err).concat();
+    assert_eq!(world.lines("ran"), [0, 2, 4, 6, 8, 10].map(minute), "{what}");
+    let check = database(world).pragma_query_value(None, "integrity_check", |row| row.get(0));
+    assert_eq!(check, Ok("ok".to_owned()), "{what}");
+    printed
+}
+
+fn database(world: &World) -> Connection {
+    Connection::open(world.path("state/state.db")).unwrap()
+}
+
+fn status(world: &World) -> Ran {
+    world.sched(&["status", "--at", &minute(10)])
+}
+
+fn notes(world: &World) -> String {
+    world.sched(&["status", "--json"]).json::<Value>()["notes"].to_string()
+}
+
+fn assert_no_slot_twice(world: &World, file: &str) {
+    let slots = world.lines(file);
+    assert_eq!(slots.iter().collect::<HashSet<_>>().len(), slots.len(), "{slots:?}");
+}
+
+#[test]
+fn a_damaged_database_is_set_aside_and_what_can_be_read_is_kept() {
+    let zero =
+        |bytes, at| format!("dd if=/dev/zero of=state/state.db bs={bytes} seek={at} count=1 conv=notrunc");
+    // With the least number of the five records that survive.
+    let damages = [
+        (zero(100, 0), 5),
+        (zero(4096, 0), 5),
+        (zero(4096, 1), 0),
+        ("truncate -s -4096 state/state.db".to_owned(), 5),
+        ("truncate -s 32768 state/state.db".to_owned(), 5),
+        ("truncate -s 10000 state/state.db".to_owned(), 0),
+        ("truncate -s 0 state/state.db".to_owned(), 0),
+        ("echo 'not a database' > state/state.db".to_owned(), 0),
+    ];
+    for (damage, kept) in damages {
+        let world = served_until_8();
+        world.shell(&format!("{damage}; cp state/state.db found")).ok();
+        let printed = assert_goes_on_at_10(&world, &damage);
+        assert_eq!(printed.matches("state.db was damaged").count(), 1, "{damage}: {printed}");
+        assert!(world.history().len() > kept, "{damage}");
+        world.shell("cmp found state/state.db.damaged-*Z").ok();
+        let advice = status(&world).exits(1).says("damaged").out;
+        world.shell(advice.lines().find_map(|line| line.split_once("damaged copy: ")).unwrap().1).ok();
+        status(&world).ok();
+    }
+}
+
+#[test]
+fn no_damaged_page_stops_a_job_or_repeats_a_slot() {
+    let pages = fs::read(served_until_8().path("state/state.db")).unwrap().len() as u64 / 4096;
+    for page in 0..pages {
+        let (world, mut random) = (served_until_8(), fastrand::Rng::with_seed(page));
+        let mut bytes = fs::read(world.path("state/state.db")).unwrap();
+        random.fill(&mut bytes[page as usize * 4096..][..4096]);
+        fs::write(world.path("state/state.db"), bytes).unwrap();
+        [9, 8, 10].into_iter().for_each(|number| drop(world.tick(number).ok()));
+        assert_eq!(world.lines("ran"), [0, 2, 4, 6, 8, 10].map(minute), "page {page}");
+        assert_eq!(world.outcomes().last().unwrap(), "succeeded", "page {page}");
+    }
+}
+
+#[test]
+fn a_record_that_cannot_be_read_costs_only_itself() {
+    let world = served_until_8();
+    database(&world).execute("UPDATE runs SET outcome = 'succ?eded' WHERE seq = 2", []).unwrap();
+    assert_eq!(column(&world.history(), "slot"), [0, 4, 6, 8].map(minute));
+    assert_goes_on_at_10(&world, "a changed byte");
+    status(&world).exits(1).says("damaged");
+}
+
+#[test]
+fn a_deleted_or_restored_database_repeats_no_slot() {
+    for (fault, note) in [
+        ("rm state/state.db*", "was deleted"),
+        ("cp backup/state.db state", "older copy"),
+        ("mv backup/state.db state", "older copy"),
+        ("rm state/claims", ""),
+        ("cp backup/claims state", ""),
+        ("echo garbage >> state/claims", ""),
+    ] {
+        let world = served_until_8();
+        world.shell(fault).ok();
+        assert!(assert_goes_on_at_10(&world, fault).contains(note), "{fault}");
+        assert_eq!((notes(&world).contains(note), notes(&world) == "[]"), (true, note.is_empty()), "{fault}");
+        status(&world).ok();
+        // The copy of the claims is whole again.
+        world.shell("rm state/state.db*").ok();
+        assert_goes_on_at_10(&world, fault);
+        // And so is the search for missed slots.
+        world.tick(13).ok();
+        assert_eq!(world.lines("ran").pop(), Some(minute(12)), "{fault}");
+    }
+}
+
+#[test]
+fn a_copy_restored_beside_a_stale_log_repeats_no_slot() {
+    let world = served_until_8();
+    // While it is open, the ticks leave their log behind.
+    let reader = database(&world);
+    reader.query_row("SELECT count(*) FROM runs", [], |_| Ok(())).unwrap();
+    world.tick(10).silent();
+    world.shell("cp state/state.db-wal stale").ok();
+    drop(reader);
+    world.shell("mv stale state/state.db-wal; touch -d '1 minute ago' state/state.db-wal; cp backup/state.db state").ok();
+    assert_goes_on_at_10(&world, "a stale log");
+    world.tick(12).ok();
+    assert_eq!(world.history().last().unwrap()["slot"], minute(12));
+}
+
+#[test]
+fn a_restored_folder_catches_up_nothing_that_may_have_run() {
+    let world = served_until_8();
+    world.shell("rm -r state; cp -a backup state").ok();
+    world.tick(9).ok().complains("the state folder is a copy");
+    world.tick(10).silent();
+    assert_eq!(world.lines("ran"), [0, 2, 4, 6, 8, 10].map(minute));
+}
+
+#[test]
+fn a_run_that_was_open_in_a_restored_copy_is_not_reported_lost() {
+    let world =
+        World::with_job("mkdir backup && cp state/state.db* backup; true", &["on_failure: touch alarm"]);
+    (0..2).for_each(|number| world.tick(number).silent());
+    world.shell("cp backup/* state").ok();
+    world.tick(2).ok().hides("lost");
+    world.tick(3).silent();
+    assert_eq!((world.outcomes(), world.has("alarm")), (vec!["succeeded".to_owned(); 2], false));
+}
+
+#[test]
+fn work_rebuilds_what_is_deleted_and_starts_no_second_copy() {
+    let faults = [
+        "rm state/state.db*",
+        "rm state/state.db-wal state/state.db-shm",
+        "rm -r state/locks",
+        "rm -r state/live",
+        "mv state gone",
+        "cp -a state copy; mv state gone; mv -T copy state || true",
+        "echo garbage > new; mv new state/state.db; rm state/state.db-*",
+    ];
+    let check = |fault: &str| {
+        let world = World::with_events(&[
+            event("long", "echo $SCHED_RUN_ID >> long; $AWAIT_GO", &[EVERY_SECOND, LOCKED]),
+            event("quick", NOTE_SLOT, &[EVERY_SECOND]),
+        ]);
+        let mut work = world.start(&["work"]);
+        world.await_lines("long", 1);
+        world.await_lines("ran", 2);
+        world.shell(fault).ok();
+        world.await_lines("ran", world.lines("ran").len() + 3);
+        let has = |event: &str, key: &str, value: &str| {
+            let found = || world.json(&["history", event]).iter().any(|run| run[key] == value);
+            eventually(found, || {
+                format!("{fault}: no {value}: {:#?} {}", world.history(), world.read("work.err"))
+            });
+        };
+        has("quick", "slot", &world.lines("ran").pop().unwrap());
+        has("long", "outcome", "running");
+        assert_eq!(world.lines("long").len(), 1, "{fault}");
+        assert!(world.is_locked() && !world.sched(&["status"]).out.contains("tick of"), "{fault}");
+        world.sched(&["kill", "long"]).ok();
+        has("long", "outcome", "interrupted");
+        world.await_lines("long", 2);
+        world.go();
+        work.signal(Signal::TERM);
+        assert_eq!(work.code(), 0);
+        assert_no_slot_twice(&world, "ran");
+        assert!(!world.outcomes().iter().any(|outcome| outcome == "running" || outcome == "lost"), "{fault}");
+    };
+    std::thread::scope(|scope| faults.map(|fault| scope.spawn(move || check(fault))).len());
+}
+
+#[test]
+fn a_background_run_outlives_its_whole_folder_with_its_lock_and_its_record() {
+    let world = World::with_job("echo >> ran; $AWAIT_GO", &[LOCKED, "run_in_background: true"]);
+    world.tick(0).silent();
+    world.await_file("ran");
+    world.shell("mv state gone").ok();
+    world.tick(1).ok();
+    let outcomes = || world.outcomes().into_iter().collect::<HashSet<_>>();
+    eventually(
+        || outcomes() == ["running", "skipped"].map(String::from).into(),
+        || format!("{:?}", outcomes()),
+    );
+    world.go();
+    eventually(|| outcomes().contains("succeeded"), || format!("{:?}", outcomes()));
+    assert_eq!(world.lines("ran").len(), 1);
+}
+
+#[test]
+fn under_a_foreign_write_lock_jobs_go_on_and_are_recorded_afterwards() {
+    let world = World::with_events(&[
+        event("plain", NOTE_SLOT, &[EVERY_SECOND]),
+        event("locked", "echo $SCHED_SLOT >> locked", &[EVERY_SECOND, LOCKED]),
+    ]);
+    let mut work = world.start(&["work"]);
+    world.await_lines("ran", 1);
+    let foreign = database(&world);
+    foreign.execute_batch("BEGIN IMMEDIATE").unwrap();
+    world.await_lines("ran", world.lines("ran").len() + 10);
+    world.await_lines("locked", world.lines("locked").len() + 2);
+    world.sched(&["status"]).exits(1).says("another process holds its write lock").hides("damaged");
+    let ran = world.lines("ran");
+    foreign.execute_batch("COMMIT").unwrap();
+    let recorded = || column(&world.json(&["history", "plain", "--limit", "1000"]), "slot");
+    eventually(|| ran.iter().all(|slot| recorded().contains(slot)), || format!("{ran:?}, {:?}", recorded()));
+    work.signal(Signal::TERM);
+    assert_eq!(work.code(), 0);
+    assert_no_slot_twice(&world, "ran");
+    assert_no_slot_twice(&world, "locked");
+    world.sched(&["status"]).ok();
+    let unrecorded =
+        world.json(&["history", "plain", "--limit", "1000"]).into_iter().find(|run| run["slot"] == ran[5]);
+    world.sched(&["logs", unrecorded.unwrap()["id"].as_str().unwrap()]).says(&ran[5]);
+}
+
+#[test]
+fn ticks_under_a_foreign_write_lock_run_a_slot_once_and_leave_its_record() {
+    let world = served_until_8();
+    let foreign = database(&world);
+    foreign.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let ticks = ["one", "two"]
+        .map(|name| world.start_as(name, world.program(SCHED).args(["run", "--at", &minute(10)])));
+    assert_eq!(ticks.map(|mut tick| tick.code()), [1, 1]);
+    assert!(world.read("one.err").contains("write lock"), "{}", world.read("one.err"));
+    world.tick(11).silent();
+    drop(foreign);
+    assert_goes_on_at_10(&world, "a write lock");
+    assert_eq!(world.outcomes(), ["succeeded"; 6]);
+    status(&world).ok();
+}
