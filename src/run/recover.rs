@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
@@ -37,12 +37,13 @@ pub fn close_lost_runs(
     let dead = state.dead_owners();
     let mut closed = 0;
     let (stopping, stopped) = mpsc::channel::<()>();
-    for run in unsupervised_runs(state)? {
+    let (runs, listed) = (unsupervised_runs(state)?, Instant::now());
+    for run in runs {
         if is_ours(&run.attempt.event.app) {
             closed += usize::from(close_unsupervised(supervisor, &run, schedule, None)?.is_some());
         }
         let deadline = run.process.as_ref().and_then(|process| process.deadline);
-        if run.phase == Phase::Orphaned && !state.has_processes(&run) {
+        if run.phase == Phase::Orphaned && !state.has_processes(&run, listed) {
             state.store().forget_orphan(run.attempt.id)?;
         } else if deadline.is_some_and(|deadline| deadline <= Utc::now()) {
             stop_overdue(supervisor, &run, stopping.clone());

@@ -212,7 +212,7 @@ impl State {
             return Ok(displaced_or(Some(lock)));
         }
         let lost = note.holder.run.zip(note.tree.clone()).filter(|_| note.is_of_this_boot());
-        Ok(match lost.is_some_and(|(run, tree)| self.tree(run, tree).is_alive()) {
+        Ok(match lost.is_some_and(|(run, tree)| self.tree(run, tree).was_just_alive()) {
             true => Probe::Held(note.holder),
             false => Probe::Free(Some(lock)),
         })

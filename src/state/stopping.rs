@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use super::{OpenRun, Phase, Result, State, Store, remove};
 use crate::model::name::EventId;
@@ -33,8 +34,9 @@ impl State {
         (run.phase != Phase::Queued && run.boot == linux::boot_id()).then(|| self.tree(id, tree()))
     }
 
-    pub fn has_processes(&self, run: &OpenRun) -> bool {
-        self.tree_of(run).is_some_and(|mut tree| tree.is_alive())
+    /// At `since` or later, so that one look at /proc serves many runs.
+    pub fn has_processes(&self, run: &OpenRun, since: Instant) -> bool {
+        self.tree_of(run).is_some_and(|mut tree| !tree.members_since(since).is_empty())
     }
 
     /// Of one of the event's runs on this host.

@@ -28,7 +28,8 @@ impl Termination {
     /// or `None` if the tree has ended.
     pub fn step(&mut self, tree: &mut Tree) -> Option<Instant> {
         // Any snapshot since the last look will do, so that many trees that end at once share them.
-        let overdue = Instant::now().checked_duration_since(self.kill_at);
+        let began = Instant::now();
+        let overdue = began.checked_duration_since(self.kill_at);
         let members =
             tree.members_since(overdue.map_or(self.last_look, |_| self.last_look.max(self.kill_at)));
         self.last_look = Instant::now();
@@ -38,7 +39,8 @@ impl Termination {
         }
         let Some(overdue) = overdue else {
             self.pause = (self.pause * 2).min(Duration::from_millis(100));
-            return Some(self.kill_at.min(Instant::now() + self.pause));
+            // On a host with many processes, or under load, looking must leave the job time to end.
+            return Some(self.kill_at.min(Instant::now() + self.pause.max(began.elapsed() * 4)));
         };
         members.signal(Signal::KILL);
         // Without /proc, a zombie that nobody reaps looks like a living process.

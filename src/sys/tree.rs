@@ -107,8 +107,10 @@ impl Tree {
         self.members_in(&Snapshot::since(since))
     }
 
-    pub fn is_alive(&mut self) -> bool {
-        !self.members().is_empty()
+    /// For those who ask often: a process that was seen a moment ago counts as alive.
+    pub fn was_just_alive(&mut self) -> bool {
+        let recently = Instant::now().checked_sub(Duration::from_millis(100));
+        recently.is_some_and(|since| !self.members_since(since).is_empty()) || !self.members().is_empty()
     }
 
     /// Notes the members' memory, and says whether it is more than `limit`.

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::process::{Signal, geteuid, kill_process};
 
@@ -75,6 +77,14 @@ pub struct Escapes {
     /// Keys for the jobs and for the runs behind them.
     shared_keys: Vec<&'static str>,
     _redis: Option<Redis>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+/// Each has hundreds of processes, so only two go on at once.
+fn await_turn() -> MutexGuard<'static, ()> {
+    static TURNS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
+    static ARRIVED: AtomicUsize = AtomicUsize::new(0);
+    TURNS[ARRIVED.fetch_add(1, Ordering::Relaxed) % 2].lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Escapes {
@@ -87,6 +97,7 @@ impl Escapes {
     }
 
     pub fn with(account: Account, shared_keys: &[&'static str], keys: &[&str]) -> Self {
+        let turn = await_turn();
         let redis = (!shared_keys.is_empty()).then(|| Redis::start(""));
         let world = World::empty()
             .set("SCHED_REDIS_URL", &redis.as_ref().map(Redis::url).unwrap_or_default())
@@ -107,7 +118,7 @@ impl Escapes {
         let head = "app: shop\ndefaults: {run_in_background: true, timezone: UTC}\nevents:\n";
         world.schedule(&format!("{head}{}", escapes.iter().map(job).collect::<String>()));
         let names = escapes.iter().map(|(name, _)| *name).collect();
-        Self { world, names, account, shared_keys: shared_keys.to_vec(), _redis: redis }
+        Self { world, names, account, shared_keys: shared_keys.to_vec(), _redis: redis, _turn: turn }
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
