@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{ChildStdout, Stdio};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
@@ -49,18 +49,26 @@ pub(super) fn detach(supervisor: &Arc<Supervisor>, mut lanes: Vec<Lane>) {
     let batch_size = (spawn::descriptor_limit().saturating_sub(32) / DESCRIPTORS_PER_RUN).clamp(1, MAX_LANES);
     while !lanes.is_empty() {
         let batch: Vec<Lane> = lanes.drain(..batch_size.min(lanes.len())).collect();
-        supervisor.spawn(move |supervisor| {
-            let mut unanswered = first_runs(&batch);
-            let handover = Handover::new(supervisor, batch);
-            let result = hand_over(supervisor, &handover, &mut unanswered);
-            let cause = result.err().map_or_else(|| "it ended early".to_owned(), |error| error.to_string());
-            for run in handover.runs().filter(|run| unanswered.contains(&run.attempt.id)) {
-                let error = format!("{} got no answer from its supervisor: {cause}", run.job.id);
-                supervisor.report(Report::Error(error));
-                let reason = "no news of it".to_owned();
-                supervisor.report(Report::Elsewhere { attempt: run.attempt.clone(), reason });
-            }
-        });
+        if let Some((batch, error)) = supervisor.spawn_with(batch, hand_over) {
+            batch.into_iter().for_each(|lane| lane.fail(supervisor, &error));
+        }
+    }
+}
+
+fn hand_over(supervisor: &Arc<Supervisor>, lanes: Vec<Lane>) {
+    let mut unanswered = first_runs(&lanes);
+    let handover = Handover::new(supervisor, lanes);
+    let answers = match start_supervisor(&handover) {
+        Ok(answers) => answers,
+        Err(error) => return handover.lanes.into_iter().for_each(|lane| lane.fail(supervisor, &error)),
+    };
+    let result = relay_reports(supervisor, answers, &mut unanswered);
+    let cause = result.err().map_or_else(|| "it ended early".to_owned(), |error| error.to_string());
+    for run in handover.runs().filter(|run| unanswered.contains(&run.attempt.id)) {
+        let error = format!("{} got no answer from its supervisor: {cause}", run.job.id);
+        supervisor.report(Report::Error(error));
+        let reason = "no news of it".to_owned();
+        supervisor.report(Report::Elsewhere { attempt: run.attempt.clone(), reason });
     }
 }
 
@@ -81,19 +89,22 @@ impl Handover {
     }
 }
 
-fn hand_over(
-    supervisor: &Supervisor,
-    handover: &Handover,
-    unanswered: &mut HashSet<RunId>,
-) -> io::Result<()> {
+/// After an error it has not read the whole handover, and so starts nothing.
+fn start_supervisor(handover: &Handover) -> io::Result<ChildStdout> {
     let bytes = serde_json::to_vec(handover)?;
     let mut child = spawn::detached(spawn::own_program(SUPERVISE_COMMAND).stdout(Stdio::piped()))?;
     let (mut input, answers) =
         child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     // A caller that stays, as `serve` does, must not collect zombies.
     std::thread::Builder::new().spawn(move || child.wait())?;
-    input.write_all(&bytes)?;
-    drop(input);
+    input.write_all(&bytes).map(|()| answers)
+}
+
+fn relay_reports(
+    supervisor: &Supervisor,
+    answers: ChildStdout,
+    unanswered: &mut HashSet<RunId>,
+) -> io::Result<()> {
     for line in BufReader::new(answers).lines() {
         let report: Report = serde_json::from_str(&line?)?;
         if let Some(run) = report.run() {

@@ -1,11 +1,12 @@
 //! Runs that go one after another, on one thread.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::pipeline::execute_run;
+use super::pipeline::{execute_run, fail_run};
 use super::{QueuedRun, Supervisor};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -19,19 +20,31 @@ impl Lane {
     }
 
     /// Returns at once.
-    pub fn start(mut self, supervisor: &Arc<Supervisor>) {
-        if self.runs.is_empty() {
-            return;
+    pub fn start(self, supervisor: &Arc<Supervisor>) {
+        if let Some((lane, error)) = self.try_start(supervisor) {
+            lane.fail(supervisor, &error);
         }
-        supervisor.spawn(move |supervisor| {
-            while let Some(run) = self.runs.pop_front() {
-                execute_run(supervisor, run, &mut self);
-            }
-        });
     }
 
     /// Moves the remaining runs to a thread of their own, so that one that waits holds up no other.
+    /// If there is no thread to be had, they stay.
     pub fn yield_to_rest(&mut self, supervisor: &Arc<Supervisor>) {
-        std::mem::take(self).start(supervisor);
+        *self = std::mem::take(self).try_start(supervisor).map(|(lane, _)| lane).unwrap_or_default();
+    }
+
+    /// For runs that nothing can be started for.
+    pub fn fail(self, supervisor: &Arc<Supervisor>, error: &io::Error) {
+        self.runs.into_iter().for_each(|run| fail_run(supervisor, run, error));
+    }
+
+    fn try_start(self, supervisor: &Arc<Supervisor>) -> Option<(Self, io::Error)> {
+        if self.runs.is_empty() {
+            return None;
+        }
+        supervisor.spawn_with(self, |supervisor, mut lane| {
+            while let Some(run) = lane.runs.pop_front() {
+                execute_run(supervisor, run, &mut lane);
+            }
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! A run's whole life. Every run takes this path: foreground or background, local or shared, due,
 //! caught up or asked for.
 
+use std::io;
 use std::sync::Arc;
 
 use super::attempt::Attempts;
@@ -68,4 +69,11 @@ fn end_unstarted(run: &Run, cause: NotStarted) {
     let mut end = End::new(Record::begin(&run.attempt).ended(outcome, Some(&reason)), Tail::default());
     run.coordinator.record_end(run, &mut end);
     finalize(run, end, None);
+}
+
+/// For a run that gets no thread or no supervisor. It must not stay queued.
+pub(super) fn fail_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, error: &io::Error) {
+    if let Some(run) = coordinator::claim(supervisor, queued) {
+        end_unstarted(&run, NotStarted::Failed(Reason::CannotStart(error.to_string())));
+    }
 }

@@ -1,6 +1,7 @@
 //! What all the runs of one process share: the state, the stop requests and the threads.
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -145,6 +146,30 @@ impl Supervisor {
 
     /// Runs `task` on a thread that [`Supervisor::join`] waits for.
     pub fn spawn(self: &Arc<Self>, task: impl FnOnce(&Arc<Self>) + Send + 'static) {
+        if let Err(error) = self.try_spawn(task) {
+            self.report(Report::Error(error.to_string()));
+        }
+    }
+
+    /// The same for a task whose input must not be lost. It comes back if there is no thread to be had.
+    pub(super) fn spawn_with<T: Send + 'static>(
+        self: &Arc<Self>,
+        input: T,
+        task: impl FnOnce(&Arc<Self>, T) + Send + 'static,
+    ) -> Option<(T, io::Error)> {
+        let shared = Arc::new(Mutex::new(Some(input)));
+        let of_thread = shared.clone();
+        let run = move |supervisor: &Arc<Self>| {
+            let input = lock_unpoisoned(&of_thread).take();
+            if let Some(input) = input {
+                task(supervisor, input);
+            }
+        };
+        let error = self.try_spawn(run).err()?;
+        lock_unpoisoned(&shared).take().map(|input| (input, error))
+    }
+
+    fn try_spawn(self: &Arc<Self>, task: impl FnOnce(&Arc<Self>) + Send + 'static) -> io::Result<()> {
         struct Counted(Arc<Supervisor>);
         impl Drop for Counted {
             fn drop(&mut self) {
@@ -164,9 +189,8 @@ impl Supervisor {
             spawn::allow_descriptors(64 + tasks * DESCRIPTORS_PER_RUN);
         }
         let counted = Counted(self.clone());
-        if let Err(error) = std::thread::Builder::new().spawn(move || task(&counted.0)) {
-            self.report(Report::Error(format!("cannot start a thread: {error}")));
-        }
+        let thread = std::thread::Builder::new().spawn(move || task(&counted.0));
+        thread.map(drop).map_err(|error| io::Error::other(format!("cannot start a thread: {error}")))
     }
 
     /// Whether every run and notification ended within the limit.

@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::process::{Signal, kill_process};
 
 use crate::servers::HttpServer;
-use crate::world::{AWAIT_GO, Ran, SCHED, World, column, event, pid_of};
+use crate::world::{AWAIT_GO, Ran, SCHED, World, column, event, eventually, minute, pid_of};
 
 /// Shell text that runs what follows as an ordinary account.
 const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
@@ -172,5 +172,38 @@ fn reboot_runs_once_in_each_container() {
         let ticks = container("for n in 1 2 3 4 5 6 7 8; do $SCHED run; sleep 0.02; done");
         world.shell(&format!("{ticks} & {ticks}; wait")).silent();
         assert_eq!(world.lines("ran").len(), 7, "side by side, {mounts}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn runs_that_get_no_thread_or_process_are_recorded_as_failed() {
+    // The limit counts all of an account's processes, so this test has an account to itself.
+    let limited =
+        |limit| format!("prlimit --nproc={limit} setpriv --reuid=64123 --regid=64123 --clear-groups ./sched");
+    let world = World::with_job("exec flock held true", &["frequency: everySecond"]);
+    world.shell("chmod 777 .; cp $SCHED sched; install -m 666 /dev/null held").ok();
+    let held = std::fs::File::open(world.path("held")).unwrap();
+    held.lock().unwrap();
+    let mut work =
+        world.start_as("work", world.program("sh").args(["-c", &format!("exec {} work", limited(9))]));
+    let failures = || world.outcomes().iter().filter(|outcome| *outcome == "failed").count();
+    eventually(|| failures() >= 3, || world.read("work.err"));
+    held.unlock().unwrap();
+    work.signal(Signal::TERM);
+    assert_eq!(work.code(), 0);
+    let open = || {
+        let store = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+        store.query_row("SELECT count(*) FROM open_runs", [], |row| row.get::<_, i64>(0)).unwrap()
+    };
+    assert_eq!(open(), 0);
+
+    world.schedule(&format!("app: shop\nevents:\n{}", event("job", "true", &["run_in_background: true"])));
+    for limit in 1..=3 {
+        world
+            .shell(&format!("{} run --at {}", limited(limit), minute(limit)))
+            .exits(1)
+            .complains("could not start");
+        assert_eq!((open(), &world.history().pop().unwrap()["outcome"]), (0, &"failed".into()), "{limit}");
     }
 }
