@@ -37,8 +37,13 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         }
         out.flush()?;
         if !open || record.as_ref().is_some_and(|record| record.outcome != Outcome::Running) {
-            if let Some(record) = record.filter(|_| reader.position == 0 && io::stderr().is_terminal()) {
-                print_error(format_args!("sched: no output; run {id} {}", record.summary()));
+            if reader.position == 0 && project.was_output_removed(id)? {
+                print_error(format_args!(
+                    "sched: the output of run {id} was removed to stay within `keep_output`"
+                ));
+            } else if let Some(record) = record.filter(|_| reader.position == 0 && io::stderr().is_terminal())
+            {
+                print_error(format_args!("sched: no output is kept; run {id} {}", record.summary()));
             }
             return Ok(CommandStatus::Fine);
         }

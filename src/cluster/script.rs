@@ -10,6 +10,7 @@ use crate::model::summary::Pause;
 /// Each file uses the locals of those before it. .ci/lint-lua reads this list.
 const FILES: &str = concat!(
     include_str!("lua/prelude.lua"),
+    include_str!("lua/prune.lua"),
     include_str!("lua/records.lua"),
     include_str!("lua/routing.lua"),
     include_str!("lua/claims.lua"),

@@ -5,9 +5,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::LeaseToken;
-use crate::model::job::{Job, Retention};
+use crate::model::job::Job;
 use crate::model::name::{EventId, Name};
 use crate::model::record::{Attempt, Outcome, Record, RunId, Trigger};
+use crate::model::retention::Retention;
 use crate::model::sharing::{Route, Shard};
 use crate::model::summary::Holder;
 use crate::timing::Slot;

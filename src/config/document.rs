@@ -8,9 +8,10 @@ use super::limits;
 use crate::config::node::{KeyError, MapEntry, Node, Value};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Origin};
-use crate::model::job::Retention;
 use crate::model::key::{Key, TopKey};
-use crate::model::name::Name;
+use crate::model::name::{Name, stable_hash};
+use crate::model::retention::{OutputLimit, Retention};
+use crate::model::size::Size;
 use crate::text::{nearest, suggest};
 
 pub struct Document {
@@ -27,6 +28,9 @@ pub struct Document {
 struct Head<'n, 'a> {
     app: Option<Name>,
     retention: Retention,
+    keep_output: Option<Size>,
+    /// It may be a mistyped wish to keep more.
+    has_unknown_key: bool,
     defaults: Option<&'n Node<'a>>,
     events: &'n [Node<'a>],
     /// A mistake leaves unclear what the events mean or whose they are.
@@ -44,8 +48,9 @@ pub fn read(
     if head.events.len() > events_left {
         return Err(Diagnostic::error(file, None, limits::too_many_events()));
     }
-    let mut defaults = EventBuilder::new(head.app.clone(), base, head.retention);
+    let mut defaults = EventBuilder::new(head.app.clone(), base);
     let app = defaults.app().clone();
+    defaults.set_retention(head.retention_for(&app, file));
     let before_defaults = problems.len();
     if let Some(node) = head.defaults {
         let keys = apply(&mut defaults, node, &mut problems);
@@ -113,6 +118,7 @@ fn read_head<'n, 'a>(root: &'n Node<'a>, problems: &mut Vec<KeyError>) -> Head<'
     for MapEntry { key: written, line, value, .. } in entries.into_iter().rev() {
         let Some(key) = TopKey::parse(written) else {
             if !written.starts_with("x-") {
+                head.has_unknown_key = true;
                 let misplaced = Key::parse(written).is_some();
                 let meant = nearest(written, TopKey::names());
                 head.is_ambiguous |= misplaced || matches!(meant, Some("app" | "defaults"));
@@ -122,7 +128,7 @@ fn read_head<'n, 'a>(root: &'n Node<'a>, problems: &mut Vec<KeyError>) -> Head<'
                     }
                     Some(meant) => format!("; did you mean `{meant}`?"),
                     None => {
-                        "; the top level takes app, defaults, events, keep_days, keep_runs and x-…".to_owned()
+                        "; the top level takes app, defaults, events, keep_days, keep_runs, keep_output and x-…".to_owned()
                     }
                 };
                 problems.push(problem(line, written, format!("unknown key{hint}")));
@@ -139,6 +145,13 @@ fn read_head<'n, 'a>(root: &'n Node<'a>, problems: &mut Vec<KeyError>) -> Head<'
 }
 
 impl<'n, 'a> Head<'n, 'a> {
+    fn retention_for(&self, app: &Name, file: &Path) -> Retention {
+        // Not by its path, which changes with each release folder.
+        let group = stable_hash(format!("{app}/{}", file.file_name().unwrap_or_default().display())) as u32;
+        let output = self.keep_output.map(|bytes| OutputLimit { bytes, group });
+        if self.has_unknown_key { Retention::FOREVER } else { Retention { output, ..self.retention } }
+    }
+
     fn set(&mut self, key: TopKey, node: &'n Node<'a>) -> Result<(), String> {
         let keep = |limit: &mut u32| {
             let wanted = node.optional(Node::count);
@@ -152,6 +165,7 @@ impl<'n, 'a> Head<'n, 'a> {
             TopKey::Events => self.events = node.items(),
             TopKey::KeepDays => keep(&mut self.retention.days)?,
             TopKey::KeepRuns => keep(&mut self.retention.runs)?,
+            TopKey::KeepOutput => self.keep_output = node.optional(|node| Size::parse(node.text()?))?,
         }
         Ok(())
     }

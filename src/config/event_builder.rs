@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::values;
 use crate::config::node::Node;
 use crate::model::event::{CatchUp, Event, Origin};
-use crate::model::job::{ExecOptions, Job, Lock, OnOverlap, Output, Placement, Retention, RunPolicy};
+use crate::model::job::{ExecOptions, Job, Lock, OnOverlap, Output, Placement, RunPolicy};
 use crate::model::key::{Key, Warning};
 use crate::model::name::{EventId, Name};
 use crate::model::notification::{Channel, When};
+use crate::model::retention::Retention;
 use crate::model::sharing::{Route, Sharing};
 use crate::timing::{Draft, Limit, Rule, Zone};
 
@@ -41,7 +42,7 @@ struct LockKeys {
 }
 
 impl EventBuilder {
-    pub fn new(app: Option<Name>, base: Arc<Path>, retention: Retention) -> Self {
+    pub fn new(app: Option<Name>, base: Arc<Path>) -> Self {
         let has_named_app = app.is_some();
         let job = Job {
             id: EventId { app: app.unwrap_or_else(|| Name::of_folder(&base)), name: Name::default() },
@@ -58,7 +59,7 @@ impl EventBuilder {
             policy: Arc::default(),
             hooks: Arc::default(),
             notifications: Arc::default(),
-            retention,
+            retention: Retention::default(),
         };
         Self {
             job,
@@ -75,6 +76,10 @@ impl EventBuilder {
             catch_up: None,
             ignored_warnings: Arc::default(),
         }
+    }
+
+    pub fn set_retention(&mut self, retention: Retention) {
+        self.job.retention = retention;
     }
 
     pub fn app(&self) -> &Name {

@@ -48,6 +48,7 @@ fn top_level_shape(key: TopKey) -> (Value, Value) {
             (one_or_many(json!({ "allOf": [settings, named] })), json!([]))
         }
         TopKey::KeepDays | TopKey::KeepRuns => (count(), json!(30)),
+        TopKey::KeepOutput => (json!({ "anyOf": [size(), { "enum": [0, "0"] }] }), json!("500M")),
     }
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::notification::Notifications;
 use crate::model::reason::Reason;
+use crate::model::retention::Retention;
 use crate::model::secret::Secret;
 use crate::model::sharing::{Route, Shard, Sharing};
 use crate::model::size::Size;
@@ -251,23 +252,6 @@ impl Hooks {
     pub fn any_after_end(&self) -> bool {
         [&self.on_success, &self.on_failure, &self.after].iter().any(|scripts| !scripts.is_empty())
             || !self.then_run.is_empty()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Retention {
-    pub days: u32,
-    pub runs: u32,
-}
-
-impl Retention {
-    /// For when the schedule's wish is unknown.
-    pub const FOREVER: Self = Self { days: u32::MAX, runs: u32::MAX };
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self { days: 30, runs: 1000 }
     }
 }
 

@@ -38,6 +38,7 @@ keys!(TopKey {
     Events "events" "The events, in the order in which foreground ones run",
     KeepDays "keep_days" "Days for which runs and their output are kept",
     KeepRuns "keep_runs" "Runs that are kept of each event",
+    KeepOutput "keep_output" "The most that this file's events keep in logs, such as 500M",
 });
 
 keys!(Key {

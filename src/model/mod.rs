@@ -9,6 +9,7 @@ pub mod name;
 pub mod notification;
 pub mod reason;
 pub mod record;
+pub mod retention;
 pub mod secret;
 pub mod sharing;
 pub mod size;

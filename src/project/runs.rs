@@ -99,6 +99,11 @@ impl Project {
         Ok(reader.advance(kept))
     }
 
+    /// Only the run's own host knows.
+    pub fn was_output_removed(&self, run: RunId) -> Result<bool> {
+        self.state.query_store(|store| store.was_output_removed(run))
+    }
+
     /// The event that someone means, among the schedule's or else among those with records.
     pub fn identify(&self, typed: &str) -> Result<std::result::Result<EventId, String>> {
         let error_text = match self.schedule.find(typed) {

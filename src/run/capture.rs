@@ -45,8 +45,12 @@ impl<'a> Capture<'a> {
     }
 
     pub fn close(self) -> Tail {
+        let Run { supervisor, attempt, job, recorded, .. } = self.run;
         if let Some(log) = self.log {
-            self.run.supervisor.report_if_err(log.close());
+            supervisor.report_if_err(log.close());
+        }
+        if let Some(limit) = job.retention.output.filter(|_| *recorded) {
+            supervisor.report_if_err(supervisor.state.count_output(attempt.id, limit));
         }
         self.tail
     }

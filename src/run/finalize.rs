@@ -58,12 +58,22 @@ pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNot
     }
     if run.recorded {
         supervisor.report_if_err(supervisor.state.prune(&job.id, job.retention, Utc::now()));
+        if finalizing.is_none() {
+            limit_output(supervisor, job);
+        }
+    }
+}
+
+fn limit_output(supervisor: &Supervisor, job: &Job) {
+    if let Some(limit) = job.retention.output {
+        supervisor.report_if_err(supervisor.state.limit_output(limit));
     }
 }
 
 /// While this lives, the state has the run as finalizing, so that a death of this process is noticed.
 struct Finalizing {
     supervisor: Arc<Supervisor>,
+    job: Arc<Job>,
     run: RunId,
 }
 
@@ -74,13 +84,15 @@ impl Finalizing {
             return None;
         }
         run.update_store(|store| store.begin_finalizing(&run.attempt, run.supervisor.owner()?))?;
-        Some(Arc::new(Self { supervisor: run.supervisor.clone(), run: run.attempt.id }))
+        Some(Arc::new(Self { supervisor: run.supervisor.clone(), job: run.job.clone(), run: run.attempt.id }))
     }
 }
 
 impl Drop for Finalizing {
     fn drop(&mut self) {
         self.supervisor.report_if_err(self.supervisor.state.store().end_finalizing(self.run));
+        // Only now do its hooks and mails no longer need its log.
+        limit_output(&self.supervisor, &self.job);
     }
 }
 

@@ -3,6 +3,7 @@
 //! None of it opens the database while the schedule is unchanged, no supervisor has died and no
 //! event asks for `catch_up` or `alert_webhook`.
 
+use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -10,13 +11,13 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
-use crate::model::job::Retention;
-use crate::model::name::Name;
+use crate::model::name::{EventId, Name};
 use crate::model::notification::When;
 use crate::model::record::Trigger;
+use crate::model::retention::Retention;
 use crate::run::{self, Report, Supervisor};
 use crate::scheduler::plan;
-use crate::state::{self, Backend, Heartbeat};
+use crate::state::{self, Backend, Heartbeat, State};
 
 /// A slot this recent may be another tick's, which is about to claim it.
 const ABOUT_TO_BE_CLAIMED: TimeDelta = TimeDelta::seconds(5);
@@ -149,36 +150,34 @@ fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
     let mut hasher = fnv::FnvHasher::default();
     (Utc::now().date_naive(), environment, mode).hash(&mut hasher);
     for event in &schedule.events {
-        (event.id(), event.signature(), &event.job.environments).hash(&mut hasher);
+        (event.id(), event.signature(), &event.job.environments, event.job.retention).hash(&mut hasher);
     }
     hasher.finish()
 }
 
 /// Each run's end prunes its own event. This catches the events that have stopped running.
 fn prune_all(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
-    let apps: Vec<Name> = schedule.apps.clone();
-    let mut retentions = std::collections::HashMap::new();
-    let mut longest = None::<Retention>;
-    for event in &schedule.events {
-        let Retention { days, runs } = event.job.retention;
-        retentions.insert(event.id().clone(), event.job.retention);
-        longest = Some(longest.map_or(event.job.retention, |so_far| Retention {
-            days: days.max(so_far.days),
-            runs: runs.max(so_far.runs),
-        }));
-    }
-    // An event that is missing may only be missing because of a mistake.
-    let of_removed =
-        if schedule.errors.is_empty() { longest.unwrap_or_default() } else { Retention::FOREVER };
+    let apps = schedule.apps.clone();
+    let declared = schedule.events.iter().map(|event| (event.id().clone(), event.job.retention)).collect();
     supervisor.spawn(move |supervisor| {
-        let state = &supervisor.state;
-        let events = supervisor.report_if_err(state.store().events_with_runs()).unwrap_or_default();
-        for event in events.iter().filter(|event| apps.binary_search(&event.app).is_ok()) {
-            supervisor.report_if_err(state.prune(
-                event,
-                retentions.get(event).copied().unwrap_or(of_removed),
-                Utc::now(),
-            ));
-        }
+        _ = supervisor.report_if_err(prune_apps(&supervisor.state, &apps, &declared))
     });
+}
+
+/// An event that these files lack may be in another, so it keeps the retention that it last had.
+fn prune_apps(state: &State, apps: &[Name], declared: &HashMap<EventId, Retention>) -> state::Result<()> {
+    let mut limits = HashSet::new();
+    for (event, last) in
+        state.store().retentions()?.into_iter().filter(|(event, _)| apps.binary_search(&event.app).is_ok())
+    {
+        let Some(retention) = declared.get(&event).copied().or(last) else { continue };
+        state.prune(&event, retention, Utc::now())?;
+        if let Some(limit) = retention.output {
+            state.count_earlier_output(&event, limit)?;
+            // A limit that has since been raised or removed must not cost other events their output.
+            limits.extend(declared.contains_key(&event).then_some(limit));
+        }
+    }
+    limits.into_iter().try_for_each(|limit| state.limit_output(limit))?;
+    state.prune_stray_logs(Utc::now())
 }

@@ -21,3 +21,29 @@ CREATE TABLE boots (
     instance TEXT NOT NULL,  -- when the PID namespace began, since its number is reused
     UNIQUE (event, boot, instance)
 );
+
+ALTER TABLE events ADD COLUMN retention TEXT;  -- JSON, as last declared
+CREATE INDEX skips ON runs (event, seq) WHERE outcome = 'skipped';
+
+-- Times of over a day in which no tick came, or which the clock jumped over.
+CREATE TABLE clock_gaps (
+    ended INTEGER PRIMARY KEY,
+    began INTEGER NOT NULL
+);
+
+-- `keep_output`. Triggers keep the sums, since the release removes runs too.
+ALTER TABLE runs ADD COLUMN output_bytes INTEGER;
+ALTER TABLE runs ADD COLUMN output_group INTEGER;  -- NULL: its log is not counted, or has been removed
+CREATE INDEX counted_logs ON runs (output_group, seq) WHERE output_group IS NOT NULL;
+CREATE TABLE output_totals (
+    output_group INTEGER PRIMARY KEY,
+    bytes        INTEGER NOT NULL
+);
+CREATE TRIGGER log_counted AFTER UPDATE OF output_group ON runs BEGIN
+    UPDATE output_totals SET bytes = bytes - old.output_bytes WHERE output_group = old.output_group;
+    INSERT INTO output_totals SELECT new.output_group, new.output_bytes WHERE new.output_group IS NOT NULL
+        ON CONFLICT DO UPDATE SET bytes = bytes + new.output_bytes;
+END;
+CREATE TRIGGER log_pruned AFTER DELETE ON runs WHEN old.output_group IS NOT NULL BEGIN
+    UPDATE output_totals SET bytes = bytes - old.output_bytes WHERE output_group = old.output_group;
+END;

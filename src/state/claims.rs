@@ -90,7 +90,8 @@ impl Store {
         self.read(|db| db.find_event(event)?.map_or(Ok(false), |event| db.ran_this_boot(event)))
     }
 
-    /// Records when each event was first seen with this timing. Only later slots can be missed.
+    /// Records when each event was first seen with this timing. Only later slots can be missed. It
+    /// also notes what pruning goes by: the clock, and each event's retention.
     pub fn register_events<'a>(
         &self,
         events: impl Iterator<Item = &'a Event>,
@@ -109,8 +110,11 @@ impl Store {
         };
         let events: Vec<_> = events.collect();
         self.write(|db| {
+            db.note_clock(Utc::now())?;
             for event in &events {
                 let row = db.event(event.id())?;
+                let retention = serde_json::to_string(&event.job.retention).ok();
+                db.run("UPDATE events SET retention = ?2 WHERE id = ?1 AND retention IS NOT ?2", (row, retention))?;
                 db.run(
                     "UPDATE events SET timing = ?2, seen_since = NULL, rehearsed_since = NULL, abandoned_slot = NULL
                      WHERE id = ?1 AND timing IS NOT ?2",

@@ -84,6 +84,10 @@ impl Folder {
         }
     }
 
+    pub(super) fn has_had_incident(&self) -> bool {
+        !self.incidents().is_empty()
+    }
+
     fn incidents(&self) -> Vec<(DateTime<Utc>, Incident)> {
         let parse = |line: &str| {
             let (at, word) = line.split_once(' ')?;

@@ -1,29 +1,31 @@
-//! Forgetting old runs and their output.
+//! Forgetting old runs and their output. cluster/lua/prune.lua has the same rules for Redis.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use chrono::{DateTime, Utc};
 
-use super::sql::{Db, Sql};
-use super::{Result, State};
-use crate::model::job::Retention;
+use super::sql::{Db, EventRow, Sql};
+use super::{Result, State, Store};
 use crate::model::name::EventId;
 use crate::model::record::RunId;
+use crate::model::retention::Retention;
 
 /// Rows for each transaction, so that a large clean-up never holds up a tick.
-const BATCH: i64 = 500;
+pub(super) const BATCH: i64 = 500;
 
 impl State {
     /// Removes an event's oldest runs until `retention` is met. Its latest run, last success and
     /// last failure stay, and so does any run that is still open.
     pub fn prune(&self, event: &EventId, retention: Retention, now: DateTime<Utc>) -> Result<()> {
-        let store = self.store();
         loop {
-            let expired = store.read(|db| expired(db, event, retention, now))?;
+            let expired = self.store.read(|db| expired(db, event, retention, now))?;
             if expired.is_empty() {
                 return Ok(());
             }
             // Logs first: a crash in between then leaves nothing that no record names.
             expired.iter().try_for_each(|run| self.remove_log(*run))?;
-            store.write(|db| {
+            self.store.write(|db| {
                 for run in &expired {
                     if let Some(event) =
                         db.value::<i64>("DELETE FROM runs WHERE id = ? RETURNING event", [run])?
@@ -35,27 +37,71 @@ impl State {
             })?;
         }
     }
+
+    /// Removes the old logs whose records were lost, or never written. Only an incident leaves such logs.
+    pub fn prune_stray_logs(&self, now: DateTime<Utc>) -> Result<()> {
+        if !self.folder.has_had_incident() {
+            return Ok(());
+        }
+        let oldest_allowed = self.store.read(|db| db.days_before(now, Retention::default().days))?;
+        for entry in fs::read_dir(self.folder.join("logs")).into_iter().flatten().flatten() {
+            if let Some(run) = entry.path().file_stem().and_then(|stem| stem.to_str()?.parse().ok())
+                && entry.metadata().is_ok_and(|log| log.mtime().saturating_mul(1000) < oldest_allowed)
+                && self.store.record(run)?.is_none()
+            {
+                self.remove_log(run)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Store {
+    /// The events that have runs, each with the retention that was last registered for it.
+    pub fn retentions(&self) -> Result<Vec<(EventId, Option<Retention>)>> {
+        self.read(|db| {
+            db.rows("SELECT app, name, retention FROM events WHERE kept > 0", [], |row| {
+                let retention =
+                    row.get::<_, Option<String>>(2)?.and_then(|text| serde_json::from_str(&text).ok());
+                Ok((EventId { app: row.get(0)?, name: row.get(1)? }, retention))
+            })
+        })
+    }
 }
 
 fn expired(db: Db, event: &EventId, retention: Retention, now: DateTime<Utc>) -> Sql<Vec<RunId>> {
-    const REMOVABLE: &str = "FROM events e CROSS JOIN runs r ON r.event = e.id WHERE app = ?1 AND name = ?2
-        AND seq NOT IN (coalesce(last_run, 0), coalesce(last_success, 0), coalesce(last_failure, 0))
-        AND r.id NOT IN (SELECT id FROM open_runs) ORDER BY seq LIMIT ?3";
-    let (app, name) = (&event.app, &event.name);
-    let oldest_allowed = now.timestamp_millis() - i64::from(retention.days) * 86_400_000;
-    let oldest = |limit: i64| {
-        db.rows(
-            &format!("SELECT r.id, finished_at < ?4 {REMOVABLE}"),
-            (app, name, limit, oldest_allowed),
-            |row| <(RunId, bool)>::try_from(row),
-        )
+    let query = "SELECT id, kept FROM events WHERE app = ? AND name = ?";
+    let found = db.row(query, (&event.app, &event.name), |row| <(EventRow, i64)>::try_from(row))?;
+    let Some((event, kept)) = found else { return Ok(Vec::new()) };
+    let oldest = |condition: &str, ended_by: i64, limit: i64| {
+        let query = format!(
+            "SELECT r.id, finished_at FROM events e CROSS JOIN runs r ON r.event = e.id WHERE e.id = ?1 AND {condition}
+             AND coalesce(finished_at, 0) <= ?3
+             AND seq NOT IN (coalesce(last_run, 0), coalesce(last_success, 0), coalesce(last_failure, 0))
+             AND r.id NOT IN (SELECT id FROM open_runs) ORDER BY seq LIMIT ?2"
+        );
+        match limit {
+            ..=0 => Ok(Vec::new()),
+            _ => db.rows(&query, (event, limit.min(BATCH), ended_by), |row| {
+                <(RunId, Option<i64>)>::try_from(row)
+            }),
+        }
     };
-    let kept: i64 = db.value("SELECT kept FROM events WHERE app = ? AND name = ?", (app, name))?.unwrap_or(0);
-    let surplus = (kept - i64::from(retention.runs)).clamp(0, BATCH);
-    let mut runs = oldest(surplus + 1)?;
-    if runs.last().is_some_and(|(_, too_old)| *too_old) {
-        runs = oldest(BATCH)?;
+    let mut runs = Vec::new();
+    if kept > i64::from(retention.runs) {
+        let skips = db
+            .value("SELECT count(*) FROM runs WHERE event = ? AND outcome = 'skipped'", [event])?
+            .unwrap_or(0);
+        runs.extend(oldest("outcome != 'skipped'", i64::MAX, kept - skips - i64::from(retention.runs))?);
+        runs.extend(oldest("outcome = 'skipped'", i64::MAX, skips - retention.skips_beside(kept - skips))?);
     }
-    let runs = runs.into_iter().zip(0..).filter(|((_, too_old), place)| *too_old || *place < surplus);
-    Ok(runs.map(|((id, _), _)| id).collect())
+    let oldest_allowed = db.days_before(now, retention.days)?;
+    let is_old =
+        |(_, finished): &(RunId, Option<i64>)| finished.is_some_and(|finished| finished < oldest_allowed);
+    // A run that ended in the future, by a clock that was wrong, must not hide the old ones behind it.
+    let in_the_past = |limit| oldest("TRUE", now.timestamp_millis(), limit);
+    if in_the_past(1)?.iter().any(is_old) {
+        runs.extend(in_the_past(BATCH)?.into_iter().filter(is_old));
+    }
+    Ok(runs.into_iter().map(|(id, _)| id).collect())
 }

@@ -12,5 +12,9 @@ DELETE FROM concluding;
 DELETE FROM open_runs WHERE event NOT IN (SELECT id FROM events)
     OR (phase != 'orphaned' AND id IN (SELECT id FROM runs WHERE outcome != 'running' OR phase = 'queued'));
 
+UPDATE runs SET output_group = NULL WHERE output_bytes IS NULL AND output_group IS NOT NULL;
+DELETE FROM output_totals;
+INSERT INTO output_totals SELECT output_group, total(output_bytes) FROM runs WHERE output_group IS NOT NULL GROUP BY 1;
+
 -- The whole journal is to be replayed.
 DELETE FROM counters WHERE name = 'journal';

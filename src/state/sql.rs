@@ -15,12 +15,15 @@ pub(super) type Sql<T> = rusqlite::Result<T>;
 pub(super) enum Counter {
     /// The last batch of the journal that the database has.
     Journal,
+    /// The time when events were last registered, which is at least daily.
+    Clock,
 }
 
 impl Counter {
     fn name(self) -> &'static str {
         match self {
             Self::Journal => "journal",
+            Self::Clock => "clock",
         }
     }
 }

@@ -19,6 +19,7 @@ mod notifications;
 mod operating;
 mod output;
 mod processes;
+mod retention;
 mod scenarios;
 mod servers;
 mod tick;

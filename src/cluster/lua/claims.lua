@@ -132,7 +132,7 @@ end
 -- Writes the app's heartbeat, and says whether `register_events` has had this schedule within the hour.
 function writes.tick()
     other_zone(args.zone)
-    call('HSET', 'app', 'tick', now)
+    note_clock()
     return call('GET', 'seen') == args.fingerprint
 end
 
@@ -155,7 +155,7 @@ function writes.register_events()
         if keep then
             keep = cjson.decode(keep)
             prune(name, keep)
-            if now - declared_at > math.max(keep.days, 1) * DAY then
+            if tonumber(declared_at) < days_before(math.max(keep.days, 1)) then
                 drop_claims(name, 0)
                 call('DEL', 'uses:' .. name, prefix .. 'turns:' .. name)
             end

@@ -118,7 +118,7 @@ function writes.renew()
     return answers
 end
 
-local function keep_output(id)
+local function store_output(id)
     if ARGV[3] ~= '' and call('EXISTS', 'run:' .. id) == 1 then
         call('SET', 'log:' .. id, ARGV[3])
     end
@@ -126,7 +126,7 @@ end
 
 function writes.save_output()
     if owned_run(args.id, args.token) then
-        keep_output(args.id)
+        store_output(args.id)
     end
 end
 
@@ -211,7 +211,8 @@ function writes.record_end()
             end
             ended = { close_or_reroute(run)[2] }
         end
-        keep_output(run.id)
+        store_output(run.id)
+        limit_output(run)
     end
     return { completes = run.completes, retry = run.retry, ended = unless_empty(ended) }
 end

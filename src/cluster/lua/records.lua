@@ -1,4 +1,4 @@
--- Opening, ending and pruning runs.
+-- Opening and ending runs.
 
 local FAILURES = { failed = true, timed_out = true, interrupted = true, lost = true }
 -- The outcomes that bear on health, and the field of the event that points to the latest of each.
@@ -34,37 +34,13 @@ local function enter_in_history(run)
     call('ZADD', 'runs', place, run.id)
     call('ZADD', 'runs:' .. run.event, place, run.id)
     call('SADD', 'events', run.event)
-    if run.outcome ~= 'skipped' then
+    if run.outcome == 'skipped' then
+        call('ZADD', 'skips:' .. run.event, place, run.id)
+    else
         call('HINCRBY', 'event:' .. run.event, 'run_count', 1)
         call('HSET', 'event:' .. run.event, 'last_run', run.id)
         if run.trigger == 'manual' or run.trigger == 'parent' then
             call('HSET', 'event:' .. run.event, 'made_up_at', now)
-        end
-    end
-end
-
-local function forget(event, id)
-    call('DEL', 'run:' .. id, prefix .. 'log:' .. id)
-    for _, index in ipairs({ 'runs', 'runs:' .. event, 'failures', 'failures:' .. event }) do
-        call('ZREM', index, id)
-    end
-end
-
-local function prune(event, keep)
-    local surplus = call('ZCARD', 'runs:' .. event) - keep.runs
-    local too_old = call('ZCOUNT', 'runs:' .. event, '-inf', math.max(now - keep.days * DAY, 0) * 1000)
-    local wanted = math.min(math.max(surplus, too_old), 200)
-    if wanted <= 0 then
-        return
-    end
-    local stays = {}
-    for _, id in ipairs(call('HMGET', 'event:' .. event, 'last_run', 'last_result', 'last_success', 'last_failure')) do
-        stays[id] = true
-    end
-    for place, id in ipairs(call('ZRANGE', 'runs:' .. event, 0, wanted + 3)) do
-        if (surplus > 0 or place <= too_old) and not stays[id] and not call('ZSCORE', 'open', id) then
-            forget(event, id)
-            surplus = surplus - 1
         end
     end
 end
@@ -155,6 +131,7 @@ local function close(run)
     end
     save(run)
     prune(run.event, run.keep)
+    limit_output(run)
     return run
 end
 

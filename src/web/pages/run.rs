@@ -48,6 +48,7 @@ fn build(project: &Project, subject: &RunQuery) -> WebResult<Page> {
         }
         section {
             div.heading { h2 { "Output" } a href=(format!("api/runs/{id}/log")) { "As plain text" } }
+            @if project.was_output_removed(id)? { p.dim { "It was removed here to stay within " code { "keep_output" } "." } }
             pre #output .log tabindex="0" aria-label="Output" data-source=(format!("api/runs/{id}/log")) {}
         }
     };
