@@ -166,6 +166,7 @@ fn prune_all(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
 
 /// An event that these files lack may be in another, so it keeps the retention that it last had.
 fn prune_apps(state: &State, apps: &[Name], declared: &HashMap<EventId, Retention>) -> state::Result<()> {
+    state.store().search_daily(Utc::now())?;
     let mut limits = HashSet::new();
     for (event, last) in
         state.store().retentions()?.into_iter().filter(|(event, _)| apps.binary_search(&event.app).is_ok())

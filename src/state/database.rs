@@ -82,6 +82,10 @@ impl Folder {
         self.join("state.db")
     }
 
+    pub(super) fn is_quick_to_search(&self) -> bool {
+        fs::metadata(self.database()).is_ok_and(|file| file.len() < SEARCHED_AS_PRECAUTION)
+    }
+
     pub(super) fn records_error(&self) -> impl Fn(rusqlite::Error) -> Error {
         |source| Error::Records { path: self.database(), source }
     }
@@ -108,7 +112,7 @@ impl Database {
             None => create(folder)?,
             // SQLite would take it for a new one.
             Some(file) if file.len() == 0 && Journal::exists(folder) => repair::replace(folder)?,
-            Some(file) if trust == Trust::Suspect || may_have_stale_log(&path, &file) => {
+            Some(file) if trust == Trust::Suspect || may_have_stale_log(folder, &file) => {
                 replay = Replay::All;
                 if repair::is_damaged(folder)? {
                     repair::replace(folder)?;
@@ -185,10 +189,10 @@ fn changed_at(path: &Path) -> Option<(i64, i64)> {
 }
 
 /// SQLite applies any log that it finds, even to a copy that was restored after the log was written.
-fn may_have_stale_log(path: &Path, file: &Metadata) -> bool {
+fn may_have_stale_log(folder: &Folder, file: &Metadata) -> bool {
     let is_older =
         |log: Metadata| log.len() > 0 && (log.mtime(), log.mtime_nsec()) < (file.ctime(), file.ctime_nsec());
-    file.len() < SEARCHED_AS_PRECAUTION && fs::metadata(side_file(path, "wal")).is_ok_and(is_older)
+    fs::metadata(side_file(&folder.database(), "wal")).is_ok_and(is_older) && folder.is_quick_to_search()
 }
 
 fn create(folder: &Folder) -> Result<()> {

@@ -83,6 +83,13 @@ impl LockGuard {
         Ok(other.is_none_or(|inode| read_note(&self.path).is_copy_in(inode)))
     }
 
+    fn is_at_its_path(&self) -> bool {
+        match absent_as_none(fs::metadata(&self.path)) {
+            Ok(found) => found.is_some_and(|found| !self.note.is_copy_in(found.ino())),
+            Err(_) => true,
+        }
+    }
+
     /// In one write, which works on a full disk and shows a reader no half of it.
     fn write(&mut self) -> Result<()> {
         let mut bytes = serde_json::to_vec(&self.note).unwrap_or_default();
@@ -138,6 +145,16 @@ impl State {
 
     pub fn take_lock(&self, mutex: &MutexId, holder: Holder, tree: TreeId) -> Result<TryLock> {
         let path = self.lock_file(mutex);
+        loop {
+            match self.take_lock_file(path.clone(), holder.clone(), tree.clone())? {
+                // It was deleted before it had its note, by which alone others would have found it.
+                TryLock::Acquired(guard) if !guard.is_at_its_path() => {}
+                result => return Ok(result),
+            }
+        }
+    }
+
+    fn take_lock_file(&self, path: PathBuf, holder: Holder, tree: TreeId) -> Result<TryLock> {
         let _folder_lock = self.folder.lock_folder()?;
         let lock = match self.probe(&path, Purpose::Act)? {
             Probe::Held(holder) => return Ok(TryLock::Busy(holder)),

@@ -17,6 +17,8 @@ pub(super) enum Counter {
     Journal,
     /// The time when events were last registered, which is at least daily.
     Clock,
+    /// The day on which the database was last searched for damage.
+    SearchDay,
 }
 
 impl Counter {
@@ -24,6 +26,7 @@ impl Counter {
         match self {
             Self::Journal => "journal",
             Self::Clock => "clock",
+            Self::SearchDay => "search_day",
         }
     }
 }

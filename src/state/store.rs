@@ -4,10 +4,12 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
+
 use super::database::{Database, Fault, Trust};
 use super::folder::Folder;
-use super::sql::{Db, Sql};
-use super::{Error, Result};
+use super::sql::{Counter, Db, Sql};
+use super::{Error, Result, repair};
 use crate::sys::lock_unpoisoned;
 
 /// How long a daemon, or `status`, waits for another process's write lock.
@@ -92,6 +94,22 @@ impl Store {
         self.with_database(Access::Read, |database| database.replay_if_overwritten(&self.folder))
     }
 
+    /// Once a day, looks for damage that no query has met yet, and mends it.
+    pub fn search_daily(&self, now: DateTime<Utc>) -> Result<()> {
+        let today = now.timestamp().div_euclid(86_400);
+        let last = self.read(|db| db.counter(Counter::SearchDay))?;
+        if last == today {
+            return Ok(());
+        }
+        self.write(|db| db.set_counter(Counter::SearchDay, today))?;
+        if last != 0 && self.folder.is_quick_to_search() && repair::is_damaged(&self.folder)? {
+            let mut session = lock_unpoisoned(&self.session);
+            session.discard(&self.folder);
+            session.database(&self.folder, Trust::Suspect)?;
+        }
+        Ok(())
+    }
+
     /// Why no record could be written now, if none could.
     pub(super) fn write_error(&self) -> Option<Error> {
         let try_lock = |database: &mut Database| {
@@ -147,10 +165,7 @@ impl Store {
                 Fault::Full => return Err(Error::Full(self.folder.to_path_buf())),
                 Fault::MaybeDamaged if trust == Trust::Trusted && session.may_search() => {
                     trust = Trust::Suspect;
-                    if let Some(database) = session.database.take() {
-                        database.discard();
-                        self.folder.was_replaced.store(true, Ordering::Relaxed);
-                    }
+                    session.discard(&self.folder);
                 }
                 Fault::MaybeDamaged | Fault::Other => {
                     if trust == Trust::Suspect {
@@ -176,6 +191,13 @@ impl Session {
             Some(database) => database,
             none => none.insert(Database::open(folder, trust)?),
         })
+    }
+
+    fn discard(&mut self, folder: &Folder) {
+        if let Some(database) = self.database.take() {
+            database.discard();
+            folder.was_replaced.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Gives the time since which no write has succeeded.

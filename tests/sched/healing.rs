@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::world::{Ran, SCHED, World, column, event, eventually, minute};
+use crate::world::{Ran, SCHED, World, column, event, eventually, minute, with_clock};
 
 const NOTE_SLOT: &str = "echo $SCHED_SLOT | tee -a ran";
 const LOCKED: &str = "without_overlapping: true";
@@ -260,4 +260,21 @@ fn ticks_under_a_foreign_write_lock_run_a_slot_once_and_leave_its_record() {
     assert_goes_on_at_10(&world, "a write lock");
     assert_eq!(world.outcomes(), ["succeeded"; 6]);
     status(&world).ok();
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn damage_that_no_query_meets_is_found_the_next_day() {
+    let world = served_until_8();
+    let query = "SELECT rootpage FROM sqlite_schema WHERE name = 'boots'";
+    let page: i64 = database(&world).query_row(query, [], |row| row.get(0)).unwrap();
+    world
+        .shell(&format!("dd if=/dev/zero of=state/state.db bs=4096 seek={} count=1 conv=notrunc", page - 1))
+        .ok();
+    world.write("clock", "+86400");
+    Ran::of(with_clock(&mut world.program(SCHED), &world.path("clock")).args(["run", "--at", &minute(9)]))
+        .ok()
+        .complains("was damaged");
+    assert_goes_on_at_10(&world, "a page that is not in use");
+    assert_eq!(world.history().len(), 6);
 }
