@@ -4,7 +4,7 @@
 //! faults; what each one hits also depends on the machine's pace. It runs in namespaces of its own,
 //! so every process that it can see is one that it started, and the disk that it fills is its own.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::process::{Child, Command};
 use std::time::Duration;
 use std::{env, fs};
@@ -12,8 +12,9 @@ use std::{env, fs};
 use chrono::{DateTime, Utc};
 use rustix::process::{Signal, kill_process, kill_process_group};
 
-use super::storm_verdict::{Violation, claimed_slots, violations};
-use crate::world::{Ran, World, event, eventually, pid_of, with_clock};
+use super::storm_verdict::{Excuses, Violation, claimed_slots, violations};
+use crate::upgrade::RELEASED;
+use crate::world::{Ran, SCHED, World, event, eventually, pid_of, with_clock};
 
 /// Each job writes a line at its start and at its end. The order of the lines is the order in time.
 /// A kill can cut a write short, so each entry is marked at both ends.
@@ -26,7 +27,7 @@ const LOCKED: &str = "without_overlapping: true";
 const DETACHED: &str = "run_in_background: true";
 
 /// A name, what the job does between its two lines of the trace, and its keys.
-const EVENTS: [(&str, &str, &[&str]); 14] = [
+const EVENTS: [(&str, &str, &[&str]); 17] = [
     ("plain", "true", &["cron: '*/2 * * * * *'"]),
     ("chatty", "echo some output", &[FAST, DETACHED]),
     ("locked", "sleep 0.01", &[FAST, LOCKED]),
@@ -45,6 +46,28 @@ const EVENTS: [(&str, &str, &[&str]); 14] = [
     ("catches-up-locked", "sleep 0.05", &["cron: '*/2 * * * *'", "catch_up: true", LOCKED, DETACHED]),
     ("hooked", "sleep 0.01", &[LOCKED, "before: 'true'", "after: 'true'"]),
     ("tested", "true", &["when: 'true'"]),
+    ("own-group", "timeout 9 sh escaped $SCHED_RUN_ID", &[LOCKED, DETACHED, "timeout: 100ms"]),
+    ("own-session", "setsid sh escaped $SCHED_RUN_ID & wait", &["on_overlap: replace", DETACHED]),
+    (
+        "daemon",
+        "(env -i setsid sh escaped $SCHED_RUN_ID >/dev/null 2>&1 &); sleep 1",
+        &[LOCKED, DETACHED, "timeout: 100ms"],
+    ),
+];
+
+/// A child that has left its job's group. It writes a line if nothing stops it.
+const ESCAPED: &str = "sleep 0.8; echo @ survived $1 . >> trace";
+
+/// Each leaves the folder's copy of the claims, without which a slot may be served again.
+const STATE_FAULTS: [&str; 8] = [
+    "dd if=/dev/zero of=state/state.db bs=100 count=1 conv=notrunc",
+    "dd if=one of=state/state.db bs=4096 skip=$PAGE seek=$PAGE count=1 conv=notrunc",
+    "truncate -s $((PAGE * 3000)) state/state.db",
+    "rm state/state.db*",
+    "rm state/state.db-wal state/state.db-shm",
+    "cp backup state/state.db",
+    "cp backup state/copy && mv state/copy state/state.db",
+    "rm -r state/live",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,8 +75,10 @@ enum DisabledCheck {
     None,
     /// The database forgets each claim at once.
     Claims,
-    /// Each job removes the locks' files.
+    /// Each job releases its own lock.
     Locks,
+    /// The binary is the last release, which stops only a job's process group.
+    Tree,
 }
 
 struct Storm {
@@ -67,14 +92,18 @@ struct Storm {
     work: Option<Child>,
     /// Steps until the disk is freed.
     full_for: u32,
-    /// The minutes that were being served while the disk was full.
-    exposed: BTreeSet<i64>,
+    /// Whether it also damages and deletes the state.
+    harms_state: bool,
+    state_faults: u32,
+    excuses: Excuses,
 }
 
 impl Storm {
     fn new(seed: u64, disabled: DisabledCheck) -> Self {
         let (world, random) = (World::empty(), fastrand::Rng::with_seed(seed));
-        world.shell("mkdir state; mount -t tmpfs -o size=512m none state; cp $SCHED one; cp $SCHED two; ln one sched").ok();
+        let binary = if disabled == DisabledCheck::Tree { RELEASED.as_str() } else { SCHED };
+        world.shell(&format!("mkdir state; mount -t tmpfs -o size=512m none state; cp {binary} one; cp one two; ln one sched")).ok();
+        world.write("escaped", ESCAPED);
         let mut storm = Self {
             world,
             random,
@@ -83,7 +112,9 @@ impl Storm {
             ticks: Vec::new(),
             work: None,
             full_for: 0,
-            exposed: BTreeSet::new(),
+            harms_state: false,
+            state_faults: 0,
+            excuses: Excuses::default(),
         };
         storm.step_clock(0);
         storm.edit_schedule(false);
@@ -123,7 +154,11 @@ impl Storm {
     /// Another order and other commands. A rough edit also drops an event, or breaks the file.
     fn edit_schedule(&mut self, rough: bool) {
         let edition = self.random.u16(..);
-        let disabled = if self.disabled == DisabledCheck::Locks { "rm -f state/locks/*.lock; " } else { "" };
+        let disabled = if self.disabled == DisabledCheck::Locks {
+            "[ -z $SCHED_MUTEX ] || $SCHED finish $SCHED_MUTEX; "
+        } else {
+            ""
+        };
         let mut events = EVENTS.map(|(name, work, keys)| {
             event(name, &format!("{TRACE}; {disabled}{work}; {END} # {edition}"), keys)
         });
@@ -174,6 +209,40 @@ impl Storm {
         self.full_for = 0;
     }
 
+    fn harm_state(&mut self) {
+        let (fault, page) = (STATE_FAULTS[self.random.usize(..STATE_FAULTS.len())], self.random.u32(..40));
+        self.world.shell(&format!("PAGE={page}; {fault}"));
+        self.state_faults += 1;
+    }
+
+    /// Ends the faults to the state. No record is missing of what runs after this.
+    fn let_state_heal(&mut self) {
+        self.harms_state = false;
+        self.settle();
+        self.excuses.lost_claims = claimed_slots(&self.database()).into_iter().collect::<HashSet<_>>();
+        self.excuses.lost_trace = self.world.read("trace").matches('@').count();
+        self.world.sched(&["resume"]).ok();
+    }
+
+    /// Lets every process end, and leaves the app paused.
+    fn settle(&mut self) {
+        if let Some(mut work) = self.work.take() {
+            // It may have ended already.
+            let _ = kill_process(rustix::process::Pid::from_child(&work), Signal::TERM);
+            work.wait().unwrap();
+        }
+        self.ticks.drain(..).for_each(|(mut tick, _)| _ = tick.wait().unwrap());
+        eventually(
+            || ["__supervise", TRACE, "escaped"].iter().all(|text| Self::processes(text).is_empty()),
+            || "a run is stuck".to_owned(),
+        );
+        // One more tick closes what the last faults left open, and as the first of a day it searches for
+        // damage. The pause keeps it from starting anything.
+        self.world.sched(&["pause"]).ok();
+        self.step_clock(86_400);
+        self.sched(&["run", "--wait", "--at", "2000-01-01"]).status().unwrap();
+    }
+
     fn step(&mut self) {
         if self.work.as_mut().is_none_or(|work| work.try_wait().unwrap().is_some()) {
             self.work = Some(self.sched(&["work", "--grace", "50ms"]).spawn().unwrap());
@@ -197,12 +266,16 @@ impl Storm {
                     .shell(&format!("ln -f {} new; mv -f new sched", ["one", "two"][fault as usize % 2]))
             }
             164 if self.full_for == 0 => self.fill_disk(),
+            165..170 if self.harms_state => self.harm_state(),
+            170 => _ = self.world.shell("cp state/state.db backup"),
             _ => {}
         }
         std::thread::sleep(Duration::from_millis(self.random.u64(..30)));
         if self.full_for > 0 {
             let of_work = before.min(self.minute()) - 1..=before.max(self.minute());
-            self.exposed.extend(self.ticks.iter().map(|(_, minute)| *minute).chain(of_work));
+            self.excuses
+                .full_disk_minutes
+                .extend(self.ticks.iter().map(|(_, minute)| *minute).chain(of_work));
             self.full_for -= 1;
             if self.full_for == 0 {
                 self.free_disk();
@@ -223,37 +296,35 @@ impl Storm {
     }
 
     fn run(mut self, slots: usize) -> Vec<Violation> {
-        let served = |storm: &Self| match storm.disabled {
-            DisabledCheck::Claims => storm.world.lines("trace").len(),
-            _ => claimed_slots(&storm.database()).len(),
+        let served = |storm: &Self| match storm.disabled == DisabledCheck::Claims || storm.harms_state {
+            true => storm.world.lines("trace").len(),
+            false => claimed_slots(&storm.database()).len(),
         };
         let mut steps = 0;
-        while served(&self) < slots {
-            (0..250).for_each(|_| self.step());
-            self.check_locks_come_free();
+        let mut round = |storm: &mut Self| {
+            (0..125).for_each(|_| storm.step());
+            storm.world.shell("rm -r state/locks");
+            (0..125).for_each(|_| storm.step());
+            storm.check_locks_come_free();
             steps += 250;
+        };
+        while served(&self) < slots {
+            round(&mut self);
         }
-        if let Some(mut work) = self.work.take() {
-            // It may have ended already.
-            let _ = kill_process(rustix::process::Pid::from_child(&work), Signal::TERM);
-            work.wait().unwrap();
+        if self.harms_state {
+            self.let_state_heal();
+            round(&mut self);
         }
-        self.ticks.iter_mut().for_each(|(tick, _)| _ = tick.wait().unwrap());
-        eventually(
-            || ["__supervise", TRACE].iter().all(|text| Self::processes(text).is_empty()),
-            || "a run is stuck".to_owned(),
-        );
-        // One more tick closes what the last faults left open. The pause keeps it from starting anything.
-        self.world.sched(&["pause"]).ok();
-        self.sched(&["run", "--wait", "--at", "2000-01-01"]).status().unwrap();
+        self.settle();
 
-        let violations = violations(&self.database(), &self.world.read("trace"), &self.exposed);
+        let violations = violations(&self.database(), &self.world.read("trace"), &self.excuses);
         let sums = "SELECT group_concat(outcome || ' ' || runs, ', ') FROM (SELECT outcome, count(*) runs FROM runs GROUP BY 1)";
         let outcomes: String = self.database().query_row(sums, [], |row| row.get(0)).unwrap();
         println!(
-            "{} slots in {steps} steps; {} minutes met a full disk; records: {outcomes}",
+            "{} slots in {steps} steps; {} faults to the state; {} minutes met a full disk; records: {outcomes}",
             served(&self),
-            self.exposed.len()
+            self.state_faults,
+            self.excuses.full_disk_minutes.len()
         );
         assert!(!self.world.read("errors").contains("panicked"), "{}", self.world.read("errors"));
         self.world.shell("umount --lazy state").ok();
@@ -286,14 +357,32 @@ fn number_from_env(name: &str, default: u64) -> u64 {
 #[ignore = "needs root"]
 fn no_fault_breaks_the_promise() {
     isolated(|| {
-        let violations = Storm::new(number_from_env("STORM_SEED", 1), DisabledCheck::None)
-            .run(number_from_env("STORM_SLOTS", 10_000) as usize);
-        assert!(
-            violations.is_empty(),
-            "{} violations, among them {:#?}",
-            violations.len(),
-            &violations[..violations.len().min(30)]
-        );
+        let storm = Storm::new(number_from_env("STORM_SEED", 1), DisabledCheck::None);
+        assert_none(&storm.run(number_from_env("STORM_SLOTS", 10_000) as usize));
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn no_fault_to_the_state_repeats_a_slot_or_stops_a_job_for_good() {
+    isolated(|| {
+        let storm =
+            Storm { harms_state: true, ..Storm::new(number_from_env("STORM_SEED", 1), DisabledCheck::None) };
+        assert_none(&storm.run(number_from_env("STORM_SLOTS", 5000) as usize));
+    });
+}
+
+fn assert_none(violations: &[Violation]) {
+    let first = &violations[..violations.len().min(30)];
+    assert!(violations.is_empty(), "{} violations, among them {first:#?}", violations.len());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn it_notices_when_the_tree_is_not_tracked() {
+    isolated(|| {
+        let violations = Storm::new(4, DisabledCheck::Tree).run(1000);
+        assert!(violations.iter().any(|violation| matches!(violation, Violation::Survived(_))));
     });
 }
 

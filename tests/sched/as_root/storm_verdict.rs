@@ -11,6 +11,10 @@ use rusqlite::Connection;
 pub enum Violation {
     RanTwice(String),
     Overlapped(String),
+    /// It was stopped, and one of its processes outlived its lock.
+    Survived(String),
+    /// No locked job has succeeded since the last fault to the state.
+    NeverResumed,
     /// It ran, and its record is missing or says that it did not.
     Unrecorded(String),
     ClaimWithoutRecord(String),
@@ -45,8 +49,17 @@ pub fn claimed_slots(database: &Connection) -> Vec<(String, i64)> {
     series.into_iter().flat_map(slots).collect()
 }
 
-/// In the minutes that were `exposed` to a full disk, an event without a lock may run unrecorded.
-pub fn violations(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -> Vec<Violation> {
+/// The runs whose records may be missing.
+#[derive(Default)]
+pub struct Excuses {
+    /// In these, an event without a lock may run unrecorded.
+    pub full_disk_minutes: BTreeSet<i64>,
+    /// The claims, and how many entries of the trace, from before the last fault to the state.
+    pub lost_claims: HashSet<(String, i64)>,
+    pub lost_trace: usize,
+}
+
+pub fn violations(database: &Connection, trace: &str, excuses: &Excuses) -> Vec<Violation> {
     let records: Vec<Record> = rows(
         database,
         "SELECT r.id, name, slot, outcome, reason FROM runs r JOIN events e ON e.id = event ORDER BY seq",
@@ -59,19 +72,25 @@ pub fn violations(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -
     let mut violations = Vec::new();
     let (mut attempts, mut ended) = (HashMap::<_, usize>::new(), HashSet::new());
     let (mut mutexes, mut latest_under) = (HashMap::new(), HashMap::new());
-    for line in trace.split('@').filter_map(|entry| entry.trim().strip_suffix(" .")) {
+    let (mut unlocked_events, mut has_resumed) = (HashSet::new(), false);
+    for (place, entry) in trace.split('@').enumerate() {
+        let Some(line) = entry.trim().strip_suffix(" .") else { continue };
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["begin", id, event, slot, attempt, mutex] => {
                 let slot = DateTime::parse_from_rfc3339(slot).unwrap().timestamp();
-                let is_excused = mutex == "-" && exposed.contains(&(slot / 60));
+                let is_excused = mutex == "-" && excuses.full_disk_minutes.contains(&(slot / 60));
+                unlocked_events.extend((mutex == "-").then_some(event));
+                has_resumed |=
+                    mutex != "-" && place > excuses.lost_trace && outcomes.get(id) == Some(&"succeeded");
                 match outcomes.get(id) {
                     None if is_excused => continue,
+                    None if place <= excuses.lost_trace => {}
                     None | Some(&"skipped") => violations.push(Violation::Unrecorded(line.to_owned())),
                     Some(_) => {}
                 }
                 // The one run by hand, which made the store, has no slot of its own.
                 let times = attempts.entry((event, slot, attempt)).or_default();
-                *times += usize::from(id != records[0].0);
+                *times += usize::from(place > 1);
                 if *times > claims.get(&(event.to_owned(), slot)).copied().unwrap_or(1) {
                     violations.push(Violation::RanTwice(line.to_owned()));
                 }
@@ -89,13 +108,28 @@ pub fn violations(database: &Connection, trace: &str, exposed: &BTreeSet<i64>) -
                     )));
                 }
             }
+            ["survived", id] => {
+                let was_stopped = matches!(outcomes.get(id), Some(&"timed_out" | &"interrupted"));
+                if was_stopped && mutexes.get(id).is_some_and(|mutex| latest_under[*mutex] != id) {
+                    violations.push(Violation::Survived(id.to_owned()));
+                }
+            }
             _ => panic!("the trace has the line {line:?}"),
         }
     }
 
     let recorded: HashSet<_> = records.iter().map(|(_, event, slot, ..)| (event, *slot)).collect();
     let unrecorded = claims.into_keys().filter(|(event, slot)| !recorded.contains(&(event, Some(*slot))));
-    violations.extend(unrecorded.map(|claim| Violation::ClaimWithoutRecord(format!("{claim:?}"))));
+    let is_excused = |claim @ (event, slot): &(String, i64)| {
+        excuses.lost_claims.contains(claim)
+            || (unlocked_events.contains(&**event) && excuses.full_disk_minutes.contains(&(slot / 60)))
+    };
+    violations.extend((!has_resumed).then_some(Violation::NeverResumed));
+    violations.extend(
+        unrecorded
+            .filter(|claim| !is_excused(claim))
+            .map(|claim| Violation::ClaimWithoutRecord(format!("{claim:?}"))),
+    );
     for record @ (id, _, _, outcome, _) in &records {
         match &**outcome {
             "succeeded" if !ended.contains(&**id) => {
