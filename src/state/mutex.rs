@@ -12,10 +12,10 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -138,6 +138,46 @@ enum Purpose {
     Act,
 }
 
+/// The holders of lock files, by the hash of the path at which each took its lock. Searching every
+/// process takes a while, so one search serves many locks for a second.
+struct Search {
+    ended: Instant,
+    /// When the folder of locks was created, and its files' inodes, as they were before the search.
+    folder_birth: Option<SystemTime>,
+    files: HashMap<PathBuf, u64>,
+    holders: HashMap<u64, Holder>,
+    acted_on: HashSet<u64>,
+}
+
+impl Search {
+    fn make(folder: &Path) -> Self {
+        let folder_birth = birth_of(folder);
+        let files = fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|file| (file.path(), file.ino()))
+            .collect();
+        let notes = procfs::all_descriptors().filter_map(|descriptor| descriptor.held_lock());
+        let notes = notes.map(|(inode, text)| (inode, LockNote::parse(text.as_bytes())));
+        // A copy is locked only by whoever is checking it.
+        let notes = notes.filter(|(inode, note)| note.is_of_this_boot() && !note.is_copy_in(*inode));
+        let holders = notes.filter_map(|(_, note)| Some((note.file?.path, note.holder))).collect();
+        Self { ended: Instant::now(), folder_birth, files, holders, acted_on: HashSet::new() }
+    }
+
+    /// A file that has gone since may have been taken before it went.
+    fn is_outdated_for(&self, folder: &Path, file: &Path) -> bool {
+        self.ended.elapsed() > Duration::from_secs(1)
+            || birth_of(folder) != self.folder_birth
+            || fs::metadata(file).ok().map(|file| file.ino()) != self.files.get(file).copied()
+    }
+}
+
+fn birth_of(folder: &Path) -> Option<SystemTime> {
+    fs::metadata(folder).and_then(|folder| folder.created()).ok()
+}
+
 impl State {
     fn lock_file(&self, mutex: &MutexId) -> PathBuf {
         self.folder.join("locks").join(file_name(&mutex.to_string()) + ".lock")
@@ -237,29 +277,19 @@ impl State {
 
     /// The run that holds a file which was once at this path.
     fn displaced_holder(&self, path: &Path, purpose: Purpose) -> Option<Holder> {
-        /// Searching every process takes a while, so one search serves many locks for a second.
-        struct Search {
-            at: Instant,
-            holders: HashMap<u64, Holder>,
-            acted_on: HashSet<u64>,
-        }
         static LATEST: Mutex<Option<Search>> = Mutex::new(None);
-        let (path, mut latest) = (self.path_hash(path), lock_unpoisoned(&LATEST));
-        let must_be_new =
-            |search: &Search| search.acted_on.contains(&path) || search.holders.contains_key(&path);
-        latest.take_if(|search| search.at.elapsed() > Duration::from_secs(1) || must_be_new(search));
-        let search = latest.get_or_insert_with(|| {
-            let notes = procfs::all_descriptors().filter_map(|descriptor| descriptor.held_lock());
-            let notes = notes.map(|(inode, text)| (inode, LockNote::parse(text.as_bytes())));
-            // A copy is locked only by whoever is checking it.
-            let notes = notes.filter(|(inode, note)| note.is_of_this_boot() && !note.is_copy_in(*inode));
-            let holders = notes.filter_map(|(_, note)| Some((note.file?.path, note.holder))).collect();
-            Search { at: Instant::now(), holders, acted_on: HashSet::new() }
+        let (hash, mut latest) = (self.path_hash(path), lock_unpoisoned(&LATEST));
+        let folder = self.folder.join("locks");
+        latest.take_if(|search| {
+            search.acted_on.contains(&hash)
+                || search.holders.contains_key(&hash)
+                || search.is_outdated_for(&folder, path)
         });
+        let search = latest.get_or_insert_with(|| Search::make(&folder));
         if purpose == Purpose::Act {
-            search.acted_on.insert(path);
+            search.acted_on.insert(hash);
         }
-        search.holders.get(&path).cloned()
+        search.holders.get(&hash).cloned()
     }
 
     fn path_hash(&self, lock_file: &Path) -> u64 {

@@ -126,11 +126,23 @@ impl Descriptor {
             == Some(inode)
     }
 
+    /// Whether it would pass an `exec`, which none that `sched` has opened for itself does.
+    pub fn is_inheritable(&self) -> bool {
+        let flags = || {
+            i32::from_str_radix(self.info()?.lines().find_map(|line| line.strip_prefix("flags:"))?.trim(), 8)
+                .ok()
+        };
+        flags().is_some_and(|flags| flags & libc::O_CLOEXEC == 0)
+    }
+
+    fn info(&self) -> Option<String> {
+        read_short(self.pid, &format!("fdinfo/{}", self.path.file_name()?.to_str()?))
+    }
+
     /// The inode and the content of the `.lock` file that it holds locked, if it holds one.
     pub fn held_lock(&self) -> Option<(u64, String)> {
         self.target.trim_end_matches(" (deleted)").strip_suffix(".lock")?;
-        let info = read_short(self.pid, &format!("fdinfo/{}", self.path.file_name()?.to_str()?))?;
-        let file = info.contains("FLOCK").then(|| fs::metadata(&self.path).ok())??;
+        let file = self.info()?.contains("FLOCK").then(|| fs::metadata(&self.path).ok())??;
         // Reading anything but a small plain file could hang.
         let is_small = file.is_file() && file.len() < 1 << 16;
         Some((file.ino(), is_small.then(|| fs::read_to_string(&self.path).ok())??))

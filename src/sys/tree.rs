@@ -202,8 +202,11 @@ impl Tree {
         }
         let Some(pipe) = self.id.pipe else { return false };
         entry.descriptors().iter().any(|descriptor| {
-            descriptor.is_pipe(pipe)
-                || descriptor.held_lock().zip(run_id).is_some_and(|((_, lock), run_id)| lock.contains(run_id))
+            let is_runs_lock = || {
+                descriptor.held_lock().zip(run_id).is_some_and(|((_, lock), run_id)| lock.contains(run_id))
+            };
+            // A `sched list` that is checking the lock has it too, for an instant.
+            descriptor.is_pipe(pipe) || (is_runs_lock() && descriptor.is_inheritable())
         })
     }
 }

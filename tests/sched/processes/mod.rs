@@ -183,3 +183,22 @@ fn the_record_of_a_lost_run_says_who_stopped_its_job() {
     world.tick(0).silent();
     assert_eq!(reason_of_lost_run(&world), "its supervisor died; later stopped by `sched kill`");
 }
+
+#[test]
+#[ignore = "needs python3"]
+fn one_who_checks_a_lost_runs_lock_is_not_taken_for_its_process() {
+    let world = with_worker(World::with_job(
+        &format!("W=\"$PWD/worker w\"; {HIDDEN}; $NOTE_PIDS; $AWAIT_GO"),
+        &BACKGROUND,
+    ));
+    world.tick(0).silent();
+    world.await_lines("started/w", 1);
+    world.crash_first_run();
+    // As `sched list` does, but for longer.
+    let check = "import fcntl, glob, time; lock = open(glob.glob('state/locks/*.lock')[0]); fcntl.flock(lock, fcntl.LOCK_EX); \
+                 open('checking', 'w'); time.sleep(99)";
+    let mut checker = world.start_as("checker", world.program("python3").args(["-c", check]));
+    world.await_file("checking");
+    world.sched(&["kill", "job"]).ok();
+    assert!(world.has("signalled/w") && checker.0.try_wait().unwrap().is_none());
+}
