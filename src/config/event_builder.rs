@@ -60,6 +60,7 @@ impl EventBuilder {
             hooks: Arc::default(),
             notifications: Arc::default(),
             retention: Retention::default(),
+            catches_up: false,
         };
         Self {
             job,
@@ -230,6 +231,7 @@ impl EventBuilder {
         match rule {
             Ok(rule) if problems.is_empty() => {
                 let Self { catch_up, job, ignored_warnings, .. } = self;
+                let job = Job { catches_up: catch_up.is_some(), ..job };
                 return Ok(Event { rule, catch_up, job: Arc::new(job), origin, ignored_warnings });
             }
             Ok(_) => {}

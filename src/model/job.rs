@@ -39,6 +39,8 @@ pub struct Job {
     pub hooks: Arc<Hooks>,
     pub notifications: Arc<Notifications>,
     pub retention: Retention,
+    /// Whether its event has `catch_up`.
+    pub catches_up: bool,
 }
 
 impl Job {

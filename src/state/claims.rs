@@ -3,7 +3,7 @@
 //! Claims are kept for ever, so no clock step or pruning reopens a slot. That is cheap because
 //! evenly spaced slots share one row.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -22,7 +22,7 @@ use crate::sys::linux;
 use crate::timing::Slot;
 
 /// Another process has the journal only while it writes, unless it has been suspended.
-pub(super) const JOURNAL_WAIT: Duration = Duration::from_millis(500);
+pub(super) const JOURNAL_WAIT: Duration = Duration::from_secs(2);
 
 impl Store {
     /// Claims and queues these runs in one step, and marks in `taken` those that were claimed already.
@@ -36,12 +36,23 @@ impl Store {
     ) -> Result<()> {
         self.with_database(Access::Write, |database| {
             let (db, mut journal) = (database.db(), Journal::lock(&self.folder, Duration::from_millis(20))?);
-            let known = reconcile(db, &mut journal, Replay::Missing)?;
+            // The database's note of the last batch proves nothing if a copy was written over some of its pages.
+            let slots = wanted
+                .iter()
+                .filter(|(_, claim)| *claim == ClaimKind::Slot)
+                .filter_map(|(attempt, _)| attempt.slot);
+            let served = JournalClaims::among(
+                slots.min().map(|slot| journal.entries_reaching(slot.timestamp())).unwrap_or_default(),
+            );
+            let is_behind = served.exceed_database(db, wanted, mode).map_err(self.folder.records_error())?;
+            let known =
+                reconcile(db, &mut journal, if is_behind { Replay::Always } else { Replay::IfBehind })?;
             let (batch, mut entries) = (journal.next_batch(known), Vec::new());
             let claim_all = |db: Db| {
                 for ((attempt, claim), taken) in wanted.iter().zip(&mut *taken) {
                     let event = db.event(&attempt.event)?;
-                    *taken = !try_claim(db, event, attempt, *claim, mode, &mut entries)?;
+                    *taken = served.forbid(attempt, *claim, mode)
+                        || !try_claim(db, event, attempt, *claim, mode, &mut entries)?;
                     if !*taken {
                         db.queue(event, attempt, owner)?;
                     }
@@ -80,10 +91,16 @@ impl Store {
         if entries.is_empty() { Ok(()) } else { journal?.append_durably(&entries) }
     }
 
+    /// For an event with `catch_up`. A database that lost the start would offer the slot again.
+    pub fn note_start(&self, event: &EventId, slot: Slot) -> Result<()> {
+        let mut journal = Journal::lock(&self.folder, JOURNAL_WAIT)?;
+        // It is part of the last batch, so that the database is not taken to be behind.
+        let batch = journal.last_batch().unwrap_or_else(|| journal.next_batch(0));
+        journal.append(batch, &[Entry::Started { event: event.clone(), slot: slot.timestamp() }])
+    }
+
     pub fn is_claimed(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
-        self.read(|db| {
-            db.find_event(event)?.map_or(Ok(false), |event| is_claimed(db, event, slot.timestamp(), mode))
-        })
+        self.read(|db| db.has_claim(event, slot, mode))
     }
 
     pub fn ran_this_boot(&self, event: &EventId) -> Result<bool> {
@@ -150,22 +167,58 @@ impl Store {
     }
 }
 
-/// The slots in the journal's batches after a given one.
-struct JournalClaims(HashMap<EventId, Vec<(bool, Series)>>);
+/// What some of the journal's entries say of slots.
+#[derive(Default)]
+struct JournalClaims {
+    /// Each with whether it is a rehearsal's.
+    series: HashMap<EventId, Vec<(bool, Series)>>,
+    started: HashSet<(EventId, i64)>,
+}
 
 impl JournalClaims {
-    fn after(store: &Store, known: i64) -> Self {
-        let mut claims: HashMap<_, Vec<_>> = HashMap::new();
-        for (_, entry) in Journal::entries(&store.folder).into_iter().filter(|(batch, _)| *batch > known) {
-            if let Entry::Slots(slots) | Entry::Unrecorded(slots) = entry {
-                claims.entry(slots.event).or_default().push((slots.rehearsal, slots.series));
+    fn among(entries: impl IntoIterator<Item = Entry>) -> Self {
+        let mut claims = Self::default();
+        for entry in entries {
+            match entry {
+                Entry::Slots(slots) | Entry::Unrecorded(slots) => {
+                    claims.series.entry(slots.event).or_default().push((slots.rehearsal, slots.series))
+                }
+                Entry::Started { event, slot } => _ = claims.started.insert((event, slot)),
+                Entry::Boot { .. } | Entry::Ended { .. } => {}
             }
         }
-        Self(claims)
+        claims
+    }
+
+    /// `catch_up` may have a slot that was claimed and never started.
+    fn forbid(&self, attempt: &Attempt, claim: ClaimKind, mode: TickMode) -> bool {
+        attempt.slot.filter(|_| claim == ClaimKind::Slot).is_some_and(|slot| match attempt.trigger {
+            Trigger::CatchUp => self.started.contains(&(attempt.event.clone(), slot.timestamp())),
+            _ => self.has(&attempt.event, slot, mode),
+        })
+    }
+
+    /// Whether they say more of one of these slots than the database does.
+    fn exceed_database(&self, db: Db, wanted: &[(&Attempt, ClaimKind)], mode: TickMode) -> Sql<bool> {
+        for (attempt, claim) in wanted {
+            let Some(slot) = attempt.slot.filter(|slot| self.has(&attempt.event, *slot, mode)) else {
+                continue;
+            };
+            let was_offered_again = attempt.trigger == Trigger::CatchUp && self.forbid(attempt, *claim, mode);
+            if was_offered_again || !db.has_claim(&attempt.event, slot, mode)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn after(store: &Store, known: i64) -> Self {
+        let later = Journal::entries(&store.folder).into_iter().filter(|(batch, _)| *batch > known);
+        Self::among(later.map(|(_, entry)| entry))
     }
 
     fn has(&self, event: &EventId, slot: Slot, mode: TickMode) -> bool {
-        let mut all = self.0.get(event).into_iter().flatten();
+        let mut all = self.series.get(event).into_iter().flatten();
         all.any(|(rehearsal, series)| {
             (!rehearsal || mode != TickMode::Live) && series.contains(slot.timestamp())
         })
@@ -223,6 +276,10 @@ fn is_claimed(db: Db, event: EventRow, slot: i64, mode: TickMode) -> Sql<bool> {
 }
 
 impl Db<'_> {
+    fn has_claim(self, event: &EventId, slot: Slot, mode: TickMode) -> Sql<bool> {
+        self.find_event(event)?.map_or(Ok(false), |event| is_claimed(self, event, slot.timestamp(), mode))
+    }
+
     pub(super) fn forget_abandoned_until(self, event: EventRow, slot: i64) -> Sql<()> {
         self.run(
             "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot <= ?",

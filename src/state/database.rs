@@ -107,13 +107,13 @@ impl Database {
         let lock = FileLock::take(lock_file).map_err(at(&path))?.ok_or_else(|| Error::Busy(path.clone()))?;
         // SQLite would not say why it cannot open it.
         absent_as_none(rustix::fs::access(&path, Access::READ_OK).map_err(Into::into)).map_err(at(&path))?;
-        let mut replay = Replay::Missing;
+        let mut replay = Replay::IfBehind;
         match absent_as_none(fs::metadata(&path)).map_err(at(&path))? {
             None => create(folder)?,
             // SQLite would take it for a new one.
             Some(file) if file.len() == 0 && Journal::exists(folder) => repair::replace(folder)?,
             Some(file) if trust == Trust::Suspect || may_have_stale_log(folder, &file) => {
-                replay = Replay::All;
+                replay = Replay::Always;
                 if repair::is_damaged(folder)? {
                     repair::replace(folder)?;
                 }
@@ -169,7 +169,7 @@ impl Database {
         if changed_at != self.changed_at {
             // Its cache would hide what the file lacks.
             self.connection.execute_batch("PRAGMA shrink_memory").map_err(folder.records_error())?;
-            reconcile(self.db(), &mut Journal::lock(folder, Duration::ZERO)?, Replay::All)?;
+            reconcile(self.db(), &mut Journal::lock(folder, Duration::ZERO)?, Replay::Always)?;
             self.changed_at = changed_at;
         }
         Ok(())

@@ -25,12 +25,20 @@ const RESERVE: u64 = 64 << 10;
 /// It is rewritten when it has doubled, and grown by this much besides.
 const SLACK: u64 = 256 << 10;
 
+/// How much of its end is read for a recent slot, before all of it is.
+const TAIL: u64 = 64 << 10;
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Entry {
     Slots(Slots),
     /// Claimed while the database could not be written.
     Unrecorded(Slots),
+    /// The slot's run has started, so `catch_up` must not serve it, whatever the database says.
+    Started {
+        event: EventId,
+        slot: i64,
+    },
     /// `@reboot` has run in this boot.
     Boot {
         event: EventId,
@@ -42,6 +50,15 @@ pub(super) enum Entry {
         record: Box<Record>,
         shared: bool,
     },
+}
+
+impl Entry {
+    pub fn slots(&self) -> Option<&Slots> {
+        match self {
+            Self::Slots(slots) | Self::Unrecorded(slots) => Some(slots),
+            Self::Started { .. } | Self::Boot { .. } | Self::Ended { .. } => None,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,10 +79,12 @@ struct Trailer {
     rewritten_length: u64,
     /// When the file was created, which a copy does not keep.
     birth: u64,
+    /// No slot up to here is later than this one, but for those that were far in the future.
+    latest_slot: i64,
 }
 
 impl Trailer {
-    const LENGTH: usize = 63;
+    const LENGTH: usize = 84;
 
     fn parse(line: &[u8]) -> Option<Self> {
         let mut numbers = str::from_utf8(line).ok()?.strip_suffix('\n')?.split(' ');
@@ -74,6 +93,7 @@ impl Trailer {
             batch,
             rewritten_length: numbers.next()?.parse().ok()?,
             birth: numbers.next()?.parse().ok()?,
+            latest_slot: numbers.next()?.parse().ok()?,
         })
     }
 
@@ -84,7 +104,10 @@ impl Trailer {
     }
 
     fn line(self) -> String {
-        format!("{:020} {:020} {:020}\n", self.batch, self.rewritten_length, self.birth)
+        format!(
+            "{:020} {:020} {:020} {:020}\n",
+            self.batch, self.rewritten_length, self.birth, self.latest_slot
+        )
     }
 }
 
@@ -158,11 +181,32 @@ impl<'a> Journal<'a> {
         entries
     }
 
+    /// The entries that may have this slot or a later one. For a new slot that is none.
+    pub fn entries_reaching(&self, slot: i64) -> Vec<Entry> {
+        let is_earlier = |trailer: Trailer| trailer.latest_slot < slot;
+        let (mut entries, mut tail) = (Vec::new(), vec![0; self.length.min(TAIL) as usize]);
+        if self.last.is_some_and(is_earlier) {
+            return entries;
+        }
+        if self.file.read_exact_at(&mut tail, self.length.saturating_sub(TAIL)).is_ok() {
+            for line in tail.split_inclusive(|byte| *byte == b'\n').rev() {
+                if Trailer::parse(line).is_some_and(is_earlier) {
+                    return entries;
+                }
+                entries.extend(serde_json::from_slice::<Entry>(line));
+            }
+        }
+        Self::entries(self.folder).into_iter().map(|(_, entry)| entry).collect()
+    }
+
     pub fn append(&mut self, batch: i64, entries: &[Entry]) -> Result<()> {
-        let trailer = Trailer {
+        let last = self.last.unwrap_or(Trailer {
             batch,
-            ..self.last.unwrap_or(Trailer { batch, rewritten_length: 0, birth: self.birth })
-        };
+            rewritten_length: 0,
+            birth: self.birth,
+            latest_slot: i64::MAX,
+        });
+        let trailer = Trailer { batch, latest_slot: last.latest_slot.max(latest_slot(entries)), ..last };
         let mut bytes = if self.last.is_none() && self.length > 0 { b"\n".to_vec() } else { Vec::new() };
         bytes.extend(lines_of(entries));
         bytes.extend(trailer.line().bytes());
@@ -183,7 +227,8 @@ impl<'a> Journal<'a> {
         let draft = tempfile::TempPath::try_from_path(path.with_extension("new")).map_err(at(&path))?;
         let file = self.folder.create(&draft, File::options().read(true).write(true).truncate(true))?;
         let birth = birth_of(&file.metadata().map_err(at(&draft))?);
-        let trailer = Trailer { batch, rewritten_length: bytes.len() as u64, birth };
+        let trailer =
+            Trailer { batch, rewritten_length: bytes.len() as u64, birth, latest_slot: latest_slot(entries) };
         bytes.extend(trailer.line().bytes());
         self.folder.with_room(&path, || file.write_all_at(&bytes, 0))?;
         draft.persist(&path).map_err(|error| at(&path)(error.error))?;
@@ -196,6 +241,13 @@ impl<'a> Journal<'a> {
         // It fails on a full volume, and on a file system that cannot reserve.
         let _ = fallocate(&self.file, FallocateFlags::KEEP_SIZE, self.length, RESERVE);
     }
+}
+
+/// A slot that is far in the future would have every later claim read the whole file.
+fn latest_slot(entries: &[Entry]) -> i64 {
+    let soon = Utc::now().timestamp() + 86_400;
+    let slots = entries.iter().filter_map(Entry::slots);
+    slots.map(|slots| slots.series.last).filter(|last| *last < soon).max().unwrap_or(0)
 }
 
 fn lines_of(entries: &[Entry]) -> Vec<u8> {

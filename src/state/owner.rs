@@ -27,6 +27,11 @@ impl Folder {
     pub(super) fn owner_file(&self, owner: Owner) -> PathBuf {
         self.join("live").join(owner.0.to_string())
     }
+
+    /// A file's length can be set on a full disk.
+    pub(super) fn mark_unreliable(&self, owner: Owner) {
+        let _ = File::options().write(true).open(self.owner_file(owner)).and_then(|file| file.set_len(1));
+    }
 }
 
 impl State {
@@ -61,10 +66,9 @@ impl State {
     }
 
     /// Notes that a run started although its start could not be recorded, so that nobody serves
-    /// it again. A file's length can be set on a full disk.
+    /// it again.
     pub fn mark_unreliable(&self, owner: Owner) {
-        let _ =
-            File::options().write(true).open(self.folder.owner_file(owner)).and_then(|file| file.set_len(1));
+        self.folder.mark_unreliable(owner);
     }
 
     /// Whether the runs that this supervisor left queued truly never started.

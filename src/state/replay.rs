@@ -1,5 +1,6 @@
 //! Bringing the database and the journal into agreement. Each gets what only the other has.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::Ordering;
 
 use super::Result;
@@ -12,26 +13,26 @@ use crate::model::record::Record;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Replay {
-    /// The batches after the one that the database has noted.
-    Missing,
+    /// Unless the database has noted the journal's last batch.
+    IfBehind,
     /// The database may be made of pages of different ages, so its note proves nothing.
-    All,
+    Always,
 }
 
 /// Gives the last batch, which both then have.
 pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result<i64> {
     let (folder, last) = (journal.folder, journal.last_batch());
     let noted = db.counter(Counter::Journal).map_err(folder.records_error())?;
-    if last == Some(noted) && replay == Replay::Missing && !journal.is_copy() && !journal.is_overgrown() {
+    if last == Some(noted) && replay == Replay::IfBehind && !journal.is_copy() && !journal.is_overgrown() {
         return Ok(noted);
     }
     // Beside a later database, a copied journal does no harm.
     let is_copy = journal.is_copy() && last >= Some(noted);
     let (batch, mut was_behind, mut had_unrecorded) = (journal.next_batch(noted), false, false);
+    let entries = without_superseded(Journal::entries(folder));
     let replay_entries = |db: Db| {
-        for (batch, entry) in Journal::entries(folder) {
-            let is_later = batch > noted;
-            let was_new = (is_later || replay == Replay::All) && apply(db, &entry, is_later)?;
+        for (batch, entry) in &entries {
+            let was_new = apply(db, entry, *batch > noted)?;
             was_behind |= was_new && matches!(entry, Entry::Slots(_));
             had_unrecorded |= was_new && matches!(entry, Entry::Unrecorded(_));
         }
@@ -60,9 +61,55 @@ pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result
         .into_iter()
         .filter(|(happened, _)| *happened)
         .for_each(|(_, incident)| folder.note_incident(incident));
-    // The claims are safe in the database, and the next call tries again.
-    let _ = journal.rewrite(batch, &claims);
+    // If this fails the old file stays, and the next call tries again.
+    let _ = journal.rewrite(batch, &merge(claims, entries));
     Ok(batch)
+}
+
+/// Keeps the longest of the series that begin alike, and each event's latest start.
+fn without_superseded(mut entries: Vec<(i64, Entry)>) -> Vec<(i64, Entry)> {
+    let mut furthest = HashMap::new();
+    let key_and_end = |entry: &Entry| match entry {
+        Entry::Slots(Slots { event, rehearsal, series }) => {
+            Some(((event.clone(), Some((*rehearsal, series.first, series.step))), series.last))
+        }
+        Entry::Started { event, slot } => Some(((event.clone(), None), *slot)),
+        _ => None,
+    };
+    for (place, (_, entry)) in entries.iter().enumerate() {
+        if let Some((key, end)) = key_and_end(entry) {
+            furthest.entry(key).and_modify(|best| *best = (end, place).max(*best)).or_insert((end, place));
+        }
+    }
+    let kept: HashSet<usize> = furthest.into_values().map(|(_, place)| place).collect();
+    let mut places = 0..;
+    entries.retain(|(_, entry)| {
+        places.next().is_some_and(|place| kept.contains(&place))
+            || !matches!(entry, Entry::Slots(_) | Entry::Started { .. })
+    });
+    entries
+}
+
+/// The database's claims, and the journal's entries that they do not cover. A database with damage
+/// that nobody has noticed can drop what it was just given.
+fn merge(mut claims: Vec<Entry>, journal: Vec<(i64, Entry)>) -> Vec<Entry> {
+    let rows = claims.iter().filter_map(Entry::slots);
+    let rows: BTreeMap<_, _> =
+        rows.map(|row| ((&row.event, row.rehearsal, row.series.first), row.series)).collect();
+    let is_covered = |Slots { event, rehearsal, series }: &Slots| {
+        let mut before = rows.range((event, *rehearsal, i64::MIN)..=(event, *rehearsal, series.first));
+        before.next_back().is_some_and(|(_, row)| row.covers(*series))
+    };
+    let uncovered = journal.into_iter().filter_map(|(_, entry)| match entry {
+        Entry::Slots(slots) | Entry::Unrecorded(slots) => {
+            (!is_covered(&slots)).then_some(Entry::Slots(slots))
+        }
+        Entry::Started { .. } => Some(entry),
+        Entry::Boot { .. } | Entry::Ended { .. } => None,
+    });
+    let uncovered: Vec<_> = uncovered.collect();
+    claims.extend(uncovered);
+    claims
 }
 
 /// Says whether the database lacked it.
@@ -75,7 +122,13 @@ fn apply(db: Db, entry: &Entry, is_later: bool) -> Sql<bool> {
             }
             db.claim_series(event, slots.rehearsal, slots.series)
         }
+        Entry::Started { event, slot } => {
+            let forget = "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?";
+            db.run(forget, (db.event(event)?, slot))
+        }
         Entry::Boot { event, boot, instance } => db.note_boot(db.event(event)?, boot, instance),
+        // Its record may have been pruned since.
+        Entry::Ended { .. } if !is_later => Ok(false),
         Entry::Ended { record, shared } => db.close(&Record { shared: *shared, ..*record.clone() }, None),
     }
 }

@@ -64,7 +64,12 @@ impl Db<'_> {
             self.rows("SELECT owner FROM open_runs UNION SELECT owner FROM concluding", [], |row| {
                 row.get(0)
             })?;
-        for owner in owners.into_iter().filter(|owner| !folder.owner_file(*owner).exists()) {
+        for owner in owners {
+            if folder.owner_file(owner).exists() {
+                // A run that shows as queued may have started.
+                folder.mark_unreliable(owner);
+                continue;
+            }
             self.run("DELETE FROM open_runs WHERE owner = ?", [owner])?;
             self.run("DELETE FROM concluding WHERE owner = ?", [owner])?;
         }

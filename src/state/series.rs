@@ -24,6 +24,12 @@ impl Series {
         self.is_valid() && (self.first..=self.last).contains(&slot) && (slot - self.first) % self.step == 0
     }
 
+    pub fn covers(self, other: Self) -> bool {
+        self.contains(other.first)
+            && self.contains(other.last)
+            && (other.first == other.last || other.step % self.step == 0)
+    }
+
     /// Damage can leave any numbers.
     fn is_valid(self) -> bool {
         -FURTHEST < self.first

@@ -278,3 +278,17 @@ fn damage_that_no_query_meets_is_found_the_next_day() {
     assert_goes_on_at_10(&world, "a page that is not in use");
     assert_eq!(world.history().len(), 6);
 }
+
+#[test]
+fn a_claim_that_the_database_has_lost_unnoticed_still_holds() {
+    let world = served_until_8();
+    database(&world).execute("UPDATE claims SET last = first", []).unwrap();
+    assert_goes_on_at_10(&world, "an old page of claims");
+}
+
+#[test]
+fn a_slot_that_started_is_not_caught_up_when_the_database_says_that_it_did_not() {
+    let world = served_until_8();
+    database(&world).execute("UPDATE events SET abandoned_slot = (SELECT last FROM claims)", []).unwrap();
+    assert_goes_on_at_10(&world, "an old page of events");
+}

@@ -88,7 +88,13 @@ impl Coordinator for Local {
 
     fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted> {
         let Run { supervisor, job, .. } = run;
-        match supervisor.own_runs.begin(run, record) {
+        let begun = supervisor.own_runs.begin(run, record);
+        let is_own_slot = job.catches_up && record.trigger.is_timed() && !record.shared;
+        if let (Ok(true), Some(slot)) = (&begun, record.slot.filter(|_| is_own_slot)) {
+            // It matters only if the database loses the start as well.
+            let _ = supervisor.state.store().note_start(&job.id, slot);
+        }
+        match begun {
             Ok(true) => Ok(()),
             // Another process took this one for dead, and closed the run.
             Ok(false) => Err(Cancel::TakenOver.into()),

@@ -120,6 +120,8 @@ impl Storm {
         storm.edit_schedule(false);
         storm.world.sched(&["test", "plain"]).ok();
         if disabled == DisabledCheck::Claims {
+            // So does the journal.
+            storm.world.shell("ln -sf /dev/null state/claims; mkdir state/claims.new").ok();
             storm
                 .database()
                 .execute_batch("CREATE TRIGGER forget AFTER INSERT ON claims BEGIN DELETE FROM claims; END")
@@ -219,6 +221,8 @@ impl Storm {
     fn let_state_heal(&mut self) {
         self.harms_state = false;
         self.settle();
+        // The verdict reads the claims from the database, so have all of the journal replayed into it.
+        self.world.shell("echo >> state/claims; $SCHED history").ok();
         self.excuses.lost_claims = claimed_slots(&self.database()).into_iter().collect::<HashSet<_>>();
         self.excuses.lost_trace = self.world.read("trace").matches('@').count();
         self.world.sched(&["resume"]).ok();
