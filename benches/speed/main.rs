@@ -6,6 +6,7 @@ mod fleet;
 mod import;
 mod library;
 mod measure;
+mod processes;
 mod records;
 mod ticks;
 mod work;
@@ -18,6 +19,7 @@ type Section = (&'static str, fn(&mut Table));
 
 const SECTIONS: &[Section] = &[
     ("ticks", ticks::run),
+    ("processes", processes::run),
     ("records", records::run),
     ("work", work::run),
     ("soak", work::soak),

@@ -26,7 +26,23 @@ pub fn project_with_runs(runs: i64) -> Project {
     project
 }
 
+/// Each of its events has a run that waits.
+fn project_with_queue(events: usize) -> Project {
+    let project = Project::new(events, |number| vec![format!("cron: \"{}\"", idle_cron(number))]);
+    time(project.sched(&["run"]));
+    let fill = "INSERT INTO open_runs (id, event, trigger, attempt, owner, boot, phase, queued_at, shared)
+        SELECT lower(hex(randomblob(8))), id, 'manual', 1, '0000000000000001', '', 'queued', unixepoch() * 1000, 0 FROM events";
+    project.database().execute_batch(fill).unwrap();
+    project
+}
+
 pub fn run(table: &mut Table) {
+    let (short, long) = (project_with_queue(800), project_with_queue(8000));
+    let [with_long, with_short] =
+        interleaved(9, [&|| time(long.sched(&["status"])), &|| time(short.sched(&["status"]))]);
+    table.figure("status, 8,000 events with a queued run each", with_long, "ms");
+    table.check("  its cost with 800", with_long / with_short, "times", AtMost(12.0));
+
     let (few, many) = (project_with_runs(1000), project_with_runs(1_000_000));
     for name in ["list", "status", "history", "run"] {
         let cost = |project: &Project| match name {

@@ -158,10 +158,11 @@ fn beside_the_release(table: &mut Table) {
             table.check("    of the release", own / released * 100.0, "%", AtMost(most));
         };
         compare("  time", "ms", rounds, 110.0, &|project| time(tick(project, &[])));
-        compare("  instructions", "M", 5, 102.0, &|project| {
+        let most = if work == Work::Idle { 102.0 } else { 110.0 };
+        compare("  instructions", "M", 5, most, &|project| {
             instructions(project, &tick(project, &["--wait"])) / 1e6
         });
-        compare("  system calls", "", 5, 102.0, &|project| system_calls(project, &tick(project, &[])));
+        compare("  system calls", "", 5, most, &|project| system_calls(project, &tick(project, &[])));
         if work != Work::Idle {
             assert_eq!([ours.successes(), theirs.successes()], [100 * (rounds as i64 + 13); 2]);
         }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::fleet::Fleet;
 use crate::scenarios::{JOB, Kind};
 use crate::servers::HttpServer;
-use crate::world::{Ran, Running, SCHED, World, assert_includes, column, eventually, minute};
+use crate::world::{Ran, Running, SCHED, World, assert_includes, column, event, eventually, minute};
 
 pub static RELEASED: LazyLock<String> = LazyLock::new(|| {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/build-release");
@@ -74,6 +74,46 @@ fn errors_that_the_release_has_printed_are_not_printed_again_within_the_hour() {
     let world = World::with_job("true", &["timeout: soon"]);
     Ran::of(world.program(&RELEASED).args(["run", "--at", &minute(0)])).exits(2).complains("not a duration");
     world.tick(1).exits(2).hides("not a duration");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn reboot_runs_once_whichever_release_ticks_first() {
+    for binaries in [[RELEASED.as_str(), SCHED], [SCHED, RELEASED.as_str()]] {
+        let world = World::with_job("echo >> ran", &["cron: '@reboot'"]);
+        binaries.repeat(2).iter().for_each(|binary| Ran::of(world.program(binary).arg("run")).silent());
+        assert_eq!(world.lines("ran").len(), 1, "{binaries:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_damaged_database_of_the_release_is_rebuilt_into_one_that_the_release_can_use() {
+    let world = World::with_job("echo $SCHED_SLOT >> ran", &["without_overlapping: true"]);
+    let released_tick =
+        |number| Ran::of(world.program(&RELEASED).args(["run", "--at", &minute(number)])).silent();
+    (0..3).for_each(released_tick);
+    world.shell("dd if=/dev/zero of=state/state.db bs=100 count=1 conv=notrunc").ok();
+    world.tick(2).ok().complains("was damaged");
+    (0..5).for_each(released_tick);
+    (0..6).for_each(|number| world.tick(number).silent());
+    assert_eq!(world.lines("ran"), [0, 1, 2, 3, 4, 5].map(minute));
+    assert_eq!(world.outcomes(), ["succeeded"; 6]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn keep_output_stays_right_when_the_release_adds_and_prunes_runs() {
+    let schedule =
+        |head| format!("app: shop\n{head}\nevents:\n{}", event("job", "head -c 1000 /dev/zero", &[]));
+    let world = World::new(&schedule("keep_output: 3K"));
+    (0..3).for_each(|number| world.tick(number).silent());
+    world.write("old.yaml", schedule("keep_runs: 2"));
+    for number in 3..6 {
+        Ran::of(world.program(&RELEASED).args(["run", "-s", "old.yaml", "--at", &minute(number)])).silent();
+    }
+    (6..9).for_each(|number| world.tick(number).silent());
+    assert_eq!((world.history().len(), fs::read_dir(world.path("state/logs")).unwrap().count()), (5, 3));
 }
 
 fn no_slot_runs_twice(upgrade: &mut Upgrade) {

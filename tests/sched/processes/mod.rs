@@ -99,8 +99,7 @@ fn a_reused_pid_is_not_signalled() {
     assert_untouched(&world, "stranger");
 }
 
-#[test]
-fn a_lost_runs_lock_lasts_until_a_child_that_closed_it_has_ended() {
+fn lost_run_with_hidden_worker() -> World {
     let world = with_worker(World::with_job(
         &format!("W=\"$PWD/worker w\"; {HIDDEN}; $NOTE_PIDS; $AWAIT_GO"),
         &BACKGROUND,
@@ -108,6 +107,12 @@ fn a_lost_runs_lock_lasts_until_a_child_that_closed_it_has_ended() {
     world.tick(0).silent();
     world.await_lines("started/w", 1);
     world.crash_first_run();
+    world
+}
+
+#[test]
+fn a_lost_runs_lock_lasts_until_a_child_that_closed_it_has_ended() {
+    let world = lost_run_with_hidden_worker();
     world.tick(1).ok();
     assert_eq!((world.outcomes(), world.is_locked()), (vec!["lost".to_owned(), "skipped".to_owned()], true));
     kill_process_group(pid_of(&world.read("started/w")), Signal::KILL).unwrap();
@@ -187,13 +192,7 @@ fn the_record_of_a_lost_run_says_who_stopped_its_job() {
 #[test]
 #[ignore = "needs python3"]
 fn one_who_checks_a_lost_runs_lock_is_not_taken_for_its_process() {
-    let world = with_worker(World::with_job(
-        &format!("W=\"$PWD/worker w\"; {HIDDEN}; $NOTE_PIDS; $AWAIT_GO"),
-        &BACKGROUND,
-    ));
-    world.tick(0).silent();
-    world.await_lines("started/w", 1);
-    world.crash_first_run();
+    let world = lost_run_with_hidden_worker();
     // As `sched list` does, but for longer.
     let check = "import fcntl, glob, time; lock = open(glob.glob('state/locks/*.lock')[0]); fcntl.flock(lock, fcntl.LOCK_EX); \
                  open('checking', 'w'); time.sleep(99)";

@@ -73,7 +73,7 @@ pub fn run_watchdog(state: &State) -> io::Result<()> {
     let (sender, commands) = mpsc::channel();
     let lines = || io::stdin().lines().map_while(Result::ok);
     thread::Builder::new().spawn(move || {
-        lines().flat_map(|line| serde_json::from_str(&line)).try_for_each(|command| sender.send(command))
+        lines().flat_map(|line| serde_json::from_str(&line)).try_for_each(|command| sender.send(command).ok())
     })?;
     let (mut deadlines, mut stopping) = (HashMap::new(), Vec::<(Tree, Termination)>::new());
     let mut supervisor_gone = false;
