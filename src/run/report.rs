@@ -106,7 +106,8 @@ impl Report {
             }
             Self::Ended { record, .. } => record.summary(),
             Self::Warning { message, .. } => format!("warning: {message}"),
-            Self::Error(message) | Self::Earlier(message) | Self::Notice(message) => message.clone(),
+            Self::Earlier(messages) => messages.strip_prefix("sched: ").unwrap_or(messages).to_owned(),
+            Self::Error(message) | Self::Notice(message) => message.clone(),
         }
     }
 

@@ -47,3 +47,9 @@ END;
 CREATE TRIGGER log_pruned AFTER DELETE ON runs WHEN old.output_group IS NOT NULL BEGIN
     UPDATE output_totals SET bytes = bytes - old.output_bytes WHERE output_group = old.output_group;
 END;
+
+-- The release claims slots without the journal. This build clears the flag after its own claims.
+INSERT INTO counters VALUES ('unjournaled', 0);
+CREATE TRIGGER slot_claimed AFTER INSERT ON claims BEGIN
+    UPDATE counters SET value = 1 WHERE name = 'unjournaled' AND value = 0;
+END;

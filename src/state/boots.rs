@@ -16,8 +16,7 @@ impl Db<'_> {
         Ok(self.value(query, (event, linux::boot_id(), linux::namespace_instance()))?.unwrap_or(false))
     }
 
-    /// Says whether the boot was new.
-    pub(super) fn note_boot(self, event: EventRow, boot: &str, instance: &str) -> Sql<bool> {
+    pub(super) fn note_boot(self, event: EventRow, boot: &str, instance: &str) -> Sql<()> {
         self.run("UPDATE events SET last_boot = ? WHERE id = ?", (boot, event))?;
         let oldest = "DELETE FROM boots WHERE seq IN (SELECT seq FROM boots WHERE event = ? ORDER BY seq DESC LIMIT -1 OFFSET ?)";
         self.run(oldest, (event, KEPT))?;
@@ -25,5 +24,11 @@ impl Db<'_> {
             "INSERT OR IGNORE INTO boots (event, boot, instance) VALUES (?, ?, ?)",
             (event, boot, instance),
         )
+        .map(drop)
+    }
+
+    pub(super) fn knows_boot(self, event: EventRow, boot: &str, instance: &str) -> Sql<bool> {
+        let query = "SELECT 1 FROM boots WHERE event = ? AND boot = ? AND instance = ?";
+        Ok(self.value::<bool>(query, (event, boot, instance))?.is_some())
     }
 }

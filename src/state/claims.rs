@@ -57,7 +57,7 @@ impl Store {
                         db.queue(event, attempt, owner)?;
                     }
                 }
-                if entries.is_empty() { Ok(()) } else { db.set_counter(Counter::Journal, batch) }
+                if entries.is_empty() { Ok(()) } else { db.note_batch(batch) }
             };
             db.durable_transaction(claim_all).map_err(self.folder.records_error())?;
             if !entries.is_empty() {
@@ -244,7 +244,7 @@ fn try_claim(
                 boot: boot.into(),
                 instance: instance.into(),
             });
-            return db.note_boot(event, boot, instance).map(|_| true);
+            return db.note_boot(event, boot, instance).map(|()| true);
         }
         _ => return Ok(true),
     };

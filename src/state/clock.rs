@@ -22,10 +22,11 @@ impl Db<'_> {
         if now.saturating_sub(last) > LONGEST_GAP {
             self.run("REPLACE INTO clock_gaps VALUES (?, ?)", (now, last))?;
         }
-        // One that ends in the future has been undone.
-        let forget = "DELETE FROM clock_gaps WHERE ended > ?
+        // The clock may have gone back over a gap, or into it.
+        let forget = "DELETE FROM clock_gaps WHERE began >= ?
             OR ended <= (SELECT ended FROM clock_gaps ORDER BY ended DESC LIMIT 1 OFFSET ?)";
-        self.run(forget, (now.saturating_add(LONGEST_GAP), GAPS_KEPT))?;
+        self.run(forget, (now, GAPS_KEPT))?;
+        self.run("UPDATE OR REPLACE clock_gaps SET ended = ?1 WHERE ended > ?1", [now])?;
         self.set_counter(Counter::Clock, now)
     }
 
@@ -34,7 +35,7 @@ impl Db<'_> {
         let (now, last) = (now.timestamp_millis(), self.counter(Counter::Clock)?);
         let now = if now.saturating_sub(last) > LONGEST_GAP { last } else { now };
         let mut instant = now.saturating_sub(i64::from(days) * DAY);
-        let query = "SELECT ended, began FROM clock_gaps WHERE ended <= ? ORDER BY ended DESC";
+        let query = "SELECT min(ended, ?1), began FROM clock_gaps WHERE began < ?1 ORDER BY ended DESC";
         for (ended, began) in self.rows(query, [now], |row| <(i64, i64)>::try_from(row))? {
             if ended > instant {
                 instant = instant.saturating_sub(ended.saturating_sub(began));

@@ -9,6 +9,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use rustix::fs::Access;
+use rustix::io::Errno;
 
 use super::file_lock::FileLock;
 use super::folder::Folder;
@@ -20,6 +21,9 @@ use super::{Error, FORMAT, Result, absent_as_none, at, remove, repair};
 
 /// A larger database is searched for damage only after an error, since the search reads all of it.
 const SEARCHED_AS_PRECAUTION: u64 = 32 << 20;
+
+/// Any other version but ours is damage.
+pub(super) const NEWER_FORMATS: std::ops::Range<i64> = FORMAT as i64 + 1..256;
 
 pub(super) struct Database {
     connection: Connection,
@@ -107,6 +111,10 @@ impl Database {
         let lock = FileLock::take(lock_file).map_err(at(&path))?.ok_or_else(|| Error::Busy(path.clone()))?;
         // SQLite would not say why it cannot open it.
         absent_as_none(rustix::fs::access(&path, Access::READ_OK).map_err(Into::into)).map_err(at(&path))?;
+        if rustix::fs::access(&path, Access::WRITE_OK) == Err(Errno::ACCESS) {
+            // As when root has restored a copy. If this fails, so will each write.
+            let _ = folder.take_over(&path);
+        }
         let mut replay = Replay::IfBehind;
         match absent_as_none(fs::metadata(&path)).map_err(at(&path))? {
             None => create(folder)?,
@@ -274,8 +282,10 @@ fn connect(folder: &Folder) -> Result<Connection> {
             connection.execute_batch(&script).map_err(&failed)?;
         }
     }
-    if let Ok(found @ 2..) = u32::try_from(version()?) {
-        return Err(Error::Newer { path, found });
+    match version()? {
+        1 => {}
+        found if NEWER_FORMATS.contains(&found) => return Err(Error::Newer { path, found: found as u32 }),
+        garbage => return Err(failed(rusqlite::Error::IntegralValueOutOfRange(0, garbage))),
     }
     let has_additions = || db.value::<bool>("SELECT 1 FROM sqlite_schema WHERE name = 'counters'", []);
     if has_additions().map_err(&failed)?.is_none() {

@@ -132,8 +132,8 @@ impl Folder {
 
     /// Replaces a file that another account has left here with one of our own, and keeps what can
     /// be read of it.
-    fn take_over(&self, path: &Path) -> io::Result<()> {
-        if !is_another_accounts(path) {
+    pub(super) fn take_over(&self, path: &Path) -> io::Result<()> {
+        if !is_another_accounts(path) || self.metadata()?.uid() != geteuid().as_raw() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let mut own = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(self))?;

@@ -25,6 +25,9 @@ const RESERVE: u64 = 64 << 10;
 /// It is rewritten when it has doubled, and grown by this much besides.
 const SLACK: u64 = 256 << 10;
 
+/// An empty file is named after the last batch. A backup that is copied over the folder leaves it there.
+const MARKER: &str = "claims.at-";
+
 /// How much of its end is read for a recent slot, before all of it is.
 const TAIL: u64 = 64 << 10;
 
@@ -119,6 +122,8 @@ pub(super) struct Journal<'a> {
     birth: u64,
     /// `None` if the file is new, or its end is damaged.
     last: Option<Trailer>,
+    /// The batches that are named by marker files.
+    markers: Vec<i64>,
     _lock: FileLock,
 }
 
@@ -146,7 +151,9 @@ impl<'a> Journal<'a> {
         let file = folder.create(&path, File::options().read(true).write(true))?;
         let found = file.metadata().map_err(at(&path))?;
         let last = Trailer::last_in(&file, found.len());
-        Ok(Self { folder, file, length: found.len(), birth: birth_of(&found), last, _lock: lock })
+        let names = fs::read_dir(&**folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let markers = names.filter_map(|name| name.to_str()?.strip_prefix(MARKER)?.parse().ok()).collect();
+        Ok(Self { folder, file, length: found.len(), birth: birth_of(&found), last, markers, _lock: lock })
     }
 
     pub fn last_batch(&self) -> Option<i64> {
@@ -159,7 +166,9 @@ impl<'a> Journal<'a> {
     }
 
     pub fn is_copy(&self) -> bool {
-        self.last.is_some_and(|last| last.birth != self.birth)
+        self.last.is_some_and(|last| {
+            last.birth != self.birth || self.markers.iter().any(|batch| *batch > last.batch)
+        })
     }
 
     pub fn is_overgrown(&self) -> bool {
@@ -212,6 +221,7 @@ impl<'a> Journal<'a> {
         bytes.extend(trailer.line().bytes());
         self.folder.with_room(&path_in(self.folder), || self.file.write_all_at(&bytes, self.length))?;
         (self.length, self.last) = (self.length + bytes.len() as u64, Some(trailer));
+        self.move_marker(batch);
         self.reserve();
         Ok(())
     }
@@ -233,8 +243,21 @@ impl<'a> Journal<'a> {
         self.folder.with_room(&path, || file.write_all_at(&bytes, 0))?;
         draft.persist(&path).map_err(|error| at(&path)(error.error))?;
         (self.file, self.length, self.birth, self.last) = (file, bytes.len() as u64, birth, Some(trailer));
+        self.move_marker(batch);
         self.reserve();
         Ok(())
+    }
+
+    /// Without a marker, only a copy that was written in place goes unnoticed.
+    fn move_marker(&mut self, batch: i64) {
+        let path = |batch: i64| self.folder.join(format!("{MARKER}{batch}"));
+        if self.markers.is_empty() {
+            let _ = self.folder.create_if_room(&path(batch), File::options().read(true));
+        }
+        for old in self.markers.iter().filter(|old| **old != batch) {
+            let _ = fs::rename(path(*old), path(batch));
+        }
+        self.markers = vec![batch];
     }
 
     fn reserve(&self) {

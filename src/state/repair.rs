@@ -10,7 +10,7 @@ use rusqlite::types::{FromSql, Value, ValueRef};
 use rusqlite::{Connection, Row, params_from_iter};
 use tempfile::TempPath;
 
-use super::database::{Draft, Fault, leave_log_alone, open_existing, side_file};
+use super::database::{Draft, Fault, NEWER_FORMATS, leave_log_alone, open_existing, side_file};
 use super::folder::Folder;
 use super::incident::Incident;
 use super::sql::{Db, Sql};
@@ -41,7 +41,7 @@ fn is_whole(path: &Path) -> Sql<bool> {
         Some(0) => return Ok(tables(db)?.is_empty()),
         Some(1) => model.execute_batch(include_str!("schema.sql"))?,
         // A newer release's is not ours to judge.
-        _ => return Ok(true),
+        found => return Ok(found.is_some_and(|found| NEWER_FORMATS.contains(&found))),
     }
     if !columns(db, "counters")?.is_empty() {
         model.execute_batch(include_str!("additions.sql"))?;
@@ -63,11 +63,15 @@ fn is_whole(path: &Path) -> Sql<bool> {
 pub(super) fn replace(folder: &Folder) -> Result<()> {
     let (path, draft) = (folder.database(), Draft::new(folder)?);
     let log = side_file(&path, "wal");
-    let first_page = sound_first_page(folder)?;
-    // First with its log, which has the latest rows, and then without, in case the log is the damage.
-    for log in [log.exists().then_some(Some(&*log)), Some(None)].into_iter().flatten() {
-        if !salvage(folder, &draft, log, &first_page[..HEADER_BYTES])? {
-            salvage(folder, &draft, log, &first_page)?;
+    let length = |path: &Path| fs::metadata(path).map_or(0, |file| file.len());
+    // Without room for the copy and the new one, it matters more that jobs go on.
+    if folder.could_make_room_for(2 * (length(&path) + length(&log))) {
+        let first_page = sound_first_page(folder)?;
+        // First with its log, which has the latest rows, and then without, in case the log is the damage.
+        for log in [log.exists().then_some(Some(&*log)), Some(None)].into_iter().flatten() {
+            if !salvage(folder, &draft, log, &first_page[..HEADER_BYTES])? {
+                salvage(folder, &draft, log, &first_page)?;
+            }
         }
     }
     let db = Db(&draft.connection);

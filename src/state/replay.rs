@@ -23,7 +23,13 @@ pub(super) enum Replay {
 pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result<i64> {
     let (folder, last) = (journal.folder, journal.last_batch());
     let noted = db.counter(Counter::Journal).map_err(folder.records_error())?;
-    if last == Some(noted) && replay == Replay::IfBehind && !journal.is_copy() && !journal.is_overgrown() {
+    let is_ahead = db.counter(Counter::Unjournaled).map_err(folder.records_error())? != 0;
+    if last == Some(noted)
+        && !is_ahead
+        && replay == Replay::IfBehind
+        && !journal.is_copy()
+        && !journal.is_overgrown()
+    {
         return Ok(noted);
     }
     // Beside a later database, a copied journal does no harm.
@@ -43,7 +49,7 @@ pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result
         if was_behind {
             db.discard_ended_elsewhere(folder)?;
         }
-        db.set_counter(Counter::Journal, batch)?;
+        db.note_batch(batch)?;
         all_claims(db)
     };
     let claims = db.durable_transaction(replay_entries).map_err(folder.records_error())?;
@@ -64,6 +70,14 @@ pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result
     // If this fails the old file stays, and the next call tries again.
     let _ = journal.rewrite(batch, &merge(claims, entries));
     Ok(batch)
+}
+
+impl Db<'_> {
+    /// The journal has, or is about to get, all of this database's claims up to this batch.
+    pub(super) fn note_batch(self, batch: i64) -> Sql<()> {
+        self.set_counter(Counter::Journal, batch)?;
+        self.set_counter(Counter::Unjournaled, 0)
+    }
 }
 
 /// Keeps the longest of the series that begin alike, and each event's latest start.
@@ -126,7 +140,14 @@ fn apply(db: Db, entry: &Entry, is_later: bool) -> Sql<bool> {
             let forget = "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?";
             db.run(forget, (db.event(event)?, slot))
         }
-        Entry::Boot { event, boot, instance } => db.note_boot(db.event(event)?, boot, instance),
+        Entry::Boot { event, boot, instance } => {
+            let event = db.event(event)?;
+            if db.knows_boot(event, boot, instance)? {
+                Ok(false)
+            } else {
+                db.note_boot(event, boot, instance).map(|()| true)
+            }
+        }
         // Its record may have been pruned since.
         Entry::Ended { .. } if !is_later => Ok(false),
         Entry::Ended { record, shared } => db.close(&Record { shared: *shared, ..*record.clone() }, None),

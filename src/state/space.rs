@@ -1,6 +1,6 @@
 //! Making room on a full volume, at the cost of the oldest output.
 
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -31,9 +31,8 @@ impl Folder {
 
     /// Removes the oldest logs of runs that have ended, and says whether there were any. Their records stay.
     pub(super) fn make_room(&self) -> bool {
-        let entries = fs::read_dir(self.join("logs")).into_iter().flatten().flatten();
         let mut logs: Vec<_> =
-            entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
+            self.logs().filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
         logs.sort_by_key(|(log, _)| (log.mtime(), log.mtime_nsec()));
         let volume = rustix::fs::statvfs(&**self).map_or(0, |volume| volume.f_blocks * volume.f_frsize);
         let (wanted, mut freed, mut removed_any) = ((volume / 4).clamp(NEEDED, FREED), 0, false);
@@ -57,16 +56,32 @@ impl Folder {
 
     /// Whether the volume is full, with no output left that could make way.
     pub(super) fn is_full(&self) -> bool {
-        let Ok(volume) = rustix::fs::statvfs(&**self) else { return false };
+        let (bytes, files) = self.free_space();
+        (bytes < NEEDED / 4 || files == 0) && self.logs().all(|log| is_being_written(&log.path()))
+    }
+
+    pub(super) fn could_make_room_for(&self, bytes: u64) -> bool {
+        let logs = || self.logs().filter_map(|log| Some(log.metadata().ok()?.len())).sum::<u64>();
+        let lacking = bytes.saturating_add(NEEDED).saturating_sub(self.free_space().0);
+        lacking == 0 || lacking <= logs()
+    }
+
+    /// In bytes and in files. Some file systems count neither.
+    fn free_space(&self) -> (u64, u64) {
+        let Ok(volume) = rustix::fs::statvfs(&**self) else { return (u64::MAX, u64::MAX) };
         let (blocks, files) = match account::is_root() {
             true => (volume.f_bfree, volume.f_ffree),
             false => (volume.f_bavail, volume.f_favail),
         };
-        // Some file systems count neither.
-        let is_full = (volume.f_blocks > 0 && blocks * volume.f_frsize < NEEDED / 4)
-            || (volume.f_files > 0 && files == 0);
-        let mut logs = fs::read_dir(self.join("logs")).into_iter().flatten().flatten();
-        is_full && logs.all(|log| is_being_written(&log.path()))
+        let if_counted = |total, free| if total > 0 { free } else { u64::MAX };
+        (
+            if_counted(volume.f_blocks, blocks.saturating_mul(volume.f_frsize)),
+            if_counted(volume.f_files, files),
+        )
+    }
+
+    fn logs(&self) -> impl Iterator<Item = DirEntry> {
+        fs::read_dir(self.join("logs")).into_iter().flatten().flatten()
     }
 }
 

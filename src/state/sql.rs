@@ -15,6 +15,8 @@ pub(super) type Sql<T> = rusqlite::Result<T>;
 pub(super) enum Counter {
     /// The last batch of the journal that the database has.
     Journal,
+    /// Not zero if slots have been claimed since that batch.
+    Unjournaled,
     /// The time when events were last registered, which is at least daily.
     Clock,
     /// The day on which the database was last searched for damage.
@@ -25,6 +27,7 @@ impl Counter {
     fn name(self) -> &'static str {
         match self {
             Self::Journal => "journal",
+            Self::Unjournaled => "unjournaled",
             Self::Clock => "clock",
             Self::SearchDay => "search_day",
         }

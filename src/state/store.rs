@@ -113,7 +113,10 @@ impl Store {
     /// Why no record could be written now, if none could.
     pub(super) fn write_error(&self) -> Option<Error> {
         let try_lock = |database: &mut Database| {
-            database.db().transaction(|_| Ok(())).map_err(self.folder.records_error())
+            database
+                .db()
+                .transaction(|db| db.run("DELETE FROM counters WHERE FALSE", []))
+                .map_err(self.folder.records_error())
         };
         self.retrying(Access::Write, SHORT_BUSY_LIMIT, try_lock).err()
     }
@@ -137,6 +140,8 @@ impl Store {
         let busy = || Error::Busy(self.folder.database());
         loop {
             let mut session = lock_unpoisoned(&self.session);
+            // One that cannot even be opened keeps readers waiting too.
+            let access = if session.database.is_none() { Access::Write } else { access };
             if access == Access::Write
                 && session.busy.is_some_and(|spell| spell.has_just_outlasted(busy_limit))
             {

@@ -60,6 +60,7 @@ fn a_damaged_database_is_set_aside_and_what_can_be_read_is_kept() {
         (zero(4096, 1), 0),
         ("truncate -s -4096 state/state.db".to_owned(), 5),
         ("truncate -s 32768 state/state.db".to_owned(), 5),
+        ("printf '\\377' | dd of=state/state.db bs=1 seek=62 conv=notrunc".to_owned(), 5),
         ("truncate -s 10000 state/state.db".to_owned(), 0),
         ("truncate -s 0 state/state.db".to_owned(), 0),
         ("echo 'not a database' > state/state.db".to_owned(), 0),
@@ -141,11 +142,23 @@ fn a_copy_restored_beside_a_stale_log_repeats_no_slot() {
 
 #[test]
 fn a_restored_folder_catches_up_nothing_that_may_have_run() {
+    for restore in
+        ["rm -r state; cp -a backup state", "cp -a backup/. state", "tar -c -C backup . | tar -x -C state"]
+    {
+        let world = served_until_8();
+        world.shell(restore).ok();
+        world.tick(9).ok().complains("the state folder is a copy");
+        world.tick(10).silent();
+        assert_eq!(world.lines("ran"), [0, 2, 4, 6, 8, 10].map(minute), "{restore}");
+    }
+}
+
+#[test]
+fn a_folder_that_is_renamed_or_given_new_modes_still_catches_up() {
     let world = served_until_8();
-    world.shell("rm -r state; cp -a backup state").ok();
-    world.tick(9).ok().complains("the state folder is a copy");
-    world.tick(10).silent();
-    assert_eq!(world.lines("ran"), [0, 2, 4, 6, 8, 10].map(minute));
+    world.shell("mv state moved; chmod -R u+w moved; ln -s moved state").ok();
+    world.tick(11).silent();
+    assert_eq!(world.lines("ran").pop(), Some(minute(10)));
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_wrong_clock_prunes_nothing_and_the_days_that_ticks_see_still_count() {
     let counts = || ["job", "shop/gone"].map(|event| count(&world, event, "succeeded"));
     world.write("clock", "+31536000");
     Ran::of(with_clock(&mut world.program(SCHED), &world.path("clock")).args(["test", "job"])).ok();
-    for (number, days) in [(4, 365), (5, 365), (6, 0), (7, -365), (8, 0)] {
+    for (number, days) in [(4, 365), (5, 180), (6, 0), (7, -365), (8, 0)] {
         tick_days_ahead(&world, days, number);
     }
     assert_eq!(counts(), [10, 4]);

@@ -103,6 +103,19 @@ fn a_damaged_database_of_the_release_is_rebuilt_into_one_that_the_release_can_us
 
 #[test]
 #[ignore = "needs git"]
+fn a_slot_that_the_release_has_served_stays_served_when_the_database_is_restored() {
+    let world = World::with_job("echo $SCHED_SLOT >> ran", &["cron: '*/10 * * * *'", "catch_up: true"]);
+    world.tick(0).silent();
+    world.shell("cp state/state.db backup").ok();
+    Ran::of(world.program(&RELEASED).args(["run", "--at", &minute(10)])).silent();
+    world.tick(11).silent();
+    world.shell("cp backup state/state.db").ok();
+    world.tick(12).ok().complains("older copy");
+    assert_eq!(world.lines("ran"), [0, 10].map(minute));
+}
+
+#[test]
+#[ignore = "needs git"]
 fn keep_output_stays_right_when_the_release_adds_and_prunes_runs() {
     let schedule =
         |head| format!("app: shop\n{head}\nevents:\n{}", event("job", "head -c 1000 /dev/zero", &[]));

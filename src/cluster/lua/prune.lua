@@ -10,8 +10,13 @@ local function note_clock()
     if now - last > LONGEST_GAP then
         call('ZADD', 'clock_gaps', now, last)
         call('ZREMRANGEBYRANK', 'clock_gaps', 0, -GAPS_KEPT - 1)
-    elseif last - now > LONGEST_GAP then
-        call('ZREMRANGEBYSCORE', 'clock_gaps', now, '+inf')
+    end
+    -- The clock may have gone back over a gap, or into it.
+    for _, began in ipairs(call('ZRANGEBYSCORE', 'clock_gaps', now + 1, '+inf')) do
+        call('ZREM', 'clock_gaps', began)
+        if tonumber(began) < now then
+            call('ZADD', 'clock_gaps', now, began)
+        end
     end
     call('HSET', 'app', 'tick', now)
 end
@@ -20,10 +25,11 @@ end
 local function days_before(days)
     local last = tonumber(call('HGET', 'app', 'tick') or 0)
     local instant = (now - last > LONGEST_GAP and last or now) - days * DAY
-    local gaps = call('ZREVRANGEBYSCORE', 'clock_gaps', now, '-inf', 'WITHSCORES')
+    local gaps = call('ZREVRANGE', 'clock_gaps', 0, -1, 'WITHSCORES')
     for i = 1, #gaps, 2 do
-        if tonumber(gaps[i + 1]) > instant then
-            instant = instant - (gaps[i + 1] - gaps[i])
+        local began, ended = tonumber(gaps[i]), math.min(tonumber(gaps[i + 1]), now)
+        if began < ended and ended > instant then
+            instant = instant - (ended - began)
         end
     end
     return math.max(instant, 0)

@@ -99,3 +99,25 @@ fn a_slot_that_ran_on_a_full_volume_does_not_run_again() {
     assert!(world.read("history").contains("\"failed\""), "its failure is recorded late");
     assert!(!world.read("files").contains("damaged"));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_damaged_database_that_is_too_large_to_copy_is_still_replaced() {
+    let world = World::with_job("echo $SCHED_SLOT | tee -a ran", &["without_overlapping: true"]);
+    let script = "tick 0; tick 1; head -c 2500000 /dev/zero >> state/state.db
+        dd if=/dev/zero of=state/state.db bs=100 count=1 conv=notrunc; tick 1; tick 2; ls state/logs > logs";
+    on_small_volume(&world, script).complains("was damaged");
+    assert_eq!(world.lines("codes"), ["0"; 4]);
+    assert_eq!((world.lines("ran").len(), world.lines("logs").len()), (3, 3));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_database_that_root_has_restored_is_taken_over_and_a_read_only_one_is_reported() {
+    let (world, user) = users_project();
+    world.shell("install -m 644 state/state.db copy; mv copy state/state.db").ok();
+    user(&world, "run --at 2026-01-05T10:01Z").silent();
+    assert_eq!(world.json(&["history", "old"]).len(), 2);
+    world.shell("chmod 400 state/state.db").ok();
+    user(&world, "status --at 2026-01-05T10:01Z").exits(1).says("readonly");
+}
