@@ -157,3 +157,18 @@ fn a_timing_is_stored_as_the_text_of_format_1() {
         assert_eq!(stored, expected);
     }
 }
+
+#[test]
+fn a_journal_of_format_1_gives_its_claims_and_records_with_or_without_its_database() {
+    for (fault, good, bad) in
+        [("true", "succeeded succeeded", "failed failed"), ("rm state/state.db", "succeeded", "failed")]
+    {
+        let world = World::new(include_str!("../fixtures/format-1-journal/schedule.yaml"))
+            .set("FIXTURE", &format!("{FIXTURES}/format-1-journal"));
+        world.shell(&format!("cp -R \"$FIXTURE/state\" state; {fault}")).ok();
+        world.tick_at("2026-01-05T10:00Z").ok();
+        world.tick_at("2026-01-05T11:00Z").ok();
+        assert_eq!(["good", "bad"].map(|event| outcomes_of(&world, event)), [good, bad]);
+        assert_eq!(world.sched(&["logs", "bad"]).ok().out, "broken\n");
+    }
+}
