@@ -4,6 +4,7 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -12,7 +13,8 @@ use signal_hook::iterator::Signals;
 use super::spawn;
 
 pub fn is_init() -> bool {
-    std::process::id() == 1
+    static IS_INIT: LazyLock<bool> = LazyLock::new(|| std::process::id() == 1);
+    *IS_INIT
 }
 
 /// Runs this same command as a child with `extra` arguments, passes signals on, reaps orphans,
