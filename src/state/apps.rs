@@ -14,6 +14,8 @@ use crate::model::name::{EventId, Name};
 use crate::model::record::RunId;
 use crate::model::summary::Pause;
 
+const APP_PAUSED: &str = "paused";
+
 /// Written by each tick.
 #[derive(Clone, Copy)]
 pub struct Heartbeat {
@@ -51,7 +53,7 @@ impl Folder {
 
 impl State {
     pub(super) fn app_file(&self, app: &Name, name: &str) -> PathBuf {
-        self.folder.join("apps").join(file_name(app.as_str())).join(name)
+        self.folder.join(["apps", &file_name(app.as_str()), name].join("/"))
     }
 
     pub fn last_tick(&self, app: &Name) -> Option<Heartbeat> {
@@ -94,7 +96,7 @@ impl State {
     fn pause_file(&self, app: &Name, event: Option<&Name>) -> PathBuf {
         match event {
             Some(event) => self.app_file(app, &format!("paused-{}", file_name(event.as_str()))),
-            None => self.app_file(app, "paused"),
+            None => self.app_file(app, APP_PAUSED),
         }
     }
 
@@ -113,10 +115,11 @@ impl State {
     /// The pause that holds this job back, if any does.
     pub fn pause_of(&self, job: &Job) -> Option<Pause> {
         let EventId { app, name } = &job.id;
-        if self.pause_file(app, Some(name)).exists() {
+        let of_event = self.pause_file(app, Some(name));
+        if of_event.exists() {
             return Some(Pause::Event);
         }
-        (!job.even_when_paused && self.pause_file(app, None).exists()).then_some(Pause::App)
+        (!job.even_when_paused && of_event.with_file_name(APP_PAUSED).exists()).then_some(Pause::App)
     }
 
     /// Leaves a message for the next tick to print, from a supervisor that has no output.

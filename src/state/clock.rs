@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::sql::{Counter, Db, Sql};
 
-const DAY: i64 = 86_400_000;
+pub(super) const DAY: i64 = 86_400_000;
 
 /// Ticks note the clock daily, so a longer gap is a jump or a time without ticks.
 const LONGEST_GAP: i64 = DAY + DAY / 12;

@@ -10,7 +10,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -302,7 +303,7 @@ fn read_note(path: &Path) -> LockNote {
     File::open(path).and_then(|file| read_open(&file)).unwrap_or_default()
 }
 
-fn read_open(mut file: &File) -> io::Result<LockNote> {
-    let mut buffer = [0; 4096];
-    file.read(&mut buffer).map(|length| LockNote::parse(&buffer[..length]))
+fn read_open(file: &File) -> io::Result<LockNote> {
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    Ok(LockNote::parse(rustix::io::read(file, &mut buffer)?.0))
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use chrono::{DateTime, Utc};
 
+use super::clock::DAY;
 use super::sql::{Db, EventRow, Sql};
 use super::{Result, State, Store};
 use crate::model::name::EventId;
@@ -95,13 +96,17 @@ fn expired(db: Db, event: &EventId, retention: Retention, now: DateTime<Utc>) ->
         runs.extend(oldest("outcome != 'skipped'", i64::MAX, kept - skips - i64::from(retention.runs))?);
         runs.extend(oldest("outcome = 'skipped'", i64::MAX, skips - retention.skips_beside(kept - skips))?);
     }
-    let oldest_allowed = db.days_before(now, retention.days)?;
-    let is_old =
-        |(_, finished): &(RunId, Option<i64>)| finished.is_some_and(|finished| finished < oldest_allowed);
     // A run that ended in the future, by a clock that was wrong, must not hide the old ones behind it.
     let in_the_past = |limit| oldest("TRUE", now.timestamp_millis(), limit);
-    if in_the_past(1)?.iter().any(is_old) {
-        runs.extend(in_the_past(BATCH)?.into_iter().filter(is_old));
+    let ended_before =
+        |instant: i64| move |(_, ended): &(RunId, Option<i64>)| ended.is_some_and(|ended| ended < instant);
+    let first = in_the_past(1)?;
+    // By the clock alone first, which needs no further query.
+    if first.iter().any(ended_before(now.timestamp_millis() - i64::from(retention.days) * DAY)) {
+        let is_old = ended_before(db.days_before(now, retention.days)?);
+        if first.iter().any(is_old) {
+            runs.extend(in_the_past(BATCH)?.into_iter().filter(is_old));
+        }
     }
     Ok(runs.into_iter().map(|(id, _)| id).collect())
 }

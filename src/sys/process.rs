@@ -1,7 +1,8 @@
 //! One child process: starting it, and reading its output until it has ended.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, PipeReader, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, mpsc};
@@ -224,13 +225,13 @@ impl Output {
     ) -> usize {
         let [readable, ..] = await_readable([self.0.as_ref().map(AsFd::as_fd), others[0], others[1]], limit);
         let Some(pipe) = self.0.as_mut().filter(|_| readable) else { return 0 };
-        let mut buffer = [0; 16 << 10];
-        match pipe.read(&mut buffer) {
-            Ok(length @ 1..) => {
-                sink(&buffer[..length]);
-                return length;
+        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+        match rustix::io::read(pipe, &mut buffer) {
+            Ok((bytes @ [_, ..], _)) => {
+                sink(bytes);
+                return bytes.len();
             }
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(rustix::io::Errno::INTR) => {}
             _ => self.0 = None,
         }
         0

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::Read;
+use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -84,9 +84,9 @@ pub(super) fn read_status(pid: i32) -> Option<ProcessStatus> {
 
 /// One read is enough for these files, and a snapshot reads thousands.
 fn read_short(pid: i32, name: &str) -> Option<String> {
-    let mut buffer = [0; 2048];
-    let length = File::open(format!("/proc/{pid}/{name}")).ok()?.read(&mut buffer).ok()?;
-    Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
+    let mut buffer = [MaybeUninit::uninit(); 2048];
+    let (bytes, _) = rustix::io::read(File::open(format!("/proc/{pid}/{name}")).ok()?, &mut buffer).ok()?;
+    Some(String::from_utf8_lossy(bytes).into_owned())
 }
 
 /// The first number on the line that starts with `label`.
