@@ -222,6 +222,10 @@ impl Supervisor {
             self.report_if_err(self.state.renew_owner(owner_lock));
         }
         let was_replaced = self.state.store().take_replaced();
+        if let Some(owner_lock) = self.owner_lock.get().filter(|_| was_replaced) {
+            // The new database may show as queued a run that has started.
+            self.state.mark_unreliable(owner_lock.owner);
+        }
         // The first failure to write each of them has been reported.
         let _ = self.own_runs.write_missing(self, was_replaced);
         for incident in self.state.take_unreported_incidents() {

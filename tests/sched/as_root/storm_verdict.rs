@@ -84,7 +84,8 @@ pub fn violations(database: &Connection, trace: &str, excuses: &Excuses) -> Vec<
                     mutex != "-" && place > excuses.lost_trace && outcomes.get(id) == Some(&"succeeded");
                 match outcomes.get(id) {
                     None if is_excused => continue,
-                    None if place <= excuses.lost_trace => {}
+                    // A database that lost the start unnoticed shows the run of a dead supervisor as never started.
+                    None | Some(&"skipped") if place <= excuses.lost_trace => {}
                     None | Some(&"skipped") => violations.push(Violation::Unrecorded(line.to_owned())),
                     Some(_) => {}
                 }
