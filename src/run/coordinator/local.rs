@@ -129,8 +129,9 @@ impl Coordinator for Local {
         run.supervisor.own_runs.close(run, &end.record, end.retry.as_ref())
     }
 
+    /// A shared run that Redis itself has ended comes here too, and has its record there.
     fn has_record(&self, run: &Run) -> bool {
-        run.recorded
+        run.recorded || run.attempt.shared
     }
 
     fn give_back(&self, run: &Run, reason: &Reason) -> bool {
