@@ -11,7 +11,7 @@ use crate::model::reason::Reason;
 use crate::model::record::{Record, RunId};
 use crate::model::summary::Survivors;
 use crate::run::kill_run;
-use crate::state::{Backend, Filter, LogReader, Phase, Result};
+use crate::state::{Backend, Filter, LogReader, Phase, Result, Store};
 
 /// How long another host may take to notice a request to stop, and to record the end.
 const ROUND_TRIP: Duration = Duration::from_secs(5);
@@ -116,7 +116,8 @@ impl Project {
         {
             return Ok(Ok(id));
         }
-        let mut known = self.state.query_store(|store| store.events_with_runs())?;
+        let mut known: Vec<EventId> =
+            self.state.query_store(Store::events_with_runs)?.into_iter().map(|(id, _)| id).collect();
         // A bare name must not reach into another project that shares the state folder.
         let ours = |id: &EventId| self.schedule.apps.is_empty() || self.schedule.apps.contains(&id.app);
         known.retain(|id| id.name.as_str() == typed && ours(id));

@@ -168,8 +168,11 @@ fn prune_all(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
 fn prune_apps(state: &State, apps: &[Name], declared: &HashMap<EventId, Retention>) -> state::Result<()> {
     state.store().search_daily(Utc::now())?;
     let mut limits = HashSet::new();
-    for (event, last) in
-        state.store().retentions()?.into_iter().filter(|(event, _)| apps.binary_search(&event.app).is_ok())
+    for (event, last) in state
+        .store()
+        .events_with_runs()?
+        .into_iter()
+        .filter(|(event, _)| apps.binary_search(&event.app).is_ok())
     {
         let Some(retention) = declared.get(&event).copied().or(last) else { continue };
         state.prune(&event, retention, Utc::now())?;

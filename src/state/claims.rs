@@ -71,6 +71,9 @@ impl Store {
     /// Claims the slots of these runs in the journal alone, for when the database cannot be written.
     /// The marks in `taken` are as for [`Store::claim`].
     pub fn claim_unrecorded(&self, wanted: &mut [(&Attempt, &mut bool)], mode: TickMode) -> Result<()> {
+        if wanted.is_empty() {
+            return Ok(());
+        }
         let journal = Journal::lock(&self.folder, JOURNAL_WAIT);
         let (claimed, mut entries) = (JournalClaims::after(self, 0), Vec::new());
         for (attempt, taken) in wanted {
@@ -157,12 +160,13 @@ impl Store {
             let after = from_seconds(since.map(|since| since - 1));
             let Some(slot) = after.and_then(|after| event.rule.latest(after, until)) else { return Ok(None) };
             let missed = abandoned == Some(slot.timestamp()) || !is_claimed(db, row, slot.timestamp(), mode)?;
+            if !missed {
+                return Ok(None);
+            }
             let noted = db.counter(Counter::Journal)?;
-            let ran_unrecorded = || {
-                Journal::has_batch_after(&self.folder, noted)
-                    && JournalClaims::after(self, noted).has(event.id(), slot, mode)
-            };
-            Ok((missed && !ran_unrecorded()).then_some(slot))
+            let ran_unrecorded = Journal::has_batch_after(&self.folder, noted)
+                && JournalClaims::after(self, noted).has(event.id(), slot, mode);
+            Ok((!ran_unrecorded).then_some(slot))
         })
     }
 }

@@ -168,15 +168,6 @@ impl Store {
         })
     }
 
-    /// Those that no schedule has any more are included.
-    pub fn events_with_runs(&self) -> Result<Vec<EventId>> {
-        self.read(|db| {
-            db.rows("SELECT app, name FROM events WHERE kept > 0", [], |row| {
-                Ok(EventId { app: row.get(0)?, name: row.get(1)? })
-            })
-        })
-    }
-
     pub(super) fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<()> {
         self.write(|db| {
             db.run("UPDATE events SET alerted = ?2 WHERE id = ?1", (db.event(event)?, alerted)).map(drop)

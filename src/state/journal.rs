@@ -193,10 +193,10 @@ impl<'a> Journal<'a> {
     /// The entries that may have this slot or a later one. For a new slot that is none.
     pub fn entries_reaching(&self, slot: i64) -> Vec<Entry> {
         let is_earlier = |trailer: Trailer| trailer.latest_slot < slot;
-        let (mut entries, mut tail) = (Vec::new(), vec![0; self.length.min(TAIL) as usize]);
         if self.last.is_some_and(is_earlier) {
-            return entries;
+            return Vec::new();
         }
+        let (mut entries, mut tail) = (Vec::new(), vec![0; self.length.min(TAIL) as usize]);
         if self.file.read_exact_at(&mut tail, self.length.saturating_sub(TAIL)).is_ok() {
             for line in tail.split_inclusive(|byte| *byte == b'\n').rev() {
                 if Trailer::parse(line).is_some_and(is_earlier) {

@@ -1,6 +1,5 @@
 //! Forgetting old runs and their output. cluster/lua/prune.lua has the same rules for Redis.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use chrono::{DateTime, Utc};
@@ -45,7 +44,7 @@ impl State {
             return Ok(());
         }
         let oldest_allowed = self.store.read(|db| db.days_before(now, Retention::default().days))?;
-        for entry in fs::read_dir(self.folder.join("logs")).into_iter().flatten().flatten() {
+        for entry in self.folder.logs() {
             if let Some(run) = entry.path().file_stem().and_then(|stem| stem.to_str()?.parse().ok())
                 && entry.metadata().is_ok_and(|log| log.mtime().saturating_mul(1000) < oldest_allowed)
                 && self.store.record(run)?.is_none()
@@ -58,8 +57,8 @@ impl State {
 }
 
 impl Store {
-    /// The events that have runs, each with the retention that was last registered for it.
-    pub fn retentions(&self) -> Result<Vec<(EventId, Option<Retention>)>> {
+    /// Each with the retention that was last registered for it. Those that no schedule has any more are included.
+    pub fn events_with_runs(&self) -> Result<Vec<(EventId, Option<Retention>)>> {
         self.read(|db| {
             db.rows("SELECT app, name, retention FROM events WHERE kept > 0", [], |row| {
                 let retention =

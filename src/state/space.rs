@@ -80,7 +80,7 @@ impl Folder {
         )
     }
 
-    fn logs(&self) -> impl Iterator<Item = DirEntry> {
+    pub(super) fn logs(&self) -> impl Iterator<Item = DirEntry> {
         fs::read_dir(self.join("logs")).into_iter().flatten().flatten()
     }
 }

@@ -15,6 +15,16 @@ use crate::world::{AWAIT_GO, Ran, SCHED, World, column, event, eventually, minut
 /// Shell text that runs what follows as an ordinary account.
 const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
+/// Runs the script with a volume of this size for the state. `tick N` serves a minute and notes its exit status.
+fn on_small_volume(world: &World, size: &str, script: &str) -> Ran {
+    let script = format!(
+        "mkdir state; mount -t tmpfs -o size={size} none state || exit
+        tick() {{ $SCHED run --at 2026-01-05T10:0$1Z; echo $? >> codes; }}
+        {script}"
+    );
+    Ran::of(world.program("unshare").args(["--mount", "sh", "-c", &script]))
+}
+
 #[test]
 #[ignore = "needs root"]
 fn a_job_its_tests_and_its_hooks_run_as_its_user() {
@@ -76,13 +86,10 @@ fn on_a_full_disk_an_unlocked_job_runs_and_nothing_is_damaged() {
         event("locked", "echo $SCHED_SLOT >> locked", &["without_overlapping: true"]),
         event("paused", "touch paused", &[]),
     ]);
-    let script = "mkdir state; mount -t tmpfs -o size=2m none state || exit
-        tick() { $SCHED run --at 2026-01-05T10:0$1Z; echo $? >> codes; }
-        $SCHED pause paused; tick 0; cat /dev/zero > state/filler; tick 1; rm state/filler; tick 2; tick 0
+    let script =
+        "$SCHED pause paused; tick 0; cat /dev/zero > state/filler; tick 1; rm state/filler; tick 2; tick 0
         cp -r state kept";
-    Ran::of(world.program("unshare").args(["--mount", "sh", "-c", script]))
-        .ok()
-        .complains("shop/locked did not run");
+    on_small_volume(&world, "2m", script).ok().complains("shop/locked did not run");
     assert_eq!(world.lines("codes"), ["0", "1", "0", "0"]);
     assert_eq!((world.lines("plain").len(), world.lines("locked").len(), world.has("paused")), (3, 2, false));
     let store = rusqlite::Connection::open(world.path("kept/state.db")).unwrap();
@@ -120,10 +127,7 @@ fn a_locked_job_that_fills_the_disk_is_not_retried_unrecorded() {
     let keys = ["without_overlapping: true", "retries: 1", "retry_delay: 1ms"];
     let world =
         World::with_job("echo $SCHED_ATTEMPT >> ran; cat /dev/zero 2>/dev/null > state/filler", &keys);
-    let script = "mkdir state; mount -t tmpfs -o size=2m none state && $SCHED run";
-    Ran::of(world.program("unshare").args(["--mount", "sh", "-c", script]))
-        .exits(1)
-        .complains("could not start");
+    on_small_volume(&world, "2m", "$SCHED run").exits(1).complains("could not start");
     assert_eq!(world.lines("ran"), ["1"]);
 }
 

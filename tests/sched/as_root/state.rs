@@ -1,6 +1,6 @@
 //! A state folder that root visits, or whose volume fills up.
 
-use super::AS_NOBODY;
+use super::{AS_NOBODY, on_small_volume};
 use crate::upgrade::RELEASED;
 use crate::world::{Ran, SCHED, World, event};
 
@@ -57,16 +57,6 @@ fn what_only_root_can_mend_comes_with_the_command() {
     }
 }
 
-/// Runs the script with a small volume for the state. `tick N` serves a minute and notes its exit status.
-fn on_small_volume(world: &World, script: &str) -> Ran {
-    let script = format!(
-        "mkdir state; mount -t tmpfs -o size=4m none state || exit
-        tick() {{ $SCHED run --at 2026-01-05T10:0$1Z; echo $? >> codes; }}
-        {script}"
-    );
-    Ran::of(world.program("unshare").args(["--mount", "sh", "-c", &script]))
-}
-
 #[test]
 #[ignore = "needs root"]
 fn on_a_full_volume_the_oldest_output_makes_way() {
@@ -77,7 +67,7 @@ fn on_a_full_volume_the_oldest_output_makes_way() {
     let script = "for n in 0 1 2 3 4 5 6 7; do tick $n; done
         cat /dev/zero 2>/dev/null > state/filler; tick 8
         $SCHED history --json > history; $SCHED logs backup > log; $SCHED status --json > status";
-    on_small_volume(&world, script);
+    on_small_volume(&world, "4m", script);
     assert_eq!(world.lines("codes"), ["0"; 9]);
     assert_eq!(world.lines("backups").len(), 9);
     assert_eq!(world.read("history").matches("\"succeeded\"").count(), 18);
@@ -93,7 +83,7 @@ fn a_slot_that_ran_on_a_full_volume_does_not_run_again() {
     let script =
         "tick 0; cat /dev/zero 2>/dev/null > state/filler; tick 2; tick 2; $SCHED status 2>&1 | cat > status
         rm state/filler; tick 3; tick 2; $SCHED history --json > history; ls state > files";
-    on_small_volume(&world, script).complains("No space left");
+    on_small_volume(&world, "4m", script).complains("No space left");
     assert_eq!(world.lines("ran"), ["2026-01-05T10:00:00Z", "2026-01-05T10:02:00Z"]);
     assert!(world.read("status").contains("Free some"), "{}", world.read("status"));
     assert!(world.read("history").contains("\"failed\""), "its failure is recorded late");
@@ -106,7 +96,7 @@ fn a_damaged_database_that_is_too_large_to_copy_is_still_replaced() {
     let world = World::with_job("echo $SCHED_SLOT | tee -a ran", &["without_overlapping: true"]);
     let script = "tick 0; tick 1; head -c 2500000 /dev/zero >> state/state.db
         dd if=/dev/zero of=state/state.db bs=100 count=1 conv=notrunc; tick 1; tick 2; ls state/logs > logs";
-    on_small_volume(&world, script).complains("was damaged");
+    on_small_volume(&world, "4m", script).complains("was damaged");
     assert_eq!(world.lines("codes"), ["0"; 4]);
     assert_eq!((world.lines("ran").len(), world.lines("logs").len()), (3, 3));
 }
