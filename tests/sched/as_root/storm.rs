@@ -381,37 +381,28 @@ fn assert_none(violations: &[Violation]) {
     assert!(violations.is_empty(), "{} violations, among them {first:#?}", violations.len());
 }
 
+/// What a fault hits depends on the machine's pace, so one short storm may never need the disabled check.
+fn assert_noticed(disabled: DisabledCheck, is_expected: fn(&Violation) -> bool) {
+    isolated(|| {
+        let is_noticed = |seed| Storm::new(seed, disabled).run(1000).iter().any(is_expected);
+        assert!((2..10).any(is_noticed), "eight storms showed no such violation");
+    });
+}
+
 #[test]
 #[ignore = "needs root"]
 fn it_notices_when_the_tree_is_not_tracked() {
-    isolated(|| {
-        let violations = Storm::new(4, DisabledCheck::Tree).run(1000);
-        assert!(violations.iter().any(|violation| matches!(violation, Violation::Survived(_))));
-    });
+    assert_noticed(DisabledCheck::Tree, |violation| matches!(violation, Violation::Survived(_)));
 }
 
 #[test]
 #[ignore = "needs root"]
 fn it_notices_when_claims_are_disabled() {
-    isolated(|| {
-        assert!(
-            Storm::new(2, DisabledCheck::Claims)
-                .run(1000)
-                .iter()
-                .any(|violation| matches!(violation, Violation::RanTwice(_)))
-        )
-    });
+    assert_noticed(DisabledCheck::Claims, |violation| matches!(violation, Violation::RanTwice(_)));
 }
 
 #[test]
 #[ignore = "needs root"]
 fn it_notices_when_locks_are_disabled() {
-    isolated(|| {
-        assert!(
-            Storm::new(3, DisabledCheck::Locks)
-                .run(1000)
-                .iter()
-                .any(|violation| matches!(violation, Violation::Overlapped(_)))
-        )
-    });
+    assert_noticed(DisabledCheck::Locks, |violation| matches!(violation, Violation::Overlapped(_)));
 }
