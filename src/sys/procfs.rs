@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::lock_unpoisoned;
 use super::mark::Mark;
 
-/// Names one process for a whole boot, which a pid alone does not. Older ones sort first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// Names one process for a whole boot, which a pid alone does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
     /// Clock ticks since boot.
     pub started: i64,
@@ -26,6 +26,20 @@ impl ProcessId {
     pub fn is_alive(self) -> bool {
         process_status(self.pid).is_some_and(|status| status.id == self && !status.is_zombie)
     }
+
+    /// Within one clock tick the lower pid is the older, unless the pids wrapped around between the two.
+    pub fn is_older_than(self, other: Self) -> bool {
+        if self.started != other.started {
+            return self.started < other.started;
+        }
+        if self.pid.abs_diff(other.pid) > pid_max() / 2 { self.pid > other.pid } else { self.pid < other.pid }
+    }
+}
+
+fn pid_max() -> u32 {
+    static PID_MAX: LazyLock<Option<u32>> =
+        LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/pid_max").ok()?.trim().parse().ok());
+    PID_MAX.unwrap_or(32_768)
 }
 
 #[derive(Clone, Debug)]
@@ -233,7 +247,12 @@ impl Snapshot {
                 descriptors: OnceLock::new(),
             }));
         }
-        entries.sort_unstable_by_key(|entry| entry.status.id);
+        entries.sort_unstable_by_key(|entry| (entry.status.id.started, entry.status.id.pid));
+        // Where the pids wrapped around within a clock tick, the high ones came first.
+        for tick in entries.chunk_by_mut(|one, next| one.status.id.started == next.status.id.started) {
+            let wrap = tick.windows(2).position(|pair| pair[1].status.id.is_older_than(pair[0].status.id));
+            tick.rotate_left(wrap.map_or(0, |last_low| last_low + 1));
+        }
         Self { began, entries }
     }
 }

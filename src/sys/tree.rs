@@ -132,7 +132,9 @@ impl Tree {
     }
 
     fn members_in(&mut self, snapshot: &Snapshot) -> Members {
-        let first = snapshot.entries.partition_point(|entry| Some(entry.status.id) < self.id.leader);
+        let first = self.id.leader.map_or(0, |leader| {
+            snapshot.entries.partition_point(|entry| entry.status.id.is_older_than(leader))
+        });
         let members = self.select(&snapshot.entries[first..]);
         let pids: HashSet<i32> = members.iter().map(|entry| entry.status.id.pid).collect();
         let usage = Usage {

@@ -44,6 +44,31 @@ fn with_another_namespaces_proc_the_jobs_group_is_still_stopped() {
     world.shell(&format!("unshare --pid --fork python3 -c 'import os, sys; sys.exit(os.system(sys.argv[1]) > 0)' '{script}'")).ok();
 }
 
+/// Start times count in clock ticks, so it takes a few rounds for a job and its child to share one.
+#[test]
+#[ignore = "needs root"]
+fn a_child_whose_pid_has_wrapped_around_is_stopped() {
+    let last_pid = "/proc/sys/kernel/ns_last_pid";
+    let child = "setsid env -i prlimit --locks=unlimited sleep 999 >/dev/null 2>&1";
+    let world = World::with_job(&format!("echo 299 > {last_pid}; {child} & echo $$ $! > pids; wait"), &[]);
+    let script = format!(
+        "mkfifo pids
+        for minute in 0 1 2 3 4 5 6 7 8 9; do
+            echo $(($(cat /proc/sys/kernel/pid_max) - 100)) > {last_pid}
+            $SCHED run --at 2026-01-05T10:0${{minute}}Z &
+            read job child < pids
+            test $child -lt $job || exit
+            $SCHED kill job; wait
+            grep -qs . /proc/$child/cmdline && echo $minute >> survivors
+        done
+        true"
+    );
+    Ran::of(world.program("unshare").args(["--pid", "--kill-child", "--mount-proc", "sh", "-c", &script]))
+        .ok();
+    assert_eq!(world.read("survivors"), "");
+    assert_eq!(world.outcomes(), ["interrupted"; 10]);
+}
+
 /// `sched` runs as nobody, and its job starts a worker under yet another account, as `sudo` would.
 fn world_with_foreign_worker(kind: Kind, keys: &[&str]) -> World {
     let keys = [keys, &["without_overlapping: true", "kill_after: 100ms"]].concat();
