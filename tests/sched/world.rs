@@ -338,7 +338,8 @@ pub fn pid_of(text: &str) -> Pid {
 pub fn is_alive(pid: Pid) -> bool {
     let status = fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap_or_default();
     let zombie = status.contains("State:\tZ") && status.contains("Threads:\t1\n");
-    !status.is_empty() && !zombie
+    let is_being_reaped = status.contains("State:\tX") || status.contains("Threads:\t0\n");
+    !status.is_empty() && !zombie && !is_being_reaped
 }
 
 #[track_caller]
