@@ -256,8 +256,7 @@ fn try_claim(
         entries.push(Entry::Slots(Slots { event: attempt.event.clone(), rehearsal, series }))
     };
     if is_claimed(db, event, slot, mode)? {
-        let reclaim = "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?";
-        let is_reclaimed = attempt.trigger == Trigger::CatchUp && db.run(reclaim, (event, slot))?;
+        let is_reclaimed = attempt.trigger == Trigger::CatchUp && db.forget_abandoned(event, slot)?;
         if is_reclaimed {
             note(false, Series::of(slot));
         }
@@ -282,6 +281,11 @@ fn is_claimed(db: Db, event: EventRow, slot: i64, mode: TickMode) -> Sql<bool> {
 impl Db<'_> {
     fn has_claim(self, event: &EventId, slot: Slot, mode: TickMode) -> Sql<bool> {
         self.find_event(event)?.map_or(Ok(false), |event| is_claimed(self, event, slot.timestamp(), mode))
+    }
+
+    /// Says whether this was the event's abandoned slot.
+    pub(super) fn forget_abandoned(self, event: EventRow, slot: i64) -> Sql<bool> {
+        self.run("UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?", (event, slot))
     }
 
     pub(super) fn forget_abandoned_until(self, event: EventRow, slot: i64) -> Sql<()> {

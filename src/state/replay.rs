@@ -136,10 +136,7 @@ fn apply(db: Db, entry: &Entry, is_later: bool) -> Sql<bool> {
             }
             db.claim_series(event, slots.rehearsal, slots.series)
         }
-        Entry::Started { event, slot } => {
-            let forget = "UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?";
-            db.run(forget, (db.event(event)?, slot))
-        }
+        Entry::Started { event, slot } => db.forget_abandoned(db.event(event)?, *slot),
         Entry::Boot { event, boot, instance } => {
             let event = db.event(event)?;
             if db.knows_boot(event, boot, instance)? {
