@@ -153,10 +153,7 @@ fn wrong_usage_exits_2() {
 #[test]
 fn a_state_from_a_newer_release_is_refused_and_left_untouched() {
     for make_newer in [(|world| world.write("state/format", "99\n")) as fn(&World), |world| {
-        rusqlite::Connection::open(world.path("state/state.db"))
-            .unwrap()
-            .pragma_update(None, "user_version", 99)
-            .unwrap()
+        world.database().pragma_update(None, "user_version", 99).unwrap()
     }] {
         let world = World::with_job("echo ran >> ran", &[]);
         world.tick(0).silent();

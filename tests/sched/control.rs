@@ -269,7 +269,7 @@ fn a_reused_pid_is_never_signalled() {
     );
     world.tick(0).silent();
     crash(world.pids(0).0);
-    let store = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+    let store = world.database();
     let started: i64 = store.query_row("SELECT pid_started FROM open_runs", [], |row| row.get(0)).unwrap();
     // An innocent group leader now has the recorded pid, and the run is long overdue.
     let mut bystander = world.start_as("bystander", world.program("sleep").arg("999"));

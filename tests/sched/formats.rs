@@ -152,7 +152,7 @@ fn a_timing_is_stored_as_the_text_of_format_1() {
     for (keys, expected) in cases {
         let world = World::with_job("true", keys);
         world.tick(0);
-        let database = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+        let database = world.database();
         let stored: String = database.query_row("SELECT timing FROM events", [], |row| row.get(0)).unwrap();
         assert_eq!(stored, expected);
     }

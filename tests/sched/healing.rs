@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::fs;
 
-use rusqlite::Connection;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -27,13 +26,9 @@ fn served_until_8() -> World {
 fn assert_goes_on_at_10(world: &World, what: &str) -> String {
     let printed: String = [9, 8, 6, 10, 10].map(|number| world.tick(number).ok().err).concat();
     assert_eq!(world.lines("ran"), [0, 2, 4, 6, 8, 10].map(minute), "{what}");
-    let check = database(world).pragma_query_value(None, "integrity_check", |row| row.get(0));
+    let check = world.database().pragma_query_value(None, "integrity_check", |row| row.get(0));
     assert_eq!(check, Ok("ok".to_owned()), "{what}");
     printed
-}
-
-fn database(world: &World) -> Connection {
-    Connection::open(world.path("state/state.db")).unwrap()
 }
 
 fn status(world: &World) -> Ran {
@@ -95,7 +90,7 @@ fn no_damaged_page_stops_a_job_or_repeats_a_slot() {
 #[test]
 fn a_record_that_cannot_be_read_costs_only_itself() {
     let world = served_until_8();
-    database(&world).execute("UPDATE runs SET outcome = 'succ?eded' WHERE seq = 2", []).unwrap();
+    world.database().execute("UPDATE runs SET outcome = 'succ?eded' WHERE seq = 2", []).unwrap();
     assert_eq!(column(&world.history(), "slot"), [0, 4, 6, 8].map(minute));
     assert_goes_on_at_10(&world, "a changed byte");
     status(&world).exits(1).says("damaged");
@@ -129,7 +124,7 @@ fn a_deleted_or_restored_database_repeats_no_slot() {
 fn a_copy_restored_beside_a_stale_log_repeats_no_slot() {
     let world = served_until_8();
     // While it is open, the ticks leave their log behind.
-    let reader = database(&world);
+    let reader = world.database();
     reader.query_row("SELECT count(*) FROM runs", [], |_| Ok(())).unwrap();
     world.tick(10).silent();
     world.shell("cp state/state.db-wal stale").ok();
@@ -240,7 +235,7 @@ fn under_a_foreign_write_lock_jobs_go_on_and_are_recorded_afterwards() {
     ]);
     let mut work = world.start(&["work"]);
     world.await_lines("ran", 1);
-    let foreign = database(&world);
+    let foreign = world.database();
     foreign.execute_batch("BEGIN IMMEDIATE").unwrap();
     world.await_lines("ran", world.lines("ran").len() + 10);
     world.await_lines("locked", world.lines("locked").len() + 2);
@@ -262,7 +257,7 @@ fn under_a_foreign_write_lock_jobs_go_on_and_are_recorded_afterwards() {
 #[test]
 fn ticks_under_a_foreign_write_lock_run_a_slot_once_and_leave_its_record() {
     let world = served_until_8();
-    let foreign = database(&world);
+    let foreign = world.database();
     foreign.execute_batch("BEGIN IMMEDIATE").unwrap();
     let ticks = ["one", "two"]
         .map(|name| world.start_as(name, world.program(SCHED).args(["run", "--at", &minute(10)])));
@@ -280,7 +275,7 @@ fn ticks_under_a_foreign_write_lock_run_a_slot_once_and_leave_its_record() {
 fn damage_that_no_query_meets_is_found_the_next_day() {
     let world = served_until_8();
     let query = "SELECT rootpage FROM sqlite_schema WHERE name = 'boots'";
-    let page: i64 = database(&world).query_row(query, [], |row| row.get(0)).unwrap();
+    let page: i64 = world.database().query_row(query, [], |row| row.get(0)).unwrap();
     world
         .shell(&format!("dd if=/dev/zero of=state/state.db bs=4096 seek={} count=1 conv=notrunc", page - 1))
         .ok();
@@ -295,13 +290,13 @@ fn damage_that_no_query_meets_is_found_the_next_day() {
 #[test]
 fn a_claim_that_the_database_has_lost_unnoticed_still_holds() {
     let world = served_until_8();
-    database(&world).execute("UPDATE claims SET last = first", []).unwrap();
+    world.database().execute("UPDATE claims SET last = first", []).unwrap();
     assert_goes_on_at_10(&world, "an old page of claims");
 }
 
 #[test]
 fn a_slot_that_started_is_not_caught_up_when_the_database_says_that_it_did_not() {
     let world = served_until_8();
-    database(&world).execute("UPDATE events SET abandoned_slot = (SELECT last FROM claims)", []).unwrap();
+    world.database().execute("UPDATE events SET abandoned_slot = (SELECT last FROM claims)", []).unwrap();
     assert_goes_on_at_10(&world, "an old page of events");
 }

@@ -109,7 +109,7 @@ fn pruning_keeps_the_last_success_and_failure_and_reopens_no_slot() {
 fn runs_older_than_keep_days_are_pruned() {
     let world = World::with_job("true", &[]);
     (0..4).for_each(|number| world.tick(number).silent());
-    let store = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+    let store = world.database();
     store.execute("UPDATE runs SET finished_at = finished_at - (32 - seq) * 86400000 - 1000", []).unwrap();
     world.tick(4).silent();
     assert_eq!(column(&world.history(), "slot"), [2, 3, 4].map(crate::world::minute));

@@ -30,7 +30,7 @@ fn a_rehearsals_claim_blocks_only_other_rehearsals() {
     world.tick_at("2999-01-01 00:00").silent();
     world.tick_at("2999-01-01 00:00").silent();
     assert_eq!(world.lines("ran").len(), 1);
-    let store = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+    let store = world.database();
     assert_eq!(store.query_row("SELECT min(rehearsal) FROM claims", [], |row| row.get(0)), Ok(1));
     // The same claims, as if the rehearsal had covered the present.
     store.execute("UPDATE claims SET first = 0, step = 60", []).unwrap();

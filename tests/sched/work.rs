@@ -84,7 +84,7 @@ fn reboot_runs_once_a_boot_under_run_and_at_each_start_of_work() {
     stop(work);
     world.tick(3).silent();
     assert_eq!(world.lines("ran").len(), 2);
-    let store = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+    let store = world.database();
     store.execute("UPDATE events SET last_boot = 'an earlier boot'", []).unwrap();
     world.tick(4).silent();
     assert_eq!(world.lines("ran").len(), 3);

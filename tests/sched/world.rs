@@ -77,6 +77,10 @@ impl World {
         self.root().join(name)
     }
 
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("state/state.db")).unwrap()
+    }
+
     /// All at once, as a deploy would.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();

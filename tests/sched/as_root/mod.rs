@@ -197,7 +197,7 @@ fn runs_that_get_no_thread_or_process_are_recorded_as_failed() {
     work.signal(Signal::TERM);
     assert_eq!(work.code(), 0);
     let open = || {
-        let store = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+        let store = world.database();
         store.query_row("SELECT count(*) FROM open_runs", [], |row| row.get::<_, i64>(0)).unwrap()
     };
     assert_eq!(open(), 0);

@@ -123,15 +123,12 @@ impl Storm {
             // So does the journal.
             storm.world.shell("ln -sf /dev/null state/claims; mkdir state/claims.new").ok();
             storm
+                .world
                 .database()
                 .execute_batch("CREATE TRIGGER forget AFTER INSERT ON claims BEGIN DELETE FROM claims; END")
                 .unwrap();
         }
         storm
-    }
-
-    fn database(&self) -> rusqlite::Connection {
-        rusqlite::Connection::open(self.world.path("state/state.db")).unwrap()
     }
 
     fn sched(&self, arguments: &[&str]) -> Command {
@@ -223,7 +220,7 @@ impl Storm {
         self.settle();
         // The verdict reads the claims from the database, so have all of the journal replayed into it.
         self.world.shell("echo >> state/claims; $SCHED history").ok();
-        self.excuses.lost_claims = claimed_slots(&self.database()).into_iter().collect::<HashSet<_>>();
+        self.excuses.lost_claims = claimed_slots(&self.world.database()).into_iter().collect::<HashSet<_>>();
         self.excuses.lost_trace = self.world.read("trace").matches('@').count();
         self.world.sched(&["resume"]).ok();
     }
@@ -302,7 +299,7 @@ impl Storm {
     fn run(mut self, slots: usize) -> Vec<Violation> {
         let served = |storm: &Self| match storm.disabled == DisabledCheck::Claims || storm.harms_state {
             true => storm.world.lines("trace").len(),
-            false => claimed_slots(&storm.database()).len(),
+            false => claimed_slots(&storm.world.database()).len(),
         };
         let mut steps = 0;
         let mut round = |storm: &mut Self| {
@@ -321,9 +318,9 @@ impl Storm {
         }
         self.settle();
 
-        let violations = violations(&self.database(), &self.world.read("trace"), &self.excuses);
+        let violations = violations(&self.world.database(), &self.world.read("trace"), &self.excuses);
         let sums = "SELECT group_concat(outcome || ' ' || runs, ', ') FROM (SELECT outcome, count(*) runs FROM runs GROUP BY 1)";
-        let outcomes: String = self.database().query_row(sums, [], |row| row.get(0)).unwrap();
+        let outcomes: String = self.world.database().query_row(sums, [], |row| row.get(0)).unwrap();
         println!(
             "{} slots in {steps} steps; {} faults to the state; {} minutes met a full disk; records: {outcomes}",
             served(&self),

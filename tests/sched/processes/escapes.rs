@@ -242,7 +242,7 @@ ways_of_stopping! {
     a_later_tick_after_the_supervisor_died {
         let escapes = Escapes::new(&["timeout: 1h"]);
         crash(escapes.tick().line_up("wait", &[]).supervisor());
-        let store = rusqlite::Connection::open(escapes.world.path("state/state.db")).unwrap();
+        let store = escapes.world.database();
         store.execute("UPDATE open_runs SET deadline = deadline - 3600000", []).unwrap();
         escapes.sched(&["run", "--at", &minute(0)]).complains("it is past its timeout");
         escapes.all_ended_as("lost");

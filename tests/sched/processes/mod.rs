@@ -91,7 +91,7 @@ fn a_reused_pid_is_not_signalled() {
     world.crash_first_run();
     let stranger = world.start_as("stranger", world.program("./worker").arg("stranger"));
     world.await_file("started/stranger");
-    let store = rusqlite::Connection::open(world.path("state/state.db")).unwrap();
+    let store = world.database();
     let reuse = "UPDATE open_runs SET pid = ?1, tree = json_set(tree, '$.leader.pid', ?1, '$.leader.started', 1), deadline = 0";
     assert_eq!(store.execute(reuse, [stranger.0.id()]), Ok(1));
     world.sched(&["kill", "job"]).ok().says("is not running");
