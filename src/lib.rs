@@ -40,6 +40,7 @@ mod health;
 mod library;
 mod model;
 mod notify;
+mod output;
 mod project;
 mod run;
 mod scheduler;

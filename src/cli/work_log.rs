@@ -11,12 +11,10 @@ use super::buffer::{LogBuffer, Stream};
 use super::output::{BOLD, DIM, paint};
 use crate::model::name::EventId;
 use crate::model::record::{Attempt, Outcome, RunId};
+use crate::output::Cleaner;
 use crate::run::{Observer, Report};
 use crate::scheduler::daemon::WatchedSchedule;
 use crate::sys::lock_unpoisoned;
-
-/// A longer line is printed in pieces.
-const LONGEST_LINE: usize = 64 << 10;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
@@ -29,13 +27,13 @@ pub struct Log {
     format: LogFormat,
     watched: Arc<WatchedSchedule>,
     buffer: Arc<LogBuffer>,
-    /// Each running job's last line, while it lacks its end.
-    partial: Arc<Mutex<HashMap<RunId, Vec<u8>>>>,
+    /// For each running job, with its last line while that lacks its end.
+    cleaners: Arc<Mutex<HashMap<RunId, Cleaner>>>,
 }
 
 impl Log {
     pub fn start(format: LogFormat, watched: Arc<WatchedSchedule>) -> io::Result<Self> {
-        Ok(Self { format, watched, buffer: LogBuffer::start()?, partial: Arc::default() })
+        Ok(Self { format, watched, buffer: LogBuffer::start()?, cleaners: Arc::default() })
     }
 
     pub fn flush(&self) {
@@ -69,17 +67,8 @@ impl Log {
         }
     }
 
-    fn print_output<'a>(&self, attempt: &Attempt, lines: impl Iterator<Item = &'a [u8]>) {
-        let line = |bytes: &[u8]| {
-            let text = String::from_utf8_lossy(bytes);
-            self.line(
-                "output",
-                (Some(&attempt.event), Some(attempt.id)),
-                text.trim_end_matches(['\n', '\r']),
-                None,
-            )
-        };
-        self.send(Stream::Out, lines.map(line).collect());
+    fn output_line(&self, attempt: &Attempt, text: &str) -> String {
+        self.line("output", (Some(&attempt.event), Some(attempt.id)), text.trim_end_matches('\n'), None)
     }
 
     fn send(&self, stream: Stream, text: String) {
@@ -103,8 +92,10 @@ impl Observer for Log {
                 Some(json!({ "slot": attempt.slot, "attempt": attempt.number, "pid": pid })),
             ),
             Report::Ended { record, .. } => {
-                let rest = lock_unpoisoned(&self.partial).remove(&record.id);
-                self.print_output(&record.attempt(), rest.as_deref().into_iter());
+                let rest = lock_unpoisoned(&self.cleaners).remove(&record.id).map(Cleaner::finish);
+                if let Some(rest) = rest.filter(|rest| !rest.is_empty()) {
+                    self.send(Stream::Out, self.output_line(&record.attempt(), &rest));
+                }
                 (
                     if record.outcome == Outcome::Skipped { "skip" } else { "end" },
                     Stream::Out,
@@ -122,13 +113,10 @@ impl Observer for Log {
     }
 
     fn output(&self, attempt: &Attempt, bytes: &[u8]) {
-        let mut text = lock_unpoisoned(&self.partial).remove(&attempt.id).unwrap_or_default();
-        text.extend_from_slice(bytes);
-        let whole = text.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        let rest = text.split_off(if text.len() - whole > LONGEST_LINE { text.len() } else { whole });
-        if !rest.is_empty() {
-            lock_unpoisoned(&self.partial).insert(attempt.id, rest);
-        }
-        self.print_output(attempt, text.split_inclusive(|byte| *byte == b'\n'));
+        let mut cleaner = lock_unpoisoned(&self.cleaners).remove(&attempt.id).unwrap_or_default();
+        let mut lines = String::new();
+        cleaner.push(bytes, |text| lines += &self.output_line(attempt, text));
+        lock_unpoisoned(&self.cleaners).insert(attempt.id, cleaner);
+        self.send(Stream::Out, lines);
     }
 }

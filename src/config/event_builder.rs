@@ -12,6 +12,7 @@ use crate::model::name::{EventId, Name};
 use crate::model::notification::{Channel, When};
 use crate::model::retention::Retention;
 use crate::model::sharing::{Route, Sharing};
+use crate::output::Pattern;
 use crate::timing::{Draft, Limit, Rule, Zone};
 
 /// Gathers an event's keys. Each event starts as a copy of the one that `defaults` filled.
@@ -150,6 +151,7 @@ impl EventBuilder {
             Key::Shell => part!(exec.shell = values::shell(node)?),
             Key::Env => Arc::make_mut(&mut job.exec).env.push(values::variables(node)?),
             Key::EnvFile => part!(exec.env_files = node.each(|path| Ok(path.to_owned()))?),
+            Key::Secrets => part!(exec.secrets = node.each(values::variable_name)?),
             Key::Stdin => {
                 part!(exec.stdin = node.optional(|node| Ok(node.text()?.into()))?.unwrap_or_default())
             }
@@ -173,6 +175,9 @@ impl EventBuilder {
                 );
             }
             Key::SuccessCodes => part!(policy.success_codes = values::success_codes(node)?),
+            Key::FailOnOutput => {
+                part!(policy.fail_on_output = node.optional(|node| Pattern::parse(node.filled_text()?))?);
+            }
 
             Key::When => part!(hooks.when = values::scripts(node)?),
             Key::Skip => part!(hooks.skip = values::scripts(node)?),

@@ -98,6 +98,8 @@ fn shape(key: Key) -> (Value, Value) {
         Key::Environments => (texts, json!(["production"])),
         Key::Shell => (texts, json!("bash -o pipefail")),
         Key::EnvFile => (texts, json!(".env")),
+        Key::Secrets => (texts, json!(["DB_PASSWORD"])),
+        Key::FailOnOutput => (text(), json!("^ERROR")),
         Key::When | Key::Skip | Key::Before | Key::After | Key::OnSuccess | Key::OnFailure => {
             (texts, json!("test -e ready"))
         }

@@ -139,6 +139,14 @@ pub fn variables(node: &Node) -> Result<Arc<[(String, Secret)]>, String> {
     node.pairs()?.into_iter().map(variable).collect()
 }
 
+/// The text is not repeated, since it may be the value itself.
+pub fn variable_name(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    let is_name = name.chars().all(|letter| letter.is_alphanumeric() || "_.-".contains(letter));
+    let advice = "list the names of variables, such as [DB_PASSWORD, API_KEY], with no `$` and no values";
+    is_name.then(|| name.to_owned()).ok_or_else(|| advice.to_owned())
+}
+
 pub fn user(node: &Node) -> Result<Arc<str>, String> {
     let name = node.filled_text()?.trim();
     Account::named(name)?;

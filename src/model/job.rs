@@ -15,6 +15,7 @@ use crate::model::retention::Retention;
 use crate::model::secret::Secret;
 use crate::model::sharing::{Route, Shard, Sharing};
 use crate::model::size::Size;
+use crate::output::Pattern;
 use crate::sys::account::Account;
 
 /// Shell commands, run one after another.
@@ -140,6 +141,9 @@ pub struct ExecOptions {
     /// Later layers win.
     pub env: Vec<Arc<[(String, Secret)]>>,
     pub env_files: Arc<[String]>,
+    /// The names of the variables whose values are masked.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub secrets: Vec<String>,
     pub stdin: Arc<str>,
     pub output: Option<Output>,
     pub user: Option<Arc<str>>,
@@ -155,6 +159,7 @@ impl ExecOptions {
             shell: [Self::DEFAULT_SHELL.to_owned()].into(),
             env: Vec::new(),
             env_files: Arc::default(),
+            secrets: Vec::new(),
             stdin: Arc::default(),
             output: None,
             user: None,
@@ -208,6 +213,8 @@ pub struct RunPolicy {
     pub retries: u32,
     pub retry_delay: Duration,
     pub success_codes: Arc<[u8]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fail_on_output: Option<Pattern>,
 }
 
 impl Default for RunPolicy {
@@ -221,6 +228,7 @@ impl Default for RunPolicy {
             retries: 0,
             retry_delay: Duration::from_secs(10),
             success_codes: [0].into(),
+            fail_on_output: None,
         }
     }
 }

@@ -54,6 +54,10 @@ pub enum Reason {
     TimedOut(Duration),
     OverMemoryLimit(Size),
     CannotWriteOutput(PathBuf, String),
+    OutputMatched {
+        pattern: String,
+        line: Option<String>,
+    },
     NoExecutor,
     NotDeclared {
         executor: Name,
@@ -163,6 +167,10 @@ impl fmt::Display for Reason {
             Self::TimedOut(limit) => write!(f, "it ran past its timeout of {}", brief(*limit)),
             Self::OverMemoryLimit(limit) => write!(f, "it used more than its memory_limit of {limit}"),
             Self::CannotWriteOutput(path, error) => write!(f, "cannot write to {}: {error}", path.display()),
+            Self::OutputMatched { pattern, line } => {
+                write!(f, "its output matched `fail_on_output` {}", quoted(pattern))?;
+                line.iter().try_for_each(|line| write!(f, ": {}", quoted(line)))
+            }
             Self::NoExecutor => write!(f, "no executor is live; start one with `sched work --executor`"),
             Self::NotDeclared { executor } => {
                 write!(f, "refused: the executor {executor} declares no valid event of this name")

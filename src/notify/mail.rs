@@ -10,6 +10,7 @@ use lettre::{Address, SmtpTransport, Transport};
 
 use super::{Message, Subject};
 use crate::model::secret::Secret;
+use crate::output::{Tail, clean};
 use crate::sys::account::Account;
 use crate::sys::process::{Exit, Process, ProcessOptions};
 use crate::text::one_line;
@@ -42,13 +43,8 @@ pub fn send(message: &Message, recipients: &[&Secret]) -> Result<(), String> {
             mail = mail.to(mailbox);
         }
     }
-    let body = format!(
-        "{}\n-- \n{} {} (run {})\n",
-        String::from_utf8_lossy(&output()),
-        message.job.id,
-        record.summary(),
-        record.id
-    );
+    let body =
+        format!("{}\n-- \n{} {} (run {})\n", clean(&output()), message.job.id, record.summary(), record.id);
     let mail = mail.body(body).map_err(|error| error.to_string())?;
     match variable("SCHED_SMTP_URL") {
         Some(url) => by_smtp(&url, mail),
@@ -103,10 +99,12 @@ fn by_sendmail(mail: &lettre::Message, path: Option<String>) -> Result<(), Strin
     // A local program expects local line ends.
     let text = String::from_utf8_lossy(&mail.formatted()).replace("\r\n", "\n");
     let options = ProcessOptions { input: text.as_bytes(), ..ProcessOptions::of_helper(TIMEOUT) };
-    match Process::start(command, options).and_then(|process| process.run_to_end(None)) {
-        Ok((end, _)) if end.stopped_by.is_some() => Err("sendmail did not end in 30s".to_owned()),
-        Ok((end, _)) if end.exit == Exit::Code(0) => Ok(()),
-        Ok((end, tail)) => Err(format!("sendmail failed: {} {}", end.exit, one_line(&tail.excerpt()))),
+    let mut tail = Tail::default();
+    let sendmail = Process::start(command, options);
+    match sendmail.and_then(|process| process.run_to_end(None, &mut |bytes| tail.push(bytes))) {
+        Ok(end) if end.stopped_by.is_some() => Err("sendmail did not end in 30s".to_owned()),
+        Ok(end) if end.exit == Exit::Code(0) => Ok(()),
+        Ok(end) => Err(format!("sendmail failed: {} {}", end.exit, one_line(&tail.excerpt()))),
         Err(error) => Err(format!("cannot start sendmail: {error}")),
     }
 }

@@ -16,7 +16,7 @@ use crate::model::key::Key;
 use crate::model::notification::{Channel, When};
 use crate::model::record::{Outcome, Record};
 use crate::model::secret::Secret;
-use crate::sys::process::Tail;
+use crate::output::Tail;
 pub use http::TIMEOUT as HTTP_TIMEOUT;
 
 /// What has happened.

@@ -15,8 +15,9 @@ use crate::model::job::RunPolicy;
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
 use crate::model::summary::Survivors;
+use crate::output::{LineMatcher, MatchedLine};
 use crate::state::ProcessInfo;
-use crate::sys::process::{Exit, Limits, Process, ProcessEnd, ProcessOptions, StopCause, Tail};
+use crate::sys::process::{Exit, Limits, Process, ProcessEnd, ProcessOptions, StopCause};
 use crate::sys::spawn::ChildOptions;
 
 /// What lasts from one attempt to the next.
@@ -95,8 +96,8 @@ impl Attempts {
             let child = ChildOptions::marked(run.attempt.id.hook_mark());
             let mut process =
                 self.start_process(run, script, ProcessOptions { input: &[], limits, run_id: None, child })?;
-            let mut tail = Tail::default();
-            let (end, stopped) = wait(run, lane, &mut process, &mut |bytes| tail.push(bytes))?;
+            let ((end, stopped), tail) =
+                run.context().with_masked_tail(|sink| wait(run, lane, &mut process, sink))?;
             process.release(None)?;
             let failure = match (end.stopped_by, end.exit) {
                 (Some(_), _) => Some(Reason::BeforeHookTimedOut(script.clone(), hooks::TIMEOUT)),
@@ -128,6 +129,8 @@ impl Attempts {
             Err(error) if error.kind() == io::ErrorKind::StorageFull => capture.file_error = Some(error),
             Err(error) => return Err(io::Error::other(format!("cannot open {}: {error}", output.display()))),
         }
+        let pattern = job.policy.fail_on_output.as_ref();
+        let mut matcher = pattern.map(LineMatcher::new).transpose().map_err(io::Error::other)?;
         let started = Instant::now();
         let options = ProcessOptions {
             input: job.exec.stdin.as_bytes(),
@@ -139,7 +142,12 @@ impl Attempts {
         let pid = process.pid();
         record.pid = Some(pid);
         run.supervisor.report(Report::Started { attempt: run.attempt.clone(), pid });
-        let (end, stopped) = wait(run, lane, &mut process, &mut |bytes| capture.write(bytes))?;
+        let (end, stopped) = wait(run, lane, &mut process, &mut |bytes| {
+            capture.write(bytes);
+            if let Some(matcher) = &mut matcher {
+                matcher.push(bytes);
+            }
+        })?;
         record.set_exit(end.exit);
         record.set_usage(process.findings().usage);
         record.duration_ms = i64::try_from((end.at - started).as_millis()).ok();
@@ -147,11 +155,19 @@ impl Attempts {
             run.supervisor.warn(&job.id, format!("a process that it left has lost its output: {error}"));
         }
         let succeeded = matches!(end.exit, Exit::Code(code) if job.is_success(code));
+        let matched = pattern.zip(matcher.and_then(LineMatcher::finish)).map(|(pattern, line)| {
+            let line = match line {
+                MatchedLine::Whole(line) => Some(run.context().masker.mask(&line)),
+                MatchedLine::TooLong => None,
+            };
+            Reason::OutputMatched { pattern: pattern.text().to_owned(), line }
+        });
         Ok(match (stopped, end.stopped_by, &capture.file_error) {
             (Some(verdict), ..) => verdict,
             (_, Some(StopCause::Memory), _) => (Outcome::Failed, memory_limit.map(Reason::OverMemoryLimit)),
             (_, Some(_), _) => (Outcome::TimedOut, Some(Reason::TimedOut(timeout.unwrap_or_default()))),
             _ if !succeeded => (Outcome::Failed, None),
+            _ if matched.is_some() => (Outcome::Failed, matched),
             (.., Some(error)) => {
                 (Outcome::Failed, Some(Reason::CannotWriteOutput(output, error.to_string())))
             }

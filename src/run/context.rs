@@ -19,8 +19,10 @@ use crate::model::job::{Job, Output};
 use crate::model::record::Attempt;
 use crate::model::secret::Secret;
 use crate::model::sharing::Shard;
+use crate::output::{Masker, Tail};
 use crate::sys::account::{self, Account};
-use crate::sys::process::{Process, ProcessOptions};
+use crate::sys::process::{Process, ProcessEnd, ProcessOptions};
+use crate::sys::signals::Stop;
 use crate::sys::spawn::ChildOptions;
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
@@ -48,6 +50,8 @@ pub struct Context {
     /// Where its lock is, if not in the state folder.
     redis: Option<Secret>,
     variables: BTreeMap<String, String>,
+    /// For its `secrets`. Each stream of output takes a copy.
+    pub masker: Masker,
     /// Why the command cannot start. Its `on_failure` hooks still can.
     pub error: Option<String>,
 }
@@ -66,6 +70,7 @@ impl Context {
             state_folder: supervisor.state.folder().to_owned(),
             redis: supervisor.backend(job).redis_url().filter(|_| job.lock.is_some()).cloned(),
             variables: BTreeMap::new(),
+            masker: Masker::default(),
         };
         if job.policy.nice.is_some_and(|nice| nice < 0) && !account::is_root() {
             context.error.get_or_insert_with(|| "only root can run a job with a `nice` below 0".to_owned());
@@ -83,6 +88,10 @@ impl Context {
             }
         }
         context.variables.extend(exec.variables().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        match Masker::new(exec.secrets.iter().filter_map(|name| context.variable(name))) {
+            Ok(masker) => context.masker = masker,
+            Err(error) => _ = context.error.get_or_insert(format!("cannot hide its secrets: {error}")),
+        }
         context
     }
 
@@ -142,6 +151,22 @@ impl Context {
             rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)?;
             Ok(Some(file))
         })
+    }
+
+    /// Waits for a test or a hook, and gives the end of its output.
+    pub fn run_to_end(&self, process: Process, stop: Option<&Stop>) -> io::Result<(ProcessEnd, Tail)> {
+        self.with_masked_tail(|sink| process.run_to_end(stop, sink))
+    }
+
+    /// Gives `read` a sink for output. Secrets are masked before the tail is cut, so that none is cut in two.
+    pub fn with_masked_tail<T>(
+        &self,
+        read: impl FnOnce(&mut dyn FnMut(&[u8])) -> io::Result<T>,
+    ) -> io::Result<(T, Tail)> {
+        let (mut masker, mut tail) = (self.masker.clone(), Tail::default());
+        let result = read(&mut |bytes| masker.push(bytes, |masked| tail.push(masked)))?;
+        tail.push(&masker.finish());
+        Ok((result, tail))
     }
 
     /// Starts `script` in the job's shell.

@@ -12,8 +12,8 @@ use crate::model::job::Job;
 use crate::model::notification::When;
 use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::notify::{Message, Subject};
+use crate::output::Tail;
 use crate::state::{LogReader, State};
-use crate::sys::process::Tail;
 
 /// How an attempt ended, and what follows it.
 pub(super) struct End {

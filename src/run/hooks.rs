@@ -51,7 +51,7 @@ pub(super) fn run_after_end(run: &Run, end: &End) {
 
 fn run_hook(run: &Run, script: &str, variables: &[(&str, &OsStr)]) -> Result<(), String> {
     let hook = run.context().start(script, &run.attempt, variables, ProcessOptions::of_helper(TIMEOUT));
-    match hook.and_then(|hook| hook.run_to_end(None)) {
+    match hook.and_then(|hook| run.context().run_to_end(hook, None)) {
         Ok((end, _)) if end.stopped_by.is_some() => Err(format!("did not end in {}s", TIMEOUT.as_secs())),
         Ok((end, _)) if end.exit == Exit::Code(0) => Ok(()),
         Ok((end, tail)) if tail.bytes().is_empty() => Err(format!("failed: {}", end.exit)),

@@ -10,7 +10,7 @@ use super::lane::Lane;
 use super::{Cancel, NotStarted, QueuedRun, Run, Supervisor, coordinator, gate};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
-use crate::sys::process::Tail;
+use crate::output::Tail;
 
 /// `lane` holds the runs behind this one, which go ahead if it has to wait.
 pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane: &mut Lane) {

@@ -15,9 +15,10 @@ use crate::model::job::Job;
 use crate::model::name::{MutexId, Name};
 use crate::model::reason::{LostJob, Reason};
 use crate::model::record::{Outcome, Record, RunId};
+use crate::output::Tail;
 use crate::state::{LogReader, OpenRun, Phase, Released, Result, State, Store};
 use crate::sys::linux;
-use crate::sys::process::{self, Exit, Tail};
+use crate::sys::process::{self, Exit};
 use crate::sys::tree::Members;
 
 /// What `finish` found and did.
@@ -185,8 +186,7 @@ fn close_unsupervised(
         // This record is only a copy. The host that finds the lease expired reports the loss.
         return Ok(None);
     }
-    let mut tail = Tail::default();
-    tail.push(&LogReader::new(record.id).read(state).unwrap_or_default());
+    let tail = Tail::of(&LogReader::new(record.id).read(state).unwrap_or_default());
     let end = End::new(record.clone(), tail);
     if let Some(job) = job {
         let run = Run { recorded: true, ..Run::new(supervisor, attempt.clone(), job, &schedule.followers) };

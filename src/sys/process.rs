@@ -140,16 +140,15 @@ impl Process {
         self.output.0.map_or(Ok(()), |pipe| relay(pipe.into(), destination))
     }
 
-    /// Runs to the end, keeping only the end of the output. It does not wait for survivors of KILL.
-    pub fn run_to_end(mut self, stop: Option<&Stop>) -> io::Result<(ProcessEnd, Tail)> {
-        let mut tail = Tail::default();
-        let end = self.wait(stop, &mut |bytes| tail.push(bytes))?.unwrap_or_else(|| {
+    /// It does not wait for survivors of KILL.
+    pub fn run_to_end(mut self, stop: Option<&Stop>, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
+        let end = self.wait(stop, sink)?.unwrap_or_else(|| {
             let child = lock_unpoisoned(&self.child);
             let exit = child.exit.unwrap_or(Exit::Signal(libc::SIGKILL));
             ProcessEnd { exit, stopped_by: child.stopped_by, at: Instant::now() }
         });
         self.release(None)?;
-        Ok((end, tail))
+        Ok(end)
     }
 }
 
@@ -235,29 +234,5 @@ impl Output {
             _ => self.0 = None,
         }
         0
-    }
-}
-
-/// The last few kilobytes of some output.
-#[derive(Clone, Default)]
-pub struct Tail(Vec<u8>);
-
-impl Tail {
-    const BYTES: usize = 10_000;
-
-    pub fn push(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(&bytes[bytes.len().saturating_sub(Self::BYTES)..]);
-        self.0.drain(..self.0.len().saturating_sub(Self::BYTES));
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.0
-    }
-
-    /// The last lines, as many as suit a message.
-    pub fn excerpt(&self) -> String {
-        let text = String::from_utf8_lossy(&self.0[self.0.len().saturating_sub(4000)..]);
-        let lines: Vec<&str> = text.trim_end().lines().collect();
-        lines[lines.len().saturating_sub(20)..].join("\n")
     }
 }

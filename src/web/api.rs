@@ -14,6 +14,7 @@ use serde_json::json;
 use super::{HttpError, Site, SiteState, WebResult};
 use crate::model::event::Event;
 use crate::model::record::{Record, RunId};
+use crate::output::clean;
 use crate::project::{EventStatus, Project};
 use crate::run;
 use crate::state::{Filter, LogReader};
@@ -148,6 +149,9 @@ pub async fn runs(
 pub struct LogQuery {
     #[serde(default)]
     from: u64,
+    /// Without terminal codes.
+    #[serde(default)]
+    clean: bool,
 }
 
 pub async fn log(
@@ -165,8 +169,14 @@ pub async fn log(
             (None, Some(outage)) => Err(HttpError::unavailable(outage)),
             (None, None) if !is_open => Err(no_run(id)),
             (bytes, _) => {
-                let position = [("x-log-position", reader.position.to_string())];
-                Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], position, bytes.unwrap_or_default()))
+                let (mut bytes, mut next) = (bytes.unwrap_or_default(), reader.position);
+                if position.clean {
+                    // The next answer repeats an unfinished line, since more output may overwrite it.
+                    let unfinished = bytes.iter().rev().take_while(|byte| **byte != b'\n').count();
+                    (bytes, next) = (clean(&bytes).into(), next.saturating_sub(unfinished as u64));
+                }
+                let position = [("x-log-position", next.to_string())];
+                Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], position, bytes))
             }
         }
     })

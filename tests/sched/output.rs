@@ -1,6 +1,7 @@
 //! What becomes of a job's output.
 
-use crate::world::{World, column, eventually};
+use crate::servers::HttpServer;
+use crate::world::{World, column, event, eventually};
 
 const PLACEMENTS: [&str; 2] = ["run_in_background: false", "run_in_background: true"];
 
@@ -113,4 +114,76 @@ fn runs_older_than_keep_days_are_pruned() {
     store.execute("UPDATE runs SET finished_at = finished_at - (32 - seq) * 86400000 - 1000", []).unwrap();
     world.tick(4).silent();
     assert_eq!(column(&world.history(), "slot"), [2, 3, 4].map(crate::world::minute));
+}
+
+/// Shell text that prints its two arguments in reads of their own: it waits until the first is in the file `out`.
+fn split(first: &str, second: &str) -> String {
+    format!("printf \"{first}\"; until [ -s out ]; do sleep 0.01; done; printf \"{second}\"")
+}
+
+#[test]
+fn a_matching_line_fails_a_run_that_exits_0() {
+    for placement in PLACEMENTS {
+        let command = split("fine\\n\\033[31mERR", "OR\\033[m: no space\\nfine\\n");
+        let world = World::with_job(&command, &["failOnOutput: '^ERROR'", "send_output_to: out", placement]);
+        world.tick(0);
+        world.await_outcomes(&["failed"]);
+        let reason = "its output matched `fail_on_output` `^ERROR`: `ERROR: no space`";
+        assert_eq!(column(&world.history(), "reason"), [reason]);
+        world.sched(&["test", "job"]).exits(1);
+    }
+    World::with_job("echo no ERROR", &["fail_on_output: '^ERROR'", "before: echo ERROR"]).tick(0).silent();
+}
+
+#[test]
+fn a_bad_pattern_or_secret_is_an_error_with_its_line() {
+    for (key, cause) in [
+        ("fail_on_output: '(a'", "not a valid regular expression: unclosed group"),
+        ("fail_on_output: '(?<=a)b'", "look-around"),
+        ("fail_on_output: '\\w{900}{900}'", "it is too large"),
+        ("secrets: [TOKEN=hunter2]", "the names of variables"),
+        ("secrets: $TOKEN", "with no `$`"),
+    ] {
+        let checked = World::with_job("true", &[key]).sched(&["check"]).exits(2);
+        checked.says("main.yaml:5: error").says(cause).hides("hunter2");
+    }
+}
+
+#[test]
+fn secrets_are_hidden_everywhere_but_in_the_output_file() {
+    let server = HttpServer::start();
+    let keys = [
+        "secrets: [OWN, FILED, INHERITED, UNSET]",
+        "env: {OWN: hunter2}",
+        "env_file: .env",
+        "send_output_to: out",
+        "fail_on_output: token",
+        "after: echo hook $OWN; false",
+        "skip: echo $OWN; exit 127",
+        &format!("healthcheck: {}/check", server.url),
+    ];
+    let world = World::with_events(&[
+        event("job", &split("token hun", "ter2 $FILED $INHERITED hunt"), &keys),
+        event("early", "true", &["secrets: INHERITED", "before: echo $INHERITED; false"]),
+    ])
+    .set("INHERITED", "hunter4");
+    world.write(".env", "FILED=hunter3");
+    let ticked = world.tick(0).exits(1).hides("hunter");
+    ticked.complains("| token *** *** *** hunt").complains("hook ***").complains("could not run: `***`");
+    assert_eq!(world.read("out"), "token hunter2 hunter3 hunter4 hunt");
+    assert_eq!(server.requests()[1].body, "token *** *** *** hunt");
+    world.sched(&["test", "job"]).exits(1).says("token *** *** *** hunt").hides("hunter");
+    world.shell("grep -r hunter state").exits(1);
+}
+
+#[test]
+fn output_is_shown_without_terminal_codes_and_kept_with_them() {
+    let printed = "10%\r\x1b[K\x1b[1m100%\x1b(B\x1b[m\n\x1b]0;title\x07done";
+    let world = World::with_job("cat printed; false", &["cron: '@reboot'"]);
+    world.write("printed", printed);
+    world.tick(0).exits(1).complains("\n  | 100%\n  | done\n");
+    assert_eq!(world.sched(&["logs", "job"]).out, printed);
+    let _work = world.start(&["work"]);
+    world.await_text("work.out", "job | done\n");
+    assert!(world.read("work.out").contains("job | 100%\n"));
 }

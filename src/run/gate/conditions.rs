@@ -28,10 +28,11 @@ impl Gate for Conditions {
 
 fn run_test(run: &Run, test: Test) -> Result<Decision, Cancel> {
     let process = run.context().start(&test.script, &run.attempt, &[], ProcessOptions::of_helper(TIMEOUT));
-    let (end, tail) = match process.and_then(|process| process.run_to_end(Some(&run.supervisor.closing))) {
-        Ok(ended) => ended,
-        Err(error) => return Ok(Decision::Fail(Reason::TestCannotStart(test, error.to_string()))),
-    };
+    let (end, tail) =
+        match process.and_then(|process| run.context().run_to_end(process, Some(&run.supervisor.closing))) {
+            Ok(ended) => ended,
+            Err(error) => return Ok(Decision::Fail(Reason::TestCannotStart(test, error.to_string()))),
+        };
     match end.stopped_by {
         Some(StopCause::Stop(signal)) => return Err(Cancel::Closing(signal)),
         Some(_) => return Ok(Decision::Fail(Reason::TestTimedOut(test, TIMEOUT))),

@@ -75,19 +75,23 @@ async function refresh() {
 }
 
 async function follow(output) {
-  const decoder = new TextDecoder();
-  const colours = /\x1b\[[0-9;?]*[A-Za-z]/g;
+  // The server repeats the last line until it has ended.
+  const unfinished = document.createTextNode('');
   let position = 0;
   // One more round after the end, so that the last bytes are not missed.
   for (let isOpen = true; isOpen; await pause(FOLLOW_MS)) {
     isOpen = byId('head').hasAttribute('data-open');
     try {
-      const response = await fetch(`${output.dataset.source}?from=${position}`);
+      const response = await fetch(`${output.dataset.source}?clean=true&from=${position}`);
       if (!response.ok) throw new Error();
-      const text = decoder.decode(await response.arrayBuffer(), { stream: isOpen }).replace(colours, '');
+      const text = await response.text();
+      const ended = text.lastIndexOf('\n') + 1;
       position = response.headers.get('x-log-position');
       const isAtEnd = output.scrollTop + output.clientHeight >= output.scrollHeight - 20;
-      if (text) output.append(text);
+      if (ended > 0 || text !== unfinished.data) {
+        unfinished.data = text.slice(ended);
+        output.append(...[text.slice(0, ended)].filter(Boolean), unfinished);
+      }
       while (text && output.textContent.length > MOST_OUTPUT) output.firstChild.remove();
       if (isAtEnd) output.scrollTop = output.scrollHeight;
       output.dataset.empty = isOpen ? 'No output yet.' : 'It printed nothing.';

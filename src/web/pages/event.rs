@@ -137,14 +137,16 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
     let recipients = mails.iter().flat_map(|mail| mail.targets.iter());
     let mut url_keys: Vec<String> = others.iter().map(|other| other.key.name().to_owned()).collect();
     url_keys.dedup();
-    let lists: [(&str, Vec<String>); 16] = [
+    let lists: [(&str, Vec<String>); _] = [
         ("Folder", vec![exec.folder(exec.home().as_deref()).display().to_string()]),
         ("Shell", shell.into_iter().collect()),
         ("Variables", exec.variables().map(|(name, _)| name.to_owned()).collect()),
         ("Env files", exec.env_files.to_vec()),
+        ("Secrets", exec.secrets.clone()),
         ("Output file", exec.output.iter().map(|output| output.path().to_owned()).collect()),
         ("Environments", job.environments.to_vec()),
         ("Success codes", codes.map(u8::to_string).collect()),
+        ("Fails on output", policy.fail_on_output.iter().map(|pattern| pattern.text().to_owned()).collect()),
         ("Only when", hooks.when.to_vec()),
         ("Skip when", hooks.skip.to_vec()),
         ("Before", hooks.before.to_vec()),

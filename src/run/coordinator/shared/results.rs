@@ -9,11 +9,11 @@ use crate::model::event::{Followers, Schedule};
 use crate::model::job::Job;
 use crate::model::name::Name;
 use crate::model::record::Outcome;
+use crate::output::Tail;
 use crate::run::finalize::{End, finalize};
 use crate::run::start::start_followers;
 use crate::run::{Report, Run, Supervisor, alert_if_changed};
 use crate::state::{KeptOutput, LogReader, Result};
-use crate::sys::process::Tail;
 
 /// Leaves in `end` only the retry and the followers that Redis agrees to. If Redis cannot be
 /// reached, the result waits in the outbox.
