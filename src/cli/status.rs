@@ -8,6 +8,7 @@ use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint, print_line};
 use super::table::{Fit, Table, cell};
 use super::time;
+use crate::health::Problem;
 use crate::project::{EventHealth, Project, Status};
 use crate::text::counted;
 
@@ -77,7 +78,11 @@ fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Res
             || "has not run yet".to_owned(),
             |last| format!("{}, started {}", last.outcome, time::relative(last.started_at, now)),
         );
-        let verdict = if problems.is_empty() { cell("ok", GREEN) } else { cell("unhealthy", RED) };
+        let verdict = match problems[..] {
+            [] => cell("ok", GREEN),
+            [Problem::Unknown] => cell("unknown", RED),
+            _ => cell("unhealthy", RED),
+        };
         let notes = problems
             .iter()
             .map(|problem| cell(problem, RED))

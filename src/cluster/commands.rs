@@ -16,7 +16,7 @@ use crate::model::name::{EventId, MutexId, Name};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
-use crate::model::summary::{Holder, Pause, Summary, Survivors, Waiting};
+use crate::model::summary::{Holder, Pause, Running, Summary, Survivors, Waiting};
 use crate::state::{Activity, AlertLock, Backend, Filter, KeptOutput, Released, Result, Totals};
 use crate::timing::Slot;
 
@@ -103,7 +103,14 @@ struct SharedSummary {
     run_count: i64,
     last_run: Option<SharedRun>,
     last_result: Option<SharedRun>,
-    last_skip: Option<SharedRun>,
+    #[serde(with = "ts_milliseconds_option")]
+    last_success: Option<DateTime<Utc>>,
+    #[serde(with = "ts_seconds_option")]
+    first_seen: Option<DateTime<Utc>>,
+    streak: i64,
+    interruptions: Vec<SharedRun>,
+    skips: Vec<SharedRun>,
+    running: Option<Running>,
     #[serde(with = "ts_seconds_option")]
     abandoned_slot: Option<Slot>,
     #[serde(with = "ts_milliseconds_option")]
@@ -124,13 +131,20 @@ impl Backend for Cluster {
     }
 
     fn summary(&self, event: &EventId) -> Result<Summary> {
-        let found: SharedSummary = self.call(&event.app, "summary", json!({ "event": event.name }))?;
+        let arguments = json!({ "event": event.name, "latest": Summary::LATEST, "pile": Running::PILE });
+        let found: SharedSummary = self.call(&event.app, "summary", arguments)?;
+        let records = |runs: Vec<SharedRun>| runs.iter().map(|run| run.record(&event.app)).collect();
         let waits_for = found.waits_for.unwrap_or_else(|| Reason::NotStartedBy(found.waits_on).to_string());
         Ok(Summary {
             run_count: found.run_count,
             last_run: found.last_run.map(|run| run.record(&event.app)),
             last_result: found.last_result.map(|run| run.record(&event.app)),
-            last_skip: found.last_skip.map(|run| run.record(&event.app)),
+            last_success: found.last_success,
+            first_seen: found.first_seen,
+            streak: found.streak,
+            interruptions: records(found.interruptions),
+            skips: records(found.skips),
+            running: found.running,
             abandoned_slot: found.abandoned_slot,
             made_up_at: found.made_up_at,
             alerted: found.alerted,
@@ -172,6 +186,15 @@ impl Backend for Cluster {
         let latest = after.and_then(|after| event.rule.latest(after, until));
         Ok(latest
             .filter(|slot| served.latest < slot.timestamp() || served.abandoned == Some(slot.timestamp())))
+    }
+
+    /// Its record is the offer, and the claim of the retry's id settles who takes it.
+    fn offer_retry(&self, _: &EventId) -> Result<()> {
+        Ok(())
+    }
+
+    fn take_retry_offer(&self, _: &EventId) -> Result<bool> {
+        Ok(true)
     }
 
     fn lock_alerts(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>> {

@@ -63,7 +63,7 @@ pub struct Renewal {
 impl Cluster {
     pub fn lock(
         &self,
-        id: RunId,
+        Attempt { id, event, .. }: &Attempt,
         token: LeaseToken,
         mutex: &MutexId,
         on_overlap: OnOverlap,
@@ -74,7 +74,8 @@ impl Cluster {
             "mutex": mutex.0.name,
             "on_overlap": on_overlap,
             "wait_reason": Reason::LockBusy(mutex.0.name.clone()).to_string(),
-            "replace_reason": Reason::ReplacedBy(id).to_string(),
+            "replace_reason": Reason::ReplacedBy(*id).to_string(),
+            "replace_other_reason": Reason::ReplacedByOtherEvent(*id, event.name.clone()).to_string(),
         });
         self.call(&mutex.0.app, "lock", arguments)
     }

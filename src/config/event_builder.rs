@@ -62,6 +62,7 @@ impl EventBuilder {
             notifications: Arc::default(),
             retention: Retention::default(),
             catches_up: false,
+            timing: None,
         };
         Self {
             job,
@@ -127,13 +128,13 @@ impl EventBuilder {
             }
 
             Key::WithoutOverlapping => {
-                let blocking_after = node.optional(values::blocking_after)?.flatten();
-                self.locked_by = match blocking_after {
+                let lock = node.optional(values::lock)?.flatten();
+                self.locked_by = match lock {
                     Some(_) => LockKeys { without_overlapping: true, ..self.locked_by },
                     // This key is the switch for the lock, so it also overrules the other two.
                     None => LockKeys::default(),
                 };
-                self.lock.blocking_after = blocking_after.unwrap_or(Lock::default().blocking_after);
+                self.lock.blocking_after = lock.and_then(|lock| lock.blocking_after);
             }
             Key::Mutex => {
                 self.lock.name = node.optional(|node| Name::parse(node.text()?))?;
@@ -173,6 +174,11 @@ impl EventBuilder {
                     policy.retry_delay =
                         node.optional(Node::duration)?.unwrap_or(RunPolicy::default().retry_delay)
                 );
+            }
+            Key::RetryInterrupted => part!(policy.retry_interrupted = flag(false)?),
+            Key::WarnAfter => part!(policy.warn_after = node.optional(Node::positive_duration)?),
+            Key::ExpectSuccessWithin => {
+                part!(policy.expect_success_within = node.optional(values::deadline)?)
             }
             Key::SuccessCodes => part!(policy.success_codes = values::success_codes(node)?),
             Key::FailOnOutput => {
@@ -236,7 +242,8 @@ impl EventBuilder {
         match rule {
             Ok(rule) if problems.is_empty() => {
                 let Self { catch_up, job, ignored_warnings, .. } = self;
-                let job = Job { catches_up: catch_up.is_some(), ..job };
+                let timing = job.notifications.any_at(When::HealthChange).then(|| Arc::new(rule.clone()));
+                let job = Job { catches_up: catch_up.is_some(), timing, ..job };
                 return Ok(Event { rule, catch_up, job: Arc::new(job), origin, ignored_warnings });
             }
             Ok(_) => {}

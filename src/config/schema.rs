@@ -66,8 +66,17 @@ fn shape(key: Key) -> (Value, Value) {
         Key::Cwd => (text(), json!("/")),
         Key::User => (text(), json!("root")),
         Key::Route => (json!({ "enum": Route::NAMED.map(|(name, _)| name) }), json!("round_robin")),
-        Key::Enabled | Key::RunInBackground | Key::EvenWhenPaused | Key::OnOneServer => (flag(), json!(true)),
-        Key::Timeout | Key::KillAfter | Key::RetryDelay | Key::Jitter => (duration(), json!("1h30m")),
+        Key::Enabled
+        | Key::RunInBackground
+        | Key::EvenWhenPaused
+        | Key::OnOneServer
+        | Key::RetryInterrupted => (flag(), json!(true)),
+        Key::Timeout
+        | Key::KillAfter
+        | Key::RetryDelay
+        | Key::Jitter
+        | Key::WarnAfter
+        | Key::ExpectSuccessWithin => (duration(), json!("1h30m")),
         Key::WithoutOverlapping => {
             (json!({ "anyOf": [flag(), duration(), { "type": "integer", "minimum": 1 }] }), json!(true))
         }

@@ -1,20 +1,19 @@
 //! Readers for the values that have a shape of their own.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use lettre::message::Mailboxes;
 
 use crate::config::node::{Node, Value};
 use crate::model::event::CatchUp;
-use crate::model::job::{ExecOptions, Lock, OnOverlap, Scripts};
+use crate::model::job::{Deadline, ExecOptions, Lock, OnOverlap, Scripts};
 use crate::model::key::Warning;
 use crate::model::secret::Secret;
 use crate::model::sharing::Route;
 use crate::model::size::Size;
 use crate::notify::url;
 use crate::sys::account::Account;
-use crate::text::{parse_duration, quoted, suggest};
+use crate::text::{one_line, parse_duration, quoted, suggest};
 use crate::timing::{Limit, Window};
 
 pub fn args(node: &Node) -> Result<Arc<[String]>, String> {
@@ -71,13 +70,18 @@ pub fn catch_up(node: &Node) -> Result<Option<CatchUp>, String> {
 }
 
 /// `None` if the event takes no lock.
-pub fn blocking_after(node: &Node) -> Result<Option<Duration>, String> {
-    match (node.flag(), node.count()) {
-        (Ok(wanted), _) => Ok(wanted.then(|| Lock::default().blocking_after)),
+pub fn lock(node: &Node) -> Result<Option<Lock>, String> {
+    let age = match (node.flag(), node.count()) {
+        (Ok(wanted), _) => return Ok(wanted.then(Lock::default)),
         (_, Ok(0)) => Err("0 is ambiguous; write true, false or a duration".to_owned()),
-        (_, Ok(minutes)) => parse_duration(&format!("{minutes}m")).map(Some),
-        _ => node.positive_duration().map(Some).map_err(|reason| format!("{reason}, or write true or false")),
-    }
+        (_, Ok(minutes)) => parse_duration(&format!("{minutes}m")),
+        _ => node.positive_duration().map_err(|reason| format!("{reason}, or write true or false")),
+    };
+    Ok(Some(Lock { blocking_after: Some(age?), ..Lock::default() }))
+}
+
+pub fn deadline(node: &Node) -> Result<Deadline, String> {
+    Ok(Deadline { length: node.positive_duration()?, written: one_line(node.text()?.trim()).into() })
 }
 
 pub fn memory_limit(node: &Node) -> Result<Size, String> {

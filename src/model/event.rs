@@ -8,7 +8,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use crate::model::diagnostic::{Diagnostic, Severity};
-use crate::model::job::Job;
+use crate::model::job::{Job, Placement};
 use crate::model::key::{Key, Warning};
 use crate::model::name::{EventId, Name};
 use crate::text::{quoted, suggest};
@@ -30,6 +30,11 @@ impl Event {
 
     pub fn is_active(&self, environment: &str) -> bool {
         self.job.inactive_reason(environment).is_none()
+    }
+
+    /// Whether its runs start at once, rather than after the foreground events before it.
+    pub fn has_own_lane(&self) -> bool {
+        self.job.placement == Placement::Background || self.rule.is_sub_minute()
     }
 
     /// The next slot that a tick under this environment name would serve.

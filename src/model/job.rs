@@ -1,4 +1,4 @@
-//! Everything needed to run an event, and nothing about when. A detached supervisor gets this over
+//! Everything needed to run an event once it is due. A detached supervisor gets this over
 //! a pipe, so it never reads the schedule. Lists are shared, since `defaults` repeats them.
 
 use std::borrow::Cow;
@@ -17,6 +17,7 @@ use crate::model::sharing::{Route, Shard, Sharing};
 use crate::model::size::Size;
 use crate::output::Pattern;
 use crate::sys::account::Account;
+use crate::timing::Rule;
 
 /// Shell commands, run one after another.
 pub type Scripts = Arc<[String]>;
@@ -42,6 +43,9 @@ pub struct Job {
     pub retention: Retention,
     /// Whether its event has `catch_up`.
     pub catches_up: bool,
+    /// Only of a job with alerts, since its health at the end of a run depends on its next slot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Arc<Rule>>,
 }
 
 impl Job {
@@ -111,14 +115,14 @@ pub enum Placement {
 pub struct Lock {
     /// `None` is the event's own name.
     pub name: Option<Name>,
-    /// The age at which a holder counts as blocking.
-    pub blocking_after: Duration,
+    /// The age at which a holder counts as blocking, if `without_overlapping` gives one.
+    pub blocking_after: Option<Duration>,
     pub on_overlap: OnOverlap,
 }
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { name: None, blocking_after: Duration::from_secs(86_400), on_overlap: OnOverlap::Skip }
+        Self { name: None, blocking_after: None, on_overlap: OnOverlap::Skip }
     }
 }
 
@@ -202,7 +206,7 @@ impl Output {
     }
 }
 
-/// How a run is started, limited and repeated.
+/// How a run is started, limited, repeated and judged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunPolicy {
     pub jitter: Option<Duration>,
@@ -215,6 +219,19 @@ pub struct RunPolicy {
     pub success_codes: Arc<[u8]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fail_on_output: Option<Pattern>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retry_interrupted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warn_after: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect_success_within: Option<Deadline>,
+}
+
+/// A duration that messages quote as it was written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deadline {
+    pub length: Duration,
+    pub written: Arc<str>,
 }
 
 impl Default for RunPolicy {
@@ -229,6 +246,9 @@ impl Default for RunPolicy {
             retry_delay: Duration::from_secs(10),
             success_codes: [0].into(),
             fail_on_output: None,
+            retry_interrupted: false,
+            warn_after: None,
+            expect_success_within: None,
         }
     }
 }

@@ -74,11 +74,14 @@ keys!(Key {
     KillAfter "kill_after" "Send KILL this long after TERM",
     Retries "retries" "Further attempts after a failure or a timeout",
     RetryDelay "retry_delay" "The pause before the first retry; it doubles each time",
+    RetryInterrupted "retry_interrupted" "Let a scheduled run that sched had to stop use one of its retries later",
     SuccessCodes "success_codes" "The exit codes that count as success",
     FailOnOutput "fail_on_output" "A regular expression; a run that prints a matching line has failed",
     OnOverlap "on_overlap" "What a run does when its lock is held",
     CatchUp "catch_up" "Run the latest missed slot, once; a duration is its greatest age",
     Jitter "jitter" "Start up to this much later",
+    WarnAfter "warn_after" "A run that lasts longer makes the event unhealthy; 24h by default",
+    ExpectSuccessWithin "expect_success_within" "The event is unhealthy when no run has succeeded for this long",
     EvenWhenPaused "even_when_paused" "Ignore a pause of the whole app",
     IgnoreWarnings "ignore_warnings" "Warnings of `sched check` that do not apply to this event",
     Before "before" "Shell hooks before the command; a failing one fails the run",
@@ -108,6 +111,8 @@ keys!(Warning {
     Pipeline "pipeline" "A pipeline hides the failure of all but its last command",
     ArgsAfterComment "args_after_comment" "The command ends in a comment, which swallows `args`",
     MissingPath "missing_path" "The working folder or an env_file does not exist",
+    SharedSlot "shared_slot" "Two events share a mutex and a slot, so one of them loses that slot",
+    NoRetries "no_retries" "`retry_interrupted` has no `retries` to use",
     ReleaseFolder "release_folder" "The file lies in a release folder and has no `app`; its first event can silence this",
 });
 

@@ -1,5 +1,5 @@
 //! Why a run waits, is skipped or ends as it does. This is the one place where those reasons become
-//! sentences, which records then store.
+//! sentences, which records then store, and where those are read back.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -39,6 +39,8 @@ pub enum Reason {
     TestGave(Test, Exit),
     LockHeld(MutexId, Holder),
     LockHeldAndAwaited(MutexId, Holder),
+    /// One of those two, where the holder is this other event.
+    HeldByOtherEvent(Box<Reason>, Name),
     NeverStarted(Box<Reason>),
     TickDied,
     EarlierAttemptSucceeded,
@@ -71,6 +73,7 @@ pub enum Reason {
     Signalled(Signal),
     KilledBy(&'static str),
     ReplacedBy(RunId),
+    ReplacedByOtherEvent(RunId, Name),
     PastTimeout,
     LockReleased,
     /// The sentence that another process has stored with its request to stop the run.
@@ -82,6 +85,44 @@ pub enum Reason {
     HostSilent,
     LeaseNotRenewed,
     ClosedByFinish(u8),
+}
+
+// Records of every release are told apart by these words, so they must not change.
+const HELD_BY_EVENT: &str = "; the holder is the event ";
+const NEVER_STARTED: &str = "never started: ";
+const SIGNALLED: &str = "sched was interrupted by ";
+const KILLED: &str = "stopped by ";
+const REPLACED: &str = "replaced by run ";
+
+/// What health needs to know of a stored reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// By a person, with `kill`, `finish` or the dashboard.
+    Killed,
+    ReplacedByOwnEvent,
+    /// `sched` itself was told to end, other than by Ctrl-C.
+    Shutdown {
+        had_started: bool,
+    },
+    LockOfOtherEvent,
+    Other,
+}
+
+impl Cause {
+    pub fn of(sentence: &str) -> Self {
+        let unstarted = sentence.strip_prefix(NEVER_STARTED);
+        if unstarted.unwrap_or(sentence).strip_prefix(SIGNALLED).is_some_and(|signal| signal != "SIGINT") {
+            Self::Shutdown { had_started: unstarted.is_none() }
+        } else if sentence.starts_with(KILLED) || sentence == Reason::LockReleased.to_string() {
+            Self::Killed
+        } else if sentence.strip_prefix(REPLACED).is_some_and(|run| run.parse::<RunId>().is_ok()) {
+            Self::ReplacedByOwnEvent
+        } else if sentence.starts_with("the lock ") && sentence.contains(HELD_BY_EVENT) {
+            Self::LockOfOtherEvent
+        } else {
+            Self::Other
+        }
+    }
 }
 
 /// What became of a job whose supervisor died.
@@ -150,7 +191,8 @@ impl fmt::Display for Reason {
             Self::LockHeldAndAwaited(mutex, holder) => {
                 write!(f, "{}, and another run is already waiting", held(mutex, holder))
             }
-            Self::NeverStarted(cause) => write!(f, "never started: {cause}"),
+            Self::HeldByOtherEvent(held, event) => write!(f, "{held}{HELD_BY_EVENT}{event}"),
+            Self::NeverStarted(cause) => write!(f, "{NEVER_STARTED}{cause}"),
             Self::TickDied => write!(f, "its tick died first"),
             Self::EarlierAttemptSucceeded => write!(f, "the attempt before it had succeeded after all"),
 
@@ -180,10 +222,11 @@ impl fmt::Display for Reason {
             }
 
             Self::Signalled(signal) => {
-                write!(f, "sched was interrupted by {}", signals::name(signal.as_raw()))
+                write!(f, "{SIGNALLED}{}", signals::name(signal.as_raw()))
             }
-            Self::KilledBy(who) => write!(f, "stopped by {who}"),
-            Self::ReplacedBy(run) => write!(f, "replaced by run {run}"),
+            Self::KilledBy(who) => write!(f, "{KILLED}{who}"),
+            Self::ReplacedBy(run) => write!(f, "{REPLACED}{run}"),
+            Self::ReplacedByOtherEvent(run, event) => write!(f, "{REPLACED}{run} of the event {event}"),
             Self::PastTimeout => write!(f, "stopped, because it was past its timeout"),
             Self::LockReleased => write!(f, "not retried: its lock was released by `finish`"),
             Self::StopRequested(sentence) => write!(f, "{sentence}"),

@@ -8,7 +8,7 @@ use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::model::name::{EventId, Name, stable_hash};
-use crate::model::reason::Reason;
+use crate::model::reason::{Cause, Reason};
 use crate::model::sharing::Shard;
 use crate::model::size::Size;
 use crate::sys::mark::Mark;
@@ -251,6 +251,10 @@ impl Record {
             shard: self.shard,
             shared: self.shared,
         }
+    }
+
+    pub fn cause(&self) -> Cause {
+        self.reason.as_deref().map_or(Cause::Other, Cause::of)
     }
 
     pub fn set_exit(&mut self, exit: Exit) {

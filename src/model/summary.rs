@@ -20,8 +20,16 @@ pub struct Summary {
     pub last_run: Option<Record>,
     /// The latest that succeeded, failed, timed out or was lost.
     pub last_result: Option<Record>,
-    /// The latest of all, if that was skipped.
-    pub last_skip: Option<Record>,
+    /// When the last success ended.
+    pub last_success: Option<DateTime<Utc>>,
+    /// The time of the first tick that had the event.
+    pub first_seen: Option<DateTime<Utc>>,
+    /// Successful runs in a row or, below zero, failed ones. A run with retries counts once.
+    pub streak: i64,
+    /// The latest runs that were interrupted since the last success, newest first.
+    pub interruptions: Vec<Record>,
+    /// The latest skips since the last run, newest first.
+    pub skips: Vec<Record>,
     /// Its latest slot, if that was claimed and never started.
     pub abandoned_slot: Option<Slot>,
     /// The start of its last manual or `then_run` run, which makes up for earlier slots.
@@ -32,7 +40,35 @@ pub struct Summary {
     pub retrying: bool,
     /// The run that has been waiting longest to start.
     pub waiting: Option<Waiting>,
+    pub running: Option<Running>,
     pub survivors: Option<Survivors>,
+}
+
+impl Summary {
+    /// The most interruptions, and the most skips, that it holds.
+    pub const LATEST: u32 = 10;
+}
+
+/// The runs of an event that are alive.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Running {
+    pub oldest: RunId,
+    #[serde(with = "chrono::serde::ts_milliseconds")]
+    pub since: DateTime<Utc>,
+    /// The oldest one's.
+    #[serde(default, with = "chrono::serde::ts_seconds_option")]
+    pub slot: Option<Slot>,
+    /// `None` for this host.
+    pub host: Option<String>,
+    /// For how many slots they are.
+    pub slots: u32,
+    /// The longest run on record that ended by itself. It is looked up only for a pile.
+    pub longest_ms: Option<u64>,
+}
+
+impl Running {
+    /// Runs of this many slots may be piling up.
+    pub const PILE: u32 = 10;
 }
 
 /// The processes of a stopped run that KILL has not ended.

@@ -4,7 +4,7 @@ use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
 
 use super::Project;
-use crate::health::{self, Problem};
+use crate::health::{self, Facts, Moment, Problem};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::name::Name;
@@ -128,12 +128,19 @@ impl Project {
         let unserved = self.query(&event.job, |backend| {
             backend.unserved(event, now - health::CLAIM_GRACE, now, TickMode::Live)
         })?;
-        let problems = health::problems(&event.job, &status.summary, status.holder.as_ref(), unserved, now);
+        let (summary, holder) = (&status.summary, status.holder.as_ref());
+        let problems = match self.outage.get().filter(|_| event.job.sharing.is_some()) {
+            Some(_) => vec![Problem::Unknown],
+            None => Facts { job: &event.job, rule: &event.rule, summary, holder, unserved }
+                .problems(Moment::at(now)),
+        };
+        let is_told =
+            |problem: &Problem| matches!(problem, Problem::QueuedTooLong(..) | Problem::LostSlot(..));
         let note = match (status.pause, &status.summary.waiting) {
             (Some(pause), _) => Some(Reason::Paused(pause).to_string()),
-            _ if problems.iter().any(|problem| matches!(problem, Problem::QueuedTooLong(..))) => None,
+            _ if problems.iter().any(is_told) => None,
             (_, Some(waiting)) => Some(waiting.describe(now)),
-            _ => status.summary.last_skip.as_ref().map(|record| format!("last {}", record.summary())),
+            _ => status.summary.skips.first().map(|record| format!("last {}", record.summary())),
         };
         Ok(EventHealth { status, problems, note })
     }

@@ -7,7 +7,7 @@ use chrono::Utc;
 use super::Supervisor;
 use super::context::Context;
 use super::finalize::notify;
-use crate::health::{self, Problem};
+use crate::health::{Facts, Moment, Problem};
 use crate::model::job::Job;
 use crate::model::notification::When;
 use crate::model::record::Record;
@@ -61,13 +61,15 @@ fn lock_if_changed(supervisor: &Supervisor, job: &Job, unserved: Option<Slot>) -
 }
 
 fn health_change(supervisor: &Supervisor, job: &Job, unserved: Option<Slot>) -> Result<Option<HealthChange>> {
-    let backend = supervisor.backend(job);
+    let (backend, Some(rule)) = (supervisor.backend(job), &job.timing) else { return Ok(None) };
     let summary = backend.summary(&job.id)?;
     // The retry may yet succeed.
     if summary.retrying {
         return Ok(None);
     }
-    let problems = health::problems(job, &summary, backend.holder_for(job)?.as_ref(), unserved, Utc::now());
+    let problems =
+        Facts { job, rule, summary: &summary, holder: backend.holder_for(job)?.as_ref(), unserved }
+            .problems(Moment::at(Utc::now()));
     let changed = summary.alerted == problems.is_empty();
     Ok(changed.then_some(HealthChange { problems, last_run: summary.last_run }))
 }

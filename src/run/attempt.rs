@@ -217,6 +217,8 @@ fn wait(
     let (verdict, grace) = if let Some(grace) = run.coordinator.grace_if_expired(run) {
         (Some((Outcome::Lost, Some(Reason::LeaseNotRenewed))), Some(grace))
     } else if let Some(StopCause::Stop(signal)) = end.stopped_by {
+        // `work` stops its jobs with TERM whichever signal it got, and Ctrl-C must stay recognisable.
+        let signal = run.supervisor.closing.requested().unwrap_or(signal);
         (Some((Outcome::Interrupted, Some(Reason::Signalled(signal)))), None)
     } else if let Some(reason) = run.coordinator.stop_reason(run) {
         (Some((Outcome::Interrupted, Some(reason))), Some(run.job.policy.kill_after))

@@ -44,6 +44,9 @@ pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNot
     let (supervisor, job, end) = (&run.supervisor, &run.job, Arc::new(end));
     let was_skipped = end.record.outcome == Outcome::Skipped;
     let finalizing = if was_skipped { None } else { Finalizing::begin(run) };
+    if job.policy.retry_interrupted && end.record.outcome == Outcome::Interrupted {
+        supervisor.report_if_err(supervisor.backend(job).offer_retry(&job.id));
+    }
     supervisor.report(end.report(None));
     if !was_skipped {
         notify_end(run, &end, start_notifications, &finalizing);

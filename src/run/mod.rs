@@ -4,6 +4,7 @@
 mod alert;
 mod attempt;
 mod capture;
+mod contest;
 mod context;
 mod coordinator;
 mod detach;
@@ -34,7 +35,7 @@ pub use detach::{SUPERVISE_COMMAND, run_detached};
 pub use kill::kill_run;
 pub use recover::{Finished, close_lost_runs, finish_lock};
 pub use report::{Observer, Report};
-pub use start::{start_due, start_manual, trigger};
+pub use start::{retry_interrupted, start_due, start_manual, trigger};
 pub use supervisor::{Background, Supervisor, SupervisorOptions};
 
 use crate::model::event::Followers;

@@ -1,20 +1,24 @@
-//! The ways in which runs begin: a slot is due, someone asks, or a parent has succeeded. Each ends in a lane.
+//! The ways in which runs begin: a slot is due, someone asks, a parent has succeeded, or a restart has cut
+//! one short. Each ends in a lane.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::contest::{Contests, launch_in_file_order};
 use super::coordinator::{self, WantedRun};
 use super::detach::detach;
 use super::lane::Lane;
 use super::{Background, Report, Run, Supervisor};
+use crate::health::{self, Moment};
 use crate::model::claim::{ClaimKind, Due, TickMode};
-use crate::model::event::{Followers, Schedule};
+use crate::model::event::{Event, Followers, Schedule};
 use crate::model::job::{Job, Placement};
 use crate::model::record::{Attempt, RunId, Trigger};
+use crate::state;
 
 /// Longer than a busy database or a silent Redis can keep a run from starting.
-const START_LIMIT: Duration = Duration::from_secs(45);
+pub(super) const START_LIMIT: Duration = Duration::from_secs(45);
 
 /// Claims these slots and starts the runs.
 ///
@@ -22,6 +26,7 @@ const START_LIMIT: Duration = Duration::from_secs(45);
 /// their own, so that nothing else delays them.
 pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Vec<Due>, mode: TickMode) {
     dues.sort_by_key(|due| (due.position, due.slot));
+    let contests = Contests::among(&dues);
     let wanted = dues.iter().map(|due| WantedRun {
         attempt: Attempt::new(due.event.id().clone(), Some(due.slot), due.trigger),
         job: &due.event.job,
@@ -30,10 +35,28 @@ pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Ve
     let admitted = coordinator::admit(supervisor, wanted.collect(), &schedule.followers, mode);
     let mut lanes: BTreeMap<Option<usize>, Lane> = BTreeMap::new();
     for (Due { event, position, .. }, run) in dues.into_iter().zip(admitted) {
-        let has_own_lane = event.job.placement == Placement::Background || event.rule.is_sub_minute();
-        lanes.entry(has_own_lane.then_some(position)).or_default().runs.extend(run);
+        lanes.entry(event.has_own_lane().then_some(position)).or_default().runs.extend(run);
     }
-    launch(supervisor, lanes.into_values().collect());
+    launch_in_file_order(supervisor, lanes.into_values().collect(), &contests);
+}
+
+/// `retry_interrupted`: starts the next attempt of a run that `sched` had to stop, if one is due.
+pub fn retry_interrupted(
+    supervisor: &Arc<Supervisor>,
+    Event { job, rule, .. }: &Event,
+    followers: &Followers,
+    at: Moment,
+) -> state::Result<()> {
+    let backend = supervisor.backend(job);
+    if supervisor.closing.requested().is_none()
+        && backend.pause_on(job)?.is_none()
+        && backend.take_retry_offer(&job.id)?
+        && let Some(last) = backend.summary(&job.id)?.last_run
+        && let Some(retry) = health::retry_of_interrupted(job, rule, &last, at)
+    {
+        start_without_claim(supervisor, retry, job, followers);
+    }
+    Ok(())
 }
 
 /// Starts a run that someone has asked for. `None` if it could not be admitted.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
+use crate::health::Moment;
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
 use crate::model::name::{EventId, Name};
@@ -28,6 +29,14 @@ pub struct TickSpan {
     pub from: DateTime<Utc>,
     pub until: DateTime<Utc>,
     pub mode: TickMode,
+}
+
+impl TickSpan {
+    /// A rehearsal is judged as of now, so that time that has not passed raises no alarm.
+    fn moment(self) -> Moment {
+        let clock = Utc::now();
+        Moment { clock, tick: self.from.min(clock) }
+    }
 }
 
 /// Writes the heartbeat, closes lost runs, and returns the missed slots to serve.
@@ -68,7 +77,9 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
 
 /// Checks the health of this host's own events, and starts the upkeep of the shared ones.
 pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: TickSpan) {
-    own_events(schedule, &supervisor.environment).for_each(|(_, event)| alert(supervisor, event, span));
+    for (_, event) in own_events(schedule, &supervisor.environment) {
+        retry_and_alert(supervisor, schedule, event, span);
+    }
     for app in schedule.shared_apps() {
         let (schedule, app) = (schedule.clone(), app.clone());
         // A Redis that hangs must delay no other event.
@@ -112,11 +123,23 @@ fn shared_upkeep(
             .filter(|due| due.slot <= span.from - ABOUT_TO_BE_CLAIMED)
         {
             Some(due) => dues.push(due),
-            None => alert(supervisor, event, span),
+            None => retry_and_alert(supervisor, schedule, event, span),
         }
     }
     run::start_due(supervisor, schedule, dues, span.mode);
     Ok(())
+}
+
+fn retry_and_alert(supervisor: &Arc<Supervisor>, schedule: &Schedule, event: &Event, span: TickSpan) {
+    if event.job.policy.retry_interrupted && span.mode != TickMode::Rehearsal {
+        supervisor.report_if_err(run::retry_interrupted(
+            supervisor,
+            event,
+            &schedule.followers,
+            span.moment(),
+        ));
+    }
+    alert(supervisor, event, span);
 }
 
 /// Alerts on what no run's end would detect: an unserved slot, or a lock that has begun to block.

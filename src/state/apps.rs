@@ -56,6 +56,10 @@ impl State {
         self.folder.join(["apps", &file_name(app.as_str()), name].join("/"))
     }
 
+    pub(super) fn event_file(&self, event: &EventId, purpose: &str) -> PathBuf {
+        self.app_file(&event.app, &format!("{purpose}-{}", file_name(event.name.as_str())))
+    }
+
     pub fn last_tick(&self, app: &Name) -> Option<Heartbeat> {
         read_stamp(self.app_file(app, "tick"))
     }
@@ -95,7 +99,7 @@ impl State {
 
     fn pause_file(&self, app: &Name, event: Option<&Name>) -> PathBuf {
         match event {
-            Some(event) => self.app_file(app, &format!("paused-{}", file_name(event.as_str()))),
+            Some(event) => self.event_file(&EventId { app: app.clone(), name: event.clone() }, "paused"),
             None => self.app_file(app, APP_PAUSED),
         }
     }

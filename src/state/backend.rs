@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::{Activity, FileLock, Result, State, Store, Totals};
+use super::{Activity, FileLock, Result, State, Store, Totals, remove};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
@@ -39,6 +39,12 @@ pub trait Backend {
 
     /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>>;
+
+    /// Notes that the event's last run was interrupted, and may be retried.
+    fn offer_retry(&self, event: &EventId) -> Result<()>;
+
+    /// Whether the caller is to look for such a run. No two callers both start its retry.
+    fn take_retry_offer(&self, event: &EventId) -> Result<bool>;
 
     /// `None` if someone else has it. Sending takes at most `limit`.
     fn lock_alerts(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>>;
@@ -79,7 +85,8 @@ impl Backend for State {
 
     fn summary(&self, event: &EventId) -> Result<Summary> {
         let summary = self.query_store(|store| store.summary(event))?;
-        Ok(Summary { survivors: self.survivors(event)?, ..summary })
+        let survivors = if summary.running.is_some() { self.survivors(event)? } else { None };
+        Ok(Summary { survivors, ..summary })
     }
 
     fn totals(&self, event: &EventId) -> Result<Totals> {
@@ -104,6 +111,15 @@ impl Backend for State {
 
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
         self.query_store(|store| store.missed_slot(event, until, mode))
+    }
+
+    /// A file, so that a tick with no run to retry need not open the database.
+    fn offer_retry(&self, event: &EventId) -> Result<()> {
+        self.folder.write_file(&self.event_file(event, "interrupted"), b"")
+    }
+
+    fn take_retry_offer(&self, event: &EventId) -> Result<bool> {
+        remove(&self.event_file(event, "interrupted"))
     }
 
     fn lock_alerts(&self, event: &EventId, _: Duration) -> Result<Option<AlertLock>> {

@@ -136,7 +136,8 @@ impl Store {
                 let retention = serde_json::to_string(&event.job.retention).ok();
                 db.run("UPDATE events SET retention = ?2 WHERE id = ?1 AND retention IS NOT ?2", (row, retention))?;
                 db.run(
-                    "UPDATE events SET timing = ?2, seen_since = NULL, rehearsed_since = NULL, abandoned_slot = NULL
+                    "UPDATE events SET timing = ?2, seen_since = NULL, rehearsed_since = NULL, abandoned_slot = NULL,
+                     first_seen = coalesce(first_seen, iif(timing != '', seen_since, NULL))
                      WHERE id = ?1 AND timing IS NOT ?2",
                     (row, event.signature()),
                 )?;

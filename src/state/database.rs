@@ -25,6 +25,22 @@ const SEARCHED_AS_PRECAUTION: u64 = 32 << 20;
 /// Any other version but ours is damage.
 pub(super) const NEWER_FORMATS: std::ops::Range<i64> = FORMAT as i64 + 1..256;
 
+/// What has been added to schema.sql, in order. Each has a word that the schema holds once it is applied.
+pub(super) const ADDITIONS: [(&str, &str); 2] =
+    [("counters", include_str!("additions.sql")), ("streak", include_str!("health.sql"))];
+
+impl Db<'_> {
+    /// How many of [`ADDITIONS`] it has.
+    pub(super) fn additions(self) -> Sql<usize> {
+        for (place, (word, _)) in ADDITIONS.iter().enumerate().rev() {
+            if self.value::<bool>("SELECT 1 FROM sqlite_schema WHERE instr(sql, ?)", [word])?.is_some() {
+                return Ok(place + 1);
+            }
+        }
+        Ok(0)
+    }
+}
+
 pub(super) struct Database {
     connection: Connection,
     /// The inodes of the database and of its write-ahead log.
@@ -233,7 +249,7 @@ impl Draft {
         let script = format!(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN; {} {} PRAGMA user_version = {FORMAT}; COMMIT;",
             include_str!("schema.sql"),
-            include_str!("additions.sql")
+            ADDITIONS.map(|(_, script)| script).concat()
         );
         connection.execute_batch(&script).map_err(folder.records_error())?;
         Ok(Self { connection, path })
@@ -287,11 +303,9 @@ fn connect(folder: &Folder) -> Result<Connection> {
         found if NEWER_FORMATS.contains(&found) => return Err(Error::Newer { path, found: found as u32 }),
         garbage => return Err(failed(rusqlite::Error::IntegralValueOutOfRange(0, garbage))),
     }
-    let has_additions = || db.value::<bool>("SELECT 1 FROM sqlite_schema WHERE name = 'counters'", []);
-    if has_additions().map_err(&failed)?.is_none() {
-        let add = |_: Db| match has_additions()? {
-            Some(_) => Ok(()),
-            None => connection.execute_batch(include_str!("additions.sql")),
+    if db.additions().map_err(&failed)? < ADDITIONS.len() {
+        let add = |db: Db| {
+            ADDITIONS[db.additions()?..].iter().try_for_each(|(_, script)| connection.execute_batch(script))
         };
         db.transaction(add).map_err(&failed)?;
     }

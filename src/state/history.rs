@@ -6,12 +6,11 @@ use chrono::{DateTime, Utc};
 use rusqlite::Row;
 use serde::Deserialize;
 
-use super::sql::{Db, EventRow, Sql, from_millis, from_seconds};
+use super::sql::{Sql, from_millis, from_seconds};
 use super::{Phase, Result, State, Store};
 use crate::model::name::{EventId, Name};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
-use crate::model::summary::{Summary, Waiting};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -39,11 +38,11 @@ pub struct Total {
     pub duration_ms: i64,
 }
 
-const SELECT: &str =
+pub(super) const SELECT: &str =
     "SELECT r.id, app, name, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms,
     outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes FROM runs r CROSS JOIN events e ON e.id = r.event";
 
-fn record(row: &Row) -> Sql<Record> {
+pub(super) fn record(row: &Row) -> Sql<Record> {
     Ok(Record {
         id: row.get(0)?,
         app: row.get(1)?,
@@ -65,22 +64,6 @@ fn record(row: &Row) -> Sql<Record> {
         shard: None,
         shared: row.get(15)?,
     })
-}
-
-impl Db<'_> {
-    fn longest_waiting(self, event: EventRow) -> Sql<Option<Waiting>> {
-        let query = "SELECT queued_at, attempt > 1, waits_for FROM open_runs
-                     WHERE event = ? AND phase = 'queued' ORDER BY queued_at LIMIT 1";
-        self.row(query, [event], |row| {
-            let is_retry: bool = row.get(1)?;
-            let reason = if is_retry { Some(Reason::RetryDelay.to_string()) } else { row.get(2)? };
-            Ok(Waiting { since: from_millis(row.get(0)?).unwrap_or_default(), reason })
-        })
-    }
-
-    fn record_at(self, seq: Option<i64>) -> Sql<Option<Record>> {
-        seq.map_or(Ok(None), |seq| self.row(&format!("{SELECT} WHERE seq = ?"), [seq], record))
-    }
 }
 
 impl Store {
@@ -118,35 +101,6 @@ impl Store {
                 (event, before, filter.limit, serde_json::json!(known_elsewhere).to_string()),
                 record,
             )
-        })
-    }
-
-    pub fn summary(&self, event: &EventId) -> Result<Summary> {
-        self.read(|db| {
-            let summary = db.row(
-                "SELECT run_count, last_run, last_result, abandoned_slot, made_up_at, alerted, id,
-                 EXISTS (SELECT 1 FROM open_runs WHERE event = e.id AND attempt > 1 AND phase != 'orphaned'),
-                 (SELECT nullif(max(seq), coalesce(last_run, 0)) FROM runs WHERE event = e.id)
-                 FROM events e WHERE app = ? AND name = ?",
-                (&event.app, &event.name),
-                |row| {
-                    let (run, result) = (row.get(1)?, row.get(2)?);
-                    let last_run = db.record_at(run)?;
-                    Ok(Summary {
-                        run_count: row.get(0)?,
-                        last_result: if result == run { last_run.clone() } else { db.record_at(result)? },
-                        last_run,
-                        last_skip: db.record_at(row.get(8)?)?,
-                        abandoned_slot: from_seconds(row.get(3)?),
-                        made_up_at: from_millis(row.get(4)?),
-                        alerted: row.get(5)?,
-                        retrying: row.get(7)?,
-                        waiting: db.longest_waiting(row.get(6)?)?,
-                        survivors: None,
-                    })
-                },
-            )?;
-            Ok(summary.unwrap_or_default())
         })
     }
 

@@ -28,6 +28,7 @@ mod space;
 mod sql;
 mod stopping;
 mod store;
+mod summary;
 
 use std::ffi::OsStr;
 use std::fs;

@@ -188,7 +188,7 @@ impl Store {
         self.write(|db| {
             let queued = "DELETE FROM open_runs WHERE id = ? AND phase = 'queued' RETURNING event";
             let Some(event) = db.value(queued, [record.id])? else { return Ok(false) };
-            db.finish_record(event, record)?;
+            db.finish_record(event, record, None)?;
             if let Some(slot) = record.slot.filter(|_| record.trigger.is_timed()) {
                 // Only the latest real claim counts, so neither a rehearsal nor an old slot displaces it.
                 let note = "UPDATE events SET abandoned_slot = ?2 WHERE id = ?1 AND ?2 =
@@ -205,7 +205,7 @@ impl Store {
             let running =
                 "UPDATE open_runs SET phase = 'orphaned' WHERE id = ? AND phase = 'running' RETURNING event";
             db.value(running, [record.id])?
-                .map_or(Ok(false), |event| db.finish_record(event, record).map(|()| true))
+                .map_or(Ok(false), |event| db.finish_record(event, record, None).map(|()| true))
         })
     }
 
@@ -287,7 +287,7 @@ impl Db<'_> {
             None if self.is_unknown(record.id)? => self.event(&record.event_id())?,
             None => return Ok(false),
         };
-        self.finish_record(event, record)?;
+        self.finish_record(event, record, retry.map(|(attempt, _)| attempt))?;
         if let Some((attempt, owner)) = retry {
             self.queue(event, attempt, owner)?;
         }
@@ -319,7 +319,7 @@ impl Db<'_> {
         Ok(seq)
     }
 
-    fn finish_record(self, event: EventRow, record: &Record) -> Sql<()> {
+    fn finish_record(self, event: EventRow, record: &Record, retry: Option<&Attempt>) -> Sql<()> {
         let seq = match self.value("SELECT seq FROM runs WHERE id = ?", [record.id])? {
             Some(seq) => seq,
             None => self.insert_record(event, record)?,
@@ -338,13 +338,13 @@ impl Db<'_> {
             (event, outcome, duration_ms.unwrap_or(0)),
         )?;
         self.note_activity(event, record)?;
-        // Other outcomes say nothing about the event's health.
         let succeeded = *outcome == Outcome::Succeeded;
         let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
         self.run(
             "UPDATE events SET last_result = iif(?3 OR ?4, ?2, last_result), last_success = iif(?3, ?2, last_success),
-             last_failure = iif(?4, ?2, last_failure), cpu_ms = coalesce(cpu_ms, 0) + ?5 WHERE id = ?1",
-            (event, seq, succeeded, failed, cpu_ms.unwrap_or(0)),
+             last_failure = iif(?4, ?2, last_failure), cpu_ms = coalesce(cpu_ms, 0) + ?5,
+             streak = iif(streak * ?6 >= 0, streak + ?6, ?6) WHERE id = ?1",
+            (event, seq, succeeded, failed, cpu_ms.unwrap_or(0), i8::from(succeeded) - i8::from(failed && retry.is_none())),
         )
         .map(drop)
     }

@@ -10,7 +10,7 @@ use rusqlite::types::{FromSql, Value, ValueRef};
 use rusqlite::{Connection, Row, params_from_iter};
 use tempfile::TempPath;
 
-use super::database::{Draft, Fault, NEWER_FORMATS, leave_log_alone, open_existing, side_file};
+use super::database::{ADDITIONS, Draft, Fault, NEWER_FORMATS, leave_log_alone, open_existing, side_file};
 use super::folder::Folder;
 use super::incident::Incident;
 use super::sql::{Db, Sql};
@@ -43,9 +43,7 @@ fn is_whole(path: &Path) -> Sql<bool> {
         // A newer release's is not ours to judge.
         found => return Ok(found.is_some_and(|found| NEWER_FORMATS.contains(&found))),
     }
-    if !columns(db, "counters")?.is_empty() {
-        model.execute_batch(include_str!("additions.sql"))?;
-    }
+    ADDITIONS[..db.additions()?].iter().try_for_each(|(_, script)| model.execute_batch(script))?;
     for table in tables(Db(&model))? {
         let columns = columns(Db(&model), &table)?;
         let mut select = connection.prepare(&format!("SELECT {} FROM {table}", names(&columns)))?;

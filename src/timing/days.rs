@@ -1,10 +1,12 @@
 //! The two day fields of a cron expression, with `L`, `W` and `#`.
 
+use serde::{Deserialize, Serialize};
+
 use super::field::{Bits, Field, number};
 use crate::text::quoted;
 
 /// The day-of-month field.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dates {
     pub plain: Bits,
     /// `15W`: the weekday nearest to each of these dates.
@@ -16,7 +18,7 @@ pub struct Dates {
 }
 
 /// The weekday field. Sunday is 0.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Weekdays {
     pub plain: Bits,
     /// `5L`: the month's last of each of these.
@@ -26,7 +28,7 @@ pub struct Weekdays {
 }
 
 /// Which days an expression selects. `None` is a field of exactly `*` or `?`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Days {
     pub dates: Option<Dates>,
     pub weekdays: Option<Weekdays>,

@@ -1,6 +1,7 @@
 //! A cron expression: which wall-clock times it names, and what they mean when clocks change.
 
 use chrono::{Datelike, NaiveDate};
+use serde::{Deserialize, Serialize};
 
 use super::DAY;
 use super::days::{Days, MonthShape};
@@ -9,7 +10,7 @@ use super::zone::Zone;
 use crate::text::{counted, quoted};
 
 /// What an expression does in a skipped or repeated hour, after cron(8).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnClockChange {
     /// Nothing in a skipped hour, both passes of a repeated one.
     Follow,
@@ -17,7 +18,7 @@ pub enum OnClockChange {
     KeepFixedTimes,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Expression {
     pub seconds: Bits,
     pub minutes: Bits,

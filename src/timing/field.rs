@@ -6,11 +6,12 @@ use std::collections::HashMap;
 
 use chrono::{Month, Weekday};
 use cron::TimeUnitSpec;
+use serde::{Deserialize, Serialize};
 
 use crate::text::quoted;
 
 /// A set of numbers below 64.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bits(pub u64);
 
 impl Bits {

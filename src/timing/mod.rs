@@ -11,6 +11,7 @@ mod window;
 mod zone;
 
 use chrono::{DateTime, NaiveDateTime, Utc};
+use serde::{Deserialize, Serialize};
 
 use crate::text::{parse_duration, quoted, suggest};
 use expression::{Expression, OnClockChange};
@@ -39,7 +40,7 @@ const DESCRIPTORS: [(&str, &str); 7] = [
     ("@hourly", "0 * * * *"),
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Pattern {
     Cron(Expression),
     /// Each multiple of this many seconds since the Unix epoch.
@@ -101,7 +102,7 @@ impl Draft {
 }
 
 /// A timing with its zone and limits.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rule {
     text: String,
     pattern: Pattern,

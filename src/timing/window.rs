@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::DAY;
 use super::field::{Bits, Field, number};
 use crate::text::quoted;
 
 /// Seconds since midnight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TimeOfDay(pub u32);
 
 impl TimeOfDay {
@@ -36,7 +38,7 @@ impl fmt::Display for TimeOfDay {
 }
 
 /// Part of the day with both ends included. It wraps past midnight if it ends before it starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Window {
     pub start: TimeOfDay,
     pub end: TimeOfDay,
@@ -55,7 +57,7 @@ impl Window {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limit {
     /// Sunday is 0.
     Days(Bits),

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, fmt, fs};
 
 use chrono::{DateTime, FixedOffset, Offset, Utc};
+use serde::{Deserialize, Serialize};
 use tz::timezone::TransitionRule;
 
 use crate::text::{quoted, suggest};
@@ -14,8 +15,23 @@ use crate::text::{quoted, suggest};
 static KNOWN: Mutex<BTreeMap<String, Result<Zone, String>>> = Mutex::new(BTreeMap::new());
 
 /// A named set of rules for turning UTC into local time.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "String", from = "String")]
 pub struct Zone(Arc<Rules>);
+
+impl From<Zone> for String {
+    fn from(zone: Zone) -> Self {
+        zone.name().to_owned()
+    }
+}
+
+/// For a detached supervisor, whose runs must not fail over a zone that has just been uninstalled.
+impl From<String> for Zone {
+    fn from(name: String) -> Self {
+        let host = Self::host().ok().filter(|host| host.name() == name);
+        host.or_else(|| Self::named(&name).ok()).unwrap_or_else(Self::utc)
+    }
+}
 
 struct Rules {
     name: String,

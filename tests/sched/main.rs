@@ -8,6 +8,7 @@ mod editors;
 mod fleet;
 mod formats;
 mod healing;
+mod health;
 mod import;
 mod install;
 mod library;

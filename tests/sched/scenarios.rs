@@ -2,12 +2,14 @@
 //! The rules exist once in SQL and once in Lua, and this table keeps the two alike.
 
 use std::fs;
+use std::ops::Range;
 
+use rustix::process::{Signal, kill_process};
 use serde_json::Value;
 
 use crate::fleet::Redis;
 use crate::servers::HttpServer;
-use crate::world::{Running, SCHED, World, column, event, eventually, minute};
+use crate::world::{Running, SCHED, World, await_death, column, event, eventually, minute};
 use Step::*;
 
 macro_rules! scenarios {
@@ -126,8 +128,25 @@ scenarios! {
         Create("fail-once"), Tick(0), Outcomes("failed succeeded"), Hooks("succeeded"),
         Create("fail"), Tick(1), Hooks("succeeded failed"), Alerts("unhealthy"),
     ];
+    a_restart_is_unhealthy_and_its_run_is_retried: [ONCE, ALERT, "retries: 1", "retry_interrupted: true"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Restart, Alerts("unhealthy"),
+        Remove("hold"), Tick(1), Tick(2), Outcomes("interrupted succeeded"), Column("attempt", "1 2"),
+        Alerts("unhealthy healthy"), Health(""),
+    ];
+    a_kill_and_a_replacement_leave_it_healthy: [ONCE, "on_overlap: replace"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Sched("trigger job"), Outcomes("interrupted running"), Health(""),
+        Sched("kill job"), Outcomes("interrupted interrupted"), Health(""),
+    ];
+    runs_that_pile_up_are_unhealthy: ["cron: '0 0-10 10 5 jan ? 2026'"] => [
+        Tick(10), Outcomes("succeeded"), Create("hold"), Ticks(0..9), Health(""), Tick(9),
+        Health("those of 10 slots are running"), Remove("hold"), Health(""),
+    ];
+    success_is_expected_from_when_it_was_first_seen: ["expect_success_within: 1h", "cron: '0 0 9 5 jan ? 2026'"] => [
+        FirstTick(0), Health("no run has succeeded within 1h"), Sched("trigger job"), Health(""),
+    ];
 }
 
+const ONCE: &str = "cron: '0 0 10 5 jan ? 2026'";
 const ALERT: &str = "alert_webhook: ${HOOK}";
 
 /// The run that finds the file `slow` stays in its test until the file `testing` is removed.
@@ -166,6 +185,7 @@ impl Kind {
 enum Step {
     /// A tick at this [`minute`].
     Tick(u32),
+    Ticks(Range<u32>),
     /// The same before any executor has started, so that slots count as missed from here on.
     FirstTick(u32),
     /// A tick that goes on beside the next steps.
@@ -177,6 +197,10 @@ enum Step {
     Await(&'static str),
     /// KILL for the first run's supervisor and its job.
     Crash,
+    /// TERM for the first run's supervisor.
+    Restart,
+    /// The event's reasons in `status` hold this text. With no text, there are none.
+    Health(&'static str),
     Outcomes(&'static str),
     /// A key of the records, and its values.
     Column(&'static str, &'static str),
@@ -239,6 +263,10 @@ impl Scenario {
                 || format!("{:?}: {:#?}", actual(), world.history()),
             );
         };
+        let event_status = |key| {
+            let status: Value = world.sched(&["status", "--json"]).json();
+            column(status["events"].as_array().unwrap(), key).remove(0)
+        };
         match *step {
             Tick(number) | FirstTick(number) => drop(world.tick(number).ok()),
             StartTick(number) => self.ticks.push(world.start_tick(number)),
@@ -250,6 +278,20 @@ impl Scenario {
                 world.crash_first_run();
                 self.executor = None;
             }
+            Ticks(ref numbers) => numbers.clone().for_each(|number| drop(world.tick(number).ok())),
+            Restart => {
+                let (supervisor, _) = world.pids(0);
+                kill_process(supervisor, Signal::TERM).unwrap();
+                await_death(supervisor);
+                self.executor = None;
+            }
+            Health(text) => {
+                let reasons = || event_status("reasons");
+                eventually(
+                    || if text.is_empty() { reasons() == "[]" } else { reasons().contains(text) },
+                    reasons,
+                );
+            }
             Outcomes(expected) => await_equal(expected, &|| world.outcomes()),
             Column(key, expected) => await_equal(expected, &|| column(&world.history(), key)),
             Reason(index, text) => eventually(
@@ -257,16 +299,8 @@ impl Scenario {
                 || format!("{:#?}", world.history()),
             ),
             Waiting(text) => {
-                let notes = || {
-                    column(
-                        world.sched(&["status", "--json"]).json::<Value>()["events"].as_array().unwrap(),
-                        "note",
-                    )
-                };
-                eventually(
-                    || notes()[0].contains("waiting") && notes()[0].contains(text),
-                    || notes().concat(),
-                );
+                let note = || event_status("note");
+                eventually(|| note().contains("waiting") && note().contains(text), note);
             }
             Slots(numbers) => {
                 let slots: Vec<String> = numbers.iter().copied().map(minute).collect();

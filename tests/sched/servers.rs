@@ -52,9 +52,17 @@ impl HttpServer {
 
     /// What each `alert_webhook` request said: "healthy" or "unhealthy".
     pub fn alerts(&self) -> Vec<String> {
-        let is_healthy = |request: Request| request.body.parse::<Value>().unwrap()["healthy"] == true;
-        let word = |request| if is_healthy(request) { "healthy" } else { "unhealthy" }.to_owned();
-        self.requests().into_iter().map(word).collect()
+        let word = |body: Value| if body["healthy"] == true { "healthy" } else { "unhealthy" }.to_owned();
+        self.bodies().into_iter().map(word).collect()
+    }
+
+    pub fn bodies(&self) -> Vec<Value> {
+        self.requests().iter().map(|request| request.body.parse().unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn await_alerts(&self, expected: &[&str]) {
+        eventually(|| self.alerts() == expected, || format!("not {expected:?}: {:#?}", self.bodies()));
     }
 
     #[track_caller]

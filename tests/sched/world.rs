@@ -112,6 +112,12 @@ impl World {
         self.write("go", "");
     }
 
+    /// Writes the file `clock` for [`with_clock`], so that it is this time now.
+    pub fn set_clock(&self, time: &str) {
+        let time: chrono::DateTime<chrono::Utc> = time.parse().unwrap();
+        self.write("clock", format!("{:+}", (time - chrono::Utc::now()).num_seconds()));
+    }
+
     /// A program with an environment as bare as cron's.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);

@@ -140,7 +140,11 @@ end
 function writes.register_events()
     for _, seen in ipairs(args.events) do
         local event = 'event:' .. seen.name
-        if call('HGET', event, 'timing') ~= seen.timing then
+        local timing, since = unpack(call('HMGET', event, 'timing', 'seen_since'))
+        if timing ~= seen.timing then
+            if since and timing ~= '' then
+                call('HSETNX', event, 'first_seen', since)
+            end
             call('HDEL', event, 'seen_since', 'rehearsed_since', 'abandoned_slot')
         end
         call('HSET', event, 'timing', seen.timing, 'declared_at', now, 'keep', cjson.encode(seen.keep))

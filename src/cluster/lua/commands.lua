@@ -40,17 +40,58 @@ function reads.open_runs()
     return open_runs('ZRANGE', 'open', 0, -1)
 end
 
+-- The latest runs with this outcome in an index, from after the run `id`.
+local function latest_after(index, id, outcome)
+    local place, runs = id and call('ZSCORE', 'runs', id) or 0, {}
+    for _, later in ipairs(call('ZREVRANGEBYSCORE', index, '+inf', '(' .. place, 'LIMIT', 0, args.latest)) do
+        local run = load(later)
+        runs[#runs + 1] = run and run.outcome == outcome and run or nil
+    end
+    return unless_empty(runs)
+end
+
+local function longest_ms(event)
+    local longest
+    for _, id in ipairs(call('ZRANGE', 'runs:' .. event, -1000, -1)) do
+        local run = load(id) or {}
+        if run.duration_ms and (run.outcome == 'succeeded' or run.outcome == 'failed') then
+            longest = math.max(longest or 0, run.duration_ms)
+        end
+    end
+    return longest
+end
+
+local function running_among(runs)
+    local oldest, slots, has_slot = nil, 0, {}
+    for _, run in ipairs(runs) do
+        if run.phase == 'running' then
+            oldest = oldest and oldest.started_at <= run.started_at and oldest or run
+            if run.slot and not has_slot[run.slot] then
+                slots, has_slot[run.slot] = slots + 1, true
+            end
+        end
+    end
+    return oldest and {
+        oldest = oldest.id, since = oldest.started_at, slot = oldest.slot, host = oldest.host, slots = slots,
+        longest_ms = slots >= args.pile and longest_ms(args.event) or nil,
+    }
+end
+
+-- As state/summary.rs.
 function reads.summary()
-    local event = hash('event:' .. args.event)
+    local event, runs = hash('event:' .. args.event), open_runs('SMEMBERS', 'open:' .. args.event)
+    local success = load(event.last_success)
     local summary = {
         run_count = tonumber(event.run_count),
         last_run = as_displayed(event.last_run), last_result = as_displayed(event.last_result),
+        last_success = success and success.finished_at, streak = tonumber(event.streak),
+        first_seen = tonumber(event.first_seen or event.seen_since),
+        interruptions = latest_after('failures:' .. args.event, event.last_success, 'interrupted'),
+        skips = latest_after('runs:' .. args.event, event.last_run, 'skipped'),
         abandoned_slot = tonumber(event.abandoned_slot), made_up_at = tonumber(event.made_up_at),
-        alerted = event.alerted ~= nil, retrying = false,
+        alerted = event.alerted ~= nil, retrying = false, running = running_among(runs),
     }
-    local latest = call('ZRANGE', 'runs:' .. args.event, -1, -1)[1]
-    summary.last_skip = latest ~= event.last_run and as_displayed(latest) or nil
-    for _, run in ipairs(open_runs('SMEMBERS', 'open:' .. args.event)) do
+    for _, run in ipairs(runs) do
         summary.retrying = summary.retrying or run.attempt > 1
         if run.survivors then
             summary.survivors = { run = run.id, host = run.host, pids = run.survivors }

@@ -74,7 +74,7 @@ function writes.lock()
     else
         run.waits_for = args.wait_reason
         for _, other in ipairs(replaces and others or {}) do
-            other.stop = other.stop or args.replace_reason
+            other.stop = other.stop or (other.event == run.event and args.replace_reason or args.replace_other_reason)
             save(other)
         end
     end
@@ -180,6 +180,7 @@ local function correct_lost(run)
         end
         if call('HGET', event, 'last_result') == run.id then
             call('HSET', event, 'last_result', result_id, 'last_success', run.id)
+            count_in_streak(run, result_id)
         end
     end
     save(run)

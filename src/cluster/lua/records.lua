@@ -103,6 +103,16 @@ local function note_activity(run)
     end
 end
 
+-- Successful runs in a row or, below zero, failed ones. A broadcast counts when its last shard ends.
+local function count_in_streak(run, result_id)
+    local is_last = not run.group or tonumber(call('HGET', 'group:' .. run.group, 'open') or 0) <= 0
+    if is_last and not run.retry then
+        local step = run.outcome == 'succeeded' and result_id == run.id and 1 or -1
+        local streak = tonumber(call('HGET', 'event:' .. run.event, 'streak') or 0)
+        call('HSET', 'event:' .. run.event, 'streak', streak * step >= 0 and streak + step or step)
+    end
+end
+
 -- Ends an open run, whose `outcome` is set. This also frees its lock.
 local function close(run)
     local event = 'event:' .. run.event
@@ -128,6 +138,7 @@ local function close(run)
     end
     if RESULTS[run.outcome] then
         call('HSET', event, 'last_result', result_id, RESULTS[run.outcome], run.id)
+        count_in_streak(run, result_id)
     end
     save(run)
     prune(run.event, run.keep)

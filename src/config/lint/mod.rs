@@ -1,6 +1,7 @@
 //! Warnings about events that are valid but probably not what was meant.
 
 mod command;
+mod mutex;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -17,11 +18,14 @@ type Finding = (Warning, Key, String);
 pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
     let mut warnings = schedule.warnings.clone();
     let mut programs = command::Programs::default();
+    let mut rivals = mutex::Rivals::default();
     let mut files_seen = HashSet::new();
     for event in &schedule.events {
         let mut findings = about_timing(event, now);
         findings.extend(command::about(&event.job, &mut programs));
         findings.extend(about_paths(event));
+        findings.extend(rivals.about(event, now));
+        findings.extend(about_retries(event));
         findings.extend(files_seen.insert(&event.origin.file).then(|| about_base(event)).flatten());
         for (warning, key, message) in
             findings.into_iter().filter(|(warning, ..)| !event.ignored_warnings.contains(warning))
@@ -68,6 +72,15 @@ fn about_timing(event: &Event, now: DateTime<Utc>) -> Vec<Finding> {
         );
     }
     findings
+}
+
+/// In `defaults` the key is meant for the events that do have retries.
+fn about_retries(event: &Event) -> Option<Finding> {
+    let (policy, key) = (&event.job.policy, Key::RetryInterrupted);
+    let is_own = event.origin.keys.iter().any(|(own, _)| *own == key);
+    let message = "it uses one of the event's `retries`, and there are none; add `retries: 1`";
+    (is_own && policy.retry_interrupted && policy.retries == 0)
+        .then(|| (Warning::NoRetries, key, message.to_owned()))
 }
 
 /// Another account may see what this one cannot, so only a sure absence counts.

@@ -28,6 +28,30 @@ pub struct LockGate {
 
 impl Gate for LockGate {
     fn decide(&mut self, run: &Run) -> Result<Decision, Cancel> {
+        Ok(match self.lock(run)? {
+            Decision::Skip(reason) => Decision::Skip(naming_other_event(run, reason)),
+            other => other,
+        })
+    }
+}
+
+/// Health treats a slot that is lost to another event differently.
+fn naming_other_event(run: &Run, reason: Reason) -> Reason {
+    let (Reason::LockHeld(_, holder) | Reason::LockHeldAndAwaited(_, holder)) = &reason else {
+        return reason;
+    };
+    match holder.event.clone().filter(|event| *event != run.job.id.name) {
+        Some(event) => Reason::HeldByOtherEvent(reason.into(), event),
+        None => reason,
+    }
+}
+
+impl LockGate {
+    pub fn new(mutex: MutexId, on_overlap: OnOverlap) -> Self {
+        Self { mutex, on_overlap, has_coordinators_lock: false, wait_lock: None, replaced: None }
+    }
+
+    fn lock(&mut self, run: &Run) -> Result<Decision, Cancel> {
         if !self.has_coordinators_lock {
             match run.coordinator.lock(run, &self.mutex, self.on_overlap)? {
                 Decision::Go(_) => self.has_coordinators_lock = true,
@@ -35,12 +59,6 @@ impl Gate for LockGate {
             }
         }
         Ok(self.lock_file(run).unwrap_or_else(|error| Decision::Fail(Reason::CannotStart(error.to_string()))))
-    }
-}
-
-impl LockGate {
-    pub fn new(mutex: MutexId, on_overlap: OnOverlap) -> Self {
-        Self { mutex, on_overlap, has_coordinators_lock: false, wait_lock: None, replaced: None }
     }
 
     fn lock_file(&mut self, run: &Run) -> state::Result<Decision> {
@@ -87,7 +105,13 @@ impl LockGate {
                 ask_again_in: POLL_INTERVAL,
             }));
         };
-        kill_run(state, old, &Reason::ReplacedBy(run.attempt.id))?;
+        let reason = match holder.event {
+            Some(event) if event != run.job.id.name => {
+                Reason::ReplacedByOtherEvent(run.attempt.id, run.job.id.name.clone())
+            }
+            _ => Reason::ReplacedBy(run.attempt.id),
+        };
+        kill_run(state, old, &reason)?;
         self.replaced = Some(old);
         Ok(None)
     }

@@ -123,6 +123,9 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
             (policy.retries > 0)
                 .then(|| format!("{}, the first after {}", policy.retries, brief(policy.retry_delay))),
         ),
+        ("If interrupted", policy.retry_interrupted.then(|| "retried".to_owned())),
+        ("Warn after", policy.warn_after.map(brief)),
+        ("Success within", policy.expect_success_within.as_ref().map(|within| within.written.to_string())),
         ("Catch-up", catch_up),
         ("Jitter", policy.jitter.map(|jitter| format!("up to {}", brief(jitter)))),
         ("User", exec.user.as_deref().map(String::from)),

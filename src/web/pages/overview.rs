@@ -95,8 +95,17 @@ fn verdict(project: &Project, status: &Status) -> Markup {
         count => format!("{count} of {events} need{} attention", if count == 1 { "s" } else { "" }),
     };
     let target = |health: &EventHealth| match health.problems.first() {
-        Some(Problem::LastRun(run)) => (run_link(run.id), run.outcome.to_string()),
-        Some(Problem::Unserved(_)) => (event_link(health.status.event.id()), "did not run".to_owned()),
+        Some(Problem::LastRun(run) | Problem::CutShort(run)) => (run_link(run.id), run.outcome.to_string()),
+        Some(Problem::TooLong { run, .. } | Problem::PiledUp { run, .. }) => {
+            (run_link(run.oldest), "is still running".to_owned())
+        }
+        Some(Problem::Unserved(_) | Problem::LostSlot(..)) => {
+            (event_link(health.status.event.id()), "did not run".to_owned())
+        }
+        Some(Problem::NoSuccess { .. }) => {
+            (event_link(health.status.event.id()), "has not succeeded".to_owned())
+        }
+        Some(Problem::Unknown) => (event_link(health.status.event.id()), "is unknown".to_owned()),
         _ => (event_link(health.status.event.id()), "is held up".to_owned()),
     };
     html! {

@@ -101,7 +101,7 @@ pub fn findings(health: &EventHealth) -> Markup {
         @for problem in &health.problems {
             p.finding.bad {
                 @match problem {
-                    Problem::LastRun(run) => {
+                    Problem::LastRun(run) | Problem::CutShort(run) => {
                         (prose(&sentence(&run.summary()))) ". "
                         a.output href=(run_link(run.id)) { "See its output" }
                     }

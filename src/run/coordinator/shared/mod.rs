@@ -51,7 +51,7 @@ impl Coordinator for Shared {
     }
 
     fn lock(&self, run: &Run, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Decision, Cancel> {
-        let lock = || run.supervisor.cluster.lock(run.attempt.id, self.lease.token, mutex, on_overlap);
+        let lock = || run.supervisor.cluster.lock(&run.attempt, self.lease.token, mutex, on_overlap);
         Ok(match self.call_until_answered(run, lock)? {
             LeaseReply::Refused(holder) => Decision::Skip(Reason::LockHeld(mutex.clone(), holder.into())),
             LeaseReply::AlreadyAwaited(holder) => {

@@ -1,0 +1,93 @@
+//! What can be wrong with an event, and how each is put.
+
+use std::fmt;
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+
+use crate::model::job::Deadline;
+use crate::model::name::MutexId;
+use crate::model::record::Record;
+use crate::model::summary::{Holder, Running, Survivors, Waiting};
+use crate::text::brief;
+use crate::timing::Slot;
+
+#[derive(Clone, Debug)]
+pub enum Problem {
+    /// It failed, timed out or was lost.
+    LastRun(Box<Record>),
+    CutShort(Box<Record>),
+    Unserved(Slot),
+    /// The record of the skip.
+    LostSlot(Slot, Box<Record>),
+    QueuedTooLong(Waiting, DateTime<Utc>),
+    NotStopped(Survivors),
+    Blocking {
+        mutex: MutexId,
+        holder: Holder,
+        now: DateTime<Utc>,
+    },
+    TooLong {
+        run: Running,
+        lasted: Duration,
+        limit: Duration,
+    },
+    PiledUp {
+        run: Running,
+        lasted: Duration,
+    },
+    NoSuccess {
+        within: Deadline,
+        last: Option<DateTime<Utc>>,
+    },
+    /// Redis has its facts, and cannot be used.
+    Unknown,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let time = |time: &DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Secs, true);
+        let on = |host: &Option<String>| host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+        match self {
+            Self::LastRun(record) => write!(f, "its last run ({}) {}", record.id, record.summary()),
+            Self::CutShort(record) => {
+                write!(f, "its run ({}) was {}; none has succeeded since", record.id, record.summary())
+            }
+            Self::Unserved(slot) => write!(f, "its slot at {} went unserved", time(slot)),
+            Self::LostSlot(slot, skip) => {
+                write!(f, "it lost its slot at {}: {}", time(slot), skip.detail().unwrap_or_default())
+            }
+            Self::QueuedTooLong(waiting, now) => f.write_str(&waiting.describe(*now)),
+            Self::NotStopped(survivors) => survivors.fmt(f),
+            Self::Blocking { mutex, holder, now } => write!(
+                f,
+                "its lock {mutex} is blocking: held{}{} for {}; see `sched kill` and `sched finish`",
+                holder.pid.map(|pid| format!(" by pid {pid}")).unwrap_or_default(),
+                on(&holder.host),
+                brief(holder.age(*now))
+            ),
+            Self::TooLong { run, lasted, limit } => write!(
+                f,
+                "its run ({}){} has been running for {}, longer than its `warn_after` of {}",
+                run.oldest,
+                on(&run.host),
+                brief(*lasted),
+                brief(*limit)
+            ),
+            Self::PiledUp { run, lasted } => write!(
+                f,
+                "its runs are piling up: those of {} slots are running, the oldest ({}){} for {}",
+                run.slots,
+                run.oldest,
+                on(&run.host),
+                brief(*lasted)
+            ),
+            Self::NoSuccess { within, last } => {
+                let last =
+                    last.as_ref().map_or("none has yet".to_owned(), |at| format!("the last at {}", time(at)));
+                write!(f, "no run has succeeded within {} (`expect_success_within`); {last}", within.written)
+            }
+            Self::Unknown => write!(f, "its health is unknown, since Redis cannot be used"),
+        }
+    }
+}
