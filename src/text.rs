@@ -32,6 +32,12 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// At most this many bytes from the start of the text, and an ellipsis if there were more.
+pub fn start_of(text: &str, bytes: usize) -> String {
+    let start = &text[..text.floor_char_boundary(bytes)];
+    if start.len() < text.len() { format!("{start}…") } else { text.to_owned() }
+}
+
 /// Replaces line breaks and other control characters, which would forge a line or drive a terminal.
 pub fn one_line(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {

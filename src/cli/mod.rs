@@ -17,6 +17,7 @@ mod list;
 mod logs;
 mod next;
 mod nodes;
+mod notify_test;
 mod options;
 mod output;
 mod pause;
@@ -88,6 +89,9 @@ enum Command {
     /// Say whether all is well, and exit 1 with the reasons if not
     #[command(after_help = "Example:\n  sched status || echo 'look into it'")]
     Status(status::Arguments),
+    /// Send a test message to each alert address, and print the answers
+    #[command(after_help = "Example:\n  sched notify-test backup")]
+    NotifyTest(notify_test::Arguments),
     /// Hold back one event, or the whole app
     #[command(alias = "schedule:pause", after_help = "Example:\n  sched pause backup")]
     Pause(pause::Arguments),
@@ -192,6 +196,7 @@ fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
         Command::History(arguments) => history::run(options, arguments),
         Command::Logs(arguments) => logs::run(options, arguments),
         Command::Status(arguments) => status::run(options, arguments),
+        Command::NotifyTest(arguments) => notify_test::run(options, arguments),
         Command::Pause(arguments) => pause::pause(options, arguments),
         Command::Resume(arguments) => pause::resume(options, arguments),
         Command::Trigger(arguments) => trigger::run(options, arguments),

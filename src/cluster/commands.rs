@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::shared_run::LeaseHolder;
 use super::{Cluster, SharedRun};
+use crate::model::alert_log::AlertLog;
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
@@ -116,6 +117,7 @@ struct SharedSummary {
     #[serde(with = "ts_milliseconds_option")]
     made_up_at: Option<DateTime<Utc>>,
     alerted: bool,
+    alerts: Option<String>,
     retrying: bool,
     #[serde(with = "ts_milliseconds_option")]
     waiting_since: Option<DateTime<Utc>>,
@@ -147,7 +149,7 @@ impl Backend for Cluster {
             running: found.running,
             abandoned_slot: found.abandoned_slot,
             made_up_at: found.made_up_at,
-            alerted: found.alerted,
+            alerts: AlertLog::stored(found.alerts.as_deref(), found.alerted),
             retrying: found.retrying,
             waiting: found.waiting_since.map(|since| Waiting { since, reason: Some(waits_for) }),
             survivors: found.survivors,
@@ -203,12 +205,17 @@ impl Backend for Cluster {
         Ok(self.call::<bool>(&event.app, "lock_alerts", arguments)?.then_some(AlertLock::Shared(token)))
     }
 
-    fn unlock_alerts(&self, event: &EventId, token: AlertLock, alerted: Option<bool>) -> Result<()> {
+    fn save_alerts(&self, event: &EventId, log: &AlertLog) -> Result<()> {
+        let arguments = json!({ "event": event.name, "alerts": log.to_json(), "alerted": log.flag });
+        self.call(&event.app, "save_alerts", arguments)
+    }
+
+    fn unlock_alerts(&self, event: &EventId, token: AlertLock) -> Result<()> {
         let AlertLock::Shared(token) = token else { return Ok(()) };
-        self.call(
-            &event.app,
-            "unlock_alerts",
-            json!({ "event": event.name, "token": token, "alerted": alerted }),
-        )
+        self.call(&event.app, "unlock_alerts", json!({ "event": event.name, "token": token }))
+    }
+
+    fn output_of(&self, event: &EventId, run: RunId) -> Result<KeptOutput> {
+        self.output(&event.app, run)
     }
 }

@@ -208,11 +208,14 @@ fn apply(builder: &mut EventBuilder, node: &Node, problems: &mut Vec<KeyError>) 
         match key {
             Key::WithoutOverlapping if entry.value.flag() == Ok(false) => unlocked_in = Some(entry.layer),
             Key::Mutex | Key::OnOverlap if unlocked_in == Some(entry.layer) && !entry.value.is_null() => {
-                result = Err("it takes a lock, but `without_overlapping` is false; remove one".to_owned());
+                result =
+                    Err("it takes a lock, but `without_overlapping` is false; remove one".to_owned().into());
             }
             _ => {}
         }
-        problems.extend(result.err().map(|message| problem(entry.line, entry.key, message)));
+        problems.extend(
+            result.err().map(|error| problem(error.line.unwrap_or(entry.line), entry.key, error.message)),
+        );
     }
     chosen.iter().map(|(key, entry)| (*key, entry.line)).collect()
 }

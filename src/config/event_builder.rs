@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::values;
-use crate::config::node::Node;
+use super::{values, webhook};
+use crate::config::node::{Node, ValueError};
+use crate::model::alerting::Alerting;
 use crate::model::event::{CatchUp, Event, Origin};
 use crate::model::job::{ExecOptions, Job, Lock, OnOverlap, Output, Placement, RunPolicy};
-use crate::model::key::{Key, Warning};
+use crate::model::key::Key;
 use crate::model::name::{EventId, Name};
 use crate::model::notification::{Channel, When};
 use crate::model::retention::Retention;
@@ -31,7 +32,8 @@ pub struct EventBuilder {
     between: Option<Limit>,
     unless_between: Option<Limit>,
     catch_up: Option<CatchUp>,
-    ignored_warnings: Arc<[Warning]>,
+    /// `None` until a key sets any of it.
+    alerting: Option<Arc<Alerting>>,
 }
 
 /// Which keys ask for a lock. A null `mutex` or `on_overlap` takes back only its own request.
@@ -45,27 +47,9 @@ struct LockKeys {
 impl EventBuilder {
     pub fn new(app: Option<Name>, base: Arc<Path>) -> Self {
         let has_named_app = app.is_some();
-        let job = Job {
-            id: EventId { app: app.unwrap_or_else(|| Name::of_folder(&base)), name: Name::default() },
-            description: None,
-            enabled: true,
-            environments: Arc::default(),
-            even_when_paused: false,
-            command: Arc::default(),
-            args: Arc::default(),
-            placement: Placement::Foreground,
-            lock: None,
-            sharing: None,
-            exec: Arc::new(ExecOptions::new(base)),
-            policy: Arc::default(),
-            hooks: Arc::default(),
-            notifications: Arc::default(),
-            retention: Retention::default(),
-            catches_up: false,
-            timing: None,
-        };
+        let id = EventId::whole_app(app.unwrap_or_else(|| Name::of_folder(&base)));
         Self {
-            job,
+            job: Job::new(id, Arc::new(ExecOptions::new(base))),
             lock: Lock::default(),
             locked_by: LockKeys::default(),
             on_one_server: false,
@@ -77,7 +61,7 @@ impl EventBuilder {
             between: None,
             unless_between: None,
             catch_up: None,
-            ignored_warnings: Arc::default(),
+            alerting: None,
         }
     }
 
@@ -89,7 +73,7 @@ impl EventBuilder {
         &self.job.id.app
     }
 
-    pub fn set(&mut self, key: Key, node: &Node) -> Result<(), String> {
+    pub fn set(&mut self, key: Key, node: &Node) -> Result<(), ValueError> {
         let job = &mut self.job;
         let shared_text = || node.optional(|node| Ok(Arc::from(node.filled_text()?)));
         let flag = |default| Ok::<_, String>(node.optional(Node::flag)?.unwrap_or(default));
@@ -101,6 +85,11 @@ impl EventBuilder {
         macro_rules! notify {
             ([$($when:ident),+], $channel:ident, $targets:expr) => {
                 Arc::make_mut(&mut job.notifications).set(key, &[$(When::$when),+], Channel::$channel, $targets)
+            };
+        }
+        macro_rules! alerting {
+            () => {
+                Arc::make_mut(self.alerting.get_or_insert_default())
             };
         }
         match key {
@@ -119,7 +108,7 @@ impl EventBuilder {
             }
             Key::Environments => job.environments = values::environments(node)?,
             Key::CatchUp => self.catch_up = node.optional(values::catch_up)?.flatten(),
-            Key::IgnoreWarnings => self.ignored_warnings = node.each(values::warning)?,
+            Key::IgnoreWarnings => job.ignored_warnings = node.each(values::warning)?,
             Key::EvenWhenPaused => job.even_when_paused = flag(false)?,
             Key::OnOneServer => self.on_one_server = flag(false)?,
             Key::Route => self.route = node.optional(values::route)?,
@@ -198,9 +187,15 @@ impl EventBuilder {
             Key::PingOnSuccess => notify!([Success], Ping, node.each(values::url)?),
             Key::PingOnFailure => notify!([Failure], Ping, node.each(values::url)?),
             Key::Healthcheck => notify!([Start, End], Healthcheck, node.each(values::url)?),
-            Key::AlertWebhook => notify!([HealthChange], Webhook, node.each(values::url)?),
             Key::EmailOutputTo => notify!([Output], Mail, values::addresses(node)?),
             Key::EmailOutputOnFailure => notify!([Failure], Mail, values::addresses(node)?),
+
+            Key::AlertWebhook => alerting!().set(key, values::few(webhook::read_all(node)?)?),
+            Key::AlertEmail => alerting!().set(key, values::few(values::alert_mailboxes(node)?)?),
+            Key::OnAlert => alerting!().set(key, values::few(values::alert_hooks(node)?)?),
+            Key::AlertAfter => alerting!().alert_after = node.optional(values::runs)?.unwrap_or(1),
+            Key::RecoverAfter => alerting!().recover_after = node.optional(values::runs)?.unwrap_or(1),
+            Key::RemindEvery => alerting!().remind_every = node.optional(Node::positive_duration)?,
         }
         Ok(())
     }
@@ -241,10 +236,11 @@ impl EventBuilder {
         }
         match rule {
             Ok(rule) if problems.is_empty() => {
-                let Self { catch_up, job, ignored_warnings, .. } = self;
-                let timing = job.notifications.any_at(When::HealthChange).then(|| Arc::new(rule.clone()));
-                let job = Job { catches_up: catch_up.is_some(), timing, ..job };
-                return Ok(Event { rule, catch_up, job: Arc::new(job), origin, ignored_warnings });
+                let Self { catch_up, job, alerting, .. } = self;
+                let alerting = alerting.filter(|alerting| !alerting.addresses.is_empty());
+                let timing = alerting.is_some().then(|| Arc::new(rule.clone()));
+                let job = Job { catches_up: catch_up.is_some(), alerting, timing, ..job };
+                return Ok(Event { rule, catch_up, job: Arc::new(job), origin });
             }
             Ok(_) => {}
             Err(message) => problems.push((Key::Timezone, message)),

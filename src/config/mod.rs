@@ -12,6 +12,7 @@ mod shell;
 pub mod source;
 mod syntax;
 mod values;
+mod webhook;
 mod yaml;
 
 use std::collections::HashSet;

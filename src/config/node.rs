@@ -11,6 +11,8 @@ pub struct Node<'a> {
     /// From 1; 0 for a node that no file holds.
     pub line: u32,
     pub value: Value<'a>,
+    /// Text that YAML reads as a number or a boolean, since it has no quotes.
+    pub is_literal: bool,
 }
 
 /// Scalars stay as they were spelled, so that `1.10` in `args` is not read as a number.
@@ -41,20 +43,34 @@ pub struct KeyError {
     pub message: String,
 }
 
+/// What is wrong with a key's value.
+pub struct ValueError {
+    /// Of the part that is wrong, if the value has parts. Otherwise the key's line serves.
+    pub line: Option<u32>,
+    pub message: String,
+}
+
+impl From<String> for ValueError {
+    fn from(message: String) -> Self {
+        Self { line: None, message }
+    }
+}
+
 impl<'a> Node<'a> {
+    pub fn new(line: u32, value: Value<'a>) -> Self {
+        Self { line, value, is_literal: false }
+    }
+
     pub fn of_text(text: impl Into<String>) -> Self {
-        Self { line: 0, value: Value::Text(Cow::Owned(text.into())) }
+        Self::new(0, Value::Text(Cow::Owned(text.into())))
     }
 
     pub fn of_list(items: Vec<Self>) -> Self {
-        Self { line: 0, value: Value::List(items.into()) }
+        Self::new(0, Value::List(items.into()))
     }
 
     pub fn of_map(pairs: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
-        Self {
-            line: 0,
-            value: Value::Map(pairs.into_iter().map(|(key, value)| (Self::of_text(key), value)).collect()),
-        }
+        Self::new(0, Value::Map(pairs.into_iter().map(|(key, value)| (Self::of_text(key), value)).collect()))
     }
 
     pub fn is_null(&self) -> bool {

@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::key::{Key, TopKey, Warning, camel_case};
+use crate::model::alerting::Format;
+use crate::model::key::{Key, TopKey, Warning, WebhookKey, camel_case};
 use crate::model::name::Name;
 use crate::model::sharing::Route;
 
@@ -76,6 +77,7 @@ fn shape(key: Key) -> (Value, Value) {
         | Key::RetryDelay
         | Key::Jitter
         | Key::WarnAfter
+        | Key::RemindEvery
         | Key::ExpectSuccessWithin => (duration(), json!("1h30m")),
         Key::WithoutOverlapping => {
             (json!({ "anyOf": [flag(), duration(), { "type": "integer", "minimum": 1 }] }), json!(true))
@@ -83,6 +85,7 @@ fn shape(key: Key) -> (Value, Value) {
         Key::CatchUp => (json!({ "anyOf": [flag(), duration()] }), json!("12h")),
         Key::MemoryLimit => (size(), json!("512M")),
         Key::Nice => (json!({ "type": "integer", "minimum": -20, "maximum": 19 }), json!(10)),
+        Key::AlertAfter | Key::RecoverAfter => (json!({ "type": "integer", "minimum": 1 }), json!(3)),
         Key::Retries => (count(), json!(2)),
         Key::SuccessCodes => {
             (one_or_many(json!({ "type": "integer", "minimum": 0, "maximum": 255 })), json!([0, 24]))
@@ -109,20 +112,39 @@ fn shape(key: Key) -> (Value, Value) {
         Key::EnvFile => (texts, json!(".env")),
         Key::Secrets => (texts, json!(["DB_PASSWORD"])),
         Key::FailOnOutput => (text(), json!("^ERROR")),
-        Key::When | Key::Skip | Key::Before | Key::After | Key::OnSuccess | Key::OnFailure => {
+        Key::When | Key::Skip | Key::Before | Key::After | Key::OnSuccess | Key::OnFailure | Key::OnAlert => {
             (texts, json!("test -e ready"))
         }
-        Key::EmailOutputTo | Key::EmailOutputOnFailure => (texts, json!("ops@example.com")),
-        Key::PingBefore
-        | Key::ThenPing
-        | Key::PingOnSuccess
-        | Key::PingOnFailure
-        | Key::Healthcheck
-        | Key::AlertWebhook => (
-            one_or_many(json!({ "type": "string", "pattern": "^\\s*(https?://|\\$\\{)" })),
-            json!("https://example.com/${TOKEN}"),
+        Key::EmailOutputTo | Key::EmailOutputOnFailure | Key::AlertEmail => (texts, json!("ops@example.com")),
+        Key::PingBefore | Key::ThenPing | Key::PingOnSuccess | Key::PingOnFailure | Key::Healthcheck => {
+            (one_or_many(url()), json!("https://example.com/${TOKEN}"))
+        }
+        Key::AlertWebhook => (
+            one_or_many(json!({ "anyOf": [url(), webhook()] })),
+            json!({ "url": "${HOOK}", "format": "teams" }),
         ),
     }
+}
+
+fn webhook() -> Value {
+    let shape = |key| match key {
+        WebhookKey::Url => (url(), json!("${HOOK}")),
+        WebhookKey::Headers => (
+            json!({ "type": "object", "additionalProperties": text() }),
+            json!({ "Authorization": "Bearer ${TOKEN}" }),
+        ),
+        WebhookKey::Format => (json!({ "enum": Format::NAMED.map(|(name, _)| name) }), json!("ntfy")),
+        WebhookKey::Body => {
+            (json!({ "type": ["object", "array", "string"] }), json!({ "message": "{text}" }))
+        }
+    };
+    let mut keys = properties(WebhookKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))));
+    keys.insert("<<".to_owned(), json!({}));
+    json!({ "type": "object", "properties": keys, "additionalProperties": false })
+}
+
+fn url() -> Value {
+    json!({ "type": "string", "pattern": "^\\s*(https?://|\\$\\{)" })
 }
 
 /// The loader takes any scalar as the text that it is spelled with.

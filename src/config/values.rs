@@ -5,13 +5,14 @@ use std::sync::Arc;
 use lettre::message::Mailboxes;
 
 use crate::config::node::{Node, Value};
+use crate::model::alerting::{Address, Target};
 use crate::model::event::CatchUp;
 use crate::model::job::{Deadline, ExecOptions, Lock, OnOverlap, Scripts};
 use crate::model::key::Warning;
 use crate::model::secret::Secret;
 use crate::model::sharing::Route;
 use crate::model::size::Size;
-use crate::notify::url;
+use crate::notify::{mail, url};
 use crate::sys::account::Account;
 use crate::text::{one_line, parse_duration, quoted, suggest};
 use crate::timing::{Limit, Window};
@@ -105,7 +106,7 @@ pub fn route(node: &Node) -> Result<Route, String> {
     choice(node, &Route::NAMED)
 }
 
-fn choice<T: Copy>(node: &Node, choices: &[(&str, T)]) -> Result<T, String> {
+pub fn choice<T: Copy>(node: &Node, choices: &[(&str, T)]) -> Result<T, String> {
     let text = node.text()?;
     let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
     found.map(|(_, value)| *value).ok_or_else(|| {
@@ -193,4 +194,25 @@ pub fn addresses(node: &Node) -> Result<Arc<[Secret]>, String> {
 
 fn is_address_or_account(text: &str) -> bool {
     text.trim().parse::<lettre::Address>().is_ok() || Account::named(text.trim()).is_ok()
+}
+
+pub fn alert_mailboxes(node: &Node) -> Result<Vec<Target>, String> {
+    let lists = addresses(node)?;
+    let mailboxes = lists.iter().flat_map(|list| mail::mailboxes(list.reveal()));
+    Ok(mailboxes.map(|mailbox| Target::Mail(mailbox.to_string())).collect())
+}
+
+pub fn alert_hooks(node: &Node) -> Result<Vec<Target>, String> {
+    Ok(scripts(node)?.iter().cloned().map(Target::Hook).collect())
+}
+
+pub fn few(targets: Vec<Target>) -> Result<Vec<Target>, String> {
+    let too_many = || format!("it has more than {} addresses, which is the limit", Address::MAX);
+    Some(targets).filter(|targets| targets.len() <= Address::MAX).ok_or_else(too_many)
+}
+
+pub fn runs(node: &Node) -> Result<u32, String> {
+    let text = node.text()?;
+    let runs = node.count().ok().filter(|runs| *runs > 0);
+    runs.ok_or_else(|| format!("{} is not a number of runs; give a whole number from 1 up", quoted(text)))
 }

@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
         let mut documents = serde_yaml::Deserializer::from_str(self.text);
         let root = match documents.next() {
             Some(document) => Seed { reader: self, shape, depth: 0 }.deserialize(document)?,
-            None => Node { line: 1, value: Value::Null("") },
+            None => Node::new(1, Value::Null("")),
         };
         for document in documents {
             let fidelity = self.fidelity.get();
@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
         if self.nodes.get() > MAX_NODES || self.bytes.get() > MAX_BYTES + 1 {
             return Err(E::custom(EXPANDS_TOO_FAR));
         }
-        Ok(Node { line, value })
+        Ok(Node::new(line, value))
     }
 
     fn scalar<E: de::Error>(&self, value: Value<'a>, fidelity: Fidelity) -> Result<Node<'a>, E> {
@@ -119,7 +119,10 @@ impl<'a> DeserializeSeed<'a> for Seed<'_, 'a> {
 
     fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Node<'a>, D::Error> {
         match self.shape.map(|shape| &shape.value) {
-            Some(Value::Text(_) | Value::Null(_)) => deserializer.deserialize_str(self),
+            Some(Value::Text(_) | Value::Null(_)) => {
+                let is_literal = self.shape.is_some_and(|shape| shape.is_literal);
+                Ok(Node { is_literal, ..deserializer.deserialize_str(self)? })
+            }
             _ => deserializer.deserialize_any(self),
         }
     }
@@ -128,7 +131,8 @@ impl<'a> DeserializeSeed<'a> for Seed<'_, 'a> {
 macro_rules! visit_converted {
     ($($method:ident($type:ty) $fidelity:ident,)*) => {$(
         fn $method<E: de::Error>(self, value: $type) -> Result<Node<'a>, E> {
-            self.reader.scalar(Value::Text(value.to_string().into()), Fidelity::$fidelity)
+            let node = self.reader.scalar(Value::Text(value.to_string().into()), Fidelity::$fidelity)?;
+            Ok(Node { is_literal: true, ..node })
         }
     )*};
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{Moment, Problem};
+use super::Problem;
 use crate::model::job::Job;
+use crate::model::moment::Moment;
 use crate::model::reason::Cause;
 use crate::model::record::{Attempt, Record, RunId};
 use crate::model::summary::{Holder, Running, Summary};

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 
-use crate::model::job::Deadline;
-use crate::model::name::MutexId;
-use crate::model::record::Record;
+use crate::model::job::{Deadline, shell_word};
+use crate::model::name::{EventId, MutexId};
+use crate::model::record::{Record, RunId};
 use crate::model::summary::{Holder, Running, Survivors, Waiting};
 use crate::text::brief;
 use crate::timing::Slot;
@@ -42,6 +42,36 @@ pub enum Problem {
     },
     /// Redis has its facts, and cannot be used.
     Unknown,
+}
+
+impl Problem {
+    /// The run whose output may explain it.
+    pub fn run(&self) -> Option<RunId> {
+        match self {
+            Self::LastRun(record) | Self::CutShort(record) => Some(record.id),
+            Self::TooLong { run, .. } | Self::PiledUp { run, .. } => Some(run.oldest),
+            Self::NotStopped(survivors) => Some(survivors.run),
+            Self::Blocking { holder, .. } => holder.run,
+            _ => None,
+        }
+    }
+
+    /// What to run first. None of these changes anything.
+    pub fn next_command(&self, event: &EventId) -> String {
+        match (self, self.run()) {
+            (_, Some(run)) => format!("sched logs {run}"),
+            (Self::LostSlot(..) | Self::NoSuccess { .. } | Self::Unserved(_), _) => {
+                format!("sched history {}", shell_word(&event.to_string()))
+            }
+            _ => "sched status".to_owned(),
+        }
+    }
+
+    /// Whether release 92f9112 sees it too. That would take the alert for any other as over.
+    pub fn is_known_to_first_release(&self) -> bool {
+        use Problem::*;
+        matches!(self, LastRun(_) | Unserved(_) | QueuedTooLong(..) | NotStopped(_) | Blocking { .. })
+    }
 }
 
 impl fmt::Display for Problem {

@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::job::{Job, Placement};
-use crate::model::key::{Key, Warning};
+use crate::model::key::Key;
 use crate::model::name::{EventId, Name};
 use crate::text::{quoted, suggest};
 use crate::timing::{Rule, Slot};
@@ -20,7 +20,6 @@ pub struct Event {
     pub catch_up: Option<CatchUp>,
     pub job: Arc<Job>,
     pub origin: Origin,
-    pub ignored_warnings: Arc<[Warning]>,
 }
 
 impl Event {
@@ -141,7 +140,7 @@ impl Schedule {
     /// The shortest way to name an event to someone who reads this schedule.
     pub fn label(&self, id: &EventId) -> String {
         match &self.apps[..] {
-            [only] if *only == id.app => id.name.to_string(),
+            [only] if *only == id.app && !id.is_whole_app() => id.name.to_string(),
             _ => id.to_string(),
         }
     }

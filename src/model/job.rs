@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::alerting::Alerting;
+use crate::model::key::Warning;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::notification::Notifications;
 use crate::model::reason::Reason;
@@ -40,6 +42,11 @@ pub struct Job {
     pub policy: Arc<RunPolicy>,
     pub hooks: Arc<Hooks>,
     pub notifications: Arc<Notifications>,
+    /// `None` if it has no address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alerting: Option<Arc<Alerting>>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub ignored_warnings: Arc<[Warning]>,
     pub retention: Retention,
     /// Whether its event has `catch_up`.
     pub catches_up: bool,
@@ -49,6 +56,31 @@ pub struct Job {
 }
 
 impl Job {
+    /// What an event is before any of its keys.
+    pub fn new(id: EventId, exec: Arc<ExecOptions>) -> Self {
+        Self {
+            id,
+            description: None,
+            enabled: true,
+            environments: Arc::default(),
+            even_when_paused: false,
+            command: Arc::default(),
+            args: Arc::default(),
+            placement: Placement::Foreground,
+            lock: None,
+            sharing: None,
+            exec,
+            policy: Arc::default(),
+            hooks: Arc::default(),
+            notifications: Arc::default(),
+            alerting: None,
+            ignored_warnings: Arc::default(),
+            retention: Retention::default(),
+            catches_up: false,
+            timing: None,
+        }
+    }
+
     /// The text that the shell gets.
     pub fn script(&self) -> Cow<'_, str> {
         if self.args.is_empty() {

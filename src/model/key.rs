@@ -94,11 +94,23 @@ keys!(Key {
     PingOnSuccess "ping_on_success" "URLs to GET after a success",
     PingOnFailure "ping_on_failure" "URLs to GET after a failure",
     Healthcheck "healthcheck" "A healthchecks.io-style ping URL",
-    AlertWebhook "alert_webhook" "URLs that get JSON when the event turns unhealthy or recovers",
+    AlertWebhook "alert_webhook" "URLs that get a message when the event or its app turns unhealthy or recovers",
+    AlertEmail "alert_email" "Mail addresses that get the same alerts",
+    OnAlert "on_alert" "Shell hooks that get the same alerts, as JSON on standard input",
+    AlertAfter "alert_after" "Failed runs in a row before an alert is sent; 1 by default",
+    RecoverAfter "recover_after" "Successful runs in a row before a recovery is sent; 1 by default",
+    RemindEvery "remind_every" "Repeat an alert this often while it lasts",
     EmailOutputTo "email_output_to" "Addresses that get any output",
     EmailOutputOnFailure "email_output_on_failure" "Addresses that get the output of a failure",
     OnOneServer "on_one_server" "One run for each slot among all hosts with this app; needs Redis",
     Route "route" "How to choose the executor that runs it; needs Redis",
+});
+
+keys!(WebhookKey {
+    Url "url" "Where to POST",
+    Headers "headers" "Further HTTP headers",
+    Format "format" "The service that gets it; with this key, a tick's alerts come as one message",
+    Body "body" "JSON whose strings may hold {text}, {app}, {event}, {host}, {healthy} and {output}",
 });
 
 keys!(Warning {
@@ -113,6 +125,9 @@ keys!(Warning {
     MissingPath "missing_path" "The working folder or an env_file does not exist",
     SharedSlot "shared_slot" "Two events share a mutex and a slot, so one of them loses that slot",
     NoRetries "no_retries" "`retry_interrupted` has no `retries` to use",
+    PingRate "ping_rate" "A `healthcheck` would get more pings a minute than healthchecks.io takes",
+    UnusedProxy "unused_proxy" "A proxy is set that pings and alerts do not go through",
+    ClearLogin "clear_login" "SCHED_SMTP_URL sends its login to another host without TLS",
     ReleaseFolder "release_folder" "The file lies in a release folder and has no `app`; its first event can silence this",
 });
 

@@ -1,10 +1,14 @@
 //! The data that the other modules pass around: events, jobs, run records and their names.
 
+pub mod alert;
+pub mod alert_log;
+pub mod alerting;
 pub mod claim;
 pub mod diagnostic;
 pub mod event;
 pub mod job;
 pub mod key;
+pub mod moment;
 pub mod name;
 pub mod notification;
 pub mod reason;

@@ -78,6 +78,15 @@ impl EventId {
         Some(Self { app: Name::parse(app).ok()?, name: Name::parse(name).ok()? })
     }
 
+    /// What an alert about the app itself has in place of an event.
+    pub fn whole_app(app: Name) -> Self {
+        Self { app, name: Name::default() }
+    }
+
+    pub fn is_whole_app(&self) -> bool {
+        self.name.as_str().is_empty()
+    }
+
     /// Another event of the same app.
     pub fn sibling(&self, name: &Name) -> Self {
         Self { app: self.app.clone(), name: name.clone() }
@@ -86,7 +95,8 @@ impl EventId {
 
 impl fmt::Display for EventId {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}/{}", self.app, self.name)
+        let slash = if self.is_whole_app() { "" } else { "/" };
+        write!(formatter, "{}{slash}{}", self.app, self.name)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Who is notified about an event, when, and by which channel.
+//! Who is notified about a run, when, and by which channel.
 
 use std::sync::Arc;
 
@@ -17,15 +17,12 @@ pub enum When {
     Failure,
     /// A run has ended, and it printed something.
     Output,
-    /// The event has turned unhealthy, or has recovered.
-    HealthChange,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Channel {
     Ping,
     Healthcheck,
-    Webhook,
     Mail,
 }
 
@@ -69,6 +66,6 @@ impl Notifications {
 
     /// Whether the end of a run may send any.
     pub fn any_at_end(&self) -> bool {
-        self.iter().any(|notification| !matches!(notification.when, When::Start | When::HealthChange))
+        self.iter().any(|notification| notification.when != When::Start)
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::alert_log::AlertLog;
 use super::name::Name;
 use super::record::{Attempt, Record, RunId};
 use crate::text::{brief, listed};
@@ -34,8 +35,7 @@ pub struct Summary {
     pub abandoned_slot: Option<Slot>,
     /// The start of its last manual or `then_run` run, which makes up for earlier slots.
     pub made_up_at: Option<DateTime<Utc>>,
-    /// The last alert that was delivered said "unhealthy".
-    pub alerted: bool,
+    pub alerts: AlertLog,
     /// A further attempt is running or waiting to.
     pub retrying: bool,
     /// The run that has been waiting longest to start.

@@ -1,23 +1,51 @@
-//! Sending notifications, with one file for each channel. Every delivery has a time limit, and its
-//! error shows no URL.
+//! Sending notifications and alerts, with one file for each channel and format. Every delivery has a
+//! time limit, and its error shows no more of a URL than its host.
 
-mod healthcheck;
-mod http;
-mod mail;
+pub mod format;
+pub mod healthcheck;
+pub mod http;
+pub mod mail;
 mod ping;
+pub mod proxy;
+mod template;
 pub mod url;
-mod webhook;
+pub mod webhook;
 
-use std::thread;
+use std::time::Duration;
+use std::{fmt, thread};
 
-use crate::health::Problem;
+use ureq::http::Uri;
+
 use crate::model::job::Job;
-use crate::model::key::Key;
+use crate::model::key::{Key, Warning};
 use crate::model::notification::{Channel, When};
-use crate::model::record::{Outcome, Record};
+use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
 use crate::output::Tail;
-pub use http::TIMEOUT as HTTP_TIMEOUT;
+
+/// Looks into a job's environment.
+pub type Variables<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+
+/// Why something was not delivered.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub cause: String,
+    /// The HTTP status, if there was an answer.
+    pub status: Option<u16>,
+    pub retry_after: Option<Duration>,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self { cause, status: None, retry_after: None }
+    }
+}
+
+impl From<&str> for Failure {
+    fn from(cause: &str) -> Self {
+        cause.to_owned().into()
+    }
+}
 
 /// What has happened.
 #[derive(Clone, Copy)]
@@ -29,19 +57,15 @@ pub enum Subject<'a> {
         /// Reads all of the output that was kept.
         output: &'a (dyn Fn() -> Vec<u8> + Sync),
     },
-    /// No problems means that the event has recovered.
-    Health {
-        problems: &'a [Problem],
-        last_run: Option<&'a Record>,
-    },
 }
 
 /// All that a channel may use.
 pub struct Message<'a> {
     pub job: &'a Job,
+    /// The same at the start and the end of a run, whatever its retries.
+    pub first_attempt: RunId,
     pub subject: Subject<'a>,
-    /// Looks into the job's environment.
-    pub variable: &'a (dyn Fn(&str) -> Option<String> + Sync),
+    pub variable: Variables<'a>,
 }
 
 /// One request or one mail.
@@ -49,33 +73,43 @@ struct Delivery<'a> {
     key: Key,
     channel: Channel,
     targets: Vec<&'a Secret>,
+    /// From 1, if the key has several URLs.
+    position: Option<usize>,
 }
 
 impl Message<'_> {
-    /// Sends every notification of the job that the subject calls for, and gives each one's result.
-    /// They go side by side, so that together they take no longer than the slowest.
-    pub fn send(&self) -> Vec<Result<(), String>> {
+    /// Sends every notification of the job that the subject calls for, and gives a warning for each
+    /// that was not delivered.
+    pub fn send(&self) -> Vec<String> {
         let deliveries = self.deliveries();
-        thread::scope(|scope| {
-            let start = |delivery| thread::Builder::new().spawn_scoped(scope, move || self.deliver(delivery));
-            let threads: Vec<_> = deliveries.iter().map(start).collect();
-            let results = threads.into_iter().map(|thread| match thread {
-                Ok(thread) => thread.join().unwrap_or_else(|_| Err("an internal error".to_owned())),
-                Err(error) => Err(error.to_string()),
-            });
-            let explain = |(result, delivery): (Result<(), String>, &Delivery)| {
-                result.map_err(|cause| format!("`{}` was not delivered: {cause}", delivery.key.name()))
-            };
-            results.zip(&deliveries).map(explain).collect()
-        })
+        let results = side_by_side(&deliveries, |delivery| self.deliver(delivery));
+        let explain = |(result, delivery): (Result<Result<(), Failure>, Failure>, &Delivery)| {
+            Some(self.label(delivery).undelivered(&result.flatten().err()?.cause))
+        };
+        results.into_iter().zip(&deliveries).filter_map(explain).collect()
     }
 
-    fn deliver(&self, Delivery { channel, targets, .. }: &Delivery) -> Result<(), String> {
+    /// What is amiss with the way that they go, although they may arrive.
+    pub fn warnings(&self) -> Vec<(Warning, String)> {
+        let mut channels: Vec<Channel> = self.deliveries().iter().map(|delivery| delivery.channel).collect();
+        channels.dedup();
+        let warning = |channel| match channel {
+            Channel::Mail => mail_warning(self.variable),
+            Channel::Ping | Channel::Healthcheck => http_warning(self.variable),
+        };
+        channels.into_iter().filter_map(warning).collect()
+    }
+
+    fn label(&self, Delivery { key, targets, position, .. }: &Delivery) -> Label {
+        let url = targets.first().and_then(|url| url::resolve(url, self.variable).ok());
+        Label::of_url(*key, *position, url.as_ref())
+    }
+
+    fn deliver(&self, Delivery { channel, targets, .. }: &Delivery) -> Result<(), Failure> {
         match channel {
             Channel::Ping => targets.iter().try_for_each(|url| ping::send(self, url)),
             Channel::Healthcheck => targets.iter().try_for_each(|url| healthcheck::send(self, url)),
-            Channel::Webhook => targets.iter().try_for_each(|url| webhook::send(self, url)),
-            Channel::Mail => mail::send(self, targets),
+            Channel::Mail => Ok(mail::send(self, targets)?),
         }
     }
 
@@ -84,13 +118,15 @@ impl Message<'_> {
         let mut deliveries: Vec<Delivery> = Vec::new();
         for notification in self.job.notifications.iter().filter(|wanted| self.subject.matches(wanted.when)) {
             let (key, channel) = (notification.key, notification.channel);
-            for target in notification.targets.iter() {
+            for (target, position) in notification.targets.iter().zip(1..) {
+                let position =
+                    Some(position).filter(|_| notification.targets.len() > 1 && channel != Channel::Mail);
                 match deliveries.last_mut() {
                     Some(mail) if mail.channel == Channel::Mail && channel == Channel::Mail => {
                         mail.key = key;
                         mail.targets.push(target);
                     }
-                    _ => deliveries.push(Delivery { key, channel, targets: vec![target] }),
+                    _ => deliveries.push(Delivery { key, channel, targets: vec![target], position }),
                 }
             }
         }
@@ -101,12 +137,58 @@ impl Message<'_> {
 impl Subject<'_> {
     fn matches(self, when: When) -> bool {
         match (self, when) {
-            (Self::Started, When::Start) | (Self::Health { .. }, When::HealthChange) => true,
-            (Self::Ended { .. }, When::End) => true,
+            (Self::Started, When::Start) | (Self::Ended { .. }, When::End) => true,
             (Self::Ended { record, .. }, When::Success) => record.outcome == Outcome::Succeeded,
             (Self::Ended { record, .. }, When::Failure) => record.outcome != Outcome::Succeeded,
             (Self::Ended { tail, .. }, When::Output) => !tail.bytes().is_empty(),
             _ => false,
         }
     }
+}
+
+pub fn http_warning(variable: Variables) -> Option<(Warning, String)> {
+    Some((Warning::UnusedProxy, proxy::warning(variable)?))
+}
+
+pub fn mail_warning(variable: Variables) -> Option<(Warning, String)> {
+    Some((Warning::ClearLogin, mail::Mailer::new(variable).warning()?))
+}
+
+/// Says which address is meant, without its secret.
+pub struct Label {
+    pub key: Key,
+    /// Which of the key's addresses, such as "URL 2 (hooks.slack.com)".
+    pub which: Option<String>,
+}
+
+impl Label {
+    /// `position` is `None` for the key's only URL.
+    pub fn of_url(key: Key, position: Option<usize>, url: Option<&Uri>) -> Self {
+        let port = url.and_then(Uri::port).map(|port| format!(":{port}")).unwrap_or_default();
+        let host = url.and_then(Uri::host).map(|host| format!(" ({host}{port})")).unwrap_or_default();
+        Self { key, which: position.map(|position| format!("URL {position}{host}")) }
+    }
+
+    pub fn undelivered(&self, cause: &str) -> String {
+        let which = self.which.as_ref().map(|which| format!(" to {which}")).unwrap_or_default();
+        format!("`{}` was not delivered{which}: {cause}", self.key.name())
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "`{}`", self.key.name())?;
+        self.which.iter().try_for_each(|which| write!(formatter, " {which}"))
+    }
+}
+
+/// Each on a thread of its own, so that together they take no longer than the slowest.
+pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<Result<R, Failure>> {
+    thread::scope(|scope| {
+        let threads = items.iter().map(|item| thread::Builder::new().spawn_scoped(scope, || work(item)));
+        let finish = |thread: std::io::Result<thread::ScopedJoinHandle<R>>| {
+            thread.map_err(|error| error.to_string())?.join().map_err(|_| "an internal error".into())
+        };
+        threads.collect::<Vec<_>>().into_iter().map(finish).collect()
+    })
 }

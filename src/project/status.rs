@@ -1,17 +1,21 @@
 //! The status and the health of each event.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
 
 use super::Project;
-use crate::health::{self, Facts, Moment, Problem};
+use crate::health::{self, Facts, Problem};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
-use crate::model::name::Name;
+use crate::model::moment::Moment;
+use crate::model::name::{EventId, Name};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Pause, Summary};
+use crate::run;
 use crate::state::{Result, UnsupervisedRuns};
 use crate::text::brief;
 use crate::timing::Zone;
@@ -29,7 +33,7 @@ pub struct EventStatus<'a> {
 pub struct Status<'a> {
     /// What is wrong with the ticks, the schedule or the state.
     pub problems: Vec<String>,
-    /// What has lately happened to the state, and has been mended.
+    /// What has lately happened to the state and has been mended, and which alerts are not arriving.
     pub notes: Vec<String>,
     pub last_tick: Option<DateTime<Utc>>,
     pub events: Vec<EventHealth<'a>>,
@@ -108,12 +112,35 @@ impl Project {
             }
         }
         let events = self.statuses(now, None)?.into_iter().map(|status| self.health_of(status, now));
-        let events = events.collect::<Result<_>>()?;
+        let events: Vec<EventHealth> = events.collect::<Result<_>>()?;
         problems.extend(self.outage.get().cloned());
         problems.extend(self.state.problems());
         let note = |(at, what): (DateTime<Utc>, _)| format!("{}: {what}", at.format("%Y-%m-%d %H:%M UTC"));
-        let notes = self.state.recent_incidents(now).into_iter().map(note).collect();
+        let notes = self.state.recent_incidents(now).into_iter().map(note);
+        let notes = notes.chain(self.notes_on_alerts(&events)).collect();
         Ok(Status { problems, notes, last_tick, events })
+    }
+
+    /// Each address that cannot be used or has not had its message, once for all of its events.
+    fn notes_on_alerts(&self, events: &[EventHealth]) -> Vec<String> {
+        let mut affected: BTreeMap<String, Vec<&EventId>> = BTreeMap::new();
+        for EventStatus { event, summary, .. } in events.iter().map(|health| &health.status) {
+            let Some(alerting) = event.job.alerting.as_ref().filter(|_| event.is_active(&self.environment))
+            else {
+                continue;
+            };
+            let mut faults = run::unusable_addresses(&event.job);
+            if faults.is_empty() && !summary.alerts.is_empty() {
+                faults.extend(summary.alerts.failures(&alerting.ids()).into_iter().map(String::from));
+            }
+            faults.into_iter().for_each(|fault| affected.entry(fault).or_default().push(event.id()));
+        }
+        let note = |(fault, events): (String, Vec<&EventId>)| {
+            let (first, others) = events.split_first()?;
+            let others = (!others.is_empty()).then(|| format!(" and {} more", others.len()));
+            Some(format!("{}{}: {fault}", self.schedule.label(first), others.unwrap_or_default()))
+        };
+        affected.into_iter().filter_map(note).collect()
     }
 
     pub fn event_health<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {

@@ -181,7 +181,7 @@ impl Attempts {
         let child = ChildOptions { lock: self.held.lock.as_deref().map(AsFd::as_fd), ..options.child };
         let options = ProcessOptions { run_id: Some(&run_id), child, ..options };
         run.coordinator.process_starting(run)?;
-        let process = match run.context().start(script, &run.attempt, &[], options) {
+        let process = match run.context().start(script, Some(&run.attempt), &[], options) {
             Ok(process) => process,
             Err(error) => {
                 run.coordinator.process_ended(run);

@@ -29,8 +29,9 @@ use crate::sys::spawn::ChildOptions;
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
 /// Never inherited: the dashboard's token, and what was set for a job that now calls `sched`.
-const OWN: [&str; 7] = [
+const OWN: [&str; 8] = [
     "SCHED_TOKEN",
+    "SCHED_HEALTHY",
     "SCHED_MUTEX",
     "SCHED_OUTCOME",
     "SCHED_EXIT_CODE",
@@ -41,7 +42,7 @@ const OWN: [&str; 7] = [
 
 #[derive(Clone)]
 pub struct Context {
-    job: Arc<Job>,
+    pub job: Arc<Job>,
     /// `Ok(None)` is our own. If the wanted one cannot be had, nothing runs.
     account: Result<Option<Account>, String>,
     home: Option<PathBuf>,
@@ -58,6 +59,15 @@ pub struct Context {
 
 impl Context {
     pub fn prepare(supervisor: &Supervisor, job: &Arc<Job>) -> Self {
+        Self {
+            state_folder: supervisor.state.folder().to_owned(),
+            redis: supervisor.backend(job).redis_url().filter(|_| job.lock.is_some()).cloned(),
+            ..Self::of(job)
+        }
+    }
+
+    /// Enough to read its variables.
+    pub fn of(job: &Arc<Job>) -> Self {
         let exec = &job.exec;
         let account = exec.user.as_deref().map_or(Ok(None), other_account);
         let home = exec.home();
@@ -67,8 +77,8 @@ impl Context {
             account,
             folder: exec.folder(home.as_deref()),
             home,
-            state_folder: supervisor.state.folder().to_owned(),
-            redis: supervisor.backend(job).redis_url().filter(|_| job.lock.is_some()).cloned(),
+            state_folder: PathBuf::new(),
+            redis: None,
             variables: BTreeMap::new(),
             masker: Masker::default(),
         };
@@ -173,7 +183,7 @@ impl Context {
     pub fn start(
         &self,
         script: &str,
-        attempt: &Attempt,
+        attempt: Option<&Attempt>,
         variables: &[(&str, &OsStr)],
         options: ProcessOptions,
     ) -> io::Result<Process> {
@@ -195,14 +205,15 @@ impl Context {
             command.envs(self.redis.as_ref().map(|url| ("SCHED_REDIS_URL", url.reveal())));
         }
         command.envs(&self.variables).envs(variables.iter().copied());
-        command.env("SCHED_APP", attempt.event.app.as_str()).env("SCHED_EVENT", attempt.event.name.as_str());
-        command.env("SCHED_RUN_ID", attempt.id.to_string()).env("SCHED_ATTEMPT", attempt.number.to_string());
-        command.env(
-            "SCHED_SLOT",
-            attempt.slot.unwrap_or_else(Utc::now).to_rfc3339_opts(SecondsFormat::Secs, true),
-        );
+        command.env("SCHED_APP", self.job.id.app.as_str()).env("SCHED_EVENT", self.job.id.name.as_str());
         command.envs(self.job.mutex().map(|mutex| ("SCHED_MUTEX", mutex.to_string())));
-        command.envs(attempt.shard.into_iter().flat_map(Shard::variables));
+        if let Some(attempt) = attempt {
+            let slot = attempt.slot.unwrap_or_else(Utc::now).to_rfc3339_opts(SecondsFormat::Secs, true);
+            command
+                .env("SCHED_RUN_ID", attempt.id.to_string())
+                .env("SCHED_ATTEMPT", attempt.number.to_string());
+            command.env("SCHED_SLOT", slot).envs(attempt.shard.into_iter().flat_map(Shard::variables));
+        }
         Process::start(
             command,
             ProcessOptions { child: ChildOptions { account, ..options.child }, ..options },

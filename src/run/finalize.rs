@@ -7,7 +7,7 @@ use chrono::Utc;
 
 use super::context::Context;
 use super::start::start_followers;
-use super::{Report, Run, Supervisor, alert_if_changed, hooks};
+use super::{HealthCheck, Report, Run, Supervisor, check_health, hooks};
 use crate::model::job::Job;
 use crate::model::notification::When;
 use crate::model::record::{Attempt, Outcome, Record, RunId};
@@ -56,8 +56,11 @@ pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNot
         start_followers(run);
     }
     // Only a record changes health. That of a skipped slot can end an alert, since the slot was served.
-    if run.coordinator.has_record(run) && (!was_skipped || end.record.trigger.is_timed()) {
-        alert_if_changed(supervisor, job, None);
+    if job.alerting.is_some()
+        && run.coordinator.has_record(run)
+        && (!was_skipped || end.record.trigger.is_timed())
+    {
+        check_health(supervisor, [HealthCheck::of_run_end(job, &end.record, &end.tail)]);
     }
     if run.recorded {
         supervisor.report_if_err(supervisor.state.prune(&job.id, job.retention, Utc::now()));
@@ -109,9 +112,9 @@ pub(super) fn notify_start(run: &Run) -> Option<StartNotifications> {
         return None;
     }
     let (sending, sent) = mpsc::channel();
-    let (job, context) = (run.job.clone(), run.context().clone());
+    let (context, first_attempt) = (run.context().clone(), run.first_attempt);
     run.supervisor.spawn(move |supervisor| {
-        notify(supervisor, &job, &context, Subject::Started);
+        notify(supervisor, &context, first_attempt, Subject::Started);
         drop(sending);
     });
     let _ = sent.recv_timeout(Duration::from_millis(300));
@@ -128,23 +131,26 @@ fn notify_end(
     if !run.job.notifications.any_at_end() {
         return;
     }
-    let (job, context, end, finalizing) =
-        (run.job.clone(), run.context().clone(), end.clone(), finalizing.clone());
+    let (first_attempt, context, end, finalizing) =
+        (run.first_attempt, run.context().clone(), end.clone(), finalizing.clone());
     run.supervisor.spawn(move |supervisor| {
         if let Some(start) = start {
             let _ = start.recv();
         }
         let output = &|| end.kept_output(&supervisor.state);
-        notify(supervisor, &job, &context, Subject::Ended { record: &end.record, tail: &end.tail, output });
+        notify(
+            supervisor,
+            &context,
+            first_attempt,
+            Subject::Ended { record: &end.record, tail: &end.tail, output },
+        );
         drop(finalizing);
     });
 }
 
-/// Warns of each notification that was not delivered, and says whether any was.
-pub(super) fn notify(supervisor: &Supervisor, job: &Job, context: &Context, subject: Subject) -> bool {
-    let results = Message { job, subject, variable: &|name| context.variable(name) }.send();
-    for failure in results.iter().filter_map(|result| result.as_ref().err()) {
-        supervisor.warn(&job.id, failure.clone());
-    }
-    results.iter().any(Result::is_ok)
+fn notify(supervisor: &Supervisor, context: &Context, first_attempt: RunId, subject: Subject) {
+    let job = &context.job;
+    let message = Message { job, first_attempt, subject, variable: &|name| context.variable(name) };
+    supervisor.warn_hourly(job, message.warnings());
+    message.send().into_iter().for_each(|failure| supervisor.warn(&job.id, failure));
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use tempfile::NamedTempFile;
 
 use super::Run;
+use super::context::Context;
 use super::finalize::End;
 use crate::model::key::Key;
-use crate::model::record::Outcome;
+use crate::model::record::{Attempt, Outcome};
 use crate::sys::process::{Exit, ProcessOptions};
 use crate::text::{one_line, quoted};
 
@@ -43,15 +44,27 @@ pub(super) fn run_after_end(run: &Run, end: &End) {
         ("SCHED_LOG", log.as_os_str()),
     ];
     for (key, script) in scripts {
-        if let Err(how) = run_hook(run, script, &variables) {
+        if let Err(how) = run_hook(run.context(), script, Some(&run.attempt), &variables, &[]) {
             run.supervisor.warn(&run.job.id, format!("the `{}` hook {} {how}", key.name(), quoted(script)));
         }
     }
 }
 
-fn run_hook(run: &Run, script: &str, variables: &[(&str, &OsStr)]) -> Result<(), String> {
-    let hook = run.context().start(script, &run.attempt, variables, ProcessOptions::of_helper(TIMEOUT));
-    match hook.and_then(|hook| run.context().run_to_end(hook, None)) {
+/// `on_alert` belongs to no attempt.
+pub(super) fn run_hook(
+    context: &Context,
+    script: &str,
+    attempt: Option<&Attempt>,
+    variables: &[(&str, &OsStr)],
+    input: &[u8],
+) -> Result<(), String> {
+    let hook = context.start(
+        script,
+        attempt,
+        variables,
+        ProcessOptions { input, ..ProcessOptions::of_helper(TIMEOUT) },
+    );
+    match hook.and_then(|hook| context.run_to_end(hook, None)) {
         Ok((end, _)) if end.stopped_by.is_some() => Err(format!("did not end in {}s", TIMEOUT.as_secs())),
         Ok((end, _)) if end.exit == Exit::Code(0) => Ok(()),
         Ok((end, tail)) if tail.bytes().is_empty() => Err(format!("failed: {}", end.exit)),

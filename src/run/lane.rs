@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::pipeline::{execute_run, fail_run};
-use super::{QueuedRun, Supervisor};
+use super::{Busy, QueuedRun, Supervisor};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Lane {
@@ -41,7 +41,9 @@ impl Lane {
         if self.runs.is_empty() {
             return None;
         }
-        supervisor.spawn_with(self, |supervisor, mut lane| {
+        let busy = Busy::begin(supervisor);
+        supervisor.spawn_with(self, move |supervisor, mut lane| {
+            let _busy = busy;
             while let Some(run) = lane.runs.pop_front() {
                 execute_run(supervisor, run, &mut lane);
             }

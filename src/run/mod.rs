@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-pub use alert::alert_if_changed;
+pub use alert::{Busy, HealthCheck, check_health, test_addresses, unusable_addresses};
 pub use coordinator::shared::{
     WATCHDOG_COMMAND, finalize_swept, flush_outbox, run_watchdog, start_taken, sweep,
 };
@@ -41,7 +41,7 @@ pub use supervisor::{Background, Supervisor, SupervisorOptions};
 use crate::model::event::Followers;
 use crate::model::job::Job;
 use crate::model::reason::Reason;
-use crate::model::record::Attempt;
+use crate::model::record::{Attempt, RunId};
 use crate::state::{self, Store};
 use crate::sys::signals::Signal;
 use context::Context;
@@ -63,6 +63,7 @@ struct Run {
     supervisor: Arc<Supervisor>,
     /// The current one.
     attempt: Attempt,
+    first_attempt: RunId,
     job: Arc<Job>,
     followers: Followers,
     coordinator: Box<dyn Coordinator>,
@@ -105,6 +106,7 @@ impl Run {
     fn new(supervisor: &Arc<Supervisor>, attempt: Attempt, job: &Arc<Job>, followers: &Followers) -> Self {
         Self {
             supervisor: supervisor.clone(),
+            first_attempt: attempt.id,
             attempt,
             job: job.clone(),
             followers: followers.clone(),

@@ -9,11 +9,12 @@ use super::contest::{Contests, launch_in_file_order};
 use super::coordinator::{self, WantedRun};
 use super::detach::detach;
 use super::lane::Lane;
-use super::{Background, Report, Run, Supervisor};
-use crate::health::{self, Moment};
+use super::{Background, Busy, Report, Run, Supervisor};
+use crate::health;
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::{Event, Followers, Schedule};
 use crate::model::job::{Job, Placement};
+use crate::model::moment::Moment;
 use crate::model::record::{Attempt, RunId, Trigger};
 use crate::state;
 
@@ -112,6 +113,7 @@ fn start_without_claim(
 
 /// Starts every lane at once, here or in a detached supervisor, and waits for none.
 pub(super) fn launch(supervisor: &Arc<Supervisor>, mut lanes: Vec<Lane>) {
+    let _busy = Busy::begin(supervisor);
     coordinator::send_to_executors(supervisor, &mut lanes);
     lanes.retain(|lane| !lane.runs.is_empty());
     let (detached, attached): (Vec<Lane>, Vec<Lane>) = lanes.into_iter().partition(|lane| {

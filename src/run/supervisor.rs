@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
+use super::alert::Joining;
 use super::coordinator::shared::LeaseRenewer;
 use super::own_runs::OwnRuns;
 use super::{Observer, Report};
 use crate::cluster::{Cluster, RedisOptions};
 use crate::model::job::Job;
+use crate::model::key::Warning;
 use crate::model::name::EventId;
 use crate::model::record::Outcome;
 use crate::state::{self, Backend, Owner, OwnerLock, State};
@@ -66,6 +68,7 @@ pub struct Supervisor {
     /// When each recent error was reported, so that a full disk is not reported for each run.
     recent_errors: Mutex<HashMap<String, Instant>>,
     pub(super) own_runs: OwnRuns,
+    pub(super) joining: Joining,
 }
 
 impl Supervisor {
@@ -87,6 +90,7 @@ impl Supervisor {
             failed: AtomicBool::new(false),
             recent_errors: Mutex::default(),
             own_runs: OwnRuns::default(),
+            joining: Joining::default(),
         })
     }
 
@@ -114,6 +118,24 @@ impl Supervisor {
 
     pub(super) fn warn(&self, event: &EventId, message: String) {
         self.report(Report::Warning { event: event.clone(), message });
+    }
+
+    /// For a fault of the set-up, which each run would repeat.
+    pub(super) fn warn_hourly(&self, job: &Job, warnings: impl IntoIterator<Item = (Warning, String)>) {
+        // Two runs must not both find that it is due.
+        static TURN: Mutex<()> = Mutex::new(());
+        for (warning, message) in
+            warnings.into_iter().filter(|(warning, _)| !job.ignored_warnings.contains(warning))
+        {
+            let _turn = lock_unpoisoned(&TURN);
+            if self.state.should_print_errors(
+                &format!("{} {message}", job.id.app),
+                Some(0),
+                chrono::Utc::now(),
+            ) {
+                self.warn(&job.id, format!("{message} (ignore_warnings: {})", warning.name()));
+            }
+        }
     }
 
     /// Reports a failure of the state or of Redis, unless the same one was reported a moment ago.

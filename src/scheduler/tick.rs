@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::Schedule;
-use crate::run::{self, Supervisor};
+use crate::run::{self, Busy, Supervisor};
 use crate::scheduler::plan::{self, Minute, SECOND};
 use crate::scheduler::upkeep::{self, TickSpan};
 
@@ -34,7 +34,12 @@ impl Tick {
     }
 
     pub fn span(self) -> TickSpan {
-        TickSpan { from: self.minute.start(), until: self.minute.last_second(), mode: self.mode }
+        TickSpan {
+            from: self.minute.start(),
+            until: self.minute.last_second(),
+            mode: self.mode,
+            began: self.clock.0,
+        }
     }
 
     /// Starts everything that is due. The caller then waits for the supervisor.
@@ -42,6 +47,7 @@ impl Tick {
         let state = &supervisor.state;
         let interruptions: BTreeMap<_, _> =
             schedule.apps.iter().map(|app| (app, state.interruption(app))).collect();
+        let busy = Busy::begin(supervisor);
         let mut now = plan::due(schedule, &supervisor.environment, self.minute);
         now.extend(upkeep::before(supervisor, schedule, self.span()));
         let mut later: BTreeMap<_, Vec<Due>> = BTreeMap::new();
@@ -50,6 +56,7 @@ impl Tick {
         }
         run::start_due(supervisor, schedule, now, self.mode);
         upkeep::after(supervisor, schedule, self.span());
+        drop(busy);
 
         while let Some(slot) = later.keys().next().copied() {
             if supervisor

@@ -1,7 +1,7 @@
 //! What is done once a minute besides serving slots, under `run` and `work` alike.
 //!
 //! None of it opens the database while the schedule is unchanged, no supervisor has died and no
-//! event asks for `catch_up` or `alert_webhook`.
+//! event asks for `catch_up` or alerts.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
@@ -9,16 +9,17 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::health::Moment;
+use crate::health::CLAIM_GRACE;
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
+use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
-use crate::model::notification::When;
 use crate::model::record::Trigger;
 use crate::model::retention::Retention;
-use crate::run::{self, Report, Supervisor};
+use crate::run::{self, Busy, HealthCheck, Report, Supervisor};
 use crate::scheduler::plan;
 use crate::state::{self, Backend, Heartbeat, State};
+use crate::timing::Slot;
 
 /// A slot this recent may be another tick's, which is about to claim it.
 const ABOUT_TO_BE_CLAIMED: TimeDelta = TimeDelta::seconds(5);
@@ -29,13 +30,14 @@ pub struct TickSpan {
     pub from: DateTime<Utc>,
     pub until: DateTime<Utc>,
     pub mode: TickMode,
+    /// By the clock. What fails to be delivered after this is left to the next tick.
+    pub began: DateTime<Utc>,
 }
 
 impl TickSpan {
     /// A rehearsal is judged as of now, so that time that has not passed raises no alarm.
     fn moment(self) -> Moment {
-        let clock = Utc::now();
-        Moment { clock, tick: self.from.min(clock) }
+        Moment { clock: self.began, tick: self.from.min(self.began) }
     }
 }
 
@@ -77,14 +79,14 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
 
 /// Checks the health of this host's own events, and starts the upkeep of the shared ones.
 pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: TickSpan) {
-    for (_, event) in own_events(schedule, &supervisor.environment) {
-        retry_and_alert(supervisor, schedule, event, span);
-    }
+    let own = own_events(schedule, &supervisor.environment).map(|(_, event)| event);
+    retry_and_alert(supervisor, schedule, own, span);
     for app in schedule.shared_apps() {
-        let (schedule, app) = (schedule.clone(), app.clone());
+        let (schedule, app, busy) = (schedule.clone(), app.clone(), Busy::begin(supervisor));
         // A Redis that hangs must delay no other event.
         supervisor.spawn(move |supervisor| {
-            _ = supervisor.report_if_err(shared_upkeep(supervisor, &schedule, &app, span))
+            supervisor.report_if_err(shared_upkeep(supervisor, &schedule, &app, span));
+            drop(busy);
         });
     }
 }
@@ -117,40 +119,48 @@ fn shared_upkeep(
     }
     cluster.note_tick(app, &noted, span.from, span.mode)?;
     run::sweep(supervisor, schedule, app)?;
-    let mut dues = Vec::new();
+    let (mut dues, mut others) = (Vec::new(), Vec::new());
     for (position, event) in plan::active(schedule, environment).filter(|(_, event)| is_shared(event)) {
         match missed(cluster, (position, event), span)?
             .filter(|due| due.slot <= span.from - ABOUT_TO_BE_CLAIMED)
         {
             Some(due) => dues.push(due),
-            None => retry_and_alert(supervisor, schedule, event, span),
+            None => others.push(event),
         }
     }
     run::start_due(supervisor, schedule, dues, span.mode);
+    retry_and_alert(supervisor, schedule, others.into_iter(), span);
     Ok(())
 }
 
-fn retry_and_alert(supervisor: &Arc<Supervisor>, schedule: &Schedule, event: &Event, span: TickSpan) {
-    if event.job.policy.retry_interrupted && span.mode != TickMode::Rehearsal {
-        supervisor.report_if_err(run::retry_interrupted(
-            supervisor,
-            event,
-            &schedule.followers,
-            span.moment(),
-        ));
+fn retry_and_alert<'a>(
+    supervisor: &Arc<Supervisor>,
+    schedule: &Schedule,
+    events: impl Iterator<Item = &'a Event>,
+    span: TickSpan,
+) {
+    let mut checks = Vec::new();
+    for event in events {
+        if event.job.policy.retry_interrupted && span.mode != TickMode::Rehearsal {
+            supervisor.report_if_err(run::retry_interrupted(
+                supervisor,
+                event,
+                &schedule.followers,
+                span.moment(),
+            ));
+        }
+        if event.job.alerting.is_some() {
+            let unserved = supervisor.report_if_err(unserved(supervisor.backend(&event.job), event, span));
+            checks.extend(unserved.map(|unserved| HealthCheck::of_tick(&event.job, span.moment(), unserved)));
+        }
     }
-    alert(supervisor, event, span);
+    run::check_health(supervisor, checks);
 }
 
-/// Alerts on what no run's end would detect: an unserved slot, or a lock that has begun to block.
-fn alert(supervisor: &Arc<Supervisor>, event: &Event, span: TickSpan) {
-    if !event.job.notifications.any_at(When::HealthChange) {
-        return;
-    }
-    let backend = supervisor.backend(&event.job);
-    let unserved = backend.unserved(event, span.from - ABOUT_TO_BE_CLAIMED, span.until, span.mode);
-    if let Some(unserved) = supervisor.report_if_err(unserved) {
-        run::alert_if_changed(supervisor, &event.job, unserved);
+fn unserved(backend: &dyn Backend, event: &Event, span: TickSpan) -> state::Result<Option<Slot>> {
+    match span.mode {
+        TickMode::Rehearsal => backend.unserved(event, span.began - CLAIM_GRACE, span.began, TickMode::Live),
+        mode => backend.unserved(event, span.from - ABOUT_TO_BE_CLAIMED, span.until, mode),
     }
 }
 

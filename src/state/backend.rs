@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::{Activity, FileLock, Result, State, Store, Totals, remove};
+use super::{Activity, FileLock, KeptOutput, Result, State, Store, Totals, remove};
+use crate::model::alert_log::AlertLog;
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId};
+use crate::model::record::RunId;
 use crate::model::secret::Secret;
 use crate::model::summary::{Holder, Pause, Summary};
 use crate::timing::Slot;
@@ -49,8 +51,13 @@ pub trait Backend {
     /// `None` if someone else has it. Sending takes at most `limit`.
     fn lock_alerts(&self, event: &EventId, limit: Duration) -> Result<Option<AlertLock>>;
 
-    /// If an alert was delivered, `alerted` says whether it was "unhealthy".
-    fn unlock_alerts(&self, event: &EventId, lock: AlertLock, alerted: Option<bool>) -> Result<()>;
+    /// For the holder of that lock.
+    fn save_alerts(&self, event: &EventId, log: &AlertLog) -> Result<()>;
+
+    fn unlock_alerts(&self, event: &EventId, lock: AlertLock) -> Result<()>;
+
+    /// What is kept of a run's output.
+    fn output_of(&self, event: &EventId, run: RunId) -> Result<KeptOutput>;
 
     /// The event's last slot up to `until`, if nobody served it or any later one up to `now`.
     fn unserved(
@@ -126,7 +133,16 @@ impl Backend for State {
         Ok(self.lock_event_file(event, "alert")?.map(AlertLock::Here))
     }
 
-    fn unlock_alerts(&self, event: &EventId, _lock: AlertLock, alerted: Option<bool>) -> Result<()> {
-        alerted.map_or(Ok(()), |alerted| self.store().set_alerted(event, alerted))
+    fn save_alerts(&self, event: &EventId, log: &AlertLog) -> Result<()> {
+        let update = "UPDATE events SET alerts = ?2, alerted = ?3 WHERE id = ?1";
+        self.store().write(|db| db.run(update, (db.event(event)?, log.to_json(), log.flag)).map(drop))
+    }
+
+    fn unlock_alerts(&self, _: &EventId, _: AlertLock) -> Result<()> {
+        Ok(())
+    }
+
+    fn output_of(&self, _: &EventId, run: RunId) -> Result<KeptOutput> {
+        self.kept_log(run)
     }
 }

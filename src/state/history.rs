@@ -121,12 +121,6 @@ impl Store {
             })
         })
     }
-
-    pub(super) fn set_alerted(&self, event: &EventId, alerted: bool) -> Result<()> {
-        self.write(|db| {
-            db.run("UPDATE events SET alerted = ?2 WHERE id = ?1", (db.event(event)?, alerted)).map(drop)
-        })
-    }
 }
 
 /// The runs whose supervisor has died, but which no tick has recorded as lost yet.

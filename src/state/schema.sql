@@ -16,7 +16,7 @@ CREATE TABLE events (
     last_failure    INTEGER,
     run_count       INTEGER NOT NULL DEFAULT 0,
     kept            INTEGER NOT NULL DEFAULT 0,  -- its rows in `runs`
-    alerted         INTEGER NOT NULL DEFAULT 0,  -- the last alert that was delivered said "unhealthy"
+    alerted         INTEGER NOT NULL DEFAULT 0,  -- an alert stands
     UNIQUE (app, name)
 );
 

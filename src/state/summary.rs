@@ -5,6 +5,7 @@ use rusqlite::Row;
 use super::history::{SELECT, record};
 use super::sql::{Db, EventRow, Sql, from_millis, from_seconds};
 use super::{Result, Store};
+use crate::model::alert_log::AlertLog;
 use crate::model::name::EventId;
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
@@ -15,7 +16,7 @@ impl Store {
         let query = "SELECT id, run_count, last_run, last_result, last_success, abandoned_slot, made_up_at,
             coalesce(first_seen, seen_since), coalesce(streak, 0), alerted,
             (SELECT max(seq) FROM runs WHERE event = e.id),
-            (SELECT max(iif(phase = 'orphaned', 1, attempt)) FROM open_runs WHERE event = e.id)
+            (SELECT max(iif(phase = 'orphaned', 1, attempt)) FROM open_runs WHERE event = e.id), alerts
             FROM events e WHERE app = ? AND name = ?";
         self.read(|db| {
             Ok(db.row(query, (&event.app, &event.name), |row| db.summary(row))?.unwrap_or_default())
@@ -40,7 +41,7 @@ impl Db<'_> {
             made_up_at: from_millis(row.get(6)?),
             first_seen: from_seconds(row.get(7)?),
             streak: row.get(8)?,
-            alerted: row.get(9)?,
+            alerts: AlertLog::stored(row.get_ref(12)?.as_str().ok(), row.get(9)?),
             retrying: open_attempt > Some(1),
             ..Summary::default()
         };

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::servers::HttpServer;
-use crate::world::{World, column, event, eventually, minute};
+use crate::world::{SCHED, World, column, event, eventually, minute, with_clock};
 
 /// Due at [`minute`] 0, and never after it.
 const ONCE: &str = "cron: '0 0 10 5 jan ? 2026'";
@@ -49,6 +49,36 @@ fn a_run_that_is_cut_short_is_unhealthy_until_one_succeeds() {
     world.sched(&["test", "job"]).ok();
     world.sched(&["status"]).ok();
     server.await_alerts(&["unhealthy", "healthy"]);
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn a_restart_of_work_alerts_only_for_work_that_no_slot_soon_makes_up() {
+    let server = HttpServer::start();
+    let world = World::with_events(&[
+        event("backup", HELD, &["cron: '0 3 * * *'", ALERT, "retries: 1", "retry_interrupted: true"]),
+        event("poll", HELD, &[ALERT, BACKGROUND]),
+        event("soon", HELD, &["cron: '0,14 3 * * *'", ALERT, BACKGROUND]),
+        event("server", HELD, &["cron: '@reboot'", ALERT, BACKGROUND]),
+    ])
+    .set("HOOK", &server.url);
+    let start_at = |time| {
+        world.set_clock(time);
+        let mut work = world.program(SCHED);
+        world.start_as("work", with_clock(&mut work, &world.path("clock")).args(["work", "--grace", "0s"]))
+    };
+    let mut work = start_at("2026-01-05T02:59:56Z");
+    world.await_lines("ran", 4);
+    work.signal(Signal::TERM);
+    assert_eq!((work.code(), world.outcomes()), (0, vec!["interrupted".to_owned(); 4]));
+    assert_eq!(column(&server.bodies(), "event"), ["backup"]);
+
+    // It was down as the minute began, so `poll` has also missed a slot.
+    world.go();
+    let _work = start_at("2026-01-05T03:01:05Z");
+    server.await_alerts(&["unhealthy", "healthy"]);
+    assert_eq!(column(&server.bodies(), "event"), ["backup", "backup"]);
+    assert_eq!(column(&world.json(&["history", "backup"]), "attempt"), ["2", "1"]);
 }
 
 #[test]
@@ -191,4 +221,39 @@ fn check_warns_of_a_slot_that_would_be_lost_and_of_a_retry_that_cannot_be() {
     check(&[BACKGROUND], &[weekly, "mutex: db", "on_overlap: wait"]).says("all is well");
     check(&[BACKGROUND], &["cron: '1 3 * * *'", "mutex: db"]).says("all is well");
     check(&[], &["retry_interrupted: true"]).says("add `retries: 1`");
+}
+
+#[test]
+fn success_is_expected_whatever_the_excuse() {
+    let server = HttpServer::start();
+    let schedule = |timing| {
+        let keys = [timing, ALERT, "expect_success_within: 90m", "when: test -e go"];
+        format!("app: shop\nevents:\n{}", event("job", "true", &keys))
+    };
+    let world = World::new(&schedule("cron: '0 * 10 5 jan ? 2026'")).set("HOOK", &server.url);
+    world.tick(0).silent();
+    // Neither a new timing nor a pause starts the wait anew.
+    world.schedule(&schedule("cron: '0 * 10,11 5 jan ? 2026'"));
+    world.sched(&["pause"]).ok();
+    world.tick(90).silent();
+    assert_eq!((reasons_at(&world, &minute(90)), server.alerts()), (vec!["[]".to_owned()], vec![]));
+    world.tick(91).silent();
+    assert!(reasons_at(&world, &minute(91))[0].contains("no run has succeeded within 90m"));
+    world.sched(&["test", "job"]).ok();
+    assert_eq!(server.alerts(), ["unhealthy", "healthy"]);
+    assert_eq!(reasons_in(&world, TimeDelta::minutes(85)), ["[]"]);
+    assert!(reasons_in(&world, TimeDelta::minutes(90))[0].contains("within 90m"));
+}
+
+#[test]
+fn a_pause_and_a_rehearsal_alert_nobody() {
+    let server = HttpServer::start();
+    let keys = ["cron: '0 3 * * *'", ALERT, "expect_success_within: 2d"];
+    let world = World::with_job("true", &keys).set("HOOK", &server.url);
+    world.sched(&["run"]).silent();
+    world.tick_at(&(Utc::now() + TimeDelta::days(30)).to_rfc3339()).silent();
+    let paused = World::with_job("false", &[ALERT]).set("HOOK", &server.url);
+    paused.sched(&["pause"]).ok();
+    (0..3).for_each(|number| paused.tick(number).silent());
+    assert_eq!(server.targets(), [""; 0]);
 }

@@ -67,7 +67,7 @@ fn the_url_gives_tls_and_the_login() {
 fn without_a_url_mail_goes_to_sendmail_and_only_if_there_was_output() {
     let world = World::with_job("cat words", &["email_output_to: root, ops@example.com"]);
     let path = format!("{}:/usr/bin:/bin", world.path("bin").display());
-    let world = world.set("PATH", &path).set("SCHED_MAIL_FROM", "cron@example.com");
+    let world = world.set("PATH", &path).set("MAILFROM", "cron@example.com");
     world.write_program("bin/sendmail", "#!/bin/sh\necho \"$@\" >> \"$HOME/sent\"; cat >> \"$HOME/sent\"");
     world.write("words", "");
     world.tick(0).silent();
@@ -76,8 +76,69 @@ fn without_a_url_mail_goes_to_sendmail_and_only_if_there_was_output() {
     world.tick(1).silent();
     let sent = world.read("sent");
     assert!(
-        sent.starts_with("-i -- root@localhost ops@example.com\nFrom: cron@example.com\n")
-            && sent.contains("\n\nhello"),
+        sent.starts_with(
+            "-i -f cron@example.com -- root@localhost ops@example.com\nFrom: cron@example.com\n"
+        ) && sent.contains("\n\nhello"),
         "{sent}"
     );
+}
+
+#[test]
+#[ignore = "needs python3-aiosmtpd"]
+fn mail_names_this_host_holds_no_bare_cr_or_nul_and_outlives_a_refused_recipient() {
+    let world =
+        World::with_job("printf 'x\\ra\\0b\\n'", &["email_output_to: nobody@example.com, ops@example.com"]);
+    let (_server, port) = smtp_server(&world, "plain");
+    let world = world.set("SCHED_SMTP_URL", &format!("smtp://127.0.0.1:{port}"));
+    world.tick(0).ok().complains("the mail server answered 550 for nobody@example.com");
+    let (mail, host) = (world.read("mail-1"), world.shell("uname -n").out);
+    assert!(
+        mail.starts_with(&format!("Envelope: ops@example.com\r\nGreeting: {}\r\n", host.trim())),
+        "{mail}"
+    );
+    assert!(mail.contains("\r\n\r\nab\r\n") && !world.has("mail-2"), "{mail:?}");
+}
+
+#[test]
+fn a_login_that_would_go_in_clear_is_warned_of() {
+    let check = |url: &str| {
+        World::with_job("true", &["alert_email: ops@example.com"])
+            .set("SCHED_SMTP_URL", url)
+            .sched(&["check"])
+            .ok()
+    };
+    check("smtp://ops:hunter2@mail.example.com").says("add ?tls=required").hides("hunter2");
+    for url in [
+        "smtp://a:b@mail.example.com?tls=required",
+        "smtp://a:b@localhost",
+        "smtp://a:b@[::1]",
+        "smtp://mail",
+    ] {
+        check(url).says("all is well");
+    }
+}
+
+#[test]
+#[ignore = "needs python3-aiosmtpd"]
+fn each_recipient_of_an_alert_is_tried_until_it_has_it() {
+    let keys = ["alert_email: nobody@example.com, Ops <ops@example.com>", "cron: 0 10 * * *"];
+    let world = World::with_job("echo the disk is gone; test -e go", &keys);
+    let world = world.set("SCHED_SMTP_URL", &format!("smtp://127.0.0.1:{}", free_port()));
+    world.tick(0).exits(1).complains("`alert_email` was not delivered to Ops <ops@example.com>");
+    let (_server, port) = smtp_server(&world, "plain");
+    let world = world.set("SCHED_SMTP_URL", &format!("smtp://127.0.0.1:{port}"));
+    for number in 1..3 {
+        world
+            .tick(number)
+            .ok()
+            .complains("to nobody@example.com: the mail server answered 550")
+            .hides("ops@");
+    }
+    let mail = world.read("mail-1").replace("=\r\n", "");
+    for text in ["Subject: [sched] shop/job on ", "exit code 1", "the disk is gone", "Next: sched logs "] {
+        assert!(mail.contains(text) && !world.has("mail-2"), "no {text} in {mail}");
+    }
+    world.go();
+    world.sched(&["test", "job"]).ok();
+    assert!(world.read("mail-2").contains("has recovered"));
 }

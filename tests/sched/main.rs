@@ -1,5 +1,6 @@
 //! Tests of the real binary, with real processes. Each works in a temporary folder of its own.
 
+mod alerts;
 mod as_root;
 mod commands;
 mod control;

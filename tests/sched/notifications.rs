@@ -1,9 +1,9 @@
-//! Pings, healthchecks and webhooks.
+//! Pings and healthchecks, and the way that all requests take.
 
-use serde_json::Value;
+use std::collections::HashSet;
 
 use crate::servers::{HttpServer, MAKE_CERTIFICATE, free_port};
-use crate::world::{World, event, eventually};
+use crate::world::{World, event};
 
 #[test]
 fn each_ping_comes_at_its_moment() {
@@ -44,12 +44,47 @@ fn a_healthcheck_gets_the_start_the_exit_code_and_the_tail() {
             &[&format!("healthcheck: {}/check/?create=1", server.url), key, "retry_delay: 0s"],
         )
         .tick(0);
-        assert_eq!(
-            server.targets(),
-            ["GET /check/start?create=1".to_owned(), format!("POST /check/{end}?create=1")]
-        );
+        let targets = server.targets();
+        let rid = targets[0].strip_prefix("POST /check/start?create=1&rid=").unwrap();
+        assert_eq!(rid.split('-').map(str::len).collect::<Vec<_>>(), [8, 4, 4, 4, 12]);
+        assert_eq!(targets[1..], [format!("POST /check/{end}?create=1&rid={rid}")]);
         assert_eq!(server.requests()[1].body, "tail\n");
     }
+}
+
+#[test]
+fn a_healthcheck_that_did_not_count_is_retried_or_warned_of() {
+    let server = HttpServer::start();
+    let world = World::with_job("true", &[&format!("healthcheck: {}/check", server.url)]);
+    server.answer_next("503", "");
+    server.answer_next("301\r\nLocation: /moved/start", "");
+    world.tick(0).silent();
+    let paths: Vec<_> =
+        server.targets().iter().map(|target| target.split('?').next().unwrap().to_owned()).collect();
+    assert_eq!(paths, ["POST /check/start", "POST /check/start", "POST /moved/start", "POST /check/0"]);
+    for (number, answer) in [(1, "OK (not found)"), (2, "OK (rate limited)")] {
+        server.answer_next("200", answer);
+        world.tick(number).ok().complains(answer);
+    }
+    let rids: HashSet<_> =
+        server.targets().iter().filter_map(|target| Some(target.split_once("rid=")?.1.to_owned())).collect();
+    assert_eq!(rids.len(), 3);
+}
+
+#[test]
+fn a_healthchecks_body_fits_whatever_the_encoding_and_keeps_the_end() {
+    let server = HttpServer::start();
+    let command = "head -c 20000 /dev/zero | tr '\\0' '\\351'; echo; echo the end";
+    World::with_job(command, &[&format!("healthcheck: {}", server.url)]).tick(0).silent();
+    let body = &server.requests()[1].body;
+    assert!((9990..=10_000).contains(&body.len()) && body.ends_with("the end\n"), "{}", body.len());
+}
+
+#[test]
+fn check_warns_of_more_pings_than_healthchecks_takes() {
+    let check = |timing| World::with_job("true", &["healthcheck: ${CHECK}", timing]).sched(&["check"]).ok();
+    check("frequency: everyTwentySeconds()").says("6 pings a minute");
+    check("frequency: everyThirtySeconds()").says("all is well");
 }
 
 #[test]
@@ -76,87 +111,6 @@ fn a_notifier_that_fails_or_hangs_costs_only_a_warning() {
     assert!(warnings.contains("warning: `ping_before` was not delivered: no answer in 10s"), "{warnings}");
 }
 
-fn alerts(server: &HttpServer) -> Vec<Value> {
-    server.requests().iter().map(|request| request.body.parse().unwrap()).collect()
-}
-
-#[test]
-fn each_change_of_health_is_alerted_once() {
-    let server = HttpServer::start();
-    let keys = [&*format!("alert_webhook: {}/hook", server.url), "retries: 1", "retry_delay: 0s"];
-    let world = World::with_job("test ! -e broken && test $SCHED_ATTEMPT = 2", &keys);
-    world.tick(0).silent();
-    world.write("broken", "");
-    (1..3).for_each(|number| drop(world.tick(number).exits(1)));
-    std::fs::remove_file(world.path("broken")).unwrap();
-    (3..5).for_each(|number| world.tick(number).silent());
-    let alerts = alerts(&server);
-    assert_eq!(crate::world::column(&alerts, "healthy"), ["false", "true"]);
-    assert!(alerts[0]["text"].as_str().unwrap().contains("exit code 1"));
-    assert!(server.requests()[0].headers.contains("content-type: application/json"));
-}
-
-#[test]
-fn an_unserved_slot_and_a_blocking_lock_are_alerted() {
-    let server = HttpServer::start();
-    let hook = format!("alert_webhook: {}/hook", server.url);
-    let world = World::with_job("true", &[&hook, "cron: 5 * * * *"]);
-    [0, 9, 10, 65].into_iter().for_each(|number| world.tick(number).silent());
-    assert_eq!(alerts(&server)[0]["reasons"][0], "its slot at 2026-01-05T10:05:00Z went unserved");
-    assert_eq!(crate::world::column(&alerts(&server), "healthy"), ["false", "true"]);
-
-    let world = World::with_job(
-        "$AWAIT_GO",
-        &[&hook, "cron: 0 10 * * *", "without_overlapping: 1s", "run_in_background: true"],
-    );
-    world.tick(0).silent();
-    eventually(|| world.tick(1).code == 0 && server.requests().len() == 3, || "no alert".to_owned());
-    assert!(alerts(&server)[2]["text"].as_str().unwrap().contains("is blocking"));
-    world.go();
-    server.await_requests(4);
-}
-
-#[test]
-fn an_alert_that_was_not_delivered_is_sent_by_the_next_tick() {
-    let server = HttpServer::start();
-    let world = World::with_job("false", &["alert_webhook: ${HOOK}", "env_file: .env", "cron: 0 10 * * *"]);
-    world.write(".env", format!("HOOK={}/broken", server.url));
-    world.tick(0).exits(1).complains("`alert_webhook` was not delivered");
-    world.write(".env", format!("HOOK={}/hook", server.url));
-    (1..3).for_each(|number| world.tick(number).silent());
-    assert_eq!(server.targets().iter().filter(|target| *target == "POST /hook").count(), 1);
-}
-
-#[test]
-fn an_alert_whose_sender_is_killed_is_sent_by_the_next_tick() {
-    let server = HttpServer::start();
-    let world = World::with_job("false", &["alert_webhook: ${HOOK}", "env_file: .env", "cron: 0 10 * * *"]);
-    world.write(".env", format!("HOOK={}/silent", server.url));
-    let sender = world.start_tick(0);
-    server.await_requests(1);
-    world.write(".env", format!("HOOK={}/hook", server.url));
-    // While the sender lives, no other process sends the alert.
-    world.tick(1).silent();
-    assert_eq!(server.targets(), ["POST /silent"]);
-    drop(sender);
-    (2..4).for_each(|number| drop(world.tick(number).ok()));
-    assert_eq!(server.targets(), ["POST /silent", "POST /hook"]);
-}
-
-#[test]
-fn a_recovery_during_an_alert_is_sent_after_it() {
-    let server = HttpServer::start();
-    let world = World::with_job("test -e go", &[&format!("alert_webhook: {}/held", server.url)]);
-    let mut sender = world.start_tick(0);
-    server.await_requests(1);
-    world.go();
-    world.tick(1).silent();
-    assert_eq!(server.requests().len(), 1);
-    server.release();
-    assert_eq!(sender.code(), 1);
-    assert_eq!(crate::world::column(&alerts(&server), "healthy"), ["false", "true"]);
-}
-
 #[test]
 fn requests_go_through_the_proxy_that_the_environment_names() {
     let proxy = HttpServer::start();
@@ -166,6 +120,25 @@ fn requests_go_through_the_proxy_that_the_environment_names() {
         .tick(0)
         .silent();
     assert!(proxy.targets()[0].contains(&target), "{:?}", proxy.targets());
+}
+
+#[test]
+fn no_proxy_may_have_spaces_and_a_proxy_that_is_not_used_is_warned_of() {
+    let (proxy, server) = (HttpServer::start(), HttpServer::start());
+    let ping = format!("then_ping: {}", server.url);
+    let world = World::with_job("true", &[&ping]).set("HTTPS_PROXY", &proxy.url);
+    world.set("NO_PROXY", "example.com, 127.0.0.1").tick(0).silent();
+
+    let world = World::with_job("true", &[&ping]).set("ALL_PROXY", &proxy.url.replace("http", "socks5"));
+    world.tick(0).ok().complains("ALL_PROXY names a SOCKS proxy");
+    world.tick(1).silent();
+
+    let own = format!("env: {{https_proxy: '{}'}}", proxy.url);
+    let world = World::with_job("true", &[&ping, &own]);
+    world.sched(&["check"]).says("the job's https_proxy is not used");
+    world.tick(0).ok().complains("the job's https_proxy is not used");
+    World::with_job("true", &[&ping, &own, "ignore_warnings: unused_proxy"]).tick(0).silent();
+    assert_eq!((proxy.requests().len(), server.requests().len()), (0, 5));
 }
 
 #[test]
@@ -222,12 +195,4 @@ fn no_output_shows_a_secret() {
     ] {
         world.sched(&command.split(' ').collect::<Vec<_>>()).hides("hunter2");
     }
-}
-
-#[test]
-fn one_broken_webhook_does_not_repeat_the_alert_to_the_others() {
-    let server = HttpServer::start();
-    let world = World::with_job("false", &[&format!("alert_webhook: [{0}/hook, {0}/broken]", server.url)]);
-    (0..3).for_each(|number| drop(world.tick(number).exits(1)));
-    assert_eq!(server.targets().len(), 2);
 }

@@ -137,6 +137,10 @@ scenarios! {
         Create("hold"), Tick(0), Slots(&[0]), Sched("trigger job"), Outcomes("interrupted running"), Health(""),
         Sched("kill job"), Outcomes("interrupted interrupted"), Health(""),
     ];
+    a_tick_with_nothing_due_notices_a_retry_that_hangs: [ONCE, ALERT, "warn_after: 2s", "retries: 1", "retry_delay: 1ms", "before: test $SCHED_ATTEMPT = 2"] => [
+        Create("hold"), Tick(0), Outcomes("failed running"), Health("longer than its `warn_after` of 2s"),
+        Tick(1), Alerts("unhealthy"), Remove("hold"), Alerts("unhealthy healthy"),
+    ];
     runs_that_pile_up_are_unhealthy: ["cron: '0 0-10 10 5 jan ? 2026'"] => [
         Tick(10), Outcomes("succeeded"), Create("hold"), Ticks(0..9), Health(""), Tick(9),
         Health("those of 10 slots are running"), Remove("hold"), Health(""),

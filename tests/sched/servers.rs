@@ -1,8 +1,10 @@
 //! Servers that tests start on loopback.
 
+use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -14,28 +16,37 @@ pub struct Request {
     pub target: String,
     pub headers: String,
     pub body: String,
+    pub at: Instant,
 }
 
-/// Answers 500 under /broken, never under /silent, once released under /held, and else 200.
+/// Answers as [`HttpServer::answer_next`] says, or else 500 under /broken, never under /silent, once
+/// released under /held, and otherwise 200.
+#[derive(Clone, Default)]
 pub struct HttpServer {
     pub url: String,
     requests: Arc<Mutex<Vec<Request>>>,
     released: Arc<OnceLock<()>>,
+    answers: Arc<Mutex<VecDeque<String>>>,
 }
 
 impl HttpServer {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let server = Self { url, requests: Arc::default(), released: Arc::default() };
-        let (requests, released) = (server.requests.clone(), server.released.clone());
+        let server = Self { url, ..Self::default() };
+        let own = server.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (requests, released) = (requests.clone(), released.clone());
-                std::thread::spawn(move || while answer_request(&stream, &requests, &released).is_some() {});
+                let own = own.clone();
+                std::thread::spawn(move || while own.answer_request(&stream).is_some() {});
             }
         });
         server
+    }
+
+    /// `head` is a status, and any headers after `\r\n`.
+    pub fn answer_next(&self, head: &str, body: &str) {
+        self.answers.lock().unwrap().push_back(answer(head, body));
     }
 
     pub fn release(&self) {
@@ -70,29 +81,33 @@ impl HttpServer {
         eventually(|| self.requests().len() >= count, || format!("only {:?}", self.targets()));
         self.requests()
     }
+
+    fn answer_request(&self, mut stream: &TcpStream) -> Option<()> {
+        let mut reader = BufReader::new(stream);
+        let mut lines = reader.by_ref().lines().map_while(Result::ok);
+        let target = lines.next()?.rsplit_once(' ')?.0.to_owned();
+        let headers = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
+        let length = headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut body = String::new();
+        reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
+        self.requests.lock().unwrap().push(Request {
+            target: target.clone(),
+            headers,
+            body,
+            at: Instant::now(),
+        });
+        if target.contains("/held") {
+            self.released.wait();
+        }
+        let usual = || answer(if target.contains("/broken") { "500" } else { "200" }, "");
+        let answer = self.answers.lock().unwrap().pop_front().unwrap_or_else(usual);
+        if target.contains("/silent") { Some(()) } else { stream.write_all(answer.as_bytes()).ok() }
+    }
 }
 
-fn answer_request(
-    mut stream: &TcpStream,
-    requests: &Mutex<Vec<Request>>,
-    released: &OnceLock<()>,
-) -> Option<()> {
-    let mut reader = BufReader::new(stream);
-    let mut lines = reader.by_ref().lines().map_while(Result::ok);
-    let target = lines.next()?.rsplit_once(' ')?.0.to_owned();
-    let headers = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
-    let length = headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = String::new();
-    reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
-    requests.lock().unwrap().push(Request { target: target.clone(), headers, body });
-    if target.contains("/held") {
-        released.wait();
-    }
-    if !target.contains("/silent") {
-        let status = if target.contains("/broken") { 500 } else { 200 };
-        stream.write_all(format!("HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n").as_bytes()).ok()?;
-    }
-    Some(())
+fn answer(head: &str, body: &str) -> String {
+    let (status, headers) = head.split_at(3);
+    format!("HTTP/1.1 {status} X{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
 }
 
 /// A port that was free a moment ago.

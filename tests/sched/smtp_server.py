@@ -1,4 +1,7 @@
-"""An SMTP server on loopback that saves each message as mail-N. Usage: PORT plain|starttls|tls"""
+"""An SMTP server on loopback that saves each message as mail-N, and refuses recipients named nobody.
+
+Usage: PORT plain|starttls|tls
+"""
 
 import os
 import ssl
@@ -12,10 +15,17 @@ from aiosmtpd.smtp import AuthResult
 class Saver:
     count = 0
 
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address.startswith("nobody@"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server, session, envelope):
         self.count += 1
         with open("mail.new", "wb") as file:
-            file.write(f"Envelope: {' '.join(envelope.rcpt_tos)}\r\n".encode() + envelope.content)
+            file.write(f"Envelope: {' '.join(envelope.rcpt_tos)}\r\nGreeting: {session.host_name}\r\n".encode())
+            file.write(envelope.content)
         os.rename("mail.new", f"mail-{self.count}")
         return "250 OK"
 

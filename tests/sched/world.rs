@@ -123,7 +123,7 @@ impl World {
         let mut command = Command::new(program);
         command.current_dir(self.root()).env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.root());
         command.env("TZ", "UTC").env("SCHED", SCHED).env("SCHED_STATE_DIR", self.path("state"));
-        command.envs(self.variables.iter().cloned()).stdin(Stdio::null());
+        command.env("TMPDIR", self.root()).envs(self.variables.iter().cloned()).stdin(Stdio::null());
         command
     }
 

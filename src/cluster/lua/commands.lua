@@ -89,7 +89,7 @@ function reads.summary()
         interruptions = latest_after('failures:' .. args.event, event.last_success, 'interrupted'),
         skips = latest_after('runs:' .. args.event, event.last_run, 'skipped'),
         abandoned_slot = tonumber(event.abandoned_slot), made_up_at = tonumber(event.made_up_at),
-        alerted = event.alerted ~= nil, retrying = false, running = running_among(runs),
+        alerts = event.alerts, alerted = event.alerted ~= nil, retrying = false, running = running_among(runs),
     }
     for _, run in ipairs(runs) do
         summary.retrying = summary.retrying or run.attempt > 1
@@ -163,10 +163,16 @@ function writes.lock_alerts()
     return holds_alert_lock()
 end
 
-function writes.unlock_alerts()
-    if args.alerted ~= nil then
-        set_flag('event:' .. args.event, 'alerted', args.alerted)
+function writes.save_alerts()
+    if args.alerts then
+        call('HSET', 'event:' .. args.event, 'alerts', args.alerts)
+    else
+        call('HDEL', 'event:' .. args.event, 'alerts')
     end
+    set_flag('event:' .. args.event, 'alerted', args.alerted)
+end
+
+function writes.unlock_alerts()
     if holds_alert_lock() then
         call('DEL', 'alerting:' .. args.event)
     end

@@ -46,7 +46,7 @@ impl Imported {
             let pairs = keys
                 .iter()
                 .map(|(key, value)| (Node { line: *line, ..Node::of_text(key.name()) }, value.clone()));
-            Node { line: *line, value: Value::Map(pairs.collect()) }
+            Node::new(*line, Value::Map(pairs.collect()))
         };
         let events = Node::of_list(self.events.iter().map(event).collect());
         Node::of_map([(TopKey::App.name(), Node::of_text(app)), (TopKey::Events.name(), events)])

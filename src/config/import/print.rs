@@ -58,9 +58,7 @@ fn take_shared(events: &mut [ImportedEvent]) -> Vec<(Key, Node<'static>)> {
             .enumerate()
             .for_each(|(place, pair)| drop(pair.take_if(|pair| own.get(place) != Some(pair))));
     }
-    let map = |pairs: Vec<_>| {
-        (!pairs.is_empty()).then(|| (Key::Env, Node { line: 0, value: Value::Map(pairs.into()) }))
-    };
+    let map = |pairs: Vec<_>| (!pairs.is_empty()).then(|| (Key::Env, Node::new(0, Value::Map(pairs.into()))));
     for event in events {
         let own = variables(event)
             .into_iter()

@@ -2,6 +2,7 @@
 
 mod command;
 mod mutex;
+mod notify;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -19,6 +20,7 @@ pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
     let mut warnings = schedule.warnings.clone();
     let mut programs = command::Programs::default();
     let mut rivals = mutex::Rivals::default();
+    let mut routes = notify::Routes::default();
     let mut files_seen = HashSet::new();
     for event in &schedule.events {
         let mut findings = about_timing(event, now);
@@ -26,9 +28,11 @@ pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
         findings.extend(about_paths(event));
         findings.extend(rivals.about(event, now));
         findings.extend(about_retries(event));
+        findings.extend(routes.about(event));
+        findings.extend(notify::about_ping_rate(event, now));
         findings.extend(files_seen.insert(&event.origin.file).then(|| about_base(event)).flatten());
         for (warning, key, message) in
-            findings.into_iter().filter(|(warning, ..)| !event.ignored_warnings.contains(warning))
+            findings.into_iter().filter(|(warning, ..)| !event.job.ignored_warnings.contains(warning))
         {
             let message = format!("{message} (ignore_warnings: {})", warning.name());
             warnings.push(event.diagnostic(Severity::Warning, key, message));

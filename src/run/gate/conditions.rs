@@ -27,7 +27,8 @@ impl Gate for Conditions {
 }
 
 fn run_test(run: &Run, test: Test) -> Result<Decision, Cancel> {
-    let process = run.context().start(&test.script, &run.attempt, &[], ProcessOptions::of_helper(TIMEOUT));
+    let process =
+        run.context().start(&test.script, Some(&run.attempt), &[], ProcessOptions::of_helper(TIMEOUT));
     let (end, tail) =
         match process.and_then(|process| run.context().run_to_end(process, Some(&run.supervisor.closing))) {
             Ok(ended) => ended,

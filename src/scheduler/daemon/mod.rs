@@ -90,7 +90,7 @@ fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> E
 /// Whatever slot up to `now` is still unclaimed was missed.
 fn run_upkeep(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateTime<Utc>) {
     let until = now.trunc_subsecs(0);
-    let span = TickSpan { from: until + SECOND, until, mode: TickMode::Live };
+    let span = TickSpan { from: until + SECOND, until, mode: TickMode::Live, began: now };
     supervisor.report_if_err(supervisor.state.store().notice_overwriting());
     run::start_due(supervisor, schedule, upkeep::before(supervisor, schedule, span), TickMode::Live);
     upkeep::after(supervisor, schedule, span);

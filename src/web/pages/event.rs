@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::parts::{self, event_action, event_link, link, relative, run_link, sentence, time};
 use super::{Page, Section, show};
+use crate::model::alerting::Target;
 use crate::model::event::{CatchUp, Event};
 use crate::model::job::{ExecOptions, OnOverlap, Placement};
 use crate::model::notification::Channel;
@@ -109,6 +110,8 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
     });
     let placement =
         if job.placement == Placement::Background { "in the background" } else { "in the foreground" };
+    let alerting = job.alerting.as_deref();
+    let in_a_row = |runs: u32, noun| (runs > 1).then(|| counted(runs, noun));
     let texts = [
         (
             "Runs",
@@ -126,6 +129,9 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ("If interrupted", policy.retry_interrupted.then(|| "retried".to_owned())),
         ("Warn after", policy.warn_after.map(brief)),
         ("Success within", policy.expect_success_within.as_ref().map(|within| within.written.to_string())),
+        ("Alert after", alerting.and_then(|alerting| in_a_row(alerting.alert_after, "failed run"))),
+        ("Recover after", alerting.and_then(|alerting| in_a_row(alerting.recover_after, "successful run"))),
+        ("Remind every", alerting.and_then(|alerting| alerting.remind_every).map(brief)),
         ("Catch-up", catch_up),
         ("Jitter", policy.jitter.map(|jitter| format!("up to {}", brief(jitter)))),
         ("User", exec.user.as_deref().map(String::from)),
@@ -140,6 +146,11 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
     let recipients = mails.iter().flat_map(|mail| mail.targets.iter());
     let mut url_keys: Vec<String> = others.iter().map(|other| other.key.name().to_owned()).collect();
     url_keys.dedup();
+    let addresses =
+        alerting.into_iter().flat_map(|alerting| &alerting.addresses).map(|address| match &address.target {
+            Target::Webhook(_) => address.target.key().name().to_owned(),
+            Target::Mail(text) | Target::Hook(text) => text.clone(),
+        });
     let lists: [(&str, Vec<String>); _] = [
         ("Folder", vec![exec.folder(exec.home().as_deref()).display().to_string()]),
         ("Shell", shell.into_iter().collect()),
@@ -159,6 +170,7 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ("Then run", hooks.then_run.iter().map(ToString::to_string).collect()),
         ("Mail", recipients.map(|address| address.reveal().to_owned()).collect()),
         ("Notifies by", url_keys),
+        ("Alerts", addresses.collect()),
     ];
     let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
     rows.extend(

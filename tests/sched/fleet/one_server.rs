@@ -242,7 +242,11 @@ fn an_alert_whose_sender_is_killed_is_sent_by_another_host() {
     fleet.tick_on("b", 1).silent();
     assert_eq!(server.targets(), ["POST /silent"]);
     drop(sender);
-    eventually(|| fleet.tick_on("b", 2).code == 0 && server.requests().len() > 1, || "no alert".to_owned());
+    // Its lock expires by itself. The test does not wait that long.
+    let lock = "'sched:{shop}:alerting:job'";
+    assert!((1..=40).contains(&fleet.redis.ask(&format!("ttl {lock}")).trim().parse::<i32>().unwrap()));
+    fleet.redis.ask(&format!("expire {lock} 0"));
+    fleet.tick_on("b", 2).silent();
     fleet.tick_on("c", 3).silent();
     assert_eq!(server.targets(), ["POST /silent", "POST /hook"]);
 }

@@ -12,7 +12,7 @@ use crate::model::record::Outcome;
 use crate::output::Tail;
 use crate::run::finalize::{End, finalize};
 use crate::run::start::start_followers;
-use crate::run::{Report, Run, Supervisor, alert_if_changed};
+use crate::run::{HealthCheck, Report, Run, Supervisor, check_health};
 use crate::state::{KeptOutput, LogReader, Result};
 
 /// Leaves in `end` only the retry and the followers that Redis agrees to. If Redis cannot be
@@ -76,7 +76,10 @@ pub fn flush_outbox(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Nam
             if reply.completes {
                 start_followers(&Run::new(supervisor, attempt, &event.job, &schedule.followers));
             }
-            alert_if_changed(supervisor, &event.job, None);
+            check_health(
+                supervisor,
+                [HealthCheck::of_run_end(&event.job, &result.record(app), &Tail::default())],
+            );
         }
         finalize_swept(supervisor, schedule, app, reply.ended);
     }

@@ -1,0 +1,62 @@
+//! Which changes of health people are told of. An alert may come later than `status` turns red, but
+//! never without it.
+
+use chrono::TimeDelta;
+
+use super::{Facts, Problem};
+use crate::model::alert::AlertKind;
+use crate::model::alert_log::AlertLog;
+use crate::model::alerting::Alerting;
+use crate::model::moment::Moment;
+
+/// Until then a slot may still be claimed, as by a daemon that has just been restarted.
+const UNSERVED_GRACE: TimeDelta = TimeDelta::seconds(55);
+
+/// What has led to a look at an event's health.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    Tick,
+    RunEnd,
+}
+
+/// The message that an event's health calls for, if it calls for any, and its problems.
+pub fn of_event(
+    facts: Facts,
+    alerting: &Alerting,
+    at: Moment,
+    occasion: Occasion,
+) -> Option<(AlertKind, Vec<Problem>)> {
+    let summary = facts.summary;
+    // A tick for an earlier minute must not undo what a later one has found.
+    let tick = summary.alerts.raised.map_or(at.tick, |raised| raised.tick.max(at.tick));
+    let problems = facts.problems(Moment { tick, ..at.renewed() });
+    let failed_runs = (-summary.streak).max(0).unsigned_abs() + facts.cut_short().count() as u64;
+    let is_alarming = |problem: &Problem| match problem {
+        // A retry may yet succeed.
+        Problem::LastRun(_) | Problem::CutShort(_) => {
+            !summary.retrying && failed_runs.max(1) >= alerting.alert_after.into()
+        }
+        // An event that is due each minute is about to make up for it.
+        Problem::Unserved(slot) => {
+            tick - *slot >= UNSERVED_GRACE
+                && facts.rule.slots(*slot, *slot + TimeDelta::minutes(1)).next().is_none()
+        }
+        _ => true,
+    };
+    // A slot that has been claimed is not yet work done, and the end of its run will tell.
+    let is_open = summary.running.is_some() || summary.waiting.is_some();
+    let has_recovered = problems.is_empty()
+        && !summary.retrying
+        && !(is_open && occasion == Occasion::Tick)
+        && (alerting.recover_after == 1 || summary.streak >= alerting.recover_after.into());
+    let kind = match summary.alerts.raised {
+        None => problems.iter().any(is_alarming).then_some(AlertKind::Alert),
+        Some(_) if problems.is_empty() => has_recovered.then_some(AlertKind::Recovery),
+        Some(_) => reminder(&summary.alerts, alerting.remind_every, at),
+    };
+    Some((kind?, problems))
+}
+
+fn reminder(log: &AlertLog, every: Option<std::time::Duration>, at: Moment) -> Option<AlertKind> {
+    at.is_past(log.raised?, every?).then_some(AlertKind::Reminder)
+}

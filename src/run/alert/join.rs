@@ -1,0 +1,59 @@
+//! Holding alerts back for a moment, so that those of one tick make one message.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::event::{Locked, send_and_unlock};
+use crate::run::Supervisor;
+use crate::sys::{lock_unpoisoned, spawn};
+
+/// The longest that an alert waits for others.
+pub(super) const WINDOW: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Joining {
+    waiting: Mutex<Vec<Locked>>,
+    busy: AtomicUsize,
+}
+
+/// While one lives, further alerts may be on their way.
+pub struct Busy(Arc<Supervisor>);
+
+impl Busy {
+    pub fn begin(supervisor: &Arc<Supervisor>) -> Self {
+        supervisor.joining.busy.fetch_add(1, Ordering::SeqCst);
+        Self(supervisor.clone())
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.joining.busy.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+pub(super) fn send_with_others(supervisor: &Arc<Supervisor>, events: Vec<Locked>) {
+    if events.is_empty() {
+        return;
+    }
+    let mut waiting = lock_unpoisoned(&supervisor.joining.waiting);
+    // Each holds a lock, and must leave the jobs their files.
+    spawn::allow_descriptors(256 + waiting.len() + events.len());
+    if !waiting.is_empty() {
+        return waiting.extend(events);
+    }
+    // With no thread to be had they are unlocked, and left to the next tick.
+    if supervisor.spawn_with((), |supervisor, ()| await_others_and_send(supervisor)).is_none() {
+        *waiting = events;
+    }
+}
+
+fn await_others_and_send(supervisor: &Arc<Supervisor>) {
+    let deadline = Instant::now() + WINDOW;
+    while supervisor.joining.busy.load(Ordering::SeqCst) > 0 && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let events = std::mem::take(&mut *lock_unpoisoned(&supervisor.joining.waiting));
+    send_and_unlock(supervisor, events);
+}

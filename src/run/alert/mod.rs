@@ -1,0 +1,15 @@
+//! Telling people of a change of health. `health::alarm` decides what to say, an `AlertLog` keeps who has
+//! had it, and `send` delivers what is due.
+//!
+//! The log is written before anything is sent, and each delivery is noted afterwards. So a death in
+//! between repeats a message and never loses one, and a store that takes no writes causes no flood.
+
+mod event;
+mod join;
+mod recipient;
+mod send;
+
+pub use event::{HealthCheck, check_health};
+pub use join::Busy;
+pub(super) use join::Joining;
+pub use recipient::{test_addresses, unusable_addresses};
