@@ -1,22 +1,22 @@
 //! The flags that every command has: where the schedule, the state and Redis are.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::{env, io};
 
 use super::exit::CommandError;
 use super::output;
 use crate::cluster::{Cluster, RedisOptions};
 use crate::config;
 use crate::config::import::crontab::Form;
-use crate::config::source::{Format, Source};
+use crate::config::source::{Format, Source, as_typed};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::Schedule;
 use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::project::Project;
 use crate::run::{Background, Observer, Supervisor, SupervisorOptions};
-use crate::state::{self, State};
+use crate::state::{self, ScheduleKey, State};
 use crate::sys::signals::Stop;
 use crate::text::parse_duration;
 
@@ -53,6 +53,11 @@ pub struct GlobalOptions {
     pub environment: String,
     /// Shared with every project that is made here, so that it is printed when the command ends.
     pub outage: Arc<OnceLock<String>>,
+}
+
+fn usual_folders() -> Vec<PathBuf> {
+    let personal = state::user_folder("XDG_CONFIG_HOME", ".config");
+    [Some("schedules".into()), personal, Some("/etc/sched".into())].into_iter().flatten().collect()
 }
 
 /// An empty variable counts as unset.
@@ -103,9 +108,7 @@ impl GlobalOptions {
         if !self.schedules.is_empty() {
             return Ok(self.schedules.clone());
         }
-        let personal = state::user_folder("XDG_CONFIG_HOME", ".config");
-        let usual: Vec<PathBuf> =
-            [Some("schedules".into()), personal, Some("/etc/sched".into())].into_iter().flatten().collect();
+        let usual = usual_folders();
         let found = usual.iter().find(|path| path.exists());
         found.map(|path| vec![Source::yaml(path)]).ok_or_else(|| {
             let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
@@ -120,8 +123,23 @@ impl GlobalOptions {
     pub fn schedule(&self) -> Schedule {
         match self.sources() {
             Ok(sources) => config::load(&sources),
-            Err(error) => Schedule { errors: vec![error], ..Schedule::default() },
+            Err(error) => {
+                Schedule { errors: vec![error], sources: self.vanished_folder(), ..Schedule::default() }
+            }
         }
+    }
+
+    /// The usual folder that the schedule was last found in, so that its addresses hear that it has gone.
+    fn vanished_folder(&self) -> Vec<String> {
+        let mut sources =
+            usual_folders().into_iter().map(|folder| Vec::from_iter(Source::yaml(&folder).lasting_path()));
+        let state = self.state().ok();
+        let is_known = |sources: &Vec<String>| {
+            state
+                .as_ref()
+                .is_some_and(|state| state.knows_schedule(&ScheduleKey::new(sources, &[], &self.environment)))
+        };
+        sources.find(is_known).unwrap_or_default()
     }
 
     /// The sources by paths that work from any folder, and after a deploy.
@@ -185,17 +203,6 @@ impl GlobalOptions {
             observer,
         ))
     }
-}
-
-/// The absolute path with its links kept, those in the shell's idea of the current folder too, so
-/// that it follows a deploy.
-pub fn as_typed(path: &Path) -> io::Result<PathBuf> {
-    if path == Path::new(config::source::STDIN) {
-        return Ok(path.to_owned());
-    }
-    let shells = variable("PWD")
-        .filter(|folder| folder.is_absolute() && folder.canonicalize().ok() == env::current_dir().ok());
-    std::path::absolute(shells.unwrap_or_default().join(path))
 }
 
 /// Cron may be using another account's state folder, in which case this command has no effect on it.

@@ -9,8 +9,10 @@ use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::reporter::Reporter;
 use super::{dry_run, output, time};
+use crate::model::app_alerts::Fault;
 use crate::model::event::Schedule;
 use crate::model::name::stable_hash;
+use crate::project::schedule_problems;
 use crate::run::Background;
 use crate::scheduler::tick::Tick;
 use crate::state::State;
@@ -53,8 +55,12 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let background = if arguments.wait { Background::Attached } else { Background::Detached };
     let supervisor = options.supervisor(background, reporter.clone())?;
 
-    if errors_are_new(options, &schedule, &supervisor.state, tick) || watched {
+    let problems = schedule_problems(&supervisor.state, &schedule, &options.environment);
+    let emptied = problems.into_iter().filter(|problem| problem.fault == Fault::EmptiedSchedule);
+    let emptied: Vec<String> = emptied.map(|problem| format!("sched: {}", problem.text)).collect();
+    if errors_are_new(options, &schedule, &emptied, &supervisor.state, tick) || watched {
         output::schedule_errors(&schedule);
+        emptied.iter().for_each(output::print_error);
     }
     tick.run(&supervisor, &schedule);
     let fine = supervisor.join();
@@ -69,13 +75,19 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
 }
 
 /// Cron mails whatever is printed, so the same errors are printed once an hour.
-fn errors_are_new(options: &GlobalOptions, schedule: &Schedule, state: &State, tick: Tick) -> bool {
-    if state.check_format().is_err() {
-        return true;
-    }
+fn errors_are_new(
+    options: &GlobalOptions,
+    schedule: &Schedule,
+    emptied: &[String],
+    state: &State,
+    tick: Tick,
+) -> bool {
     let paths = options.sources().unwrap_or_default();
     let source: Vec<_> = paths.iter().filter_map(|source| std::path::absolute(&source.path).ok()).collect();
     // Both texts are stored, as hashes. The upgrade test fails if either changes.
-    let errors = (!schedule.errors.is_empty()).then(|| stable_hash(format!("{:?}", schedule.errors)));
-    state.should_print_errors(&format!("{source:?}"), errors, tick.minute.start())
+    let source = format!("{source:?}");
+    let errors = (!schedule.errors.is_empty() || !emptied.is_empty())
+        .then(|| stable_hash(format!("{:?}{}", schedule.errors, emptied.concat())));
+    (errors.is_some() || state.has_printed_errors(&source))
+        && (state.check_format().is_err() || state.should_print_errors(&source, errors, tick.minute.start()))
 }

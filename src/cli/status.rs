@@ -49,7 +49,7 @@ fn as_json(status: &Status) -> Value {
     };
     json!({
         "healthy": status.is_healthy(),
-        "reasons": status.problems,
+        "reasons": status.problems.iter().map(|problem| &problem.text).collect::<Vec<_>>(),
         "notes": status.notes,
         "last_tick": status.last_tick,
         "events": status.events.iter().map(event).collect::<Vec<_>>(),
@@ -66,7 +66,10 @@ fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Res
         (false, 0) => format!("{}: {events}{tick}", paint(RED.bold(), "UNHEALTHY")),
         (false, _) => format!("{}: {unhealthy} of {events}{tick}", paint(RED.bold(), "UNHEALTHY")),
     })?;
-    status.problems.iter().try_for_each(|problem| print_line(format_args!("  {}", paint(RED, problem))))?;
+    status
+        .problems
+        .iter()
+        .try_for_each(|problem| print_line(format_args!("  {}", paint(RED, &problem.text))))?;
     status.notes.iter().try_for_each(|note| print_line(format_args!("  {note}")))?;
 
     let mut events: Vec<&EventHealth> = status.events.iter().collect();

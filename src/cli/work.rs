@@ -4,12 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use chrono::Utc;
+
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output;
+use super::reporter::Reporter;
 use super::work_log::{Log, LogFormat};
+use crate::model::event::Schedule;
+use crate::model::moment::Moment;
 use crate::model::name::Name;
-use crate::run::{Background, Report, Supervisor, SupervisorOptions};
+use crate::run::{AppCheck, Background, Report, Supervisor, SupervisorOptions};
 use crate::scheduler::daemon::{self, OnError, WatchedSchedule};
 use crate::sys::signals::{Signal, Stop};
 use crate::sys::{host_name, init, mark};
@@ -54,10 +59,12 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let watched = Arc::new(WatchedSchedule::new(options.lasting_sources()?, OnError::KeepLastGood));
     let schedule = watched.current();
     if schedule.events.is_empty() && !schedule.errors.is_empty() {
+        alert_before_exit(options, &schedule)?;
         return Ok(output::schedule_errors(&schedule));
     }
     let state = options.state()?.with_short_busy_limit();
     if let Err(newer @ crate::state::Error::Newer { .. }) = state.store().open() {
+        alert_before_exit(options, &schedule)?;
         return Err(newer.into());
     }
     let log = Log::start(arguments.log_format, watched.clone())?;
@@ -91,4 +98,13 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     supervisor.report(Report::Notice("stopped".to_owned()));
     log.flush();
     Ok(CommandStatus::Fine)
+}
+
+/// A daemon that cannot start has no tick to do it.
+fn alert_before_exit(options: &GlobalOptions, schedule: &Schedule) -> Result<(), CommandError> {
+    let supervisor = options.supervisor(Background::Attached, Reporter::default())?;
+    if let Some(check) = AppCheck::prepare(&supervisor, schedule, Moment::at(Utc::now())) {
+        check.send(&supervisor, Vec::new());
+    }
+    Ok(())
 }

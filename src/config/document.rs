@@ -8,6 +8,7 @@ use super::limits;
 use crate::config::node::{KeyError, MapEntry, Node, Value};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Origin};
+use crate::model::job::Job;
 use crate::model::key::{Key, TopKey};
 use crate::model::name::{Name, stable_hash};
 use crate::model::retention::{OutputLimit, Retention};
@@ -21,6 +22,7 @@ pub struct Document {
     pub errors: Vec<Diagnostic>,
     /// Valid or not.
     pub declared: usize,
+    pub base: Arc<Path>,
 }
 
 /// The top-level keys.
@@ -48,7 +50,7 @@ pub fn read(
     if head.events.len() > events_left {
         return Err(Diagnostic::error(file, None, limits::too_many_events()));
     }
-    let mut defaults = EventBuilder::new(head.app.clone(), base);
+    let mut defaults = EventBuilder::new(head.app.clone(), base.clone());
     let app = defaults.app().clone();
     defaults.set_retention(head.retention_for(&app, file));
     let before_defaults = problems.len();
@@ -98,7 +100,33 @@ pub fn read(
         }
     }
     let app = Some(app).filter(|_| head.app.is_some() || !head.is_ambiguous);
-    Ok(Document { app, events, errors, declared: head.events.len() })
+    Ok(Document { app, events, errors, declared: head.events.len(), base })
+}
+
+/// `defaults` and each event, as far as their keys can be read. Beside each is whether a mistake leaves
+/// its `user` in doubt.
+pub(super) fn read_despite_errors(root: &Node, base: Arc<Path>) -> Vec<(Job, bool)> {
+    let concerns_user = |problems: &[KeyError]| {
+        let meant = |error: &KeyError| nearest(error.key.as_deref()?, Key::names().chain(TopKey::names()));
+        problems.iter().any(|error| matches!(meant(error), Some("user" | "defaults")))
+    };
+    let mut problems = Vec::new();
+    let head = read_head(root, &mut problems);
+    let mut defaults = EventBuilder::new(head.app, base);
+    if let Some(node) = head.defaults {
+        apply(&mut defaults, node, &mut problems);
+    }
+    let is_doubtful = concerns_user(&problems);
+    let event = |node| {
+        let (mut builder, mut problems) = (defaults.clone(), Vec::new());
+        apply(&mut builder, node, &mut problems);
+        (builder.into_unfinished_job(), is_doubtful || concerns_user(&problems))
+    };
+    let mut jobs: Vec<_> = head.events.iter().filter(|node| !node.is_null()).map(event).collect();
+    if jobs.is_empty() {
+        jobs.push((defaults.into_unfinished_job(), is_doubtful));
+    }
+    jobs
 }
 
 fn problem(line: u32, key: &str, message: impl Into<String>) -> KeyError {

@@ -200,6 +200,11 @@ impl EventBuilder {
         Ok(())
     }
 
+    /// Fit only for sending alerts.
+    pub fn into_unfinished_job(self) -> Job {
+        Job { alerting: self.alerting, ..self.job }
+    }
+
     /// The event, or each key that it lacks or contradicts.
     pub fn build(mut self, origin: Origin) -> Result<Event, Vec<(Key, String)>> {
         let mut problems = Vec::new();

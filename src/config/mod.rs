@@ -7,6 +7,7 @@ mod limits;
 mod links;
 pub mod lint;
 pub mod node;
+pub mod salvage;
 pub mod schema;
 mod shell;
 pub mod source;
@@ -23,6 +24,7 @@ use crate::config::import::crontab;
 use crate::config::node::Node;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::event::Schedule;
+use crate::model::known_schedule::{Content, ScheduleFile};
 use crate::model::name::Name;
 use document::Document;
 use source::{Format, Source};
@@ -37,15 +39,43 @@ pub fn load(sources: &[Source]) -> Schedule {
             schedule.errors.push(error);
             Vec::new()
         });
+        let lasting = source.lasting_path();
+        let note = |schedule: &mut Schedule, file: &Path, base: Option<&Path>, app, content| {
+            let Some(source_path) = &lasting else { return };
+            let in_folder = file.strip_prefix(&source.path).ok().filter(|name| !name.as_os_str().is_empty());
+            schedule.files.push(ScheduleFile {
+                label: file.to_string_lossy().into_owned(),
+                path: in_folder
+                    .map_or_else(|| source_path.clone(), |name| format!("{source_path}/{}", name.display())),
+                base: base.map(|base| base.to_string_lossy().into_owned()),
+                app,
+                content,
+            });
+        };
+        if files.is_empty() {
+            let base = source::base(&source.path.join("any")).ok();
+            note(&mut schedule, &source.path, base.as_deref(), None, Content::EmptyFolder);
+        }
         for file in files.into_iter().filter(|file| seen.insert(file.clone())) {
             match read_file(&file, source.format, events_left, &mut schedule.warnings) {
-                Ok(document) => {
+                Ok((document, content)) => {
                     events_left -= document.declared;
+                    note(&mut schedule, &file, Some(&document.base), document.app.clone(), content);
                     add(&mut schedule, document);
                 }
-                Err(error) => schedule.errors.push(error),
+                Err(error) => {
+                    note(
+                        &mut schedule,
+                        &file,
+                        source::base(&file).ok().as_deref(),
+                        None,
+                        Content::Unreadable,
+                    );
+                    schedule.errors.push(error);
+                }
             }
         }
+        schedule.sources.extend(lasting);
     }
     link(schedule)
 }
@@ -78,8 +108,23 @@ fn read_file(
     format: Format,
     events_left: usize,
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Document, Diagnostic> {
-    read_text(&source::read(file)?, (file, source::base(file)?.into()), format, events_left, warnings)
+) -> Result<(Document, Content), Diagnostic> {
+    let text = source::read(file)?;
+    let document = read_text(&text, (file, source::base(file)?.into()), format, events_left, warnings)?;
+    let content = match document.events.is_empty() && document.errors.is_empty() {
+        true if looks_cut_off(&text, format) => Content::Blank,
+        true => Content::NoEvents,
+        false => Content::Events,
+    };
+    Ok((document, content))
+}
+
+/// For a file with no events. `events: []`, and a last line that is a comment, show that someone meant it.
+fn looks_cut_off(text: &str, format: Format) -> bool {
+    let text = text.trim_end_matches(|letter: char| letter.is_whitespace() || letter == '-');
+    let last_line = text.rsplit(['\n', '\r']).next().unwrap_or_default().trim_start();
+    let stops_early = last_line.ends_with("events:") || !text.contains("events");
+    text.is_empty() || (format == Format::Yaml && !last_line.starts_with('#') && stops_early)
 }
 
 /// The schedule that a file of this text would give.

@@ -43,6 +43,11 @@ impl Source {
         Self { path: path.to_owned(), format: Format::Yaml }
     }
 
+    /// What it is known by from one tick to the next. `None` for a pipe.
+    pub fn lasting_path(&self) -> Option<String> {
+        Some(as_typed(&self.path).ok().filter(|_| !is_pipe(&self.path))?.to_string_lossy().into_owned())
+    }
+
     /// Itself, or a folder's files in name order.
     pub fn files(&self) -> Result<Vec<PathBuf>, Diagnostic> {
         let path = &self.path;
@@ -71,6 +76,23 @@ pub fn is_yaml(file: &Path) -> bool {
     file.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"))
 }
 
+fn is_pipe(file: &Path) -> bool {
+    file == Path::new(STDIN) || file.starts_with("/dev/fd") || file == Path::new("/dev/stdin")
+}
+
+/// The absolute path with its links kept, those in the shell's idea of the current folder too, so
+/// that it follows a deploy.
+pub fn as_typed(path: &Path) -> io::Result<PathBuf> {
+    if path == Path::new(STDIN) {
+        return Ok(path.to_owned());
+    }
+    let identity = |folder: &Path| folder.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let shells = std::env::var_os("PWD").map(PathBuf::from).filter(|folder| {
+        path.is_relative() && folder.is_absolute() && identity(folder) == identity(Path::new("."))
+    });
+    Ok(std::path::absolute(shells.unwrap_or_default().join(path))?.components().collect())
+}
+
 /// What messages call the file.
 pub fn label(file: &Path) -> &Path {
     if file == Path::new(STDIN) { Path::new("<stdin>") } else { file }
@@ -81,7 +103,7 @@ pub fn label(file: &Path) -> &Path {
 pub fn base(file: &Path) -> Result<PathBuf, Diagnostic> {
     let find = || {
         // A pipe, as from `-s <(generate)`, has no folder of its own either.
-        if file == Path::new(STDIN) || file.starts_with("/dev/fd") || file == Path::new("/dev/stdin") {
+        if is_pipe(file) {
             return std::env::current_dir();
         }
         let mut folder = std::path::absolute(file)?;
@@ -112,7 +134,7 @@ pub fn read(file: &Path) -> Result<String, Diagnostic> {
     Ok(text)
 }
 
-fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let limit = MAX_BYTES as u64 + 1;
     if file == Path::new(STDIN) {

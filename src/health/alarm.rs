@@ -1,16 +1,25 @@
 //! Which changes of health people are told of. An alert may come later than `status` turns red, but
 //! never without it.
 
+use std::time::Duration;
+
 use chrono::TimeDelta;
 
 use super::{Facts, Problem};
 use crate::model::alert::AlertKind;
 use crate::model::alert_log::AlertLog;
 use crate::model::alerting::Alerting;
+use crate::model::app_alerts::{AppLog, Fault};
 use crate::model::moment::Moment;
 
 /// Until then a slot may still be claimed, as by a daemon that has just been restarted.
 const UNSERVED_GRACE: TimeDelta = TimeDelta::seconds(55);
+
+/// A Redis that restarts, or a backup that holds the database, is over by then.
+const OUTAGE_GRACE: Duration = Duration::from_secs(180);
+
+/// A disk that fills and clears in turns alerts no more often.
+const STATE_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// What has led to a look at an event's health.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,6 +66,37 @@ pub fn of_event(
     Some((kind?, problems))
 }
 
-fn reminder(log: &AlertLog, every: Option<std::time::Duration>, at: Moment) -> Option<AlertKind> {
+/// The message that an app's faults call for, if they call for any. It notes them in `log`.
+pub fn of_app(
+    log: &mut AppLog,
+    faults: &[Fault],
+    remind_every: Option<Duration>,
+    at: Moment,
+) -> Option<AlertKind> {
+    log.since = faults.iter().map(|fault| (*fault, *log.since.get(fault).unwrap_or(&at))).collect();
+    if faults.is_empty() {
+        log.told.clear();
+        return log.log.raised.map(|_| AlertKind::Recovery);
+    }
+    let is_of_state = |fault: &Fault| matches!(fault, Fault::StateFull | Fault::StateUnusable);
+    let is_alarming = |(fault, since): (&Fault, &Moment)| match fault {
+        Fault::Redis | Fault::StateBusy => at.is_past(*since, OUTAGE_GRACE),
+        _ if is_of_state(fault) => {
+            log.last_alerted.get(fault).is_none_or(|last| at.is_past(*last, STATE_INTERVAL))
+        }
+        _ => true,
+    };
+    let untold = log.since.iter().filter(|(fault, _)| !log.told.contains(fault));
+    let new: Vec<Fault> = untold.filter(|entry| is_alarming(*entry)).map(|(fault, _)| *fault).collect();
+    if new.is_empty() {
+        let least = if faults.iter().any(is_of_state) { STATE_INTERVAL } else { Duration::ZERO };
+        return reminder(&log.log, remind_every.map(|every| every.max(least)), at);
+    }
+    log.told.extend(&new);
+    log.last_alerted.extend(new.into_iter().map(|fault| (fault, at)));
+    Some(AlertKind::Alert)
+}
+
+fn reminder(log: &AlertLog, every: Option<Duration>, at: Moment) -> Option<AlertKind> {
     at.is_past(log.raised?, every?).then_some(AlertKind::Reminder)
 }

@@ -75,6 +75,8 @@ impl Facts<'_> {
             let stop = record.finished_at.unwrap_or(record.started_at);
             !matches!(record.cause(), Cause::Killed | Cause::ReplacedByOwnEvent)
                 && !self.rule.is_reboot()
+                // That of a rehearsal is still to come.
+                && record.slot.is_none_or(|slot| slot <= stop)
                 && self.rule.slots(stop, stop + MADE_UP_WITHIN).next().is_none()
         })
     }

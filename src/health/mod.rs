@@ -2,6 +2,7 @@
 //! They are pure: the facts and the time are arguments.
 
 pub mod alarm;
+pub mod app;
 mod event;
 mod problem;
 
@@ -9,9 +10,6 @@ use chrono::TimeDelta;
 
 pub use event::{Facts, retry_of_interrupted};
 pub use problem::Problem;
-
-/// Ticks that stay away this long count as stopped.
-pub const TICK_SILENCE_LIMIT: TimeDelta = TimeDelta::minutes(3);
 
 /// A tick has its whole minute to claim a slot.
 pub const CLAIM_GRACE: TimeDelta = TimeDelta::seconds(65);

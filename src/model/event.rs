@@ -10,6 +10,7 @@ use chrono::{DateTime, Utc};
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::job::{Job, Placement};
 use crate::model::key::Key;
+use crate::model::known_schedule::ScheduleFile;
 use crate::model::name::{EventId, Name};
 use crate::text::{quoted, suggest};
 use crate::timing::{Rule, Slot};
@@ -94,6 +95,10 @@ pub struct Schedule {
     /// Every app that a file declares, with or without valid events.
     pub apps: Vec<Name>,
     pub followers: Followers,
+    /// The files and folders that were named, as [`ScheduleFile::path`] is. A pipe is not among them.
+    pub sources: Vec<String>,
+    /// What those held.
+    pub files: Vec<ScheduleFile>,
 }
 
 impl Schedule {

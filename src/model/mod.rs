@@ -3,11 +3,13 @@
 pub mod alert;
 pub mod alert_log;
 pub mod alerting;
+pub mod app_alerts;
 pub mod claim;
 pub mod diagnostic;
 pub mod event;
 pub mod job;
 pub mod key;
+pub mod known_schedule;
 pub mod moment;
 pub mod name;
 pub mod notification;

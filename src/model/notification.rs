@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::key::Key;
 use super::secret::Secret;
 
+/// All that sending mail reads from the job's environment.
+pub const MAIL_VARIABLES: [&str; 4] = ["SCHED_SMTP_URL", "SCHED_MAIL_FROM", "MAILFROM", "PATH"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum When {
     /// The first attempt starts.

@@ -13,6 +13,7 @@ use lettre::{Address, SmtpTransport, Transport};
 use url::Url;
 
 use super::{Message, Subject, Variables};
+use crate::model::notification::MAIL_VARIABLES;
 use crate::model::secret::Secret;
 use crate::output::{Tail, clean};
 use crate::sys::account::Account;
@@ -24,9 +25,6 @@ use crate::text::one_line;
 /// For each step of the exchange, and for all of it.
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 pub const TIMEOUT: Duration = Duration::from_secs(30);
-
-/// All that a [`Mailer`] reads from the job's environment.
-pub const VARIABLES: [&str; 4] = ["SCHED_SMTP_URL", "SCHED_MAIL_FROM", "MAILFROM", "PATH"];
 
 /// The mail of a run's output.
 pub(super) fn send(message: &Message, recipients: &[&Secret]) -> Result<(), String> {
@@ -48,7 +46,6 @@ pub fn mailboxes(text: &str) -> Vec<Mailbox> {
         .map_or_else(|_| text.split(',').map(str::trim).filter_map(bare).collect(), Vec::from)
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Mailer {
     smtp_url: Option<String>,
     sender: Option<String>,
@@ -58,10 +55,15 @@ pub struct Mailer {
 impl Mailer {
     pub fn new(variable: Variables) -> Self {
         let [smtp_url, own_sender, crons_sender, path] =
-            VARIABLES.map(|name| variable(name).filter(|value| !value.is_empty()));
+            MAIL_VARIABLES.map(|name| variable(name).filter(|value| !value.is_empty()));
         // As under cron, a MAILFROM that is no address stops no mail.
         let crons_sender = crons_sender.and_then(|text| Some(mailboxes(&text).pop()?.to_string()));
         Self { smtp_url, sender: own_sender.or(crons_sender), path }
+    }
+
+    /// It may hold a password.
+    pub fn server(&self) -> &str {
+        self.smtp_url.as_deref().unwrap_or("sendmail")
     }
 
     /// Whether the login would cross the network in clear.

@@ -13,7 +13,7 @@ use crate::model::job::Job;
 use crate::model::name::{MutexId, Name};
 use crate::state::{Backend, Error, Result, State};
 pub use runs::ActiveRun;
-pub use status::{EventHealth, EventStatus, Status};
+pub use status::{EventHealth, EventStatus, Status, schedule_problems};
 
 #[derive(Clone)]
 pub struct Project {

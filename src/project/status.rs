@@ -6,9 +6,11 @@ use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
 
 use super::Project;
+use crate::health::app::{self, AppProblem};
 use crate::health::{self, Facts, Problem};
+use crate::model::app_alerts::Fault;
 use crate::model::claim::TickMode;
-use crate::model::event::Event;
+use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
 use crate::model::reason::Reason;
@@ -16,8 +18,7 @@ use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Pause, Summary};
 use crate::run;
-use crate::state::{Result, UnsupervisedRuns};
-use crate::text::brief;
+use crate::state::{Result, ScheduleKey, State, UnsupervisedRuns};
 use crate::timing::Zone;
 
 /// What is known of an event now.
@@ -32,7 +33,7 @@ pub struct EventStatus<'a> {
 /// What `status` says.
 pub struct Status<'a> {
     /// What is wrong with the ticks, the schedule or the state.
-    pub problems: Vec<String>,
+    pub problems: Vec<AppProblem>,
     /// What has lately happened to the state and has been mended, and which alerts are not arriving.
     pub notes: Vec<String>,
     pub last_tick: Option<DateTime<Utc>>,
@@ -50,6 +51,14 @@ impl Status<'_> {
     pub fn is_healthy(&self) -> bool {
         self.problems.is_empty() && self.events.iter().all(|health| health.problems.is_empty())
     }
+}
+
+/// Its errors, and its files that have been emptied.
+pub fn schedule_problems(state: &State, schedule: &Schedule, environment: &str) -> Vec<AppProblem> {
+    if !app::is_suspect(schedule) {
+        return Vec::new();
+    }
+    app::of_schedule(schedule, &state.known_schedule(&ScheduleKey::of(schedule, environment), schedule))
 }
 
 impl Project {
@@ -95,26 +104,29 @@ impl Project {
     }
 
     pub fn status(&self, now: DateTime<Utc>) -> Result<Status<'_>> {
-        let mut problems: Vec<String> =
-            self.schedule.errors.iter().map(|error| format!("the schedule is invalid: {error}")).collect();
+        let mut problems = schedule_problems(&self.state, &self.schedule, &self.environment);
         let mut last_tick = None;
         for app in &self.schedule.apps {
             let tick = self.last_tick(app);
             last_tick = last_tick.max(tick);
-            match tick.map(|tick| now - tick) {
-                None => problems.push(self.never_ticked(app)),
-                Some(silence) if silence > health::TICK_SILENCE_LIMIT => {
-                    let silence = brief(silence.to_std().unwrap_or_default());
-                    problems
-                        .push(format!("no tick of {app} for {silence}; is cron or `sched work` running?"));
-                }
-                Some(_) => {}
-            }
+            problems.extend(match tick {
+                None => Some(AppProblem {
+                    app: Some(app.clone()),
+                    fault: Fault::NoTick,
+                    text: self.never_ticked(app),
+                }),
+                Some(tick) => app::of_ticks(app, tick, now),
+            });
         }
         let events = self.statuses(now, None)?.into_iter().map(|status| self.health_of(status, now));
         let events: Vec<EventHealth> = events.collect::<Result<_>>()?;
-        problems.extend(self.outage.get().cloned());
-        problems.extend(self.state.problems());
+        if let Some(outage) = self.outage.get() {
+            problems.push(match Vec::from_iter(self.schedule.shared_apps())[..] {
+                [app] => AppProblem::of_redis(app, outage),
+                _ => AppProblem::of_all((Fault::Redis, outage.clone())),
+            });
+        }
+        problems.extend(self.state.problems().into_iter().map(AppProblem::of_all));
         let note = |(at, what): (DateTime<Utc>, _)| format!("{}: {what}", at.format("%Y-%m-%d %H:%M UTC"));
         let notes = self.state.recent_incidents(now).into_iter().map(note);
         let notes = notes.chain(self.notes_on_alerts(&events)).collect();

@@ -65,6 +65,8 @@ pub struct Supervisor {
     tasks: Mutex<usize>,
     idle: Condvar,
     failed: AtomicBool,
+    /// The state has given an error since the last check of the apps' health.
+    pub(super) doubts_state: AtomicBool,
     /// When each recent error was reported, so that a full disk is not reported for each run.
     recent_errors: Mutex<HashMap<String, Instant>>,
     pub(super) own_runs: OwnRuns,
@@ -88,6 +90,7 @@ impl Supervisor {
             tasks: Mutex::new(0),
             idle: Condvar::new(),
             failed: AtomicBool::new(false),
+            doubts_state: AtomicBool::new(false),
             recent_errors: Mutex::default(),
             own_runs: OwnRuns::default(),
             joining: Joining::default(),
@@ -144,6 +147,7 @@ impl Supervisor {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
+        self.doubts_state.fetch_or(!matches!(error, state::Error::Redis(_)), Ordering::Relaxed);
         let mut recent = lock_unpoisoned(&self.recent_errors);
         recent.retain(|_, reported| reported.elapsed() < ERROR_REPEAT_INTERVAL);
         if let Entry::Vacant(entry) = recent.entry(error.identity()) {

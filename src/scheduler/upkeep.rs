@@ -10,13 +10,15 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::health::CLAIM_GRACE;
+use crate::health::app::AppProblem;
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
 use crate::model::record::Trigger;
 use crate::model::retention::Retention;
-use crate::run::{self, Busy, HealthCheck, Report, Supervisor};
+use crate::notify::side_by_side;
+use crate::run::{self, AppCheck, Busy, HealthCheck, Report, Supervisor};
 use crate::scheduler::plan;
 use crate::state::{self, Backend, Heartbeat, State};
 use crate::timing::Slot;
@@ -77,18 +79,38 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         .unwrap_or_default()
 }
 
-/// Checks the health of this host's own events, and starts the upkeep of the shared ones.
-pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, span: TickSpan) {
+/// Checks the health of the events and the apps. `in_files` is the schedule too, or else an edit of it that
+/// was refused.
+pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, in_files: &Schedule, span: TickSpan) {
     let own = own_events(schedule, &supervisor.environment).map(|(_, event)| event);
     retry_and_alert(supervisor, schedule, own, span);
-    for app in schedule.shared_apps() {
-        let (schedule, app, busy) = (schedule.clone(), app.clone(), Busy::begin(supervisor));
-        // A Redis that hangs must delay no other event.
-        supervisor.spawn(move |supervisor| {
-            supervisor.report_if_err(shared_upkeep(supervisor, &schedule, &app, span));
-            drop(busy);
-        });
+    let check = AppCheck::prepare(supervisor, in_files, span.moment());
+    if check.is_none() && schedule.shared_apps().is_empty() {
+        return;
     }
+    let (schedule, busy) = (schedule.clone(), Busy::begin(supervisor));
+    // A Redis or a webhook that hangs must delay no event.
+    supervisor.spawn(move |supervisor| {
+        let apps: Vec<&Name> = schedule.shared_apps().into_iter().collect();
+        let outage = |app: &&Name| {
+            let error = shared_upkeep(supervisor, &schedule, app, span).err()?;
+            let outage = matches!(error, state::Error::Redis(_))
+                .then(|| AppProblem::of_redis(app, &error.to_string()));
+            supervisor.report_if_err(Err::<(), _>(error));
+            outage
+        };
+        let outages = side_by_side(&apps, outage).into_iter().filter_map(|result| {
+            result.unwrap_or_else(|failure| {
+                supervisor.report(Report::Error(failure.cause));
+                None
+            })
+        });
+        let outages = outages.collect();
+        drop(busy);
+        if let Some(check) = check {
+            check.send(supervisor, outages);
+        }
+    });
 }
 
 fn own_events<'a>(schedule: &'a Schedule, environment: &str) -> impl Iterator<Item = (usize, &'a Event)> {

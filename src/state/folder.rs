@@ -120,7 +120,7 @@ impl Folder {
         written
     }
 
-    fn host_account(&self) -> Option<&Account> {
+    pub(super) fn host_account(&self) -> Option<&Account> {
         let owner = || {
             // A folder that does not exist yet is its home's, as under `sudo` with HOME kept.
             let home = || std::env::home_dir().filter(|home| self.starts_with(home))?.metadata().ok();

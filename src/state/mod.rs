@@ -1,6 +1,7 @@
 //! The state folder: locks, run records and logs. docs/state.md describes its layout.
 
 mod activity;
+mod app_alerts;
 mod apps;
 mod backend;
 mod boots;
@@ -23,6 +24,7 @@ mod prune;
 mod repair;
 mod replay;
 mod restore;
+mod schedules;
 mod series;
 mod space;
 mod sql;
@@ -49,6 +51,7 @@ pub use mutex::{LockGuard, Released, TryLock};
 pub use open_runs::{OpenRun, Phase, ProcessInfo};
 pub use owner::{Owner, OwnerLock};
 pub use restore::StartedRun;
+pub use schedules::ScheduleKey;
 pub use store::Store;
 
 use crate::model::name::stable_hash;
@@ -75,7 +78,7 @@ pub enum Error {
         path = _0.display()
     )]
     Busy(PathBuf),
-    #[error("cannot use the run records in {}: {source}", path.display())]
+    #[error("cannot use the run records in {}: {source}{}", path.display(), if_read_only(path))]
     Records { path: PathBuf, source: rusqlite::Error },
     #[error(
         "the state at {} has format {found}, from a newer release; this one reads format {FORMAT}. \
@@ -118,6 +121,14 @@ fn advice_on(path: &Path, error: &io::Error) -> String {
         ),
         _ => String::new(),
     }
+}
+
+/// SQLite does not say so.
+fn if_read_only(database: &Path) -> &'static str {
+    let volume = database.parent().and_then(|folder| rustix::fs::statvfs(folder).ok());
+    let is_read_only =
+        volume.is_some_and(|volume| volume.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY));
+    if is_read_only { " (Read-only file system)" } else { "" }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -1,6 +1,6 @@
 //! `/metrics`, in Prometheus's text format. A name holds nothing that a label would have to escape.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 
 use axum::extract::State;
@@ -75,6 +75,10 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     let mut paused = Family::gauge("paused", "1 while the event is paused.");
     let mut last_tick =
         Family::gauge("last_tick_timestamp_seconds", "The app's last tick, or 0 if it has had none.");
+    let mut app_healthy = Family::gauge(
+        "app_healthy",
+        "1 unless `sched status` finds fault with the app's schedule, ticks, state or Redis.",
+    );
     let mut errors = Family::gauge("schedule_errors", "Errors in the schedule's files.");
     let mut redis = Family::gauge("redis_up", "1 if Redis answered.");
 
@@ -82,7 +86,8 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     for run in project.open_runs()?.into_iter().filter(|run| run.has_started) {
         *started.entry(run.event).or_insert(0) += 1;
     }
-    for health in project.status(Utc::now())?.events {
+    let status = project.status(Utc::now())?;
+    for health in &status.events {
         let (status, job) = (&health.status, &health.status.event.job);
         let totals = project.query(job, |backend| backend.totals(&job.id))?;
         if job.sharing.is_some() && project.outage.get().is_some() {
@@ -116,7 +121,14 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     for app in &project.schedule.apps {
         last_tick.add_time(&format!("app=\"{app}\""), Some(project.last_tick(app).unwrap_or_default()));
     }
-    errors.add("", project.schedule.errors.len().max(site.refused_edits().count()));
+    let refused = site.refused_edits().count();
+    // An app whose file is broken or blank is known only from its problem.
+    let named = status.problems.iter().filter_map(|problem| problem.app.as_ref());
+    for app in project.schedule.apps.iter().chain(named).collect::<BTreeSet<_>>() {
+        let is_fine = refused == 0 && !status.problems.iter().any(|problem| problem.concerns(app));
+        app_healthy.add(&format!("app=\"{app}\""), u8::from(is_fine));
+    }
+    errors.add("", project.schedule.errors.len().max(refused));
     if !project.schedule.shared_apps().is_empty() {
         redis.add("", u8::from(project.outage.get().is_none()));
     }
@@ -133,6 +145,7 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         healthy,
         paused,
         last_tick,
+        app_healthy,
         errors,
         redis,
     ];

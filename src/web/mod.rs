@@ -54,9 +54,10 @@ impl Site {
 
     /// `status` reads the files anew, so it would find these too.
     fn refused_edits(&self) -> impl Iterator<Item = String> {
-        self.watched
-            .refused()
+        let errors = self.watched.refused().map(|refused| refused.errors.clone());
+        errors
             .into_iter()
+            .flatten()
             .map(|error| format!("the schedule is invalid, so the last good one goes on: {error}"))
     }
 }

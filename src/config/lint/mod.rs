@@ -12,12 +12,14 @@ use chrono::{DateTime, Utc};
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::event::{Event, Schedule};
 use crate::model::key::{Key, Warning};
+use crate::model::known_schedule::{Content, ScheduleFile};
 use crate::model::name::Name;
 
 type Finding = (Warning, Key, String);
 
 pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
     let mut warnings = schedule.warnings.clone();
+    warnings.extend(schedule.files.iter().filter(|_| schedule.errors.is_empty()).filter_map(about_emptiness));
     let mut programs = command::Programs::default();
     let mut rivals = mutex::Rivals::default();
     let mut routes = notify::Routes::default();
@@ -39,6 +41,20 @@ pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
         }
     }
     warnings
+}
+
+fn about_emptiness(file: &ScheduleFile) -> Option<Diagnostic> {
+    let message = match file.content {
+        Content::Blank => {
+            "this file stops before its first event; if it is meant to have none, write `events: []`"
+        }
+        Content::EmptyFolder => "this folder has no schedule file",
+        _ => return None,
+    };
+    Some(Diagnostic {
+        severity: Severity::Warning,
+        ..Diagnostic::error(Path::new(&file.label), None, message)
+    })
 }
 
 fn about_timing(event: &Event, now: DateTime<Utc>) -> Vec<Finding> {

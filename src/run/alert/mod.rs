@@ -4,11 +4,13 @@
 //! The log is written before anything is sent, and each delivery is noted afterwards. So a death in
 //! between repeats a message and never loses one, and a store that takes no writes causes no flood.
 
+mod app;
 mod event;
 mod join;
 mod recipient;
 mod send;
 
+pub use app::AppCheck;
 pub use event::{HealthCheck, check_health};
 pub use join::Busy;
 pub(super) use join::Joining;

@@ -1,8 +1,11 @@
 //! An address together with the job's environment, which says where it leads.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::sync::Arc;
+use std::time::Instant;
 
+use super::send::{PATIENCE, send_patiently};
 use crate::model::alert::{Alert, AlertKind};
 use crate::model::alerting::{Address, AddressId, Target};
 use crate::model::job::Job;
@@ -35,6 +38,18 @@ impl Recipient {
         Self::all_in(Context::prepare(supervisor, job))
     }
 
+    /// One for each place that these jobs' addresses lead to, and known by that place.
+    pub fn each_once(supervisor: &Supervisor, jobs: impl Iterator<Item = Arc<Job>>) -> Vec<Self> {
+        let mut seen = BTreeSet::new();
+        let all = jobs.flat_map(|job| Self::all_of(supervisor, &job));
+        let all = all.map(|recipient| Self { id: recipient.destination_id(), ..recipient });
+        all.filter(|recipient| seen.insert(recipient.id)).collect()
+    }
+
+    pub fn ids(recipients: &[Self]) -> Vec<AddressId> {
+        recipients.iter().map(|recipient| recipient.id).collect()
+    }
+
     fn all_in(context: Context) -> Vec<Self> {
         let context = Arc::new(context);
         let addresses = context.job.alerting.iter().flat_map(|alerting| &alerting.addresses);
@@ -60,6 +75,9 @@ impl Recipient {
     pub fn destination_id(&self) -> AddressId {
         match &self.destination {
             Ok(Destination::Webhook(endpoint)) => endpoint.id,
+            Ok(Destination::Mail(mailer, mailbox)) => {
+                AddressId::of(&format!("{} {mailbox}", mailer.server()))
+            }
             _ => self.address.id(),
         }
     }
@@ -148,13 +166,10 @@ pub fn test_addresses<'a>(
     supervisor: &Supervisor,
     jobs: impl Iterator<Item = &'a Arc<Job>>,
 ) -> Vec<TestResult> {
-    let mut seen = std::collections::BTreeSet::new();
-    let recipients = jobs.flat_map(|job| Recipient::all_of(supervisor, job));
-    let recipients: Vec<Recipient> =
-        recipients.filter(|recipient| seen.insert((recipient.destination_id(), recipient.fault()))).collect();
+    let recipients = Recipient::each_once(supervisor, jobs.cloned());
     let test = |recipient: &Recipient| {
         let alert = Alert::new(AlertKind::Test, recipient.context.job.id.clone());
-        super::send::send_patiently(recipient, &[alert], std::time::Instant::now() + super::send::PATIENCE)
+        send_patiently(recipient, &[alert], Instant::now() + PATIENCE)
     };
     let answers = recipients.chunks(Address::MAX).flat_map(|some| notify::side_by_side(some, test));
     let result = |(answer, recipient): (Result<Result<String, Failure>, Failure>, &Recipient)| TestResult {

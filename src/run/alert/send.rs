@@ -91,7 +91,7 @@ pub(super) fn deliver(supervisor: &Supervisor, mut outgoing: Vec<Outgoing>) {
         outgoing[source].log.note(address, kind, result);
     }
     for Outgoing { log, recipients, .. } in outgoing {
-        if log.is_settled(&recipients.iter().map(|recipient| recipient.id).collect::<Vec<_>>()) {
+        if log.is_settled(&Recipient::ids(&recipients)) {
             *log = AlertLog::default();
         }
     }

@@ -47,6 +47,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
                 supervisor.report(Report::Error(
                     "the new schedule is invalid, so the last good one goes on".to_owned(),
                 ));
+                last_upkeep = None;
             }
             Change::Applied => {
                 schedule = watched.current();
@@ -63,7 +64,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
             last_upkeep = None;
         }
         if last_upkeep.replace(Minute::of(now)) != Some(Minute::of(now)) {
-            run_upkeep(supervisor, &schedule, now);
+            run_upkeep(supervisor, &schedule, &watched.in_files(), now);
         }
 
         let mut sleep = engine.sleep(Utc::now());
@@ -88,10 +89,15 @@ fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> E
 }
 
 /// Whatever slot up to `now` is still unclaimed was missed.
-fn run_upkeep(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, now: DateTime<Utc>) {
+fn run_upkeep(
+    supervisor: &Arc<Supervisor>,
+    schedule: &Arc<Schedule>,
+    in_files: &Schedule,
+    now: DateTime<Utc>,
+) {
     let until = now.trunc_subsecs(0);
     let span = TickSpan { from: until + SECOND, until, mode: TickMode::Live, began: now };
     supervisor.report_if_err(supervisor.state.store().notice_overwriting());
     run::start_due(supervisor, schedule, upkeep::before(supervisor, schedule, span), TickMode::Live);
-    upkeep::after(supervisor, schedule, span);
+    upkeep::after(supervisor, schedule, in_files, span);
 }

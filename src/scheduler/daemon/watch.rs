@@ -40,8 +40,8 @@ pub struct WatchedSchedule {
     /// `None` if one is a pipe, which cannot be read twice.
     sources: Option<Vec<Source>>,
     current: Mutex<Arc<Schedule>>,
-    /// The errors of the files as they are now, if those were refused.
-    refused: Mutex<Vec<Diagnostic>>,
+    /// The files as they are now, if those were refused.
+    refused: Mutex<Option<Arc<Schedule>>>,
     checks: Mutex<FileChecks>,
 }
 
@@ -77,8 +77,12 @@ impl WatchedSchedule {
         lock_unpoisoned(&self.current).clone()
     }
 
-    pub fn refused(&self) -> Vec<Diagnostic> {
+    pub fn refused(&self) -> Option<Arc<Schedule>> {
         lock_unpoisoned(&self.refused).clone()
+    }
+
+    pub fn in_files(&self) -> Arc<Schedule> {
+        self.refused().unwrap_or_else(|| self.current())
     }
 
     pub fn is_settling(&self) -> bool {
@@ -103,10 +107,12 @@ impl WatchedSchedule {
         let new = config::load(sources);
         let mut current = lock_unpoisoned(&self.current);
         if self.on_error == OnError::KeepLastGood && !new.errors.is_empty() && !is_no_worse(&new, &current) {
-            lock_unpoisoned(&self.refused).clone_from(&new.errors);
-            return Change::Refused(new.errors);
+            let errors = new.errors.clone();
+            // Only what its health is judged by.
+            *lock_unpoisoned(&self.refused) = Some(Arc::new(Schedule { events: Vec::new(), ..new }));
+            return Change::Refused(errors);
         }
-        lock_unpoisoned(&self.refused).clear();
+        *lock_unpoisoned(&self.refused) = None;
         *current = Arc::new(new);
         Change::Applied
     }

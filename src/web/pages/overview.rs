@@ -10,6 +10,8 @@ use super::parts::{self, event_link, link, prose, relative, run_link, sentence, 
 use super::timeline::Timeline;
 use super::{Page, Section, show};
 use crate::health::Problem;
+use crate::health::app::AppProblem;
+use crate::model::app_alerts::Fault;
 use crate::model::event::Event;
 use crate::project::{EventHealth, Project, Status};
 use crate::state::Filter;
@@ -34,8 +36,10 @@ pub async fn overview(site: SiteState, Query(search): Query<Search>) -> Response
 fn build(site: &Site, project: &Project, search: &Search) -> WebResult<Page> {
     let now = Utc::now();
     let mut status = project.status(now)?;
-    status.problems.extend(site.refused_edits());
-    status.problems.extend(site.supervisor.closing.requested().map(|_| "sched is stopping".to_owned()));
+    let stopping =
+        site.supervisor.closing.requested().map(|_| (Fault::NoTick, "sched is stopping".to_owned()));
+    let refused = site.refused_edits().map(|text| (Fault::InvalidSchedule, text));
+    status.problems.extend(refused.chain(stopping).map(AppProblem::of_all));
     status.events.sort_by_key(|health| health.problems.is_empty());
     let words: Vec<String> = search.q.split_whitespace().map(str::to_lowercase).collect();
     let found: Vec<&EventHealth> =
@@ -117,7 +121,7 @@ fn verdict(project: &Project, status: &Status) -> Markup {
                     @if unhealthy.is_empty() { (events) ". " }
                     @if let Some(tick) = status.last_tick { "Last tick " (relative(tick)) "." }
                 }
-                @for problem in status.problems.iter().take(NAMED_IN_VERDICT) { p { (prose(&sentence(problem))) } }
+                @for problem in status.problems.iter().take(NAMED_IN_VERDICT) { p { (prose(&sentence(&problem.text))) } }
                 @for note in &status.notes { p { (prose(&sentence(note))) } }
                 @if !unhealthy.is_empty() {
                     p.culprits {

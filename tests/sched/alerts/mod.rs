@@ -1,5 +1,6 @@
 //! When an event alerts, and when it does not.
 
+mod apps;
 mod delivery;
 mod formats;
 

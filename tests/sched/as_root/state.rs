@@ -1,6 +1,7 @@
 //! A state folder that root visits, or whose volume fills up.
 
 use super::{AS_NOBODY, on_small_volume};
+use crate::servers::HttpServer;
 use crate::upgrade::RELEASED;
 use crate::world::{Ran, SCHED, World, event};
 
@@ -110,4 +111,55 @@ fn a_database_that_root_has_restored_is_taken_over_and_a_read_only_one_is_report
     assert_eq!(world.json(&["history", "old"]).len(), 2);
     world.shell("chmod 400 state/state.db").ok();
     user(&world, "status --at 2026-01-05T10:01Z").exits(1).says("readonly");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_or_read_only_disk_alerts_at_once_and_at_most_hourly() {
+    for (harm, mend, reason) in [
+        ("cat /dev/zero 2>/dev/null > state/filler", "rm state/filler", "No space left"),
+        ("mount -o remount,ro state", "mount -o remount,rw state", "Read-only"),
+    ] {
+        let server = HttpServer::start();
+        let world = World::with_job("true", &["cron: 0 10 * * *", &format!("alert_webhook: {}", server.url)]);
+        let script = format!(
+            "tick 0; {harm}; tick 1; tick 2; $SCHED status > status 2>&1; {mend}; tick 3; tick 4; {harm}; tick 5; tick 6
+            $SCHED run --at 2026-01-05T11:01Z; $SCHED run --at 2026-01-05T11:02Z"
+        );
+        on_small_volume(&world, "2m", &script);
+        assert_eq!(server.alerts(), ["unhealthy", "healthy", "unhealthy"], "{harm}");
+        assert!(server.requests()[0].body.contains(reason), "{:?}", server.requests());
+        assert!(world.read("status").contains(reason), "{}", world.read("status"));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_nowhere_to_write_an_alert_comes_on_the_hour() {
+    let server = HttpServer::start();
+    let world =
+        World::with_job("false", &[&format!("alert_webhook: {}", server.url)]).set("TMPDIR", "/dev/shm");
+    let script =
+        "mount -o remount,ro state; mount -t tmpfs -o ro none /dev/shm; for n in 1 2 0 3; do tick $n; done";
+    on_small_volume(&world, "2m", script);
+    assert_eq!(server.alerts(), ["unhealthy"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_runs_no_hook_that_another_account_could_have_written_or_was_meant_for() {
+    let hook = "on_alert: id -un >> ran/hook";
+    let (world, user) = users_project();
+    world.schedule(&format!("app: shop\nevents:\n{}", event("job", "true", &[hook])));
+    user(&world, "run --at 2026-01-05T10:01Z").ok();
+    world.shell("grep -r ran/hook state/schedules").ok();
+    world.schedule("[");
+    world.tick(2).exits(2);
+    assert!(!world.has("ran/hook"));
+
+    for key in ["usr: nobody", "user: no-such-account", "user: 'nobody"] {
+        let world = World::with_job("true", &["on_alert: touch ran", key]);
+        world.tick(0).exits(2);
+        assert!(!world.has("ran"), "{key}");
+    }
 }

@@ -79,24 +79,30 @@ fn work_listens_too_and_follows_edits() {
     eventually(|| server.ask("GET /").body.contains("All is well"), || server.ask("GET /").body);
     world.schedule("events: [");
     eventually(|| server.ask("GET /").body.contains("The schedule is invalid"), || server.ask("GET /").body);
-    server.ask("GET /metrics").has("sched_schedule_errors 1\n");
+    server.ask("GET /metrics").has("sched_schedule_errors 1\n").has("sched_app_healthy{app=\"shop\"} 0\n");
     world.schedule(&format!("app: shop\nevents:\n{}", event("new", "true", &["frequency: never"])));
     eventually(|| server.ask("GET /api/events").json()[0]["name"] == "new", || world.read("serve.err"));
     server.ask("GET /").has("All is well");
+    server.ask("GET /metrics").has("sched_app_healthy{app=\"shop\"} 1\n");
 }
 
 #[test]
 fn the_timeline_shows_what_ran_and_what_piles_up() {
-    let at_three = |name| event(name, "true", &["cron: '0 3 * * *'"]);
+    let hour = (chrono::Utc::now() + chrono::TimeDelta::hours(6)).format("%H");
+    let together = |name| event(name, "true", &[&format!("cron: '0 {hour} * * *'")]);
     let world = World::with_events(&[
-        at_three("a"),
-        at_three("b"),
-        at_three("c"),
+        together("a"),
+        together("b"),
+        together("c"),
         event("bad", "false", &["frequency: never"]),
     ]);
     world.sched(&["test", "bad"]).exits(1);
     let server = Server::start(&world);
-    server.ask("GET /").has("Busiest ahead: <b>3 events</b>").has("T03:00:00Z").has(", 1 failed (");
+    server
+        .ask("GET /")
+        .has("Busiest ahead: <b>3 events</b>")
+        .has(&format!("T{hour}:00:00Z"))
+        .has(", 1 failed (");
     assert!(!server.ask("GET /?q=BAD").has("1 event, 1 failed (bad)").body.contains("Busiest"));
 }
 

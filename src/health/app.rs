@@ -1,0 +1,92 @@
+//! The rules for an app.
+
+use std::path::Path;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::model::app_alerts::Fault;
+use crate::model::event::Schedule;
+use crate::model::known_schedule::{Content, KnownSchedule, ScheduleFile};
+use crate::model::name::Name;
+use crate::text::brief;
+
+/// Ticks that stay away this long count as stopped.
+const TICK_SILENCE_LIMIT: TimeDelta = TimeDelta::minutes(3);
+
+#[derive(Clone)]
+pub struct AppProblem {
+    /// `None` if it may concern any app of the schedule.
+    pub app: Option<Name>,
+    pub fault: Fault,
+    pub text: String,
+}
+
+impl AppProblem {
+    pub fn of_all((fault, text): (Fault, String)) -> Self {
+        Self { app: None, fault, text }
+    }
+
+    pub fn of_redis(app: &Name, cause: &str) -> Self {
+        Self { app: Some(app.clone()), fault: Fault::Redis, text: cause.to_owned() }
+    }
+
+    pub fn concerns(&self, app: &Name) -> bool {
+        self.app.as_ref().is_none_or(|own| own == app)
+    }
+}
+
+/// Whether [`of_schedule`] may find anything, and needs the last sound schedule to tell.
+pub fn is_suspect(schedule: &Schedule) -> bool {
+    !schedule.errors.is_empty() || schedule.files.iter().any(is_empty)
+}
+
+fn is_empty(file: &ScheduleFile) -> bool {
+    matches!(file.content, Content::Blank | Content::EmptyFolder)
+}
+
+pub fn of_schedule(schedule: &Schedule, known: &KnownSchedule) -> Vec<AppProblem> {
+    let mut problems = Vec::new();
+    // A file that is cut off may have lost its `app` too.
+    let app_of = |file: &ScheduleFile| {
+        let earlier = known.files.iter().find(|earlier| earlier.path == file.path);
+        earlier.unwrap_or(file).app.clone()
+    };
+    for errors in schedule.errors.chunk_by(|a, b| a.file == b.file) {
+        let file =
+            schedule.files.iter().find(|file| errors.first().is_some_and(|error| error.file == file.label));
+        let app = file.and_then(app_of);
+        problems.extend(errors.iter().map(|error| AppProblem {
+            app: app.clone(),
+            fault: Fault::InvalidSchedule,
+            text: format!("the schedule is invalid: {error}"),
+        }));
+    }
+    let has_error = |file: &ScheduleFile| schedule.errors.iter().any(|error| error.file == file.label);
+    for file in schedule.files.iter().filter(|file| is_empty(file) && !has_error(file)) {
+        let lost =
+            known.files.iter().filter(|earlier| earlier.content == Content::Events && file.succeeds(earlier));
+        problems.extend(lost.map(|earlier| AppProblem {
+            app: earlier.app.clone(),
+            fault: Fault::EmptiedSchedule,
+            text: emptied(file, earlier),
+        }));
+    }
+    problems
+}
+
+fn emptied(file: &ScheduleFile, earlier: &ScheduleFile) -> String {
+    let name = Path::new(&earlier.path).file_name().unwrap_or_default().display();
+    let what = match file.content {
+        Content::EmptyFolder => {
+            format!("the folder {} is empty, and the events of its {name} are gone", file.label)
+        }
+        _ => format!("{} had events, and now is blank or stops before the first", file.label),
+    };
+    format!("{what}; if that is meant, write `events: []` in the file")
+}
+
+pub fn of_ticks(app: &Name, last: DateTime<Utc>, now: DateTime<Utc>) -> Option<AppProblem> {
+    let silence = Some(now - last).filter(|silence| *silence > TICK_SILENCE_LIMIT)?.to_std().ok()?;
+    let text = format!("no tick of {app} for {}; is cron or `sched work` running?", brief(silence));
+    Some(AppProblem { app: Some(app.clone()), fault: Fault::NoTick, text })
+}

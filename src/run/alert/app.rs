@@ -1,0 +1,170 @@
+//! The alerts of apps. They need neither a readable schedule, nor a writable state, nor Redis.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use chrono::Timelike;
+
+use super::recipient::Recipient;
+use super::send::{self, Outgoing};
+use crate::config::salvage;
+use crate::health::app::AppProblem;
+use crate::health::{alarm, app};
+use crate::model::alert::{Alert, AlertKind};
+use crate::model::app_alerts::{AppAlerts, AppLog, Fault};
+use crate::model::event::Schedule;
+use crate::model::known_schedule::{Contact, KnownSchedule};
+use crate::model::moment::Moment;
+use crate::model::name::{EventId, Name};
+use crate::run::Supervisor;
+use crate::state::ScheduleKey;
+
+/// An alert names no more. `sched status` has the rest.
+const MOST_REASONS: usize = 10;
+
+/// A look at the health of a schedule's apps.
+pub struct AppCheck {
+    key: ScheduleKey,
+    apps: Vec<Name>,
+    contacts: Vec<Contact>,
+    problems: Vec<AppProblem>,
+    at: Moment,
+}
+
+impl AppCheck {
+    /// Keeps the addresses of a sound schedule, or finds those of one that is not. `None` if there can be
+    /// nothing to send.
+    pub fn prepare(supervisor: &Supervisor, schedule: &Schedule, at: Moment) -> Option<Self> {
+        let (state, environment) = (&supervisor.state, &supervisor.environment);
+        let key = ScheduleKey::of(schedule, environment);
+        let known = if app::is_suspect(schedule) {
+            state.known_schedule(&key, schedule)
+        } else {
+            KnownSchedule::default()
+        };
+        let problems = app::of_schedule(schedule, &known);
+        let active = schedule.events.iter().filter(|event| event.is_active(environment));
+        let mut contacts = Contact::all_of(active.map(|event| &*event.job));
+        let mut has_changed = false;
+        if problems.is_empty() && !schedule.sources.is_empty() {
+            let mut sound = KnownSchedule { files: schedule.files.clone(), contacts: contacts.clone() };
+            // Whatever keeps this from being written is reported by the tick's other writes.
+            has_changed = state.keep_schedule(&key, &mut sound).unwrap_or(false);
+        } else if !known.contacts.is_empty() {
+            contacts = known.contacts;
+        } else {
+            contacts.extend(salvaged_contacts(schedule, &problems, environment));
+        }
+        let is_worth_it =
+            !contacts.is_empty() || (has_changed && !state.app_alerts(&key).read().apps.is_empty());
+        is_worth_it.then(|| Self { key, apps: schedule.apps.clone(), contacts, problems, at })
+    }
+
+    /// `outages` are the problems with Redis that this tick has met.
+    pub fn send(mut self, supervisor: &Supervisor, outages: Vec<AppProblem>) {
+        let (state, files) = (&supervisor.state, supervisor.state.app_alerts(&self.key));
+        let stored = files.read();
+        let was_faulty = stored
+            .apps
+            .values()
+            .flat_map(|log| log.since.keys())
+            .any(|fault| matches!(fault, Fault::StateFull | Fault::StateUnusable | Fault::StateBusy));
+        let is_in_doubt = supervisor.doubts_state.swap(false, Ordering::Relaxed) || was_faulty;
+        let of_state = if is_in_doubt { state.problems_on_trial(&self.apps) } else { state.problems() };
+        self.problems.extend(of_state.into_iter().map(AppProblem::of_all).chain(outages));
+        if self.problems.is_empty()
+            && stored.apps.values().all(|log| log.since.is_empty() && log.log.is_empty())
+        {
+            return;
+        }
+        let lock = files.lock();
+        if matches!(lock, Ok(None)) {
+            return;
+        }
+        // Read again: whoever had the lock a moment ago may have sent it.
+        let mut alerts = files.read();
+        let before = serde_json::to_string(&alerts).ok();
+        let mut recipients = self.update(supervisor, &mut alerts);
+        let is_due = |(app, recipients): (&Name, &Vec<Recipient>)| {
+            let (log, ids) = (&alerts.apps.get(app)?.log, Recipient::ids(recipients));
+            Some(log.is_settled(&ids) || ids.iter().any(|id| !log.due(*id, self.at).is_empty()))
+        };
+        if !recipients.iter().filter_map(is_due).any(|due| due)
+            && before == serde_json::to_string(&alerts).ok()
+        {
+            return;
+        }
+        // With nowhere to note that it was sent, only the clock can prevent a flood.
+        if !files.write(&mut alerts) && self.at.tick.minute() != 0 {
+            return;
+        }
+        let outgoing = alerts.apps.iter_mut().map(|(app, AppLog { log, .. })| Outgoing {
+            subject: EventId::whole_app(app.clone()),
+            recipients: recipients.remove(app).unwrap_or_default(),
+            log,
+            at: self.at,
+        });
+        send::deliver(supervisor, outgoing.collect());
+        files.write(&mut alerts);
+    }
+
+    /// Adds to each app's log what its problems call for, and gives its recipients.
+    fn update(&self, supervisor: &Supervisor, alerts: &mut AppAlerts) -> BTreeMap<Name, Vec<Recipient>> {
+        let named = self.problems.iter().filter_map(|problem| problem.app.as_ref());
+        let present: BTreeSet<&Name> =
+            self.contacts.iter().map(|contact| &contact.app).chain(named).collect();
+        for app in &present {
+            alerts.apps.entry(Name::clone(app)).or_default();
+        }
+        let mut recipients = BTreeMap::new();
+        for (app, log) in &mut alerts.apps {
+            let (contacts, has_own) = self.contacts_of(app);
+            // What concerns all is told once, by the apps that have addresses.
+            let concerns =
+                |problem: &&AppProblem| problem.concerns(app) && (has_own || problem.app.is_some());
+            let problems: Vec<&AppProblem> = self.problems.iter().filter(concerns).collect();
+            let faults: Vec<Fault> = problems.iter().map(|problem| problem.fault).collect();
+            let remind_every = contacts.iter().filter_map(|contact| contact.alerting.remind_every).min();
+            let kind = alarm::of_app(log, &faults, remind_every, self.at);
+            if kind.is_some() || !log.log.is_empty() {
+                let own = Recipient::each_once(
+                    supervisor,
+                    contacts.iter().map(|contact| Arc::new(contact.as_job(app))),
+                );
+                if let Some(kind) = kind {
+                    log.log.add(alert(kind, app, &problems), self.at, &Recipient::ids(&own));
+                }
+                recipients.insert(app.clone(), own);
+            }
+        }
+        alerts.apps.retain(|app, log| present.contains(app) || !log.log.is_empty());
+        recipients
+    }
+
+    /// The app's own or else, as for a file that has lost its `app`, the whole schedule's.
+    fn contacts_of(&self, app: &Name) -> (Vec<&Contact>, bool) {
+        let own: Vec<&Contact> = self.contacts.iter().filter(|contact| contact.app == *app).collect();
+        if own.is_empty() { (self.contacts.iter().collect(), false) } else { (own, true) }
+    }
+}
+
+fn salvaged_contacts(schedule: &Schedule, problems: &[AppProblem], environment: &str) -> Vec<Contact> {
+    let files = schedule.files.iter().filter(|_| !problems.is_empty());
+    let jobs: Vec<_> = files.flat_map(|file| salvage::jobs_in(Path::new(&file.label))).collect();
+    Contact::all_of(jobs.iter().filter(|job| job.inactive_reason(environment).is_none()))
+}
+
+fn alert(kind: AlertKind, app: &Name, problems: &[&AppProblem]) -> Alert {
+    let mut reasons: Vec<String> =
+        problems.iter().take(MOST_REASONS).map(|problem| problem.text.clone()).collect();
+    reasons.extend(
+        (problems.len() > MOST_REASONS).then(|| format!("and {} more", problems.len() - MOST_REASONS)),
+    );
+    let next = problems.first().map(|problem| match problem.fault {
+        Fault::InvalidSchedule | Fault::EmptiedSchedule => "sched check".to_owned(),
+        _ => "sched status".to_owned(),
+    });
+    Alert { reasons, next, ..Alert::new(kind, EventId::whole_app(app.clone())) }
+}

@@ -1,0 +1,91 @@
+//! The last sound version of each schedule that has ticked here.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::{Result, State, file_name, remove};
+use crate::model::event::Schedule;
+use crate::model::known_schedule::KnownSchedule;
+use crate::model::name::Name;
+
+/// Beyond this many, those whose files are gone are forgotten.
+const KEPT: usize = 50;
+
+/// Tells one crontab line from another in the same state folder.
+pub struct ScheduleKey(pub(super) String);
+
+impl ScheduleKey {
+    /// The apps count only for a schedule that has no files.
+    pub fn new(sources: &[String], apps: &[Name], environment: &str) -> Self {
+        let apps = apps.iter().filter(|_| sources.is_empty()).map(Name::as_str);
+        let parts: Vec<&str> = sources.iter().map(String::as_str).chain(apps).chain([environment]).collect();
+        Self(file_name(&parts.join("\n")))
+    }
+
+    pub fn of(schedule: &Schedule, environment: &str) -> Self {
+        Self::new(&schedule.sources, &schedule.apps, environment)
+    }
+}
+
+impl State {
+    fn schedule_file(&self, key: &ScheduleKey) -> PathBuf {
+        self.folder.join("schedules").join(&key.0)
+    }
+
+    pub fn knows_schedule(&self, key: &ScheduleKey) -> bool {
+        self.schedule_file(key).exists()
+    }
+
+    /// Says whether it differs from what was kept. It writes only then.
+    pub fn keep_schedule(&self, key: &ScheduleKey, schedule: &mut KnownSchedule) -> Result<bool> {
+        if !schedule.contacts.is_empty() && self.folder.host_account().is_some() {
+            // Root's addresses are not for the folder's owner to read.
+            schedule.contacts.clear();
+        }
+        let (path, json) = (self.schedule_file(key), serde_json::to_vec(schedule).unwrap_or_default());
+        if fs::read(&path).is_ok_and(|kept| kept == json) {
+            return Ok(false);
+        }
+        self.prepare()?;
+        self.folder.replace_file(&path, &json)?;
+        for old in self.schedule_files().into_iter().skip(KEPT) {
+            if read(&old).is_none_or(|old| old.files.iter().all(|file| !Path::new(&file.path).exists())) {
+                remove(&old)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// The one with this key or, since a person may name the same files otherwise than cron does, the
+    /// latest that had any of them.
+    pub fn known_schedule(&self, key: &ScheduleKey, schedule: &Schedule) -> KnownSchedule {
+        let shares_a_file = |known: &KnownSchedule| {
+            schedule.files.iter().any(|file| known.files.iter().any(|earlier| file.succeeds(earlier)))
+        };
+        let other = || self.schedule_files().iter().filter_map(|path| read(path)).find(shares_a_file);
+        read(&self.schedule_file(key)).or_else(other).unwrap_or_default()
+    }
+
+    /// The latest first.
+    fn schedule_files(&self) -> Vec<PathBuf> {
+        let mut files: Vec<_> =
+            fs::read_dir(self.folder.join("schedules")).into_iter().flatten().flatten().collect();
+        files.sort_by_cached_key(|file| {
+            std::cmp::Reverse(file.metadata().and_then(|found| found.modified()).ok())
+        });
+        files.iter().map(fs::DirEntry::path).collect()
+    }
+}
+
+fn read(path: &Path) -> Option<KnownSchedule> {
+    let (mut file, mut json) = (File::open(path).ok()?, Vec::new());
+    file.read_to_end(&mut json).ok()?;
+    let mut known: KnownSchedule = serde_json::from_slice(&json).ok()?;
+    // Whoever wrote it could have put any hook in it.
+    if file.metadata().ok()?.uid() != rustix::process::geteuid().as_raw() {
+        known.contacts.clear();
+    }
+    Some(known)
+}
