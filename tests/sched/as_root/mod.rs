@@ -1,5 +1,6 @@
 //! What takes root to set up. Mounts are made in a namespace of the test's own.
 
+mod daily_storm;
 mod processes;
 mod state;
 mod storm;

@@ -176,16 +176,8 @@ impl Storm {
         self.ticks.push((tick.args((self.random.u8(..4) == 0).then_some("--wait")).spawn().unwrap(), minute));
     }
 
-    /// The processes whose command line has this text.
-    fn processes(text: &str) -> Vec<String> {
-        let pids =
-            fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().into_string().unwrap());
-        let line = |pid: &String| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        pids.filter(|pid| pid.parse::<u32>().is_ok() && line(pid).contains(text)).collect()
-    }
-
     fn kill_at_random(&mut self, text: &str) {
-        let (victims, choice) = (Self::processes(text), self.random.usize(..));
+        let (victims, choice) = (processes(text), self.random.usize(..));
         let signal = if self.random.u8(..4) == 0 { Signal::TERM } else { Signal::KILL };
         let whole_group = self.random.bool() && text == TRACE;
         // It may have ended meanwhile.
@@ -234,7 +226,7 @@ impl Storm {
         }
         self.ticks.drain(..).for_each(|(mut tick, _)| _ = tick.wait().unwrap());
         eventually(
-            || ["__supervise", TRACE, "escaped"].iter().all(|text| Self::processes(text).is_empty()),
+            || ["__supervise", TRACE, "escaped"].iter().all(|text| processes(text).is_empty()),
             || "a run is stuck".to_owned(),
         );
         // One more tick closes what the last faults left open, and as the first of a day it searches for
@@ -250,7 +242,7 @@ impl Storm {
         }
         self.ticks.retain_mut(|(tick, _)| tick.try_wait().unwrap().is_none());
         let (fault, seconds) = (self.random.u32(..200), self.random.i64(30..150));
-        let has_room = self.ticks.len() < 4 && Self::processes("__supervise").len() < 4;
+        let has_room = self.ticks.len() < 4 && processes("__supervise").len() < 4;
         let before = self.minute();
         match fault {
             0..70 if has_room => self.start_tick(),
@@ -290,7 +282,7 @@ impl Storm {
         self.edit_schedule(false);
         self.world.sched(&["pause"]).ok();
         eventually(
-            || Self::processes(TRACE).is_empty() && !self.world.is_locked(),
+            || processes(TRACE).is_empty() && !self.world.is_locked(),
             || format!("a lock outlived its job: {}", self.world.sched(&["list"]).out),
         );
         self.world.sched(&["resume"]).ok();
@@ -333,8 +325,15 @@ impl Storm {
     }
 }
 
+/// The processes whose command line has this text.
+pub(super) fn processes(text: &str) -> Vec<String> {
+    let pids = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().into_string().unwrap());
+    let line = |pid: &String| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    pids.filter(|pid| pid.parse::<u32>().is_ok() && line(pid).contains(text)).collect()
+}
+
 /// Runs the calling test again within new namespaces, and only there calls `test`.
-fn isolated(test: impl FnOnce()) {
+pub(super) fn isolated(test: impl FnOnce()) {
     if env::var_os("STORM_IS_ISOLATED").is_some() {
         return test();
     }
@@ -350,7 +349,7 @@ fn isolated(test: impl FnOnce()) {
     print!("{}", Ran::of(again.env("STORM_IS_ISOLATED", "1")).ok().says("1 passed").out);
 }
 
-fn number_from_env(name: &str, default: u64) -> u64 {
+pub(super) fn number_from_env(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
