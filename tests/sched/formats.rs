@@ -172,3 +172,16 @@ fn a_journal_of_format_1_gives_its_claims_and_records_with_or_without_its_databa
         assert_eq!(world.sched(&["logs", "bad"]).ok().out, "broken\n");
     }
 }
+
+#[test]
+fn alerts_that_were_stored_undelivered_reach_the_addresses_that_were_stored() {
+    let server = HttpServer::start();
+    let world = World::new(include_str!("../fixtures/format-1-alerts/schedule.yaml"))
+        .set("FIXTURE", &format!("{FIXTURES}/format-1-alerts"))
+        .set("HOOK", &server.url);
+    world.shell("cp -R \"$FIXTURE/state\" state").ok();
+    world.sched(&["run", "-s", "/srv/sched-fixture/main.yaml"]).exits(2);
+    world.tick_at("2026-01-05T10:02Z").ok();
+    assert_eq!(column(&server.bodies(), "said"), [" on host-a: false, ", "bad on host-a: false, broken"]);
+    assert!(server.requests()[0].headers.contains("x-team: ops"));
+}

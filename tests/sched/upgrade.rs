@@ -78,6 +78,26 @@ fn errors_that_the_release_has_printed_are_not_printed_again_within_the_hour() {
 
 #[test]
 #[ignore = "needs git"]
+fn the_release_does_not_end_an_alert_for_a_problem_that_it_cannot_see() {
+    let server = HttpServer::start();
+    let keys = ["cron: 0 10 * * *", "alert_webhook: ${HOOK}"];
+    let world = World::with_job("$NOTE_PIDS; $AWAIT_GO", &keys).set("HOOK", &server.url);
+    let mut tick = world.start_tick(0);
+    world.pids(0);
+    tick.signal(rustix::process::Signal::TERM);
+    tick.code();
+    for (binary, number) in [RELEASED.as_str(), SCHED].repeat(2).into_iter().zip(1..) {
+        Ran::of(world.program(binary).args(["run", "--at", &minute(number)])).silent();
+    }
+    assert_eq!(server.alerts(), ["unhealthy"]);
+    world.go();
+    Ran::of(world.program(&RELEASED).args(["test", "job"])).ok();
+    world.tick(5).silent();
+    assert_eq!(server.alerts(), ["unhealthy", "healthy"]);
+}
+
+#[test]
+#[ignore = "needs git"]
 fn reboot_runs_once_whichever_release_ticks_first() {
     for binaries in [[RELEASED.as_str(), SCHED], [SCHED, RELEASED.as_str()]] {
         let world = World::with_job("echo >> ran", &["cron: '@reboot'"]);
