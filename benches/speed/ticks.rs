@@ -12,16 +12,24 @@ use crate::measure::{Project, SCHED, Table, idle_cron, interleaved, peak_memory,
 #[derive(Clone, Copy, PartialEq)]
 enum Work {
     Idle,
+    IdleWithAlerts,
     Foreground,
     BackgroundLocked,
 }
 
+impl Work {
+    fn is_idle(self) -> bool {
+        matches!(self, Self::Idle | Self::IdleWithAlerts)
+    }
+}
+
 /// The same events for both schedulers. Their commands differ, since Laravel names a lock after its command.
 fn project(count: usize, work: Work) -> Project {
-    let cron = |number| if work == Work::Idle { idle_cron(number) } else { "* * * * *".to_owned() };
+    let cron = |number| if work.is_idle() { idle_cron(number) } else { "* * * * *".to_owned() };
     let detached = work == Work::BackgroundLocked;
     let project = Project::new(count, |number| {
         let extra = ["run_in_background: true", "without_overlapping: true"].into_iter().filter(|_| detached);
+        let extra = extra.chain((work == Work::IdleWithAlerts).then_some("alert_webhook: ${HOOK}"));
         std::iter::once(format!("cron: \"{}\"", cron(number))).chain(extra.map(String::from)).collect()
     });
     let event = |number| json!({ "name": format!("event-{number}"), "cron": cron(number), "command": format!("true {number}"), "background": detached, "without_overlapping": detached });
@@ -141,15 +149,16 @@ fn due(table: &mut Table) {
 fn beside_the_release(table: &mut Table) {
     for (what, count, work, rounds) in [
         ("100 events, none due", 100, Work::Idle, 200),
+        ("100 events with alerts, none due", 100, Work::IdleWithAlerts, 200),
         ("10,000 events, none due", 10_000, Work::Idle, 30),
         ("100 due, foreground", 100, Work::Foreground, 30),
         ("100 due, background and locked", 100, Work::BackgroundLocked, 30),
     ] {
         println!("\nBeside the release: {what}");
         let (ours, theirs) = (project(count, work), project(count, work).released());
-        let tick = |project: &Project, flags: &[&str]| match work {
-            Work::Idle => project.sched(&["run"]),
-            _ => project.sched(&[&["run", "--at", &project.fresh_minute()], flags].concat()),
+        let tick = |project: &Project, flags: &[&str]| match work.is_idle() {
+            true => project.sched(&["run"]),
+            false => project.sched(&[&["run", "--at", &project.fresh_minute()], flags].concat()),
         };
         let mut compare = |name, unit, rounds, most, measure: &dyn Fn(&Project) -> f64| {
             let [own, released] = interleaved(rounds, [&|| measure(&ours), &|| measure(&theirs)]);
@@ -158,12 +167,16 @@ fn beside_the_release(table: &mut Table) {
             table.check("    of the release", own / released * 100.0, "%", AtMost(most));
         };
         compare("  time", "ms", rounds, 110.0, &|project| time(tick(project, &[])));
-        let most = if work == Work::Idle { 102.0 } else { 110.0 };
+        let most = match work {
+            Work::Idle => 102.0,
+            Work::IdleWithAlerts => 105.0,
+            _ => 110.0,
+        };
         compare("  instructions", "M", 5, most, &|project| {
             instructions(project, &tick(project, &["--wait"])) / 1e6
         });
         compare("  system calls", "", 5, most, &|project| system_calls(project, &tick(project, &[])));
-        if work != Work::Idle {
+        if !work.is_idle() {
             assert_eq!([ours.successes(), theirs.successes()], [100 * (rounds as i64 + 13); 2]);
         }
     }
