@@ -116,7 +116,7 @@ impl Mailer {
             Command::new(program.ok_or("there is no sendmail; install one or set SCHED_SMTP_URL")?);
         command.arg("-i");
         if let Some(sender) = mail.envelope().from().filter(|_| self.sender.is_some()) {
-            command.arg("-f").arg(sender.to_string());
+            command.arg("-f").arg(sender);
         }
         command.arg("--").args(mail.envelope().to().iter().map(Address::to_string));
         // A local program expects local line ends.

@@ -26,7 +26,7 @@ impl<'a> Rivals<'a> {
         let (mutex, on_overlap) = (job.mutex()?, job.lock.as_ref()?.on_overlap);
         let earlier = self.0.entry(mutex.clone()).or_default();
         let rival = earlier.iter().rev().take(RIVALS).filter(|other| start_together(other, event));
-        let clash = rival.filter_map(|other| Some((*other, common_slot(other, event, now)?))).last();
+        let clash = rival.rev().find_map(|other| Some((*other, common_slot(other, event, now)?)));
         earlier.push(event);
         let (other, slot) = clash?;
         let effect = match on_overlap {
