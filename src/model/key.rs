@@ -124,6 +124,7 @@ keys!(Warning {
     ArgsAfterComment "args_after_comment" "The command ends in a comment, which swallows `args`",
     MissingPath "missing_path" "The working folder or an env_file does not exist",
     SharedSlot "shared_slot" "Two events share a mutex and a slot, so one of them loses that slot",
+    UnknownSecret "unknown_secret" "`secrets` names a variable that nothing sets",
     NoRetries "no_retries" "`retry_interrupted` has no `retries` to use",
     PingRate "ping_rate" "A `healthcheck` would get more pings a minute than healthchecks.io takes",
     UnusedProxy "unused_proxy" "A proxy is set that pings and alerts do not go through",

@@ -1,10 +1,17 @@
 //! `secrets`: their values become `***`.
 
 use std::io;
+use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
 
 const MASK: &[u8] = b"***";
+
+/// Each line of a value is masked by itself too, unless it is as short as a bracket.
+const SHORTEST_LINE: usize = 6;
+
+/// The most bytes of terminal codes that are held back within what may be a value.
+const MOST_CODES: usize = 64 << 10;
 
 #[derive(Clone, Default)]
 pub struct Masker {
@@ -21,7 +28,11 @@ impl Masker {
     pub fn new(values: impl Iterator<Item = String>) -> io::Result<Self> {
         // A value that was read from a file often ends in a line feed, which `echo $VALUE` drops.
         let values = values.map(|value| value.trim().to_owned());
-        let values: Vec<String> = values.filter(|value| !value.is_empty()).collect();
+        let mut values: Vec<String> = values.filter(|value| !value.is_empty()).collect();
+        let lines = values.iter().filter(|value| value.contains('\n')).flat_map(|value| value.lines());
+        let lines: Vec<String> =
+            lines.map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).map(String::from).collect();
+        values.extend(lines);
         let finder = (!values.is_empty()).then(|| AhoCorasick::new(&values));
         Ok(Self { finder: finder.transpose().map_err(io::Error::other)?, values, ..Self::default() })
     }
@@ -31,12 +42,31 @@ impl Masker {
             return pass_on(bytes);
         }
         self.held.extend_from_slice(bytes);
+        let mut ready = self.held.len() - self.begun_in(&self.held);
+        if let Some(Visible { text, places, end }) = Visible::of(&self.held) {
+            let begun = self.begun_in(&text);
+            let start = places.get(text.len() - begun).copied().unwrap_or(end);
+            ready = ready.min(start.max(self.held.len().saturating_sub(begun + MOST_CODES)));
+        }
+        pass_on(&self.release(ready));
+    }
+
+    /// How many of its last bytes may be the start of a value.
+    fn begun_in(&self, text: &[u8]) -> usize {
         let begun = |value: &String| {
-            let mut lengths = (1..value.len().min(self.held.len() + 1)).rev();
-            lengths.find(|length| self.held.ends_with(&value.as_bytes()[..*length]))
+            (1..value.len().min(text.len() + 1))
+                .rev()
+                .find(|length| text.ends_with(&value.as_bytes()[..*length]))
         };
-        let kept = self.values.iter().filter_map(begun).max().unwrap_or(0);
-        pass_on(&self.release(self.held.len() - kept));
+        self.values.iter().filter_map(begun).max().unwrap_or(0)
+    }
+
+    fn values_in(&self, text: &[u8]) -> Vec<Range<usize>> {
+        self.finder
+            .iter()
+            .flat_map(|finder| finder.find_overlapping_iter(text))
+            .map(|value| value.range())
+            .collect()
     }
 
     /// What it has held back.
@@ -52,8 +82,12 @@ impl Masker {
 
     /// Masks and removes the first `length` held bytes. Values that overlap get one mask.
     fn release(&mut self, length: usize) -> Vec<u8> {
-        let found = self.finder.iter().flat_map(|finder| finder.find_overlapping_iter(&self.held));
-        let mut found: Vec<_> = found.map(|value| value.range()).filter(|at| at.start < length).collect();
+        let mut found = self.values_in(&self.held);
+        if let Some(Visible { text, places, .. }) = Visible::of(&self.held) {
+            found
+                .extend(self.values_in(&text).into_iter().map(|at| places[at.start]..places[at.end - 1] + 1));
+        }
+        found.retain(|at| at.start < length);
         found.sort_by_key(|at| at.start);
         let (mut masked, mut done) = (Vec::new(), self.covered);
         for at in found {
@@ -70,18 +104,56 @@ impl Masker {
     }
 }
 
+/// Output without its colours, since `grep --color` puts them within a value. `vte` would not say where
+/// each byte had been.
+struct Visible {
+    text: Vec<u8>,
+    /// Of each byte, in the output.
+    places: Vec<usize>,
+    /// Where a code begins that has not ended yet, or else the output's length.
+    end: usize,
+}
+
+impl Visible {
+    /// `None` if the output has no code.
+    fn of(output: &[u8]) -> Option<Self> {
+        const ESCAPE: u8 = 0x1b;
+        let mut visible = output.contains(&ESCAPE).then(|| Self {
+            text: Vec::new(),
+            places: Vec::new(),
+            end: output.len(),
+        })?;
+        let mut bytes = output.iter().copied().enumerate();
+        while let Some((place, byte)) = bytes.next() {
+            if byte != ESCAPE {
+                visible.text.push(byte);
+                visible.places.push(place);
+            } else if !bytes.any(|(_, byte)| !matches!(byte, b'[' | b' '..=b'?')) {
+                visible.end = place;
+            }
+        }
+        Some(visible)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn no_part_of_a_value_is_left_wherever_the_reads_end() {
-        let values = ["hunter2", "hunter2-long", "abab", "2go", " \n"];
+        let values = ["hunter2", "hunter2-long", "abab", "2go", " \n", "{\nline one\nline two\n}"];
         for (output, expected) in [
             ("a hunter2 b hunter2hunter2", "a *** b ******"),
             ("hunter2-long hunter2-lo", "*** ***-lo"),
             ("hunhunter2go! hunter", "hun***! hunter"),
             ("ababab aba", "*** aba"),
+            (
+                "\x1b[01;31m\x1b[Khunter\x1b[m\x1b(B2 \x1b[1mhunter\x1b[0m",
+                "\x1b[01;31m\x1b[K*** \x1b[1mhunter\x1b[0m",
+            ),
+            ("\x1b[hunter2", "\x1b[***"),
+            ("{ line one line two }", "{ *** *** }"),
         ] {
             for read in 1..=output.len() {
                 let (mut masker, mut masked) =

@@ -187,3 +187,11 @@ fn output_is_shown_without_terminal_codes_and_kept_with_them() {
     world.await_text("work.out", "job | done\n");
     assert!(world.read("work.out").contains("job | 100%\n"));
 }
+
+#[test]
+fn check_warns_of_a_secret_that_nothing_sets() {
+    let world = World::with_job("true", &["secrets: [A, B, C, hunter2]", "env: {A: a}", "env_file: .env"])
+        .set("C", "c");
+    world.write(".env", "B=b");
+    world.sched(&["check"]).ok().says("name 4 in this list").hides("hunter2");
+}

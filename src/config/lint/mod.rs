@@ -30,6 +30,7 @@ pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
         findings.extend(about_paths(event));
         findings.extend(rivals.about(event, now));
         findings.extend(about_retries(event));
+        findings.extend(about_secrets(event));
         findings.extend(routes.about(event));
         findings.extend(notify::about_ping_rate(event, now));
         findings.extend(files_seen.insert(&event.origin.file).then(|| about_base(event)).flatten());
@@ -101,6 +102,26 @@ fn about_retries(event: &Event) -> Option<Finding> {
     let message = "it uses one of the event's `retries`, and there are none; add `retries: 1`";
     (is_own && policy.retry_interrupted && policy.retries == 0)
         .then(|| (Warning::NoRetries, key, message.to_owned()))
+}
+
+/// A mistyped name hides nothing. An `env_file` that cannot be read may well set it.
+fn about_secrets(event: &Event) -> Option<Finding> {
+    let exec = &event.job.exec;
+    let is_set = |name: &&String| {
+        let may_set = |file: &String| {
+            let path = exec.resolve(file, exec.home().as_deref());
+            !path.is_file() || std::fs::read_to_string(path).map_or(true, |text| text.contains(name.as_str()))
+        };
+        exec.variables().any(|(own, _)| own == *name)
+            || std::env::var_os(name).is_some()
+            || exec.env_files.iter().any(may_set)
+    };
+    // Not the name, which may be the value itself.
+    let position = exec.secrets.iter().position(|name| !is_set(&name))? + 1;
+    let message = format!(
+        "no `env`, `env_file` or variable here sets name {position} in this list, so it may hide nothing"
+    );
+    Some((Warning::UnknownSecret, Key::Secrets, message))
 }
 
 /// Another account may see what this one cannot, so only a sure absence counts.
