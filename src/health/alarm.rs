@@ -1,16 +1,18 @@
 //! Which changes of health people are told of. An alert may come later than `status` turns red, but
 //! never without it.
 
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use chrono::TimeDelta;
 
 use super::{Facts, Problem};
 use crate::model::alert::AlertKind;
-use crate::model::alert_log::AlertLog;
+use crate::model::alert_log::{AlertLog, Topic};
 use crate::model::alerting::Alerting;
 use crate::model::app_alerts::{AppLog, Fault};
 use crate::model::moment::Moment;
+use crate::timing::Slot;
 
 /// Until then a slot may still be claimed, as by a daemon that has just been restarted.
 const UNSERVED_GRACE: TimeDelta = TimeDelta::seconds(55);
@@ -39,11 +41,11 @@ pub fn of_event(
     // A tick for an earlier minute must not undo what a later one has found.
     let tick = summary.alerts.raised.map_or(at.tick, |raised| raised.tick.max(at.tick));
     let problems = facts.problems(Moment { tick, ..at.renewed() });
-    let failed_runs = (-summary.streak).max(0).unsigned_abs() + facts.cut_short().count() as u64;
     let is_alarming = |problem: &Problem| match problem {
-        // A retry may yet succeed.
+        // A retry may yet succeed, unless another run has failed for good.
         Problem::LastRun(_) | Problem::CutShort(_) => {
-            !summary.retrying && failed_runs.max(1) >= alerting.alert_after.into()
+            (!summary.retrying || summary.streak < 0)
+                && failed_runs(facts).max(1) >= alerting.alert_after.into()
         }
         // An event that is due each minute is about to make up for it.
         Problem::Unserved(slot) => {
@@ -58,12 +60,41 @@ pub fn of_event(
         && !summary.retrying
         && !(is_open && occasion == Occasion::Tick)
         && (alerting.recover_after == 1 || summary.streak >= alerting.recover_after.into());
+    // What was alerted is over, although its recovery has been held back.
+    let told = &summary.alerts.topics;
+    let is_another_matter =
+        !told.is_empty() && problems.iter().all(|problem| !told.contains(&problem.topic()));
     let kind = match summary.alerts.raised {
         None => problems.iter().any(is_alarming).then_some(AlertKind::Alert),
         Some(_) if problems.is_empty() => has_recovered.then_some(AlertKind::Recovery),
+        Some(_) if is_another_matter && problems.iter().any(is_alarming) => Some(AlertKind::Alert),
         Some(_) => reminder(&summary.alerts, alerting.remind_every, at),
     };
     Some((kind?, problems))
+}
+
+/// In a row. A run that was cut short and then retried counts once.
+fn failed_runs(facts: Facts) -> u64 {
+    let summary = facts.summary;
+    let last_failure = summary.last_result.as_ref().filter(|_| summary.streak < 0);
+    let mut slots: HashSet<Slot> = last_failure.and_then(|record| record.slot).into_iter().collect();
+    let cut_short = facts.cut_short().filter(|record| record.slot.is_none_or(|slot| slots.insert(slot)));
+    summary.streak.min(0).unsigned_abs() + cut_short.count() as u64
+}
+
+/// What an alert for these problems stands for. That a run which hangs ends badly is no news.
+pub fn topics(problems: &[Problem]) -> BTreeSet<Topic> {
+    let topics = problems.iter().map(Problem::topic);
+    topics.flat_map(|topic| [topic, if topic == Topic::Stuck { Topic::Failure } else { topic }]).collect()
+}
+
+/// Whether nobody wants this message if the event is paused.
+pub fn is_void_in_pause(kind: AlertKind, problems: &[Problem]) -> bool {
+    match kind {
+        AlertKind::Alert => problems.iter().all(|problem| matches!(problem, Problem::Unserved(_))),
+        AlertKind::Reminder => problems.iter().all(|problem| problem.topic() != Topic::NoSuccess),
+        AlertKind::Recovery | AlertKind::Test => false,
+    }
 }
 
 /// The message that an app's faults call for, if they call for any. It notes them in `log`.

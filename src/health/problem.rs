@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 
+use crate::model::alert_log::Topic;
 use crate::model::job::{Deadline, shell_word};
 use crate::model::name::{EventId, MutexId};
 use crate::model::record::{Record, RunId};
@@ -45,6 +46,19 @@ pub enum Problem {
 }
 
 impl Problem {
+    pub fn topic(&self) -> Topic {
+        match self {
+            Self::LastRun(_) | Self::CutShort(_) | Self::Unknown => Topic::Failure,
+            Self::Unserved(_) | Self::LostSlot(..) => Topic::MissedSlot,
+            Self::NoSuccess { .. } => Topic::NoSuccess,
+            Self::QueuedTooLong(..)
+            | Self::NotStopped(_)
+            | Self::Blocking { .. }
+            | Self::TooLong { .. }
+            | Self::PiledUp { .. } => Topic::Stuck,
+        }
+    }
+
     /// The run whose output may explain it.
     pub fn run(&self) -> Option<RunId> {
         match self {

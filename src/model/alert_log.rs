@@ -1,6 +1,6 @@
 //! The latest alert of an event or an app, and which addresses have had it. It is stored as JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ use super::moment::Moment;
 pub struct AlertLog {
     /// When the standing alert, or its last reminder, was raised. `None` once it has recovered.
     pub raised: Option<Moment>,
+    /// What an event's standing alert is about.
+    pub topics: BTreeSet<Topic>,
     alert: Option<Alert>,
     /// Kept, with the alert before it, until every address has had it.
     recovery: Option<Alert>,
@@ -24,9 +26,20 @@ pub struct AlertLog {
     pub flag: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Failure,
+    MissedSlot,
+    Stuck,
+    NoSuccess,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Progress {
+    /// How often a message was sent to it in vain.
+    failed_tries: u32,
     has_alert: bool,
     has_recovery: bool,
     failure: Option<LastFailure>,
@@ -38,6 +51,9 @@ pub struct LastFailure {
     pub at: Moment,
     /// How long the server asked to be left alone.
     pub wait: Duration,
+    /// If not, it failed with a message before it.
+    #[serde(skip)]
+    pub was_tried: bool,
 }
 
 impl AlertLog {
@@ -95,12 +111,31 @@ impl AlertLog {
         self.owed(address).filter(|_| may_try).collect()
     }
 
+    pub fn failed_tries(&self, address: AddressId) -> u32 {
+        self.addresses.get(&address).map_or(0, |progress| progress.failed_tries)
+    }
+
+    /// The addresses that its alert was meant for.
+    pub fn addresses(&self) -> Vec<AddressId> {
+        self.addresses.keys().copied().collect()
+    }
+
+    /// Forgets the other addresses, and all of it once these have had the recovery.
+    pub fn tidy(&mut self, addresses: &[AddressId]) {
+        self.addresses.retain(|id, progress| progress.failure.is_none() || addresses.contains(id));
+        if self.is_settled(addresses) {
+            *self = Self::default();
+        }
+    }
+
     pub fn note(&mut self, address: AddressId, kind: AlertKind, result: Result<(), LastFailure>) {
         let has_alert = self.recovery.is_some();
         let progress = self.addresses.entry(address).or_insert(Progress { has_alert, ..Progress::default() });
         progress.has_alert |= result.is_ok();
         progress.has_recovery |= result.is_ok() && kind == AlertKind::Recovery;
         progress.failure = result.err();
+        let was_tried = progress.failure.as_ref().is_some_and(|failure| failure.was_tried);
+        progress.failed_tries = progress.failed_tries.saturating_add(was_tried.into());
     }
 
     /// Whether it holds a recovery that all of these have had.

@@ -73,6 +73,10 @@ impl Address {
 pub struct AddressId(u64);
 
 impl AddressId {
+    pub fn file_name(self) -> String {
+        format!("{:016x}", self.0)
+    }
+
     pub fn of(text: &str) -> Self {
         Self(stable_hash(text))
     }

@@ -19,9 +19,12 @@ pub fn resolve(template: &Secret, variable: Variables) -> Result<Uri, String> {
 
 pub fn parse(url: &str) -> Result<Uri, String> {
     let uri = url.parse::<Uri>().ok().filter(|uri| {
-        matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty())
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.host().is_some_and(|host| !host.is_empty())
+            && url::Url::parse(url).err() != Some(url::ParseError::InvalidPort)
     });
     uri.ok_or_else(|| {
-        "not a valid URL; it must start with http:// or https://, and have no spaces".to_owned()
+        "not a valid URL; it must start with http:// or https://, and have no spaces and no port above 65535"
+            .to_owned()
     })
 }

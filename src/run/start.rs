@@ -54,10 +54,22 @@ pub fn retry_interrupted(
         && backend.take_retry_offer(&job.id)?
         && let Some(last) = backend.summary(&job.id)?.last_run
         && let Some(retry) = health::retry_of_interrupted(job, rule, &last, at)
+        && (job.route().is_none() || has_executor(supervisor, job)?)
     {
         start_without_claim(supervisor, retry, job, followers);
     }
     Ok(())
+}
+
+/// Without one the retry would fail, and be used up. This process's own may be about to join.
+fn has_executor(supervisor: &Supervisor, job: &Job) -> state::Result<bool> {
+    for _ in 0..10 {
+        if !supervisor.cluster.nodes(&job.id.app)?.is_empty() {
+            return Ok(true);
+        }
+        supervisor.closing.sleep_unless_requested(Duration::from_millis(100));
+    }
+    Ok(false)
 }
 
 /// Starts a run that someone has asked for. `None` if it could not be admitted.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use super::alert::Joining;
+use super::alert::{Joining, Turns};
 use super::coordinator::shared::LeaseRenewer;
 use super::own_runs::OwnRuns;
 use super::{Observer, Report};
@@ -71,6 +71,7 @@ pub struct Supervisor {
     recent_errors: Mutex<HashMap<String, Instant>>,
     pub(super) own_runs: OwnRuns,
     pub(super) joining: Joining,
+    pub(super) turns: Turns,
 }
 
 impl Supervisor {
@@ -94,6 +95,7 @@ impl Supervisor {
             recent_errors: Mutex::default(),
             own_runs: OwnRuns::default(),
             joining: Joining::default(),
+            turns: Turns::default(),
         })
     }
 

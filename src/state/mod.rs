@@ -21,6 +21,7 @@ mod outbox;
 mod output_limit;
 mod owner;
 mod prune;
+mod rate_limits;
 mod repair;
 mod replay;
 mod restore;

@@ -340,11 +340,12 @@ impl Db<'_> {
         self.note_activity(event, record)?;
         let succeeded = *outcome == Outcome::Succeeded;
         let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
+        let step = i8::from(succeeded) - i8::from(failed && retry.is_none());
         self.run(
             "UPDATE events SET last_result = iif(?3 OR ?4, ?2, last_result), last_success = iif(?3, ?2, last_success),
              last_failure = iif(?4, ?2, last_failure), cpu_ms = coalesce(cpu_ms, 0) + ?5,
-             streak = iif(streak * ?6 >= 0, streak + ?6, ?6) WHERE id = ?1",
-            (event, seq, succeeded, failed, cpu_ms.unwrap_or(0), i8::from(succeeded) - i8::from(failed && retry.is_none())),
+             streak = iif(?7, min(streak, 0), iif(streak * ?6 >= 0, streak + ?6, ?6)) WHERE id = ?1",
+            (event, seq, succeeded, failed, cpu_ms.unwrap_or(0), step, *outcome == Outcome::Interrupted),
         )
         .map(drop)
     }

@@ -82,6 +82,37 @@ fn a_restart_of_work_alerts_only_for_work_that_no_slot_soon_makes_up() {
 }
 
 #[test]
+fn successes_from_before_a_run_was_cut_short_do_not_count_for_its_recovery() {
+    let server = HttpServer::start();
+    let world = World::with_job(HELD, &[ONCE, ALERT, "recover_after: 2"]).set("HOOK", &server.url);
+    world.go();
+    (0..2).for_each(|_| drop(world.sched(&["test", "job"]).ok()));
+    world.shell("rm go").ok();
+    interrupt_tick(&world, 0, Signal::TERM);
+    world.go();
+    for messages in [1, 2] {
+        world.sched(&["test", "job"]).ok();
+        assert_eq!(server.requests().len(), messages);
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn the_retry_of_a_routed_run_waits_for_an_executor() {
+    let keys = [ONCE, "route: first", "retries: 1", "retry_interrupted: true"];
+    let fleet = crate::fleet::Fleet::new(&[event("job", HELD, &keys)]);
+    let mut executor = fleet.executor_from("a", &mut fleet.program(SCHED));
+    fleet.tick(0).silent();
+    fleet.await_lines("ran", 1);
+    executor.signal(Signal::TERM);
+    executor.code();
+    fleet.go();
+    fleet.tick(1).silent();
+    let _executor = fleet.executor_from("a", &mut fleet.program(SCHED));
+    fleet.await_outcomes(&["interrupted", "succeeded"]);
+}
+
+#[test]
 fn an_interrupted_run_is_retried_once_by_the_next_tick() {
     let world = World::with_job(HELD, &[ONCE, "retries: 2", "retryInterrupted: true"]);
     (0..3).for_each(|number| interrupt_tick(&world, number, Signal::TERM));

@@ -133,6 +133,10 @@ scenarios! {
         Remove("hold"), Tick(1), Tick(2), Outcomes("interrupted succeeded"), Column("attempt", "1 2"),
         Alerts("unhealthy healthy"), Health(""),
     ];
+    a_run_that_is_cut_short_and_fails_its_retry_counts_once: [ONCE, ALERT, "retries: 1", "retry_interrupted: true", "alert_after: 2"] => [
+        Create("hold"), Tick(0), Slots(&[0]), Restart, Create("fail"), Remove("hold"), Tick(1),
+        Outcomes("interrupted failed"), Hooks("interrupted failed"), Tick(2), Alerts(""),
+    ];
     a_kill_and_a_replacement_leave_it_healthy: [ONCE, "on_overlap: replace"] => [
         Create("hold"), Tick(0), Slots(&[0]), Sched("trigger job"), Outcomes("interrupted running"), Health(""),
         Sched("kill job"), Outcomes("interrupted interrupted"), Health(""),

@@ -139,6 +139,8 @@ local function close(run)
     if RESULTS[run.outcome] then
         call('HSET', event, 'last_result', result_id, RESULTS[run.outcome], run.id)
         count_in_streak(run, result_id)
+    elseif run.outcome == 'interrupted' and tonumber(call('HGET', event, 'streak') or 0) > 0 then
+        call('HSET', event, 'streak', 0)
     end
     save(run)
     prune(run.event, run.keep)

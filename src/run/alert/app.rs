@@ -101,7 +101,6 @@ impl AppCheck {
             return;
         }
         let outgoing = alerts.apps.iter_mut().map(|(app, AppLog { log, .. })| Outgoing {
-            subject: EventId::whole_app(app.clone()),
             recipients: recipients.remove(app).unwrap_or_default(),
             log,
             at: self.at,

@@ -61,7 +61,15 @@ impl HealthCheck {
         let (summary, holder) = (backend.summary(&job.id)?, backend.holder_for(job)?);
         let facts = Facts { job, rule, summary: &summary, holder: holder.as_ref(), unserved: self.unserved };
         let change = alarm::of_event(facts, alerting, self.at, self.occasion);
-        let change = change.filter(|(kind, _)| !(self.has_sent && *kind == AlertKind::Reminder));
+        let change = match change {
+            Some((AlertKind::Reminder, _)) if self.has_sent => None,
+            Some((kind, problems))
+                if alarm::is_void_in_pause(kind, &problems) && backend.pause_on(job)?.is_some() =>
+            {
+                None
+            }
+            change => change,
+        };
         let log = &summary.alerts;
         let is_due = self.occasion == Occasion::Tick && !self.has_sent && !log.is_empty() && {
             let addresses = alerting.ids();
@@ -103,6 +111,7 @@ impl HealthCheck {
                 next: problems.first().map(|problem| problem.next_command(&self.job.id)),
                 ..Alert::new(kind, self.job.id.clone())
             };
+            log.topics = alarm::topics(&problems);
             log.flag = problems.iter().any(Problem::is_known_to_first_release);
             log.add(alert, self.at.renewed(), &alerting.ids());
         }
@@ -140,7 +149,6 @@ pub fn check_health(supervisor: &Arc<Supervisor>, checks: impl IntoIterator<Item
 
 pub(super) fn send_and_unlock(supervisor: &Arc<Supervisor>, mut events: Vec<Locked>) {
     let outgoing = events.iter_mut().map(|Locked { check, log, .. }| Outgoing {
-        subject: check.job.id.clone(),
         recipients: Recipient::all_of(supervisor, &check.job),
         log,
         at: check.at,

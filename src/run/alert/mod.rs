@@ -15,3 +15,4 @@ pub use event::{HealthCheck, check_health};
 pub use join::Busy;
 pub(super) use join::Joining;
 pub use recipient::{test_addresses, unusable_addresses};
+pub(super) use send::Turns;

@@ -85,7 +85,7 @@ impl Recipient {
     /// Whether this failure would befall every other message to it, so that none need be tried.
     pub fn is_down(&self, failure: &Failure) -> bool {
         matches!(self.destination, Ok(Destination::Webhook(_) | Destination::Mail(..)))
-            && !matches!(failure.status, Some(400 | 413 | 422))
+            && !matches!(failure.status, Some(400 | 403 | 413 | 422))
     }
 
     pub fn label(&self) -> Label {
@@ -169,7 +169,7 @@ pub fn test_addresses<'a>(
     let recipients = Recipient::each_once(supervisor, jobs.cloned());
     let test = |recipient: &Recipient| {
         let alert = Alert::new(AlertKind::Test, recipient.context.job.id.clone());
-        send_patiently(recipient, &[alert], Instant::now() + PATIENCE)
+        send_patiently(supervisor, recipient, &[alert], Instant::now() + PATIENCE)
     };
     let answers = recipients.chunks(Address::MAX).flat_map(|some| notify::side_by_side(some, test));
     let result = |(answer, recipient): (Result<Result<String, Failure>, Failure>, &Recipient)| TestResult {

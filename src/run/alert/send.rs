@@ -2,6 +2,7 @@
 //! waits for another destination.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::join;
@@ -10,21 +11,21 @@ use crate::model::alert::{Alert, AlertKind};
 use crate::model::alert_log::{AlertLog, LastFailure};
 use crate::model::alerting::{Address, AddressId, Alerting, Target};
 use crate::model::moment::Moment;
-use crate::model::name::EventId;
 use crate::notify::{self, Failure, http, mail};
 use crate::run::{Supervisor, hooks};
-use crate::sys::spawn;
+use crate::sys::{lock_unpoisoned, spawn};
 use crate::text::counted;
 
 /// No message is begun later than this. The next tick sends the rest.
 pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+
+const TOO_LATE: &str = "those before it took too long; the next tick sends it";
 
 /// A `Retry-After` is obeyed up to this length.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// The log of an event or an app, and its addresses.
 pub(super) struct Outgoing<'a> {
-    pub subject: EventId,
     pub log: &'a mut AlertLog,
     pub recipients: Vec<Recipient>,
     pub at: Moment,
@@ -36,6 +37,18 @@ struct Message<'a> {
     source: usize,
     recipient: &'a Recipient,
     alert: Alert,
+    at: Moment,
+}
+
+impl Message<'_> {
+    fn failure(&self, failure: &Failure) -> LastFailure {
+        LastFailure {
+            message: self.recipient.label().undelivered(&failure.cause),
+            at: self.at.renewed(),
+            wait: failure.retry_after.unwrap_or_default().min(LONGEST_WAIT),
+            was_tried: failure.cause != TOO_LATE,
+        }
+    }
 }
 
 /// The longest that an event's alerts stay locked.
@@ -54,68 +67,81 @@ pub(super) fn most_events_at_once() -> usize {
     spawn::descriptor_limit() / 2
 }
 
+/// The destinations that have limited the rate. Their senders then take turns.
+#[derive(Default)]
+pub struct Turns(Mutex<BTreeMap<AddressId, Arc<Mutex<()>>>>);
+
 /// Notes each result in its log, and warns of what was not delivered.
 pub(super) fn deliver(supervisor: &Supervisor, mut outgoing: Vec<Outgoing>) {
-    let mut by_destination: BTreeMap<AddressId, Vec<Message>> = BTreeMap::new();
-    for (source, Outgoing { log, recipients, at, .. }) in outgoing.iter().enumerate() {
-        let warnings: Vec<String> = recipients.iter().filter_map(Recipient::fault).collect();
-        for recipient in recipients {
-            for alert in log.due(recipient.id, *at) {
-                let message = Message {
-                    source,
-                    recipient,
-                    alert: Alert { warnings: warnings.clone(), ..alert.clone() },
-                };
-                by_destination.entry(recipient.destination_id()).or_default().push(message);
-            }
-        }
-    }
-    let (queues, deadline): (Vec<_>, _) = (by_destination.into_values().collect(), Instant::now() + PATIENCE);
-    let results = queues
-        .chunks(Address::MAX)
-        .flat_map(|some| notify::side_by_side(some, |queue| send_queue(queue, deadline)));
+    let (queues, deadline) = (queues(&outgoing), Instant::now() + PATIENCE);
+    let send = |queue: &Vec<Message>| send_queue(supervisor, queue, deadline);
+    let results = queues.chunks(Address::MAX).flat_map(|some| notify::side_by_side(some, send));
     let mut notes: Vec<(usize, AddressId, AlertKind, Result<(), LastFailure>)> = Vec::new();
     for (results, queue) in results.zip(&queues) {
-        let results = results.unwrap_or_else(|failure| vec![Err(failure); queue.len()]);
-        warn(supervisor, &outgoing, queue, &results);
-        for (Message { source, recipient, alert }, result) in queue.iter().zip(results) {
-            let result = result.map_err(|failure| LastFailure {
-                message: recipient.label().undelivered(&failure.cause),
-                at: outgoing[*source].at.renewed(),
-                wait: failure.retry_after.unwrap_or_default().min(LONGEST_WAIT),
-            });
-            notes.push((*source, recipient.id, alert.kind, result));
-        }
+        let results = results
+            .unwrap_or_else(|failure| queue.iter().map(|message| Err(message.failure(&failure))).collect());
+        warn(supervisor, queue, &results);
+        let note = |(message, result): (&Message, _)| {
+            (message.source, message.recipient.id, message.alert.kind, result)
+        };
+        notes.extend(queue.iter().zip(results).map(note));
     }
     for (source, address, kind, result) in notes {
         outgoing[source].log.note(address, kind, result);
     }
-    for Outgoing { log, recipients, .. } in outgoing {
-        if log.is_settled(&Recipient::ids(&recipients)) {
-            *log = AlertLog::default();
+    outgoing.into_iter().for_each(|Outgoing { log, recipients, .. }| log.tidy(&Recipient::ids(&recipients)));
+}
+
+/// One for each destination. A message that it has refused goes last, so that it holds up no other.
+fn queues<'a>(outgoing: &'a [Outgoing]) -> Vec<Vec<Message<'a>>> {
+    let mut by_destination: BTreeMap<AddressId, Vec<Message>> = BTreeMap::new();
+    for (source, Outgoing { log, recipients, at }) in outgoing.iter().enumerate() {
+        let warnings: Vec<String> = recipients.iter().filter_map(Recipient::fault).collect();
+        for recipient in recipients {
+            for alert in log.due(recipient.id, *at) {
+                let alert = Alert { warnings: warnings.clone(), ..alert.clone() };
+                let message = Message { source, recipient, alert, at: *at };
+                by_destination.entry(recipient.destination_id()).or_default().push(message);
+            }
         }
     }
+    let mut queues: Vec<_> = by_destination.into_values().collect();
+    for queue in &mut queues {
+        queue.sort_by_key(|message| outgoing[message.source].log.failed_tries(message.recipient.id));
+    }
+    queues
 }
 
 /// A result for each message.
-fn send_queue(queue: &[Message], deadline: Instant) -> Vec<Result<(), Failure>> {
-    let joins = queue.first().is_some_and(|first| first.recipient.address.joins());
-    let (mut results, mut outage) = (Vec::new(), None);
+fn send_queue(supervisor: &Supervisor, queue: &[Message], deadline: Instant) -> Vec<Result<(), LastFailure>> {
+    let Some(first) = queue.first() else { return Vec::new() };
+    let destination = first.recipient.destination_id();
+    // Another event may have been told to wait.
+    let mut outage = supervisor
+        .state
+        .rate_limit(destination)
+        .filter(|limit| !first.at.renewed().is_past(limit.at, limit.wait));
     // A recovery must not overtake its alert.
-    let mut failed: HashMap<usize, Failure> = HashMap::new();
-    for batch in queue.chunks(if joins { queue.len() } else { 1 }) {
-        let [Message { source, recipient, .. }, ..] = batch else { continue };
+    let (mut results, mut failed) = (Vec::new(), HashMap::new());
+    for batch in queue.chunks(if first.recipient.address.joins() { queue.len() } else { 1 }) {
+        let Some(message) = batch.first() else { continue };
         let alerts: Vec<Alert> = batch.iter().map(|message| message.alert.clone()).collect();
-        let result = match outage.as_ref().or(failed.get(source)) {
-            Some(failure) => Err(Failure::clone(failure)),
-            None if Instant::now() > deadline => {
-                Err("those before it took too long; the next tick sends it".into())
-            }
-            None => send_patiently(recipient, &alerts, deadline).map(drop),
+        let result = match outage.as_ref().or(failed.get(&message.source)) {
+            Some(failure) => Err(LastFailure { was_tried: false, ..failure.clone() }),
+            None => send_patiently(supervisor, message.recipient, &alerts, deadline).map(drop).map_err(
+                |failure| {
+                    let last = message.failure(&failure);
+                    outage = message.recipient.is_down(&failure).then(|| last.clone());
+                    if !last.wait.is_zero() {
+                        // Without the note, each event learns of the limit by itself.
+                        let _ = supervisor.state.note_rate_limit(destination, &last);
+                    }
+                    last
+                },
+            ),
         };
         if let Err(failure) = &result {
-            outage = outage.or_else(|| recipient.is_down(failure).then(|| failure.clone()));
-            failed.insert(*source, failure.clone());
+            failed.insert(message.source, failure.clone());
         }
         results.extend(batch.iter().map(|_| result.clone()));
     }
@@ -124,36 +150,49 @@ fn send_queue(queue: &[Message], deadline: Instant) -> Vec<Result<(), Failure>> 
 
 /// Waits when the server says for how long, unless that would pass the deadline.
 pub(super) fn send_patiently(
+    supervisor: &Supervisor,
     recipient: &Recipient,
     alerts: &[Alert],
     deadline: Instant,
 ) -> Result<String, Failure> {
     const SHORTEST_WAIT: Duration = Duration::from_millis(250);
-    let mut waits_left = 3;
+    let turns = || lock_unpoisoned(&supervisor.turns.0);
+    let send_unless_late =
+        || if Instant::now() < deadline { recipient.send(alerts) } else { Err(TOO_LATE.into()) };
+    let is_limited = turns().contains_key(&recipient.destination_id());
+    let first = if is_limited { None } else { Some(send_unless_late()) };
+    let wait_in = |result: &Result<String, Failure>| result.as_ref().err()?.retry_after;
+    let (began, mut result) = match first {
+        Some(result) if wait_in(&result).is_none() => return result,
+        first => (Instant::now(), first),
+    };
+    let turn = turns().entry(recipient.destination_id()).or_default().clone();
+    let _turn = lock_unpoisoned(&turn);
+    let (mut answered, mut tries_left) = (began, 3);
     loop {
-        let result = recipient.send(alerts);
-        let wait = result.as_ref().err().and_then(|failure| failure.retry_after);
-        match wait.filter(|wait| waits_left > 0 && *wait < deadline.saturating_duration_since(Instant::now()))
-        {
-            Some(wait) => std::thread::sleep(wait.max(SHORTEST_WAIT)),
-            None => return result,
+        if let Some(earlier) = result {
+            let wait = wait_in(&earlier)
+                .filter(|wait| tries_left > 0 && *wait < deadline.saturating_duration_since(answered));
+            let Some(wait) = wait else { return earlier };
+            std::thread::sleep(wait.max(SHORTEST_WAIT).saturating_sub(answered.elapsed()));
         }
-        waits_left -= 1;
+        result = Some(send_unless_late());
+        (answered, tries_left) = (Instant::now(), tries_left - 1);
     }
 }
 
 /// One warning for a destination, however many messages it has missed.
-fn warn(supervisor: &Supervisor, outgoing: &[Outgoing], queue: &[Message], results: &[Result<(), Failure>]) {
+fn warn(supervisor: &Supervisor, queue: &[Message], results: &[Result<(), LastFailure>]) {
     if let Some(Message { recipient, .. }) = queue.first() {
         supervisor.warn_hourly(&recipient.context.job, recipient.warning());
     }
     let mut failures =
         queue.iter().zip(results).filter_map(|(message, result)| Some((message, result.as_ref().err()?)));
-    if let Some((Message { source, recipient, .. }, failure)) = failures.next() {
+    if let Some((message, failure)) = failures.next() {
         let others = match failures.count() {
             0 => String::new(),
-            count => format!(" (the same for {})", counted(count, "more alert")),
+            count => format!(" (it also lacks {})", counted(count, "more alert")),
         };
-        supervisor.warn(&outgoing[*source].subject, recipient.label().undelivered(&failure.cause) + &others);
+        supervisor.warn(&message.alert.subject, failure.message.clone() + &others);
     }
 }

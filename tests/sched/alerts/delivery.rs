@@ -89,9 +89,31 @@ fn an_address_that_hangs_or_refuses_delays_no_other_and_gets_one_try_for_many_al
     assert_eq!((tick.code(), silent.requests().len()), (0, 1));
     let warnings = world.read("run.err");
     assert!(
-        warnings.contains("no answer in 10s (the same for 2 more alerts)") && warnings.contains("refused")
+        warnings.contains("no answer in 10s (it also lacks 2 more alerts)") && warnings.contains("refused")
     );
     assert_eq!(warnings.lines().count(), 2, "{warnings}");
+}
+
+#[test]
+fn a_rate_limit_holds_for_every_event_of_the_address() {
+    let server = HttpServer::start();
+    let events = [event("a", "false", &[ALERT, DAILY]), event("b", "false", &[ALERT, "cron: 1 10 * * *"])];
+    let world = World::with_events(&events).set("HOOK", &server.url);
+    server.answer_next("429\r\nRetry-After: 600", "");
+    for (number, requests) in [(0, 1), (1, 1), (9, 1), (10, 3)] {
+        world.tick(number);
+        assert_eq!(server.requests().len(), requests, "minute {number}");
+    }
+}
+
+#[test]
+fn a_message_that_is_always_refused_holds_up_no_other() {
+    let server = HttpServer::start();
+    let events = ["a", "b"].map(|name| event(name, "true", &[ALERT, "cron: 5 * * * *"]));
+    let world = World::with_events(&events).set("HOOK", &server.url);
+    server.answer_next("500", "");
+    [0, 9, 10].into_iter().for_each(|number| drop(world.tick(number).ok()));
+    assert_eq!(crate::world::column(&server.bodies(), "event"), ["a", "b", "a"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod delivery;
 mod formats;
 
 use crate::servers::HttpServer;
-use crate::world::{World, column, eventually};
+use crate::world::{World, column, event, eventually};
 
 const ALERT: &str = "alert_webhook: ${HOOK}";
 const DAILY: &str = "cron: 0 10 * * *";
@@ -128,7 +128,32 @@ fn a_slot_that_was_missed_is_not_over_until_the_next_run_has_succeeded() {
     [0, 9, 65, 66].into_iter().for_each(|number| world.tick(number).silent());
     world.go();
     world.await_outcomes(&["failed"]);
-    world.tick(67).ok();
+    server.await_alerts(&["unhealthy"; 2]);
+    assert!(server.requests()[1].body.contains("exit code 1"));
+}
+
+#[test]
+fn a_pause_holds_back_reminders_and_the_alert_for_a_slot_that_it_would_have_skipped() {
+    let server = HttpServer::start();
+    let events = [
+        event("a", "false", &[ALERT, DAILY, "remind_every: 1m"]),
+        event("b", "true", &[ALERT, "cron: 5 10 * * *"]),
+    ];
+    let world = World::with_events(&events).set("HOOK", &server.url);
+    world.tick(0).exits(1);
+    world.sched(&["pause"]).ok();
+    world.tick(9).silent();
+    assert_eq!(column(&server.bodies(), "event"), ["a"]);
+}
+
+#[test]
+fn a_run_that_has_failed_for_good_alerts_while_another_waits_to_be_retried() {
+    let server = HttpServer::start();
+    let world = World::with_job("false", &[ALERT, "retries: 1", "retry_delay: 1h"]).set("HOOK", &server.url);
+    let _waiting = world.start_tick(0);
+    world.await_outcomes(&["failed"]);
+    world.schedule(&format!("app: shop\nevents:\n{}", event("job", "false", &[ALERT])));
+    world.tick(1).exits(1);
     assert_eq!(server.alerts(), ["unhealthy"]);
 }
 
@@ -151,7 +176,7 @@ fn the_hook_gets_the_json_and_is_repeated_until_it_succeeds() {
 #[test]
 fn notify_test_tries_each_address_once_and_changes_no_health() {
     let server = HttpServer::start();
-    let event = |name, key| crate::world::event(name, "false", &[key]);
+    let event = |name, key| event(name, "false", &[key]);
     let events = [
         event("a", "retries: 0"),
         event("b", "on_alert: cat > json"),
@@ -184,6 +209,7 @@ fn a_bad_setting_is_an_error_with_its_line() {
         ("alert_webhook:\n      url: ${A}\n      body: {a: '{txet}'}", 7, "did you mean `text`?"),
         ("alert_webhook:\n      url: ${A}\n      body: {a: {text}}", 7, "put it in quotes"),
         ("alert_webhook:\n      url: ${A}\n      headers: {A: \"hunter2\\nB: c\"}", 7, "a line break"),
+        ("alert_webhook: http://example.com:99999/hunter2", 5, "not a valid URL"),
         ("alert_email: ops at example", 5, "not a mail address"),
         ("alert_after: 0", 5, "from 1 up"),
         ("recover_after: 5m", 5, "not a number of runs"),
