@@ -79,7 +79,11 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     drop(schedule);
     #[cfg(feature = "web")]
     if let Some(address) = arguments.listen {
-        supervisor.report(Report::Notice(super::serve::start(options, address, &watched, &supervisor)?));
+        let serving = super::serve::start(options, address, &watched, &supervisor);
+        if serving.is_err() {
+            alert_before_exit(options, &watched.current())?;
+        }
+        supervisor.report(Report::Notice(serving?));
     }
 
     if arguments.executor {
@@ -104,7 +108,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
 fn alert_before_exit(options: &GlobalOptions, schedule: &Schedule) -> Result<(), CommandError> {
     let supervisor = options.supervisor(Background::Attached, Reporter::default())?;
     if let Some(check) = AppCheck::prepare(&supervisor, schedule, Moment::at(Utc::now())) {
-        check.send(&supervisor, Vec::new());
+        check.send_before_exit(&supervisor);
     }
     Ok(())
 }

@@ -23,6 +23,8 @@ pub struct Document {
     /// Valid or not.
     pub declared: usize,
     pub base: Arc<Path>,
+    /// It says `events: []`.
+    pub has_empty_list: bool,
 }
 
 /// The top-level keys.
@@ -35,6 +37,7 @@ struct Head<'n, 'a> {
     has_unknown_key: bool,
     defaults: Option<&'n Node<'a>>,
     events: &'n [Node<'a>],
+    has_empty_list: bool,
     /// A mistake leaves unclear what the events mean or whose they are.
     is_ambiguous: bool,
 }
@@ -100,7 +103,14 @@ pub fn read(
         }
     }
     let app = Some(app).filter(|_| head.app.is_some() || !head.is_ambiguous);
-    Ok(Document { app, events, errors, declared: head.events.len(), base })
+    Ok(Document {
+        app,
+        events,
+        errors,
+        declared: head.events.len(),
+        base,
+        has_empty_list: head.has_empty_list,
+    })
 }
 
 /// `defaults` and each event, as far as their keys can be read. Beside each is whether a mistake leaves
@@ -190,7 +200,10 @@ impl<'n, 'a> Head<'n, 'a> {
         match key {
             TopKey::App => self.app = node.optional(|node| Name::parse(node.text()?))?,
             TopKey::Defaults => self.defaults = Some(node),
-            TopKey::Events => self.events = node.items(),
+            TopKey::Events => {
+                (self.events, self.has_empty_list) =
+                    (node.items(), node.items().is_empty() && !node.is_null())
+            }
             TopKey::KeepDays => keep(&mut self.retention.days)?,
             TopKey::KeepRuns => keep(&mut self.retention.runs)?,
             TopKey::KeepOutput => self.keep_output = node.optional(|node| Size::parse(node.text()?))?,

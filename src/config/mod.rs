@@ -2,6 +2,7 @@
 
 mod document;
 mod event_builder;
+mod found;
 pub mod import;
 mod limits;
 mod links;
@@ -24,9 +25,10 @@ use crate::config::import::crontab;
 use crate::config::node::Node;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::event::Schedule;
-use crate::model::known_schedule::{Content, ScheduleFile};
+use crate::model::known_schedule::Content;
 use crate::model::name::Name;
 use document::Document;
+use found::Found;
 use source::{Format, Source};
 
 /// Reads every file that `sources` name. It cannot fail: what is wrong is listed beside what is valid.
@@ -40,42 +42,18 @@ pub fn load(sources: &[Source]) -> Schedule {
             Vec::new()
         });
         let lasting = source.lasting_path();
-        let note = |schedule: &mut Schedule, file: &Path, base: Option<&Path>, app, content| {
-            let Some(source_path) = &lasting else { return };
-            let in_folder = file.strip_prefix(&source.path).ok().filter(|name| !name.as_os_str().is_empty());
-            schedule.files.push(ScheduleFile {
-                label: file.to_string_lossy().into_owned(),
-                path: in_folder
-                    .map_or_else(|| source_path.clone(), |name| format!("{source_path}/{}", name.display())),
-                base: base.map(|base| base.to_string_lossy().into_owned()),
-                app,
-                content,
-            });
-        };
+        let mut found = Vec::new();
         if files.is_empty() {
-            let base = source::base(&source.path.join("any")).ok();
-            note(&mut schedule, &source.path, base.as_deref(), None, Content::EmptyFolder);
+            found.push((source.path.clone(), Found::nothing(&source.path.join("any"), Content::EmptyFolder)));
         }
         for file in files.into_iter().filter(|file| seen.insert(file.clone())) {
-            match read_file(&file, source.format, events_left, &mut schedule.warnings) {
-                Ok((document, content)) => {
-                    events_left -= document.declared;
-                    note(&mut schedule, &file, Some(&document.base), document.app.clone(), content);
-                    add(&mut schedule, document);
-                }
-                Err(error) => {
-                    note(
-                        &mut schedule,
-                        &file,
-                        source::base(&file).ok().as_deref(),
-                        None,
-                        Content::Unreadable,
-                    );
-                    schedule.errors.push(error);
-                }
-            }
+            let held = add_file(&mut schedule, &file, source.format, &mut events_left);
+            found.push((file, held));
         }
-        schedule.sources.extend(lasting);
+        if let Some(lasting) = lasting {
+            schedule.files.extend(found.into_iter().map(|(file, found)| found.at(&file, source, &lasting)));
+            schedule.sources.push(lasting);
+        }
     }
     link(schedule)
 }
@@ -103,28 +81,29 @@ fn link(mut schedule: Schedule) -> Schedule {
     schedule
 }
 
-fn read_file(
-    file: &Path,
-    format: Format,
-    events_left: usize,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<(Document, Content), Diagnostic> {
-    let text = source::read(file)?;
-    let document = read_text(&text, (file, source::base(file)?.into()), format, events_left, warnings)?;
-    let content = match document.events.is_empty() && document.errors.is_empty() {
-        true if looks_cut_off(&text, format) => Content::Blank,
-        true => Content::NoEvents,
-        false => Content::Events,
+fn add_file(schedule: &mut Schedule, file: &Path, format: Format, events_left: &mut usize) -> Found {
+    let (text, earlier_errors) = (source::read(file), schedule.errors.len());
+    let read = text.as_ref().map_err(Diagnostic::clone).and_then(|text| {
+        let place = (file, source::base(file)?.into());
+        let document = read_text(text, place, format, *events_left, &mut schedule.warnings)?;
+        Ok((Found::in_document(&document, text, format), document))
+    });
+    let found = match read {
+        Ok((found, document)) => {
+            *events_left -= document.declared;
+            add(schedule, document);
+            found
+        }
+        Err(error) => {
+            schedule.errors.push(error);
+            Found::nothing(file, Content::Unreadable)
+        }
     };
-    Ok((document, content))
-}
-
-/// For a file with no events. `events: []`, and a last line that is a comment, show that someone meant it.
-fn looks_cut_off(text: &str, format: Format) -> bool {
-    let text = text.trim_end_matches(|letter: char| letter.is_whitespace() || letter == '-');
-    let last_line = text.rsplit(['\n', '\r']).next().unwrap_or_default().trim_start();
-    let stops_early = last_line.ends_with("events:") || !text.contains("events");
-    text.is_empty() || (format == Format::Yaml && !last_line.starts_with('#') && stops_early)
+    if let Some(text) = text.ok().filter(|_| schedule.errors.len() > earlier_errors && source::is_pipe(file))
+    {
+        schedule.salvaged.extend(salvage::jobs_in_text(&text, file));
+    }
+    found
 }
 
 /// The schedule that a file of this text would give.

@@ -14,12 +14,15 @@ const MOST_LINES_LEFT_OUT: usize = 50;
 
 /// Jobs that are fit only for sending alerts.
 pub fn jobs_in(file: &Path) -> Vec<Job> {
-    read(file).unwrap_or_default()
+    let bytes = file.is_file().then(|| source::read_bytes(file).ok()).flatten().unwrap_or_default();
+    jobs_in_text(&String::from_utf8_lossy(&bytes), file)
 }
 
-fn read(file: &Path) -> Option<Vec<Job>> {
-    let bytes = file.is_file().then(|| source::read_bytes(file).ok())??;
-    let text = String::from_utf8_lossy(&bytes);
+pub(super) fn jobs_in_text(text: &str, file: &Path) -> Vec<Job> {
+    read(text, file).unwrap_or_default()
+}
+
+fn read(text: &str, file: &Path) -> Option<Vec<Job>> {
     if !text.contains("alert") && !text.contains("Alert") {
         return None;
     }

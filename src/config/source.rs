@@ -76,7 +76,7 @@ pub fn is_yaml(file: &Path) -> bool {
     file.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"))
 }
 
-fn is_pipe(file: &Path) -> bool {
+pub(super) fn is_pipe(file: &Path) -> bool {
     file == Path::new(STDIN) || file.starts_with("/dev/fd") || file == Path::new("/dev/stdin")
 }
 

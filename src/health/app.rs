@@ -48,7 +48,7 @@ pub fn of_schedule(schedule: &Schedule, known: &KnownSchedule) -> Vec<AppProblem
     let mut problems = Vec::new();
     // A file that is cut off may have lost its `app` too.
     let app_of = |file: &ScheduleFile| {
-        let earlier = known.files.iter().find(|earlier| earlier.path == file.path);
+        let earlier = known.files.iter().map(|known| &known.file).find(|earlier| earlier.path == file.path);
         earlier.unwrap_or(file).app.clone()
     };
     for errors in schedule.errors.chunk_by(|a, b| a.file == b.file) {
@@ -61,10 +61,8 @@ pub fn of_schedule(schedule: &Schedule, known: &KnownSchedule) -> Vec<AppProblem
             text: format!("the schedule is invalid: {error}"),
         }));
     }
-    let has_error = |file: &ScheduleFile| schedule.errors.iter().any(|error| error.file == file.label);
-    for file in schedule.files.iter().filter(|file| is_empty(file) && !has_error(file)) {
-        let lost =
-            known.files.iter().filter(|earlier| earlier.content == Content::Events && file.succeeds(earlier));
+    for file in schedule.files.iter().filter(|file| !has_error(schedule, file)) {
+        let lost = lost_files(file, known);
         problems.extend(lost.map(|earlier| AppProblem {
             app: earlier.app.clone(),
             fault: Fault::EmptiedSchedule,
@@ -74,15 +72,30 @@ pub fn of_schedule(schedule: &Schedule, known: &KnownSchedule) -> Vec<AppProblem
     problems
 }
 
+pub fn is_sound(schedule: &Schedule, file: &ScheduleFile, known: &KnownSchedule) -> bool {
+    !has_error(schedule, file) && lost_files(file, known).next().is_none()
+}
+
+fn has_error(schedule: &Schedule, file: &ScheduleFile) -> bool {
+    schedule.errors.iter().any(|error| error.file == file.label)
+}
+
+/// The files that had events where this one is empty.
+fn lost_files<'a>(
+    file: &'a ScheduleFile,
+    known: &'a KnownSchedule,
+) -> impl Iterator<Item = &'a ScheduleFile> {
+    let earlier = is_empty(file).then(|| known.before(file)).into_iter().flatten();
+    earlier.map(|known| &known.file).filter(|earlier| earlier.content == Content::Events)
+}
+
 fn emptied(file: &ScheduleFile, earlier: &ScheduleFile) -> String {
-    let name = Path::new(&earlier.path).file_name().unwrap_or_default().display();
+    let (name, label) = (Path::new(&earlier.path).file_name().unwrap_or_default().display(), &file.label);
     let what = match file.content {
-        Content::EmptyFolder => {
-            format!("the folder {} is empty, and the events of its {name} are gone", file.label)
-        }
-        _ => format!("{} had events, and now is blank or stops before the first", file.label),
+        Content::EmptyFolder => format!("the folder {label} is empty, and the events of its {name} are gone"),
+        _ => format!("{label} had events, and now is blank or stops before the first"),
     };
-    format!("{what}; if that is meant, write `events: []` in the file")
+    format!("{what}; {}", file.advice())
 }
 
 pub fn of_ticks(app: &Name, last: DateTime<Utc>, now: DateTime<Utc>) -> Option<AppProblem> {

@@ -9,7 +9,7 @@ use super::key::Key;
 use super::name::stable_hash;
 use super::secret::Secret;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alerting {
     /// In the order of their keys.
     pub addresses: Vec<Arc<Address>>,
@@ -47,7 +47,7 @@ impl Alerting {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Address {
     pub target: Target,
     /// From 1, if its key has several.

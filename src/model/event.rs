@@ -99,6 +99,8 @@ pub struct Schedule {
     pub sources: Vec<String>,
     /// What those held.
     pub files: Vec<ScheduleFile>,
+    /// The alert addresses in a pipe that had errors, since it cannot be read again.
+    pub salvaged: Vec<Job>,
 }
 
 impl Schedule {

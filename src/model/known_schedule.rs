@@ -1,5 +1,5 @@
-//! What the state keeps of the last schedule that was sound, for the day that it is not. It is stored
-//! as JSON.
+//! What the state keeps of each file of a schedule from when it was last sound, for the day that it is
+//! not. It is stored as JSON.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,11 +12,36 @@ use super::job::{ExecOptions, Job};
 use super::name::{EventId, Name};
 use super::notification::MAIL_VARIABLES;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KnownSchedule {
-    pub files: Vec<ScheduleFile>,
+    pub files: Vec<KnownFile>,
+    /// Of apps that have no address any more, until they have had their recovery.
+    pub former: Vec<Contact>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KnownFile {
+    pub file: ScheduleFile,
+    /// If not, its contacts are those that could be read.
+    pub was_sound: bool,
     pub contacts: Vec<Contact>,
+}
+
+impl KnownSchedule {
+    pub fn contacts(&self) -> impl Iterator<Item = &Contact> {
+        self.files.iter().flat_map(|known| &known.contacts).chain(&self.former)
+    }
+
+    /// What was at this file's place, or in this folder.
+    pub fn before<'a>(&'a self, file: &'a ScheduleFile) -> impl Iterator<Item = &'a KnownFile> {
+        self.files.iter().filter(|known| file.succeeds(&known.file))
+    }
+
+    pub fn without_contacts(&self) -> Self {
+        let files = self.files.iter().map(|known| KnownFile { contacts: Vec::new(), ..known.clone() });
+        Self { files: files.collect(), former: Vec::new() }
+    }
 }
 
 /// A file of a schedule, or a folder that has none.
@@ -25,6 +50,8 @@ pub struct ScheduleFile {
     /// What messages call it.
     #[serde(skip)]
     pub label: String,
+    #[serde(skip)]
+    pub is_crontab: bool,
     /// Absolute, and with its links kept, so that it stays the same after a deploy.
     pub path: String,
     /// Its project's real folder, which stays the same however the file is reached.
@@ -46,6 +73,16 @@ pub enum Content {
 }
 
 impl ScheduleFile {
+    /// What to do if it is meant to have no events.
+    pub fn advice(&self) -> &'static str {
+        match (self.is_crontab, self.content == Content::EmptyFolder) {
+            (false, false) => "if that is meant, write `events: []` in it",
+            (false, true) => "if that is meant, leave a file with `events: []` in it",
+            (true, false) => "if that is meant, write a comment in it",
+            (true, true) => "if that is meant, leave a file with a comment in it",
+        }
+    }
+
     /// Whether `earlier` was this file, or lay in this folder.
     pub fn succeeds(&self, earlier: &Self) -> bool {
         let (own, file) = (Path::new(&self.path), Path::new(&earlier.path));
@@ -67,10 +104,11 @@ pub struct Contact {
 impl Contact {
     /// Those of these jobs, each once.
     pub fn all_of<'a>(jobs: impl Iterator<Item = &'a Job>) -> Vec<Self> {
-        let (mut shared, mut seen, mut contacts) = (HashSet::new(), HashSet::new(), Vec::new());
+        let (mut last, mut seen, mut contacts) = (None, HashSet::new(), Vec::new());
         for (job, alerting) in jobs.filter_map(|job| Some((job, job.alerting.as_ref()?))) {
-            // Most events have both from `defaults`.
-            if shared.insert((Arc::as_ptr(alerting), Arc::as_ptr(&job.exec))) {
+            // Most events have the same as the one before.
+            let settings = (alerting, Arc::as_ptr(&job.exec));
+            if last.replace(settings) != Some(settings) {
                 let own = alerting.addresses.iter().map(|address| Self::new(job, alerting, address));
                 contacts.extend(own.filter(|contact| seen.insert(serde_json::to_string(contact).ok())));
             }
@@ -99,6 +137,15 @@ impl Contact {
             ..Alerting::default()
         };
         Self { app: job.id.app.clone(), exec: exec.into(), alerting: alerting.into() }
+    }
+
+    /// After a deploy has removed the release that it came from, its `env_file` is in the present one. With
+    /// none, only a hook can still work.
+    pub fn move_if_gone(&mut self, present: Option<&str>) {
+        let is_hook = self.alerting.addresses.iter().any(|address| matches!(address.target, Target::Hook(_)));
+        if let Some(base) = present.or(is_hook.then_some("/")).filter(|_| !self.exec.base.exists()) {
+            Arc::make_mut(&mut self.exec).base = Path::new(base).into();
+        }
     }
 
     /// A job with this address and no command, to send an alert about `app`.

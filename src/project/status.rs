@@ -106,7 +106,11 @@ impl Project {
     pub fn status(&self, now: DateTime<Utc>) -> Result<Status<'_>> {
         let mut problems = schedule_problems(&self.state, &self.schedule, &self.environment);
         let mut last_tick = None;
-        for app in &self.schedule.apps {
+        // A file that has lost its `app` with its events seems to be of a new one.
+        let has_emptied = problems.iter().any(|problem| problem.fault == Fault::EmptiedSchedule);
+        let is_real =
+            |app: &&Name| !has_emptied || self.schedule.events.iter().any(|event| event.id().app == **app);
+        for app in self.schedule.apps.iter().filter(is_real) {
             let tick = self.last_tick(app);
             last_tick = last_tick.max(tick);
             problems.extend(match tick {
@@ -146,6 +150,14 @@ impl Project {
                 faults.extend(summary.alerts.failures(&alerting.ids()).into_iter().map(String::from));
             }
             faults.into_iter().for_each(|fault| affected.entry(fault).or_default().push(event.id()));
+        }
+        let of_apps = self.state.app_alerts(&ScheduleKey::of(&self.schedule, &self.environment)).read();
+        let apps: Vec<_> =
+            of_apps.apps.iter().map(|(app, own)| (EventId::whole_app(app.clone()), &own.log)).collect();
+        for (app, log) in &apps {
+            log.failures(&log.addresses())
+                .into_iter()
+                .for_each(|fault| affected.entry(fault.to_owned()).or_default().push(app));
         }
         let note = |(fault, events): (String, Vec<&EventId>)| {
             let (first, others) = events.split_first()?;

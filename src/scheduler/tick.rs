@@ -55,7 +55,7 @@ impl Tick {
             later.entry(due.slot).or_default().push(due);
         }
         run::start_due(supervisor, schedule, now, self.mode);
-        upkeep::after(supervisor, schedule, schedule, self.span());
+        upkeep::after(supervisor, schedule, Some(schedule), self.span());
         drop(busy);
 
         while let Some(slot) = later.keys().next().copied() {

@@ -80,11 +80,16 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
 }
 
 /// Checks the health of the events and the apps. `in_files` is the schedule too, or else an edit of it that
-/// was refused.
-pub fn after(supervisor: &Arc<Supervisor>, schedule: &Arc<Schedule>, in_files: &Schedule, span: TickSpan) {
+/// was refused. Without it the apps are not checked.
+pub fn after(
+    supervisor: &Arc<Supervisor>,
+    schedule: &Arc<Schedule>,
+    in_files: Option<&Schedule>,
+    span: TickSpan,
+) {
     let own = own_events(schedule, &supervisor.environment).map(|(_, event)| event);
     retry_and_alert(supervisor, schedule, own, span);
-    let check = AppCheck::prepare(supervisor, in_files, span.moment());
+    let check = in_files.and_then(|in_files| AppCheck::prepare(supervisor, in_files, span.moment()));
     if check.is_none() && schedule.shared_apps().is_empty() {
         return;
     }

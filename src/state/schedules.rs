@@ -25,7 +25,11 @@ impl ScheduleKey {
     }
 
     pub fn of(schedule: &Schedule, environment: &str) -> Self {
-        Self::new(&schedule.sources, &schedule.apps, environment)
+        let mut apps: Vec<Name> =
+            schedule.salvaged.iter().map(|job| &job.id.app).chain(&schedule.apps).cloned().collect();
+        apps.sort();
+        apps.dedup();
+        Self::new(&schedule.sources, &apps, environment)
     }
 }
 
@@ -38,32 +42,38 @@ impl State {
         self.schedule_file(key).exists()
     }
 
-    /// Says whether it differs from what was kept. It writes only then.
-    pub fn keep_schedule(&self, key: &ScheduleKey, schedule: &mut KnownSchedule) -> Result<bool> {
-        if !schedule.contacts.is_empty() && self.folder.host_account().is_some() {
-            // Root's addresses are not for the folder's owner to read.
-            schedule.contacts.clear();
-        }
-        let (path, json) = (self.schedule_file(key), serde_json::to_vec(schedule).unwrap_or_default());
-        if fs::read(&path).is_ok_and(|kept| kept == json) {
-            return Ok(false);
+    fn encode(&self, schedule: &KnownSchedule) -> Vec<u8> {
+        // Root's addresses are not for the folder's owner to read.
+        let is_secret = schedule.contacts().next().is_some() && self.folder.host_account().is_some();
+        let public = is_secret.then(|| schedule.without_contacts());
+        serde_json::to_vec(public.as_ref().unwrap_or(schedule)).unwrap_or_default()
+    }
+
+    pub fn has_kept(&self, key: &ScheduleKey, schedule: &KnownSchedule) -> bool {
+        fs::read(self.schedule_file(key)).is_ok_and(|kept| kept == self.encode(schedule))
+    }
+
+    pub fn keep_schedule(&self, key: &ScheduleKey, schedule: &KnownSchedule) -> Result<()> {
+        if self.has_kept(key, schedule) {
+            return Ok(());
         }
         self.prepare()?;
-        self.folder.replace_file(&path, &json)?;
+        self.folder.replace_file(&self.schedule_file(key), &self.encode(schedule))?;
         for old in self.schedule_files().into_iter().skip(KEPT) {
-            if read(&old).is_none_or(|old| old.files.iter().all(|file| !Path::new(&file.path).exists())) {
+            if read(&old)
+                .is_none_or(|old| old.files.iter().all(|known| !Path::new(&known.file.path).exists()))
+            {
                 remove(&old)?;
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     /// The one with this key or, since a person may name the same files otherwise than cron does, the
     /// latest that had any of them.
     pub fn known_schedule(&self, key: &ScheduleKey, schedule: &Schedule) -> KnownSchedule {
-        let shares_a_file = |known: &KnownSchedule| {
-            schedule.files.iter().any(|file| known.files.iter().any(|earlier| file.succeeds(earlier)))
-        };
+        let shares_a_file =
+            |known: &KnownSchedule| schedule.files.iter().any(|file| known.before(file).next().is_some());
         let other = || self.schedule_files().iter().filter_map(|path| read(path)).find(shares_a_file);
         read(&self.schedule_file(key)).or_else(other).unwrap_or_default()
     }
@@ -82,10 +92,8 @@ impl State {
 fn read(path: &Path) -> Option<KnownSchedule> {
     let (mut file, mut json) = (File::open(path).ok()?, Vec::new());
     file.read_to_end(&mut json).ok()?;
-    let mut known: KnownSchedule = serde_json::from_slice(&json).ok()?;
+    let known: KnownSchedule = serde_json::from_slice(&json).ok()?;
     // Whoever wrote it could have put any hook in it.
-    if file.metadata().ok()?.uid() != rustix::process::geteuid().as_raw() {
-        known.contacts.clear();
-    }
-    Some(known)
+    let is_own = file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
+    Some(if is_own { known } else { known.without_contacts() })
 }

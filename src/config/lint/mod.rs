@@ -46,12 +46,11 @@ pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
 
 fn about_emptiness(file: &ScheduleFile) -> Option<Diagnostic> {
     let message = match file.content {
-        Content::Blank => {
-            "this file stops before its first event; if it is meant to have none, write `events: []`"
-        }
+        Content::Blank => "this file stops before its first event",
         Content::EmptyFolder => "this folder has no schedule file",
         _ => return None,
     };
+    let message = format!("{message}; {}", file.advice());
     Some(Diagnostic {
         severity: Severity::Warning,
         ..Diagnostic::error(Path::new(&file.label), None, message)

@@ -1,21 +1,20 @@
 //! The alerts of apps. They need neither a readable schedule, nor a writable state, nor Redis.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use chrono::Timelike;
 
+use super::contacts;
 use super::recipient::Recipient;
 use super::send::{self, Outgoing};
-use crate::config::salvage;
+use crate::health::alarm;
 use crate::health::app::AppProblem;
-use crate::health::{alarm, app};
 use crate::model::alert::{Alert, AlertKind};
 use crate::model::app_alerts::{AppAlerts, AppLog, Fault};
 use crate::model::event::Schedule;
-use crate::model::known_schedule::{Contact, KnownSchedule};
+use crate::model::known_schedule::Contact;
 use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
 use crate::run::Supervisor;
@@ -34,32 +33,18 @@ pub struct AppCheck {
 }
 
 impl AppCheck {
-    /// Keeps the addresses of a sound schedule, or finds those of one that is not. `None` if there can be
-    /// nothing to send.
+    /// `None` if there is nobody to tell.
     pub fn prepare(supervisor: &Supervisor, schedule: &Schedule, at: Moment) -> Option<Self> {
-        let (state, environment) = (&supervisor.state, &supervisor.environment);
-        let key = ScheduleKey::of(schedule, environment);
-        let known = if app::is_suspect(schedule) {
-            state.known_schedule(&key, schedule)
-        } else {
-            KnownSchedule::default()
-        };
-        let problems = app::of_schedule(schedule, &known);
-        let active = schedule.events.iter().filter(|event| event.is_active(environment));
-        let mut contacts = Contact::all_of(active.map(|event| &*event.job));
-        let mut has_changed = false;
-        if problems.is_empty() && !schedule.sources.is_empty() {
-            let mut sound = KnownSchedule { files: schedule.files.clone(), contacts: contacts.clone() };
-            // Whatever keeps this from being written is reported by the tick's other writes.
-            has_changed = state.keep_schedule(&key, &mut sound).unwrap_or(false);
-        } else if !known.contacts.is_empty() {
-            contacts = known.contacts;
-        } else {
-            contacts.extend(salvaged_contacts(schedule, &problems, environment));
-        }
-        let is_worth_it =
-            !contacts.is_empty() || (has_changed && !state.app_alerts(&key).read().apps.is_empty());
-        is_worth_it.then(|| Self { key, apps: schedule.apps.clone(), contacts, problems, at })
+        let key = ScheduleKey::of(schedule, &supervisor.environment);
+        let (contacts, problems) =
+            contacts::gather(&supervisor.state, &key, schedule, &supervisor.environment);
+        (!contacts.is_empty()).then(|| Self { key, apps: schedule.apps.clone(), contacts, problems, at })
+    }
+
+    /// For a process that is about to give up, perhaps because of its state.
+    pub fn send_before_exit(self, supervisor: &Supervisor) {
+        supervisor.doubts_state.store(true, Ordering::Relaxed);
+        self.send(supervisor, Vec::new());
     }
 
     /// `outages` are the problems with Redis that this tick has met.
@@ -128,10 +113,14 @@ impl AppCheck {
             let remind_every = contacts.iter().filter_map(|contact| contact.alerting.remind_every).min();
             let kind = alarm::of_app(log, &faults, remind_every, self.at);
             if kind.is_some() || !log.log.is_empty() {
-                let own = Recipient::each_once(
+                let mut own = Recipient::each_once(
                     supervisor,
                     contacts.iter().map(|contact| Arc::new(contact.as_job(app))),
                 );
+                if !has_own && faults.is_empty() {
+                    // Another app's addresses get the recovery only if they were to get the alert.
+                    own.retain(|recipient| log.log.addresses().contains(&recipient.id));
+                }
                 if let Some(kind) = kind {
                     log.log.add(alert(kind, app, &problems), self.at, &Recipient::ids(&own));
                 }
@@ -149,12 +138,6 @@ impl AppCheck {
     }
 }
 
-fn salvaged_contacts(schedule: &Schedule, problems: &[AppProblem], environment: &str) -> Vec<Contact> {
-    let files = schedule.files.iter().filter(|_| !problems.is_empty());
-    let jobs: Vec<_> = files.flat_map(|file| salvage::jobs_in(Path::new(&file.label))).collect();
-    Contact::all_of(jobs.iter().filter(|job| job.inactive_reason(environment).is_none()))
-}
-
 fn alert(kind: AlertKind, app: &Name, problems: &[&AppProblem]) -> Alert {
     let mut reasons: Vec<String> =
         problems.iter().take(MOST_REASONS).map(|problem| problem.text.clone()).collect();
@@ -162,7 +145,7 @@ fn alert(kind: AlertKind, app: &Name, problems: &[&AppProblem]) -> Alert {
         (problems.len() > MOST_REASONS).then(|| format!("and {} more", problems.len() - MOST_REASONS)),
     );
     let next = problems.first().map(|problem| match problem.fault {
-        Fault::InvalidSchedule | Fault::EmptiedSchedule => "sched check".to_owned(),
+        Fault::InvalidSchedule => "sched check".to_owned(),
         _ => "sched status".to_owned(),
     });
     Alert { reasons, next, ..Alert::new(kind, EventId::whole_app(app.clone())) }

@@ -5,6 +5,7 @@
 //! between repeats a message and never loses one, and a store that takes no writes causes no flood.
 
 mod app;
+mod contacts;
 mod event;
 mod join;
 mod recipient;

@@ -5,10 +5,11 @@ mod watch;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, SubsecRound, Utc};
 
+use crate::health::app::is_suspect;
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::Schedule;
 use crate::run::{self, Report, Supervisor};
@@ -18,6 +19,9 @@ use crate::scheduler::upkeep::{self, TickSpan};
 use crate::text::counted;
 pub use executor::start_executor;
 pub use watch::{Change, OnError, WatchedSchedule};
+
+/// A file that a program writes anew may be blank or broken for this long without an alert.
+const REWRITE_GRACE: Duration = Duration::from_secs(2);
 
 /// Starts each slot as it comes, until the supervisor closes. `reload` asks for the schedule to
 /// be read again.
@@ -31,7 +35,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
         at_boot.map(|(position, event)| Due { claim: ClaimKind::Start, ..Due::at(position, event, start) });
     run::start_due(supervisor, &schedule, at_boot.collect(), TickMode::Live);
 
-    let mut last_upkeep = None;
+    let (mut last_upkeep, mut spoilt_at) = (None, None);
     loop {
         // Slots first: nothing else that is done here should make them late.
         let now = Utc::now();
@@ -40,14 +44,17 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
             dues.filter_map(|(position, slot)| Some(Due::at(position, schedule.events.get(position)?, slot)));
         run::start_due(supervisor, &schedule, dues.collect(), TickMode::Live);
 
-        match watched.refresh(reload.swap(false, Ordering::Relaxed)) {
+        let change = watched.refresh(reload.swap(false, Ordering::Relaxed));
+        if !matches!(change, Change::None) {
+            spoilt_at = is_suspect(&watched.in_files()).then(Instant::now);
+        }
+        match change {
             Change::None => {}
             Change::Refused(errors) => {
                 errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
                 supervisor.report(Report::Error(
                     "the new schedule is invalid, so the last good one goes on".to_owned(),
                 ));
-                last_upkeep = None;
             }
             Change::Applied => {
                 schedule = watched.current();
@@ -60,11 +67,16 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
                 )));
             }
         }
-        if supervisor.maintain() {
+        if supervisor.maintain() | spoilt_at.take_if(|at| at.elapsed() > REWRITE_GRACE).is_some() {
             last_upkeep = None;
         }
         if last_upkeep.replace(Minute::of(now)) != Some(Minute::of(now)) {
-            run_upkeep(supervisor, &schedule, &watched.in_files(), now);
+            run_upkeep(
+                supervisor,
+                &schedule,
+                spoilt_at.is_none().then(|| watched.in_files()).as_deref(),
+                now,
+            );
         }
 
         let mut sleep = engine.sleep(Utc::now());
@@ -92,7 +104,7 @@ fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> E
 fn run_upkeep(
     supervisor: &Arc<Supervisor>,
     schedule: &Arc<Schedule>,
-    in_files: &Schedule,
+    in_files: Option<&Schedule>,
     now: DateTime<Utc>,
 ) {
     let until = now.trunc_subsecs(0);

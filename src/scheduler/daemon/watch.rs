@@ -108,8 +108,7 @@ impl WatchedSchedule {
         let mut current = lock_unpoisoned(&self.current);
         if self.on_error == OnError::KeepLastGood && !new.errors.is_empty() && !is_no_worse(&new, &current) {
             let errors = new.errors.clone();
-            // Only what its health is judged by.
-            *lock_unpoisoned(&self.refused) = Some(Arc::new(Schedule { events: Vec::new(), ..new }));
+            *lock_unpoisoned(&self.refused) = Some(Arc::new(new));
             return Change::Refused(errors);
         }
         *lock_unpoisoned(&self.refused) = None;

@@ -29,6 +29,8 @@ fn a_schedule_that_breaks_or_empties_alerts_once_and_recovers_once() {
         (": > $F", "had events"),
         (&format!("printf '{HEAD}' > $F"), "had events"),
         ("echo 'app: shop' > $F", "had events"),
+        ("echo 'events:  # all in UTC' > $F", "had events"),
+        ("echo '# The events of the shop, from a template' > $F", "had events"),
         ("rm $F", "is empty"),
         ("rm -r schedules", "no schedule"),
     ];
@@ -69,10 +71,61 @@ fn a_schedule_that_is_empty_on_purpose_alerts_nobody() {
 }
 
 #[test]
+fn the_recovery_goes_to_those_who_had_the_alert_even_if_the_app_has_no_address_left() {
+    for mend in ["echo 'events: []' > schedules/main.yaml", "rm schedules/main.yaml"] {
+        let (shop, blog) = (HttpServer::start(), HttpServer::start());
+        let world = world_with(&shop, &sound());
+        world.write(
+            "schedules/blog.yaml",
+            format!(
+                "app: blog\nevents:\n{}",
+                event("job", "true", &[&format!("alert_webhook: {}", blog.url)])
+            ),
+        );
+        world.tick(0).silent();
+        world.schedule("");
+        world.tick(1).ok();
+        world.shell(mend).ok();
+        shop.answer_next("500", "");
+        world.tick(2).complains("was not delivered");
+        world.sched(&["status"]).says("shop: `alert_webhook` was not delivered");
+        (3..5).for_each(|number| world.tick(number).silent());
+        assert_eq!(shop.alerts(), ["unhealthy", "healthy", "healthy"], "{mend}");
+        assert_eq!(blog.requests().len(), 0);
+    }
+}
+
+#[test]
+fn a_file_that_comes_while_another_is_broken_is_watched_too() {
+    let server = HttpServer::start();
+    let world = world_with(&server, "app: [");
+    world.write("schedules/new.yaml", sound());
+    world.tick(0).exits(2);
+    world.write("schedules/new.yaml", "");
+    world.schedule("events: []");
+    world.tick(1).ok();
+    assert!(server.requests().last().unwrap().body.contains("new.yaml had events"));
+}
+
+#[test]
+fn a_pipe_with_errors_alerts_to_what_can_be_read_of_it() {
+    let server = HttpServer::start();
+    let world = world_with(&server, &sound());
+    for (more, number) in ["", "    timout: 1s", "  - [", ""].into_iter().zip(0..) {
+        world.shell(&format!(
+            "(cat schedules/main.yaml; echo '{more}') | $SCHED run -s - --at {}",
+            minute(number)
+        ));
+    }
+    assert_eq!(server.alerts(), ["unhealthy", "healthy"]);
+}
+
+#[test]
 fn a_blank_file_is_noticed_after_a_deploy_and_by_any_path() {
     let server = HttpServer::start();
-    let world = World::empty().set("HOOK", &server.url);
-    world.write("one/schedules/main.yaml", sound().replace("  env_file: .env\n", ""));
+    let world = World::empty();
+    world.write("one/schedules/main.yaml", sound());
+    ["one/.env", "two/.env"].iter().for_each(|file| world.write(file, format!("HOOK={}", server.url)));
     world.write("two/schedules/main.yaml", "");
     let tick = |release, number| {
         world
@@ -80,9 +133,11 @@ fn a_blank_file_is_noticed_after_a_deploy_and_by_any_path() {
             .ok()
     };
     tick("one", 0);
+    world.shell("mv one old").ok();
     tick("two", 1).complains("had events");
     assert_eq!(server.alerts(), ["unhealthy"]);
     world.sched(&["status", "-s", "current/schedules/main.yaml"]).exits(1).says("had events");
+    world.shell("mv old one").ok();
     tick("one", 2);
     world.write("one/schedules/main.yaml", "\n");
     world.sched(&["status", "-s", "one/schedules"]).exits(1).says("had events");
