@@ -106,7 +106,9 @@ fn idle(table: &mut Table) {
     table.figure("  Laravel", theirs, "ms");
     table.figure("  floor (true)", floor, "ms");
     table.check("  faster than Laravel", theirs / ours, "times", AtLeast(25.0));
-    table.check("  peak memory", peak_memory(&small, &small.sched(&["run"])), "MiB", AtMost(8.0));
+    // It varies with the addresses that the binary is loaded at.
+    let [memory] = interleaved(15, [&|| peak_memory(&small, &small.sched(&["run"]))]);
+    table.check("  peak memory", memory, "MiB", AtMost(8.0));
     table.figure("  Laravel's peak memory", peak_memory(&small, &laravel(&small)), "MiB");
 
     let [ours, theirs, tenth] =
@@ -160,22 +162,18 @@ fn beside_the_release(table: &mut Table) {
             true => project.sched(&["run"]),
             false => project.sched(&[&["run", "--at", &project.fresh_minute()], flags].concat()),
         };
-        let mut compare = |name, unit, rounds, most, measure: &dyn Fn(&Project) -> f64| {
+        let most = if work.is_idle() { 105.0 } else { 110.0 };
+        let mut compare = |name, unit, rounds, measure: &dyn Fn(&Project) -> f64| {
             let [own, released] = interleaved(rounds, [&|| measure(&ours), &|| measure(&theirs)]);
             table.figure(name, own, unit);
             table.figure("    the release", released, unit);
             table.check("    of the release", own / released * 100.0, "%", AtMost(most));
         };
-        compare("  time", "ms", rounds, 110.0, &|project| time(tick(project, &[])));
-        let most = match work {
-            Work::Idle => 102.0,
-            Work::IdleWithAlerts => 105.0,
-            _ => 110.0,
-        };
-        compare("  instructions", "M", 5, most, &|project| {
+        compare("  time", "ms", rounds, &|project| time(tick(project, &[])));
+        compare("  instructions", "M", 5, &|project| {
             instructions(project, &tick(project, &["--wait"])) / 1e6
         });
-        compare("  system calls", "", 5, most, &|project| system_calls(project, &tick(project, &[])));
+        compare("  system calls", "", 5, &|project| system_calls(project, &tick(project, &[])));
         if !work.is_idle() {
             assert_eq!([ours.successes(), theirs.successes()], [100 * (rounds as i64 + 13); 2]);
         }

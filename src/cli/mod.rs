@@ -146,7 +146,15 @@ enum Command {
 /// The whole command line. The shared flags are declared on each level rather than as global
 /// ones, with which `-s a run -s b` would drop `a`.
 fn definition() -> clap::Command {
-    options::Flags::augment_args(Cli::command()).mut_subcommands(options::Flags::augment_args)
+    definition_for(|_| true)
+}
+
+/// Declaring the flags for every command would be a twentieth of an idle tick.
+fn definition_for(is_wanted: impl Fn(&str) -> bool) -> clap::Command {
+    options::Flags::augment_args(Cli::command()).mut_subcommands(|command| {
+        let is_wanted = is_wanted(command.get_name()) || command.get_all_aliases().any(&is_wanted);
+        if is_wanted { options::Flags::augment_args(command) } else { command }
+    })
 }
 
 /// Runs the `sched` command.
@@ -165,7 +173,8 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch() -> CommandResult {
-    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+    let words: Vec<_> = std::env::args_os().collect();
+    match words.get(1).and_then(|word| word.to_str()) {
         Some(SUPERVISE_COMMAND) => return Ok(run_detached().map(|()| CommandStatus::Fine)?),
         Some(WATCHDOG_COMMAND) => {
             let state = State::at(std::env::args_os().nth(2).unwrap_or_default().as_ref());
@@ -173,7 +182,7 @@ fn dispatch() -> CommandResult {
         }
         _ => {}
     }
-    let matches = definition().get_matches();
+    let matches = definition_for(|name| words.iter().any(|word| word == name)).get_matches_from(&words);
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     let flags =
         levels.map(|level| options::Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()));

@@ -24,8 +24,9 @@ impl Found {
             Format::Yaml => document.has_empty_list || text.lines().any(is_event_in_comment),
             Format::Crontab(_) => !text.trim().is_empty(),
         };
-        let content = match document.events.is_empty() && document.errors.is_empty() {
+        let content = match document.events.is_empty() {
             false => Content::Events,
+            true if !document.errors.is_empty() => Content::Unreadable,
             true if is_deliberate() => Content::NoEvents,
             true => Content::Blank,
         };

@@ -30,6 +30,12 @@ pub struct AppAlerts {
     pub apps: BTreeMap<Name, AppLog>,
 }
 
+impl AppAlerts {
+    pub fn is_quiet(&self) -> bool {
+        self.apps.values().all(|app| app.since.is_empty() && app.log.is_empty())
+    }
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AppLog {

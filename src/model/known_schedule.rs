@@ -69,6 +69,7 @@ pub enum Content {
     /// It has nothing, or stops before its first event.
     Blank,
     EmptyFolder,
+    /// It has errors, and no valid event.
     Unreadable,
 }
 

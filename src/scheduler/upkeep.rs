@@ -90,7 +90,7 @@ pub fn after(
     let own = own_events(schedule, &supervisor.environment).map(|(_, event)| event);
     retry_and_alert(supervisor, schedule, own, span);
     let check = in_files.and_then(|in_files| AppCheck::prepare(supervisor, in_files, span.moment()));
-    if check.is_none() && schedule.shared_apps().is_empty() {
+    if schedule.shared_apps().is_empty() && check.as_ref().is_none_or(|check| check.is_quiet(supervisor)) {
         return;
     }
     let (schedule, busy) = (schedule.clone(), Busy::begin(supervisor));

@@ -121,7 +121,12 @@ impl State {
         })
     }
 
-    /// The same after an error, found by trying what a tick of these apps writes.
+    /// As far as shows without a write.
+    pub fn looks_well(&self) -> bool {
+        !self.is_full() && self.folder.damaged_copies().is_empty()
+    }
+
+    /// What is wrong after an error, found by trying what a tick of these apps writes.
     pub fn problems_on_trial(&self, apps: &[Name]) -> Vec<(Fault, String)> {
         let heartbeat =
             |app| self.folder.create(&self.app_file(app, "tick"), File::options().write(true)).err();

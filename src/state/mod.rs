@@ -173,7 +173,8 @@ impl State {
 
     /// The run records, for a command that must not create them. It does rebuild them.
     pub fn existing_store(&self) -> Result<Option<&Store>> {
-        let exists = self.store.is_open() || {
+        // Opening it checks the format.
+        let exists = self.store.is_open() || self.folder.database().exists() || {
             self.check_format()?;
             self.folder.database().try_exists().map_err(at(&self.folder))? || Journal::exists(&self.folder)
         };

@@ -41,6 +41,14 @@ impl AppCheck {
         (!contacts.is_empty()).then(|| Self { key, apps: schedule.apps.clone(), contacts, problems, at })
     }
 
+    /// Whether a glance, which waits for nothing, finds no problem and no open alert.
+    pub fn is_quiet(&self, supervisor: &Supervisor) -> bool {
+        self.problems.is_empty()
+            && !supervisor.doubts_state.load(Ordering::Relaxed)
+            && supervisor.state.looks_well()
+            && supervisor.state.app_alerts(&self.key).read().is_quiet()
+    }
+
     /// For a process that is about to give up, perhaps because of its state.
     pub fn send_before_exit(self, supervisor: &Supervisor) {
         supervisor.doubts_state.store(true, Ordering::Relaxed);
@@ -49,6 +57,9 @@ impl AppCheck {
 
     /// `outages` are the problems with Redis that this tick has met.
     pub fn send(mut self, supervisor: &Supervisor, outages: Vec<AppProblem>) {
+        if outages.is_empty() && self.is_quiet(supervisor) {
+            return;
+        }
         let (state, files) = (&supervisor.state, supervisor.state.app_alerts(&self.key));
         let stored = files.read();
         let was_faulty = stored
@@ -59,9 +70,7 @@ impl AppCheck {
         let is_in_doubt = supervisor.doubts_state.swap(false, Ordering::Relaxed) || was_faulty;
         let of_state = if is_in_doubt { state.problems_on_trial(&self.apps) } else { state.problems() };
         self.problems.extend(of_state.into_iter().map(AppProblem::of_all).chain(outages));
-        if self.problems.is_empty()
-            && stored.apps.values().all(|log| log.since.is_empty() && log.log.is_empty())
-        {
+        if self.problems.is_empty() && stored.is_quiet() {
             return;
         }
         let lock = files.lock();

@@ -7,7 +7,7 @@ use crate::config::salvage;
 use crate::health::app::{self, AppProblem};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
-use crate::model::known_schedule::{Contact, KnownFile, KnownSchedule};
+use crate::model::known_schedule::{Contact, Content, KnownFile, KnownSchedule, ScheduleFile};
 use crate::state::{ScheduleKey, State};
 
 /// The schedule's contacts and its problems. It brings what the state keeps of it up to date.
@@ -75,7 +75,15 @@ fn in_place_of(present: KnownFile, earlier: &KnownSchedule, environment: &str) -
     match kept.first_mut() {
         Some(known) if !readable.is_empty() => (known.was_sound, known.contacts) = (false, readable),
         Some(_) => {}
-        None => kept.push(KnownFile { was_sound: false, contacts: readable, ..present }),
+        None => {
+            // Once it has been alerted, emptying it is no recovery.
+            let content = if readable.is_empty() { present.file.content } else { Content::Events };
+            kept.push(KnownFile {
+                file: ScheduleFile { content, ..present.file },
+                was_sound: false,
+                contacts: readable,
+            });
+        }
     }
     kept
 }

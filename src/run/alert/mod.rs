@@ -10,10 +10,11 @@ mod event;
 mod join;
 mod recipient;
 mod send;
+mod turns;
 
 pub use app::AppCheck;
 pub use event::{HealthCheck, check_health};
 pub use join::Busy;
 pub(super) use join::Joining;
 pub use recipient::{test_addresses, unusable_addresses};
-pub(super) use send::Turns;
+pub(super) use turns::Turns;

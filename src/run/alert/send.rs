@@ -2,7 +2,6 @@
 //! waits for another destination.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::join;
@@ -13,7 +12,7 @@ use crate::model::alerting::{Address, AddressId, Alerting, Target};
 use crate::model::moment::Moment;
 use crate::notify::{self, Failure, http, mail};
 use crate::run::{Supervisor, hooks};
-use crate::sys::{lock_unpoisoned, spawn};
+use crate::sys::spawn;
 use crate::text::counted;
 
 /// No message is begun later than this. The next tick sends the rest.
@@ -66,10 +65,6 @@ pub(super) fn time_limit(alerting: &Alerting) -> Duration {
 pub(super) fn most_events_at_once() -> usize {
     spawn::descriptor_limit() / 2
 }
-
-/// The destinations that have limited the rate. Their senders then take turns.
-#[derive(Default)]
-pub struct Turns(Mutex<BTreeMap<AddressId, Arc<Mutex<()>>>>);
 
 /// Notes each result in its log, and warns of what was not delivered.
 pub(super) fn deliver(supervisor: &Supervisor, mut outgoing: Vec<Outgoing>) {
@@ -156,28 +151,18 @@ pub(super) fn send_patiently(
     deadline: Instant,
 ) -> Result<String, Failure> {
     const SHORTEST_WAIT: Duration = Duration::from_millis(250);
-    let turns = || lock_unpoisoned(&supervisor.turns.0);
-    let send_unless_late =
-        || if Instant::now() < deadline { recipient.send(alerts) } else { Err(TOO_LATE.into()) };
-    let is_limited = turns().contains_key(&recipient.destination_id());
-    let first = if is_limited { None } else { Some(send_unless_late()) };
-    let wait_in = |result: &Result<String, Failure>| result.as_ref().err()?.retry_after;
-    let (began, mut result) = match first {
-        Some(result) if wait_in(&result).is_none() => return result,
-        first => (Instant::now(), first),
-    };
-    let turn = turns().entry(recipient.destination_id()).or_default().clone();
-    let _turn = lock_unpoisoned(&turn);
-    let (mut answered, mut tries_left) = (began, 3);
+    const MOST_WAITS: u32 = 3;
+    let (turns, mut waits) = (&supervisor.turns, 0);
+    let mut turn = turns.join(recipient.destination_id());
     loop {
-        if let Some(earlier) = result {
-            let wait = wait_in(&earlier)
-                .filter(|wait| tries_left > 0 && *wait < deadline.saturating_duration_since(answered));
-            let Some(wait) = wait else { return earlier };
-            std::thread::sleep(wait.max(SHORTEST_WAIT).saturating_sub(answered.elapsed()));
-        }
-        result = Some(send_unless_late());
-        (answered, tries_left) = (Instant::now(), tries_left - 1);
+        let result = if Instant::now() < deadline { recipient.send(alerts) } else { Err(TOO_LATE.into()) };
+        let wait = result.as_ref().err().and_then(|failure| failure.retry_after);
+        let has_time = |wait: &Duration| *wait < deadline.saturating_duration_since(Instant::now());
+        let Some(wait) = wait.filter(has_time).filter(|_| waits < MOST_WAITS) else { return result };
+        let again = Instant::now() + wait.max(SHORTEST_WAIT);
+        turn = turn.or_else(|| Some(turns.begin(recipient.destination_id())));
+        std::thread::sleep(again.saturating_duration_since(Instant::now()));
+        waits += 1;
     }
 }
 
