@@ -93,6 +93,10 @@ impl Field {
             self.rewrite(item, &mut items)?;
         }
         let items = items.join(",");
+        if let Ok(value) = items.parse::<u32>() {
+            // The commonest field needs no expanding.
+            return Ok(vec![value - u32::from(self == Self::Weekday)]);
+        }
         let mut fields = ["0", "0", "0", "1", "1", "1", "2000"];
         fields[self as usize] = &items;
         let schedule: cron::Schedule = fields.join(" ").parse().map_err(|_| self.malformed(text))?;
