@@ -18,9 +18,18 @@ impl Browser {
     /// In Tokyo's zone.
     pub fn start() -> Self {
         let home = World::empty().set("TZ", "Asia/Tokyo");
-        let driver =
-            home.start_as("driver", home.program("chromedriver").env("TMPDIR", home.root()).arg("--port=0"));
-        home.await_text("driver.out", "successfully on port");
+        // It picks a port that is free for IPv6, and gives up if another test has it for IPv4.
+        let start = |_| {
+            let mut driver = home
+                .start_as("driver", home.program("chromedriver").env("TMPDIR", home.root()).arg("--port=0"));
+            let has_started = || home.read("driver.out").contains("successfully on port");
+            crate::world::eventually(
+                || has_started() || driver.0.try_wait().unwrap().is_some(),
+                || home.read("driver.out"),
+            );
+            has_started().then_some(driver)
+        };
+        let driver = (0..5).find_map(start).unwrap_or_else(|| panic!("{}", home.read("driver.out")));
         let port =
             home.read("driver.out").trim_end_matches(['.', '\n']).rsplit(' ').next().unwrap().to_owned();
         let mut flags = vec![
