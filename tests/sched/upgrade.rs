@@ -113,6 +113,8 @@ fn a_damaged_database_of_the_release_is_rebuilt_into_one_that_the_release_can_us
     let released_tick =
         |number| Ran::of(world.program(&RELEASED).args(["run", "--at", &minute(number)])).silent();
     (0..3).for_each(released_tick);
+    // The release may leave its log behind, with a sound copy of the header.
+    world.database().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
     world.shell("dd if=/dev/zero of=state/state.db bs=100 count=1 conv=notrunc").ok();
     world.tick(2).ok().complains("was damaged");
     (0..5).for_each(released_tick);
