@@ -177,7 +177,7 @@ fn dispatch() -> CommandResult {
     match words.get(1).and_then(|word| word.to_str()) {
         Some(SUPERVISE_COMMAND) => return Ok(run_detached().map(|()| CommandStatus::Fine)?),
         Some(WATCHDOG_COMMAND) => {
-            let state = State::at(std::env::args_os().nth(2).unwrap_or_default().as_ref());
+            let state = State::at(words.get(2).cloned().unwrap_or_default().as_ref());
             return Ok(run_watchdog(&state).map(|()| CommandStatus::Fine)?);
         }
         _ => {}

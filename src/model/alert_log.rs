@@ -138,8 +138,13 @@ impl AlertLog {
         progress.failed_tries = progress.failed_tries.saturating_add(was_tried.into());
     }
 
+    /// Whether there is a message to send to one of these, or the log can be cleared.
+    pub fn has_work(&self, addresses: &[AddressId], at: Moment) -> bool {
+        self.is_settled(addresses) || addresses.iter().any(|id| !self.due(*id, at).is_empty())
+    }
+
     /// Whether it holds a recovery that all of these have had.
-    pub fn is_settled(&self, addresses: &[AddressId]) -> bool {
+    fn is_settled(&self, addresses: &[AddressId]) -> bool {
         self.recovery.is_some() && addresses.iter().all(|id| self.owed(*id).next().is_none())
     }
 

@@ -145,6 +145,13 @@ impl Key {
     }
 }
 
+impl Warning {
+    /// The message, and how to silence it.
+    pub fn with_hint(self, message: &str) -> String {
+        format!("{message} (ignore_warnings: {})", self.name())
+    }
+}
+
 pub fn camel_case(snake_case: &str) -> impl Iterator<Item = char> {
     let before = std::iter::once(' ').chain(snake_case.chars());
     snake_case.chars().zip(before).filter_map(|pair| match pair {

@@ -59,12 +59,8 @@ impl Notifications {
         self.0.iter()
     }
 
-    pub fn at(&self, when: When) -> impl Iterator<Item = &Notification> {
-        self.iter().filter(move |notification| notification.when == when)
-    }
-
     pub fn any_at(&self, when: When) -> bool {
-        self.at(when).next().is_some()
+        self.iter().any(|notification| notification.when == when)
     }
 
     /// Whether the end of a run may send any.

@@ -16,6 +16,7 @@ use std::{fmt, thread};
 
 use ureq::http::Uri;
 
+use crate::model::alerting::Target;
 use crate::model::job::Job;
 use crate::model::key::{Key, Warning};
 use crate::model::notification::{Channel, When};
@@ -93,11 +94,7 @@ impl Message<'_> {
     pub fn warnings(&self) -> Vec<(Warning, String)> {
         let mut channels: Vec<Channel> = self.deliveries().iter().map(|delivery| delivery.channel).collect();
         channels.dedup();
-        let warning = |channel| match channel {
-            Channel::Mail => mail_warning(self.variable),
-            Channel::Ping | Channel::Healthcheck => http_warning(self.variable),
-        };
-        channels.into_iter().filter_map(warning).collect()
+        channels.into_iter().filter_map(|channel| channel_warning(channel, self.variable)).collect()
     }
 
     fn label(&self, Delivery { key, targets, position, .. }: &Delivery) -> Label {
@@ -146,11 +143,28 @@ impl Subject<'_> {
     }
 }
 
-pub fn http_warning(variable: Variables) -> Option<(Warning, String)> {
+/// What is amiss with the way that a run's notifications go.
+pub fn channel_warning(channel: Channel, variable: Variables) -> Option<(Warning, String)> {
+    match channel {
+        Channel::Mail => mail_warning(variable),
+        Channel::Ping | Channel::Healthcheck => http_warning(variable),
+    }
+}
+
+/// The same for the way to an alert's address.
+pub fn target_warning(target: &Target, variable: Variables) -> Option<(Warning, String)> {
+    match target {
+        Target::Webhook(_) => http_warning(variable),
+        Target::Mail(_) => mail_warning(variable),
+        Target::Hook(_) => None,
+    }
+}
+
+fn http_warning(variable: Variables) -> Option<(Warning, String)> {
     Some((Warning::UnusedProxy, proxy::warning(variable)?))
 }
 
-pub fn mail_warning(variable: Variables) -> Option<(Warning, String)> {
+fn mail_warning(variable: Variables) -> Option<(Warning, String)> {
     Some((Warning::ClearLogin, mail::Mailer::new(variable).warning()?))
 }
 

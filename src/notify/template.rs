@@ -3,6 +3,11 @@
 
 use super::Variables;
 
+/// Stands in for the job's environment while a template is checked. A digit fits anywhere, even as a port.
+pub fn any_variable(_name: &str) -> Option<String> {
+    Some("1".to_owned())
+}
+
 /// `place` is what errors call the text, which they do not repeat.
 pub fn fill_variables(template: &str, place: &str, variable: Variables) -> Result<String, String> {
     fill(template, place, variable, |text| Ok(text.to_owned()))

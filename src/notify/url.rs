@@ -3,12 +3,12 @@
 use ureq::http::Uri;
 
 use super::Variables;
-use super::template::fill_variables;
+use super::template::{any_variable, fill_variables};
 use crate::model::secret::Secret;
 
 /// Checks as much of a URL as can be known before its variables are.
 pub fn check(template: &Secret) -> Result<(), String> {
-    let filled = fill_variables(template.reveal(), "the URL", &|_| Some("1".to_owned()))?;
+    let filled = fill_variables(template.reveal(), "the URL", &any_variable)?;
     if template.reveal().starts_with("${") { Ok(()) } else { parse(&filled).map(drop) }
 }
 

@@ -3,7 +3,7 @@
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
 
 use super::format::{custom, discord, google_chat, ntfy, slack, teams};
-use super::template::fill_variables;
+use super::template::{any_variable, fill_variables};
 use super::{Failure, Variables, http, url};
 use crate::model::alert::Alert;
 use crate::model::alerting::{AddressId, Format, Payload, Webhook};
@@ -64,7 +64,7 @@ impl Endpoint {
 
 /// Checks as much of a header as can be known before its variables are.
 pub fn check_header(name: &str, value: &Secret) -> Result<(), String> {
-    header(name, value, &|_| Some("1".to_owned())).map(drop)
+    header(name, value, &any_variable).map(drop)
 }
 
 fn header(name: &str, value: &Secret, variable: Variables) -> Result<(HeaderName, HeaderValue), String> {

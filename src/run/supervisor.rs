@@ -138,7 +138,7 @@ impl Supervisor {
                 Some(0),
                 chrono::Utc::now(),
             ) {
-                self.warn(&job.id, format!("{message} (ignore_warnings: {})", warning.name()));
+                self.warn(&job.id, warning.with_hint(&message));
             }
         }
     }

@@ -81,13 +81,17 @@ impl State {
         read_stamp(self.app_file(app, "interrupt")).map(|stamp| stamp.fingerprint)
     }
 
+    fn complaint_file(&self, schedule: &str) -> PathBuf {
+        self.folder.join("complaints").join(file_name(schedule))
+    }
+
     pub fn has_printed_errors(&self, schedule: &str) -> bool {
-        self.folder.join("complaints").join(file_name(schedule)).exists()
+        self.complaint_file(schedule).exists()
     }
 
     /// Whether these errors of a schedule are new, or were last printed an hour ago or more.
     pub fn should_print_errors(&self, schedule: &str, errors: Option<u64>, now: DateTime<Utc>) -> bool {
-        let path = self.folder.join("complaints").join(file_name(schedule));
+        let path = self.complaint_file(schedule);
         let Some(fingerprint) = errors else {
             let _ = remove(&path);
             return false;

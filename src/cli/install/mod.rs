@@ -11,8 +11,7 @@ use std::{env, fs};
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::{self, print_error, print_line};
-use crate::config::source::as_typed;
-use crate::config::source::{self, Source};
+use crate::config::source::{self, Source, as_typed};
 use crate::sys::{account, find_program};
 use invocation::Invocation;
 

@@ -37,8 +37,7 @@ pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
         for (warning, key, message) in
             findings.into_iter().filter(|(warning, ..)| !event.job.ignored_warnings.contains(warning))
         {
-            let message = format!("{message} (ignore_warnings: {})", warning.name());
-            warnings.push(event.diagnostic(Severity::Warning, key, message));
+            warnings.push(event.diagnostic(Severity::Warning, key, warning.with_hint(&message)));
         }
     }
     warnings

@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::Finding;
-use crate::model::alerting::Target;
 use crate::model::event::Event;
 use crate::model::key::{Key, Warning};
 use crate::model::notification::Channel;
 use crate::notify::healthcheck::PINGS_PER_MINUTE;
-use crate::notify::{http_warning, mail_warning};
+use crate::notify::{channel_warning, target_warning};
 
 pub fn about_ping_rate(event: &Event, now: DateTime<Utc>) -> Option<Finding> {
     event.job.notifications.iter().find(|notification| notification.channel == Channel::Healthcheck)?;
@@ -33,16 +32,13 @@ impl Routes {
             let own = job.exec.variables().filter(|(name, _)| *name == wanted).last();
             own.map(|(_, value)| value.to_owned()).or_else(|| std::env::var(wanted).ok())
         };
-        let notifications = job.notifications.iter().map(|notification| match notification.channel {
-            Channel::Mail => (notification.key, mail_warning(variable)),
-            Channel::Ping | Channel::Healthcheck => (notification.key, http_warning(variable)),
-        });
+        let notifications = job
+            .notifications
+            .iter()
+            .map(|notification| (notification.key, channel_warning(notification.channel, variable)));
         let addresses = job.alerting.iter().flat_map(|alerting| &alerting.addresses);
-        let alerts = addresses.map(|address| match address.target {
-            Target::Webhook(_) => (Key::AlertWebhook, http_warning(variable)),
-            Target::Mail(_) => (Key::AlertEmail, mail_warning(variable)),
-            Target::Hook(_) => (Key::OnAlert, None),
-        });
+        let alerts =
+            addresses.map(|address| (address.target.key(), target_warning(&address.target, variable)));
         let findings = notifications.chain(alerts).filter_map(|(key, found)| {
             let (warning, message) = found.filter(|(warning, _)| !job.ignored_warnings.contains(warning))?;
             self.0.insert(message.clone()).then_some((warning, key, message))

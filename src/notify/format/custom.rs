@@ -7,7 +7,7 @@ use crate::model::alert::Alert;
 use crate::model::secret::Secret;
 use crate::notify::Variables;
 use crate::notify::http::Post;
-use crate::notify::template::fill_body;
+use crate::notify::template::{any_variable, fill_body};
 use crate::output::end_of;
 use crate::text::suggest;
 
@@ -18,7 +18,7 @@ const CHARACTERS: usize = 1000;
 
 /// Checks as much of a body as can be known before its variables are.
 pub fn check(template: &Secret) -> Result<(), String> {
-    render(template, &Alert::default(), &|_| Some("1".to_owned())).map(drop)
+    render(template, &Alert::default(), &any_variable).map(drop)
 }
 
 pub fn render(template: &Secret, alert: &Alert, variable: Variables) -> Result<Post, String> {

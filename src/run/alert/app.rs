@@ -82,12 +82,9 @@ impl AppCheck {
         let before = serde_json::to_string(&alerts).ok();
         let mut recipients = self.update(supervisor, &mut alerts);
         let is_due = |(app, recipients): (&Name, &Vec<Recipient>)| {
-            let (log, ids) = (&alerts.apps.get(app)?.log, Recipient::ids(recipients));
-            Some(log.is_settled(&ids) || ids.iter().any(|id| !log.due(*id, self.at).is_empty()))
+            alerts.apps.get(app).is_some_and(|own| own.log.has_work(&Recipient::ids(recipients), self.at))
         };
-        if !recipients.iter().filter_map(is_due).any(|due| due)
-            && before == serde_json::to_string(&alerts).ok()
-        {
+        if !recipients.iter().any(is_due) && before == serde_json::to_string(&alerts).ok() {
             return;
         }
         // With nowhere to note that it was sent, only the clock can prevent a flood.

@@ -71,10 +71,10 @@ impl HealthCheck {
             change => change,
         };
         let log = &summary.alerts;
-        let is_due = self.occasion == Occasion::Tick && !self.has_sent && !log.is_empty() && {
-            let addresses = alerting.ids();
-            log.is_settled(&addresses) || addresses.iter().any(|id| !log.due(*id, self.at).is_empty())
-        };
+        let is_due = self.occasion == Occasion::Tick
+            && !self.has_sent
+            && !log.is_empty()
+            && log.has_work(&alerting.ids(), self.at);
         Ok((change.is_some() || is_due).then_some(Work { summary, change }))
     }
 

@@ -109,12 +109,7 @@ impl Recipient {
 
     /// What is amiss with the way to it, although messages may arrive.
     pub fn warning(&self) -> Option<(Warning, String)> {
-        let variable = &|name: &str| self.context.variable(name);
-        match self.address.target {
-            Target::Webhook(_) => notify::http_warning(variable),
-            Target::Mail(_) => notify::mail_warning(variable),
-            Target::Hook(_) => None,
-        }
+        notify::target_warning(&self.address.target, &|name| self.context.variable(name))
     }
 
     /// One message, and the answer to it. Only an address that joins alerts gets more than one.
