@@ -65,22 +65,25 @@ fn the_url_gives_tls_and_the_login() {
 
 #[test]
 fn without_a_url_mail_goes_to_sendmail_and_only_if_there_was_output() {
-    let world = World::with_job("cat words", &["email_output_to: root, ops@example.com"]);
-    let path = format!("{}:/usr/bin:/bin", world.path("bin").display());
-    let world = world.set("PATH", &path).set("MAILFROM", "cron@example.com");
-    world.write_program("bin/sendmail", "#!/bin/sh\necho \"$@\" >> \"$HOME/sent\"; cat >> \"$HOME/sent\"");
-    world.write("words", "");
-    world.tick(0).silent();
-    assert!(!world.has("sent"));
-    world.write("words", "hello");
-    world.tick(1).silent();
-    let sent = world.read("sent");
-    assert!(
-        sent.starts_with(
-            "-i -f cron@example.com -- root@localhost ops@example.com\nFrom: cron@example.com\n"
-        ) && sent.contains("\n\nhello"),
-        "{sent}"
-    );
+    for sender_variable in ["SCHED_MAIL_FROM", "MAILFROM"] {
+        let world = World::with_job("cat words", &["email_output_to: root, ops@example.com"]);
+        let path = format!("{}:/usr/bin:/bin", world.path("bin").display());
+        let world = world.set("PATH", &path).set(sender_variable, "cron@example.com");
+        world
+            .write_program("bin/sendmail", "#!/bin/sh\necho \"$@\" >> \"$HOME/sent\"; cat >> \"$HOME/sent\"");
+        world.write("words", "");
+        world.tick(0).silent();
+        assert!(!world.has("sent"));
+        world.write("words", "hello");
+        world.tick(1).silent();
+        let sent = world.read("sent");
+        assert!(
+            sent.starts_with(
+                "-i -f cron@example.com -- root@localhost ops@example.com\nFrom: cron@example.com\n"
+            ) && sent.contains("\n\nhello"),
+            "{sender_variable}: {sent}"
+        );
+    }
 }
 
 #[test]
