@@ -1,6 +1,6 @@
 //! Servers that tests start on loopback.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -110,9 +110,16 @@ fn answer(head: &str, body: &str) -> String {
     format!("HTTP/1.1 {status} X{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
 }
 
-/// A port that was free a moment ago.
+/// A port that was free a moment ago. None is given twice, since a detached supervisor may outlive its
+/// test and write its result to the next Redis there.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    loop {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        if GIVEN.lock().unwrap().insert(port) {
+            return port;
+        }
+    }
 }
 
 /// Shell text that writes a CA to ca.pem, and a certificate for localhost to cert.pem and key.pem.
