@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -88,12 +88,13 @@ impl HttpServer {
         let target = lines.next()?.rsplit_once(' ')?.0.to_owned();
         let headers = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
         let length = headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        let mut body = String::new();
-        reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
+        let mut body = vec![0; length.unwrap_or(0)];
+        // A sender that is killed before its body is out has sent no request.
+        reader.read_exact(&mut body).ok()?;
         self.requests.lock().unwrap().push(Request {
             target: target.clone(),
             headers,
-            body,
+            body: String::from_utf8(body).ok()?,
             at: Instant::now(),
         });
         if target.contains("/held") {
@@ -128,3 +129,15 @@ pub const MAKE_CERTIFICATE: &str =
     $new -subj /CN=test-ca -keyout ca.key -out ca.pem
     $new -subj /CN=localhost -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem \
         -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+
+#[test]
+fn half_a_request_is_no_delivery() {
+    let server = HttpServer::start();
+    for (body, delivered) in [("", 0), ("{", 0), ("{}", 1)] {
+        let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+        write!(stream, "POST /hook HTTP/1.1\r\nContent-Length: 2\r\n\r\n{body}").unwrap();
+        stream.shutdown(Shutdown::Write).unwrap();
+        stream.read_to_end(&mut Vec::new()).unwrap();
+        assert_eq!(server.requests().len(), delivered, "{body}");
+    }
+}
