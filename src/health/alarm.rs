@@ -40,7 +40,7 @@ pub fn of_event(
     let summary = facts.summary;
     // A tick for an earlier minute must not undo what a later one has found.
     let tick = summary.alerts.raised.map_or(at.tick, |raised| raised.tick.max(at.tick));
-    let problems = facts.problems(Moment { tick, ..at.renewed() });
+    let problems = facts.problems(Moment { tick, ..at });
     let is_alarming = |problem: &Problem| match problem {
         // A retry may yet succeed, unless another run has failed for good.
         Problem::LastRun(_) | Problem::CutShort(_) => {

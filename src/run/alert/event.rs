@@ -60,7 +60,8 @@ impl HealthCheck {
         let Some(rule) = &job.timing else { return Ok(None) };
         let (summary, holder) = (backend.summary(&job.id)?, backend.holder_for(job)?);
         let facts = Facts { job, rule, summary: &summary, holder: holder.as_ref(), unserved: self.unserved };
-        let change = alarm::of_event(facts, alerting, self.at, self.occasion);
+        // The facts may be newer than the tick.
+        let change = alarm::of_event(facts, alerting, self.at.renewed(), self.occasion);
         let change = match change {
             Some((AlertKind::Reminder, _)) if self.has_sent => None,
             Some((kind, problems))
