@@ -58,7 +58,7 @@ pub(super) enum Trust {
 
 /// What an error says about the database.
 #[derive(PartialEq)]
-pub(super) enum Fault {
+pub(super) enum ErrorClass {
     Busy,
     Full,
     /// Only a search can tell.
@@ -66,7 +66,7 @@ pub(super) enum Fault {
     Other,
 }
 
-impl Fault {
+impl ErrorClass {
     pub fn of(error: &Error, folder: &Folder) -> Self {
         match error {
             Error::Busy(_) => Self::Busy,
@@ -150,7 +150,7 @@ impl Database {
         match Journal::lock(folder, Duration::ZERO)
             .and_then(|mut journal| reconcile(database.db(), &mut journal, replay))
         {
-            Err(error) if Fault::of(&error, folder) == Fault::MaybeDamaged => {
+            Err(error) if ErrorClass::of(&error, folder) == ErrorClass::MaybeDamaged => {
                 database.discard();
                 Err(error)
             }

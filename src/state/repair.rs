@@ -10,7 +10,9 @@ use rusqlite::types::{FromSql, Value, ValueRef};
 use rusqlite::{Connection, Row, params_from_iter};
 use tempfile::TempPath;
 
-use super::database::{ADDITIONS, Draft, Fault, NEWER_FORMATS, leave_log_alone, open_existing, side_file};
+use super::database::{
+    ADDITIONS, Draft, ErrorClass, NEWER_FORMATS, leave_log_alone, open_existing, side_file,
+};
 use super::folder::Folder;
 use super::incident::Incident;
 use super::sql::{Db, Sql};
@@ -25,7 +27,7 @@ const PAGE_BYTES: usize = 4096;
 pub(super) fn is_damaged(folder: &Folder) -> Result<bool> {
     match is_whole(&folder.database()).map_err(folder.records_error()) {
         Ok(is_whole) => Ok(!is_whole),
-        Err(error) if Fault::of(&error, folder) == Fault::MaybeDamaged => Ok(true),
+        Err(error) if ErrorClass::of(&error, folder) == ErrorClass::MaybeDamaged => Ok(true),
         Err(error) => Err(error),
     }
 }
@@ -176,9 +178,9 @@ fn copy_table(folder: &Folder, source: Db, target: Db, table: &str) -> Sql<()> {
 
 /// Damage is expected here. Any other error must end the repair, or it would lose what it could keep.
 fn unless_damaged(folder: &Folder, result: Sql<()>) -> Sql<()> {
-    result.or_else(
-        |error| if Fault::of_sql(&error, folder) == Fault::MaybeDamaged { Ok(()) } else { Err(error) },
-    )
+    result.or_else(|error| {
+        if ErrorClass::of_sql(&error, folder) == ErrorClass::MaybeDamaged { Ok(()) } else { Err(error) }
+    })
 }
 
 struct Column {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
-use super::database::{Database, Fault, Trust};
+use super::database::{Database, ErrorClass, Trust};
 use super::folder::Folder;
 use super::sql::{Counter, Db, Sql};
 use super::{Error, Result, repair};
@@ -154,8 +154,8 @@ impl Store {
                 }
                 Err(error) => error,
             };
-            match Fault::of(&error, &self.folder) {
-                Fault::Busy => {
+            match ErrorClass::of(&error, &self.folder) {
+                ErrorClass::Busy => {
                     let since = if access == Access::Write { session.note_busy() } else { began };
                     if since.elapsed() > busy_limit {
                         return Err(busy());
@@ -163,16 +163,16 @@ impl Store {
                     drop(session);
                     std::thread::sleep(Duration::from_millis(1));
                 }
-                Fault::Full if !std::mem::replace(&mut has_checkpointed, true) => {
+                ErrorClass::Full if !std::mem::replace(&mut has_checkpointed, true) => {
                     session.database.iter().for_each(|database| database.empty_large_log(&self.folder));
                 }
-                Fault::Full if self.folder.make_room() => {}
-                Fault::Full => return Err(Error::Full(self.folder.to_path_buf())),
-                Fault::MaybeDamaged if trust == Trust::Trusted && session.may_search() => {
+                ErrorClass::Full if self.folder.make_room() => {}
+                ErrorClass::Full => return Err(Error::Full(self.folder.to_path_buf())),
+                ErrorClass::MaybeDamaged if trust == Trust::Trusted && session.may_search() => {
                     trust = Trust::Suspect;
                     session.discard(&self.folder);
                 }
-                Fault::MaybeDamaged | Fault::Other => {
+                ErrorClass::MaybeDamaged | ErrorClass::Other => {
                     if trust == Trust::Suspect {
                         session.searched_in_vain = Some(Instant::now());
                     }
