@@ -21,9 +21,6 @@ use crate::model::record::{Attempt, Trigger};
 use crate::sys::linux;
 use crate::timing::Slot;
 
-/// Another process has the journal only while it writes, unless it has been suspended.
-pub(super) const JOURNAL_WAIT: Duration = Duration::from_secs(2);
-
 impl Store {
     /// Claims and queues these runs in one step, and marks in `taken` those that were claimed already.
     /// The marks are valid even if the write then fails.
@@ -74,7 +71,7 @@ impl Store {
         if wanted.is_empty() {
             return Ok(());
         }
-        let journal = Journal::lock(&self.folder, JOURNAL_WAIT);
+        let journal = Journal::wait_for(&self.folder);
         let (claimed, mut entries) = (JournalClaims::after(self, 0), Vec::new());
         for (attempt, taken) in wanted {
             let Some(slot) = attempt.slot else { continue };
@@ -96,7 +93,7 @@ impl Store {
 
     /// For an event with `catch_up`. A database that lost the start would offer the slot again.
     pub fn note_start(&self, event: &EventId, slot: Slot) -> Result<()> {
-        let mut journal = Journal::lock(&self.folder, JOURNAL_WAIT)?;
+        let mut journal = Journal::wait_for(&self.folder)?;
         // It is part of the last batch, so that the database is not taken to be behind.
         let batch = journal.last_batch().unwrap_or_else(|| journal.next_batch(0));
         journal.append(batch, &[Entry::Started { event: event.clone(), slot: slot.timestamp() }])

@@ -24,6 +24,8 @@ pub struct Folder {
     pub(super) unreported: Mutex<Vec<String>>,
     /// This process has found that the database may lack what it wrote to it.
     pub(super) was_replaced: AtomicBool,
+    /// This process has waited in vain for the journal's lock, and has not had it since.
+    pub(super) is_journal_stuck: AtomicBool,
 }
 
 impl Deref for Folder {
@@ -42,6 +44,7 @@ impl Folder {
             host_account: OnceLock::new(),
             unreported: Mutex::default(),
             was_replaced: AtomicBool::new(false),
+            is_journal_stuck: AtomicBool::new(false),
         }
     }
 

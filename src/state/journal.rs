@@ -6,6 +6,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use chrono::Utc;
@@ -30,6 +31,10 @@ const MARKER: &str = "claims.at-";
 
 /// How much of its end is read for a recent slot, before all of it is.
 const TAIL: u64 = 64 << 10;
+
+/// A replay, or a claim on a stalled disk, holds the lock for seconds. Only a suspended process outlasts this.
+const LONG_WAIT: Duration = Duration::from_secs(30);
+const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -147,6 +152,7 @@ impl<'a> Journal<'a> {
         let open = || File::open(&**folder).map_err(at(folder));
         let lock =
             FileLock::take_within(folder, limit, open)?.ok_or_else(|| Error::Busy(folder.database()))?;
+        folder.is_journal_stuck.store(false, Ordering::Relaxed);
         let path = path_in(folder);
         let file = folder.create(&path, File::options().read(true).write(true))?;
         let found = file.metadata().map_err(at(&path))?;
@@ -154,6 +160,13 @@ impl<'a> Journal<'a> {
         let names = fs::read_dir(&**folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
         let markers = names.filter_map(|name| name.to_str()?.strip_prefix(MARKER)?.parse().ok()).collect();
         Ok(Self { folder, file, length: found.len(), birth: birth_of(&found), last, markers, _lock: lock })
+    }
+
+    /// For a write that nobody will try again. A suspended holder costs the long wait only once.
+    pub fn wait_for(folder: &'a Folder) -> Result<Self> {
+        let limit = if folder.is_journal_stuck.load(Ordering::Relaxed) { SHORT_WAIT } else { LONG_WAIT };
+        Self::lock(folder, limit)
+            .inspect_err(|error| folder.is_journal_stuck.store(error.is_busy(), Ordering::Relaxed))
     }
 
     pub fn last_batch(&self) -> Option<i64> {

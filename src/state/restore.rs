@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use super::claims::JOURNAL_WAIT;
 use super::folder::Folder;
 use super::journal::{Entry, Journal};
 use super::sql::{Db, Sql};
@@ -49,11 +48,7 @@ impl State {
     pub fn record_later(&self, records: impl Iterator<Item = Record>) -> Result<()> {
         let entries: Vec<_> =
             records.map(|record| Entry::Ended { shared: record.shared, record: record.into() }).collect();
-        if entries.is_empty() {
-            Ok(())
-        } else {
-            Journal::lock(&self.folder, JOURNAL_WAIT)?.append_durably(&entries)
-        }
+        if entries.is_empty() { Ok(()) } else { Journal::wait_for(&self.folder)?.append_durably(&entries) }
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::world::{Ran, SCHED, World, column, event, eventually, minute, with_clock};
+use crate::world::{Ran, Running, SCHED, World, column, event, eventually, minute, with_clock, within};
 
 const NOTE_SLOT: &str = "echo $SCHED_SLOT | tee -a ran";
 const LOCKED: &str = "without_overlapping: true";
@@ -268,6 +269,38 @@ fn ticks_under_a_foreign_write_lock_run_a_slot_once_and_leave_its_record() {
     assert_goes_on_at_10(&world, "a write lock");
     assert_eq!(world.outcomes(), ["succeeded"; 6]);
     status(&world).ok();
+}
+
+/// As another `sched` does while it writes a claim or replays the journal.
+fn hold_journal(world: &World, script: &str) -> Running {
+    let script = format!("touch held; {script}");
+    let holder = world.start_as("holder", world.program("flock").args(["state", "sh", "-c", &script]));
+    world.await_file("held");
+    holder
+}
+
+#[test]
+fn a_slow_writer_of_the_journal_is_waited_for_and_no_slot_runs_twice() {
+    let world = World::with_job(NOTE_SLOT, &[]);
+    world.tick(0).silent();
+    let _holder = hold_journal(&world, "sleep 16");
+    world.tick(1);
+    world.tick(1);
+    assert_eq!(world.lines("ran"), [minute(0), minute(1)]);
+}
+
+#[test]
+fn a_suspended_writer_of_the_journal_holds_up_jobs_only_once() {
+    let world = World::with_job(NOTE_SLOT, &[EVERY_SECOND]);
+    world.sched(&["test", "job"]).ok();
+    let _holder = hold_journal(&world, "while [ -e held ]; do sleep 0.1; done");
+    let _work = world.start(&["work"]);
+    within(Duration::from_secs(90), || world.lines("ran").len() > 1, || world.read("work.err"));
+    // A second wait as long as the first would pass this deadline.
+    let now = chrono::Utc::now().format("%FT%TZ").to_string();
+    let has_gone_on = || world.lines("ran").iter().any(|slot| *slot > now);
+    within(Duration::from_secs(25), has_gone_on, || world.read("work.err"));
+    assert_no_slot_twice(&world, "ran");
 }
 
 #[test]
