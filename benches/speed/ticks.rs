@@ -149,9 +149,10 @@ fn due(table: &mut Table) {
 
 /// Each binary has a state folder of its own, since the two would otherwise share the claims.
 fn beside_the_release(table: &mut Table) {
+    // On shared cores, the ratio of two medians of 200 short ticks varies by 10% either way.
     for (what, count, work, rounds) in [
-        ("100 events, none due", 100, Work::Idle, 200),
-        ("100 events with alerts, none due", 100, Work::IdleWithAlerts, 200),
+        ("100 events, none due", 100, Work::Idle, 3000),
+        ("100 events with alerts, none due", 100, Work::IdleWithAlerts, 3000),
         ("10,000 events, none due", 10_000, Work::Idle, 30),
         ("100 due, foreground", 100, Work::Foreground, 30),
         ("100 due, background and locked", 100, Work::BackgroundLocked, 30),
