@@ -1,10 +1,14 @@
 //! `sched history`
 
+use chrono::{DateTime, Utc};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN, style_of};
 use super::table::{Fit, Table, cell};
-use super::time;
+use super::time::{self, Span};
+use crate::model::record::Outcome;
 use crate::state::Filter;
 use crate::text::brief;
 
@@ -18,9 +22,26 @@ pub struct Arguments {
     /// Show only runs that failed, timed out, were interrupted or were lost
     #[arg(long)]
     failed: bool,
+    /// Show only runs that started at this time or later; a duration is that long ago
+    #[arg(long, value_name = "TIME", value_parser = time::parse_since)]
+    since: Option<DateTime<Utc>>,
+    /// Show only runs that started at this time or earlier; a date includes that day
+    #[arg(long, value_name = "TIME", value_parser = Span::parse)]
+    until: Option<Span>,
+    /// Show only runs with this outcome; repeatable
+    #[arg(long, value_delimiter = ',', value_parser = outcome_parser())]
+    outcome: Vec<Outcome>,
+    /// Show only the runs of this host or executor
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+fn outcome_parser() -> impl TypedValueParser<Value = Outcome> {
+    let words = PossibleValuesParser::new(Outcome::ALL.iter().map(|outcome| outcome.word()));
+    words.try_map(|word| Outcome::from_word(&word).ok_or("no such outcome"))
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
@@ -28,9 +49,17 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let event =
         arguments.event.map(|typed| project.identify(&typed)?.map_err(CommandError::Usage)).transpose()?;
     let limit = arguments.limit.unwrap_or(if arguments.json { 1000 } else { 20 });
-    let records = project.history(&Filter { event, failed: arguments.failed, before: None, limit })?;
+    let Arguments { failed, since, outcome: outcomes, host, .. } = arguments;
+    let until = arguments.until.map(|until| until.last);
+    if let Some((since, until)) = since.zip(until) {
+        time::check_order(since, until)?;
+    }
+    let filter = Filter { event, failed, before: None, limit, since, until, outcomes, host };
+    let records = project.history(&filter)?;
     if arguments.json {
         output::json(&records)?;
+    } else if records.is_empty() && filter.is_narrowed() {
+        output::print_line("No run on record matches.")?;
     } else if records.is_empty() {
         output::print_line(if arguments.failed { "No failed runs." } else { "No runs yet." })?;
     } else {

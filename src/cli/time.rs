@@ -1,8 +1,43 @@
 //! Times as people type and read them.
 
-use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, Timelike, Utc};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, SubsecRound, Timelike, Utc};
 
+use super::exit::CommandError;
+use crate::text::parse_duration;
 use crate::timing::Zone;
+
+/// The seconds that a TIME covers: one, or all those of a date.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub first: DateTime<Utc>,
+    pub last: DateTime<Utc>,
+}
+
+impl Span {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let first = parse(text)?.trunc_subsecs(0);
+        let Ok(date) = NaiveDate::parse_from_str(text.trim(), "%F") else {
+            return Ok(Self { first, last: first });
+        };
+        let next_day = Zone::host()?.resolve(NaiveDateTime::from(date).and_utc().timestamp() + 86_400);
+        Ok(Self { first, last: DateTime::from_timestamp_secs(next_day - 1).unwrap_or(first) })
+    }
+}
+
+/// Reads a time, or a duration for that long ago.
+pub fn parse_since(text: &str) -> Result<DateTime<Utc>, String> {
+    match parse_duration(text) {
+        Ok(length) => Ok((Utc::now() - length).max(DateTime::UNIX_EPOCH).trunc_subsecs(0)),
+        Err(error) if !text.contains(['-', ':', '/']) && text.starts_with(char::is_numeric) => Err(error),
+        Err(_) => parse(text).map_err(|error| format!("{error}, or as a duration such as 3d")),
+    }
+}
+
+pub fn check_order(since: DateTime<Utc>, until: DateTime<Utc>) -> Result<(), CommandError> {
+    let (first, last) = (show_here(since), show_here(until));
+    let message = format!("the range is reversed: --since {first} is later than --until {last}");
+    if since <= until { Ok(()) } else { Err(CommandError::Usage(message)) }
+}
 
 /// Reads RFC 3339, or a date and time in the host's zone.
 pub fn parse(text: &str) -> Result<DateTime<Utc>, String> {
@@ -15,7 +50,7 @@ pub fn parse(text: &str) -> Result<DateTime<Utc>, String> {
     let instant = match (with_offset, local) {
         (Ok(instant), _) => Some(instant.to_utc()),
         (_, Ok(local)) => DateTime::from_timestamp_secs(Zone::host()?.resolve(local.and_utc().timestamp())),
-        _ => return Err("write it like '2027-03-14 02:30' or 2027-03-14T02:30:00Z".to_owned()),
+        _ => return Err("write it like 2027-03-14, '2027-03-14 02:30' or 2027-03-14T02:30:00Z".to_owned()),
     };
     instant
         .filter(|instant| (1970..=9999).contains(&instant.year()))

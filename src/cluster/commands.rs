@@ -24,6 +24,9 @@ use crate::timing::Slot;
 /// Records for each call, since Redis does nothing else while a script runs.
 const PAGE: u32 = 1000;
 
+/// The same when only some of them are wanted, which may be among the first.
+const NARROWED_PAGE: u32 = 200;
+
 impl Cluster {
     pub fn record(&self, app: &Name, id: RunId) -> Result<Option<Record>> {
         Ok(self.call::<Option<SharedRun>>(app, "record", json!({ "id": id }))?.map(|run| run.record(app)))
@@ -31,10 +34,10 @@ impl Cluster {
 
     /// Newest first.
     pub fn history(&self, app: &Name, filter: &Filter) -> Result<Vec<Record>> {
-        let mut records: Vec<Record> = Vec::new();
+        let (mut records, mut before) = (Vec::new(), filter.before);
         loop {
-            let before = records.last().map(|last| (last.id, last.started_at)).or(filter.before);
-            let limit = PAGE.min(filter.limit.saturating_sub(records.len() as u32));
+            let lacking = filter.limit.saturating_sub(records.len() as u32);
+            let limit = if filter.is_narrowed() { NARROWED_PAGE } else { PAGE.min(lacking) };
             let arguments = json!({
                 "event": filter.event.as_ref().map(|event| &event.name),
                 "failed": filter.failed,
@@ -42,8 +45,10 @@ impl Cluster {
                 "limit": limit,
             });
             let page: Vec<SharedRun> = self.call(app, "history", arguments)?;
-            records.extend(page.iter().map(|run| run.record(app)));
-            if page.len() < PAGE as usize {
+            let accepted = page.iter().map(|run| run.record(app)).filter(|record| filter.accepts(record));
+            records.extend(accepted.take(lacking as usize));
+            before = page.last().map(|last| (last.id, last.record(app).started_at));
+            if page.len() < limit as usize || records.len() >= filter.limit as usize {
                 return Ok(records);
             }
         }

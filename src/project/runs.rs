@@ -30,13 +30,6 @@ impl Project {
     /// Newest first.
     pub fn history(&self, filter: &Filter) -> Result<Vec<Record>> {
         let unsupervised = self.state.unsupervised()?;
-        let mut records = self.recorded(filter)?;
-        records.iter_mut().for_each(|record| unsupervised.mark_if_lost(record));
-        Ok(records)
-    }
-
-    /// The same, without looking for supervisors that have died.
-    fn recorded(&self, filter: &Filter) -> Result<Vec<Record>> {
         let (mut answered, mut shared) = (Vec::new(), Vec::new());
         for app in filter.event.as_ref().map_or_else(|| self.shared_apps(), |event| self.app_if_shared(event))
         {
@@ -45,7 +38,9 @@ impl Project {
                 answered.push(app);
             }
         }
-        let mut records = merge(self.state.query_store(|store| store.history(filter, &answered))?, shared);
+        shared.iter_mut().for_each(|record| unsupervised.mark_if_lost(record));
+        let own = self.state.query_store(|store| store.history(filter, &answered, &unsupervised))?;
+        let mut records = merge(own, shared);
         records.truncate(filter.limit as usize);
         Ok(records)
     }
@@ -112,7 +107,7 @@ impl Project {
             Err(error_text) => error_text,
         };
         if let Some(id) = EventId::parse(typed)
-            && !self.recorded(&Filter { event: Some(id.clone()), limit: 1, ..Filter::default() })?.is_empty()
+            && !self.history(&Filter { event: Some(id.clone()), limit: 1, ..Filter::default() })?.is_empty()
         {
             return Ok(Ok(id));
         }

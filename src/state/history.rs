@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use rusqlite::Row;
 use serde::Deserialize;
 
@@ -19,6 +19,28 @@ pub struct Filter {
     /// Only runs older than this one. If this store does not have it, its start time is used.
     pub before: Option<(RunId, DateTime<Utc>)>,
     pub limit: u32,
+    /// The first and the last second in which a run may have started.
+    pub since: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
+    /// Empty for any.
+    pub outcomes: Vec<Outcome>,
+    pub host: Option<String>,
+}
+
+impl Filter {
+    /// Whether it has more conditions than an index answers.
+    pub fn is_narrowed(&self) -> bool {
+        self.since.or(self.until).is_some() || !self.outcomes.is_empty() || self.host.is_some()
+    }
+
+    /// By those further conditions.
+    pub fn accepts(&self, record: &Record) -> bool {
+        let started = record.started_at.trunc_subsecs(0);
+        self.since.is_none_or(|since| started >= since)
+            && self.until.is_none_or(|until| started <= until)
+            && (self.outcomes.is_empty() || self.outcomes.contains(&record.outcome))
+            && self.host.as_ref().is_none_or(|host| host.eq_ignore_ascii_case(&record.host))
+    }
 }
 
 /// Sums of an event's ended runs, which pruning leaves alone.
@@ -72,7 +94,12 @@ impl Store {
     }
 
     /// Newest first, and without the copies of these apps' shared runs.
-    pub fn history(&self, filter: &Filter, known_elsewhere: &[Name]) -> Result<Vec<Record>> {
+    pub fn history(
+        &self,
+        filter: &Filter,
+        known_elsewhere: &[Name],
+        unsupervised: &UnsupervisedRuns,
+    ) -> Result<Vec<Record>> {
         self.read(|db| {
             let event = match &filter.event {
                 Some(event) => Some(db.find_event(event)?.unwrap_or(-1)),
@@ -94,13 +121,18 @@ impl Store {
             };
             let query = format!(
                 "{SELECT} WHERE {of_event} AND seq < ?2 {failed}
-                 AND NOT (shared AND app IN (SELECT value FROM json_each(?4))) ORDER BY seq DESC LIMIT ?3"
+                 AND NOT (shared AND app IN (SELECT value FROM json_each(?3))) ORDER BY seq DESC"
             );
-            db.rows(
-                &query,
-                (event, before, filter.limit, serde_json::json!(known_elsewhere).to_string()),
-                record,
-            )
+            let mut statement = db.0.prepare_cached(&query)?;
+            let values = (event, before, serde_json::json!(known_elsewhere).to_string());
+            let records = statement.query_map(values, |row| {
+                let mut record = record(row)?;
+                unsupervised.mark_if_lost(&mut record);
+                Ok(record)
+            })?;
+            let accepted =
+                records.filter(|record| record.as_ref().map_or(true, |record| filter.accepts(record)));
+            accepted.take(filter.limit as usize).collect()
         })
     }
 

@@ -125,8 +125,13 @@ impl RunsQuery {
             .transpose()?;
         let (before, limit) =
             (self.before.map(|Cursor(id, start)| (id, start)), self.limit.unwrap_or(most).clamp(1, most));
-        let mut records =
-            project.history(&Filter { event, failed: self.failed, before, limit: limit + 1 })?;
+        let mut records = project.history(&Filter {
+            event,
+            failed: self.failed,
+            before,
+            limit: limit + 1,
+            ..Filter::default()
+        })?;
         let more = records.split_off(records.len().min(limit as usize));
         let next = more.first().and(records.last()).map(|last| Cursor(last.id, last.started_at));
         Ok((records, next))

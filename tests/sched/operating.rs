@@ -1,4 +1,4 @@
-//! status, pause, resume, trigger, kill and clear-cache.
+//! status, history, ps, pause, resume, trigger, kill and clear-cache.
 
 use chrono::{TimeDelta, Utc};
 
@@ -160,4 +160,21 @@ fn an_interrupted_rehearsal_is_no_unserved_slot() {
     tick.signal(rustix::process::Signal::TERM);
     assert_eq!(tick.code(), 1);
     world.sched(&["status"]).ok();
+}
+
+#[test]
+fn the_filters_of_history_include_both_ends_and_refuse_mistakes() {
+    let world = World::with_job("true", &[]);
+    world.tick(0).silent();
+    let run = world.history().remove(0);
+    let (start, host) = (run["started_at"].as_str().unwrap(), run["host"].as_str().unwrap());
+    let (day, second) = (&start[..10], &start[..19]);
+    for range in [day, second] {
+        assert_eq!(world.json(&["history", "--since", range, "--until", range, "--host", host]).len(), 1);
+    }
+    world.sched(&["history", "--outcome", "failed"]).ok().says("No run on record matches.");
+    world.sched(&["history", "--outcome", "faild"]).exits(2).complains("timed_out");
+    world.sched(&["history", "--since", "3"]).exits(2).complains("has no unit");
+    world.sched(&["history", "--since", "yesterday"]).exits(2).complains("a duration such as 3d");
+    world.sched(&["history", "--since", "1h", "--until", "2026-01-01"]).exits(2).complains("reversed");
 }

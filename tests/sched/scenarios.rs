@@ -149,6 +149,14 @@ scenarios! {
         Tick(10), Outcomes("succeeded"), Create("hold"), Ticks(0..9), Health(""), Tick(9),
         Health("those of 10 slots are running"), Remove("hold"), Health(""),
     ];
+    history_is_filtered_by_time_outcome_and_host: [] => [
+        Tick(0), Outcomes("succeeded"), Create("fail"), Tick(1), Outcomes("succeeded failed"),
+        Sched("pause"), Tick(2), Outcomes("succeeded failed skipped"),
+        Lists("history --outcome succeeded --limit 1", "outcome", "succeeded"),
+        Lists("history job --outcome failed,skipped --since 1h --until 2099-01-01", "outcome", "skipped failed"),
+        Lists("history --failed --outcome succeeded", "id", ""), Lists("history --host elsewhere", "id", ""),
+        Lists("history --since 2099-01-01", "id", ""), Lists("history --until 2026-01-05", "id", ""),
+    ];
     success_is_expected_from_when_it_was_first_seen: ["expect_success_within: 1h", "cron: '0 0 9 5 jan ? 2026'"] => [
         FirstTick(0), Health("no run has succeeded within 1h"), Sched("trigger job"), Health(""),
     ];
@@ -212,6 +220,8 @@ enum Step {
     Outcomes(&'static str),
     /// A key of the records, and its values.
     Column(&'static str, &'static str),
+    /// A command that prints JSON, a key of its objects, and its values.
+    Lists(&'static str, &'static str, &'static str),
     /// The reason in the record at this index holds this text.
     Reason(usize, &'static str),
     /// `status` says that a run waits for this.
@@ -302,6 +312,9 @@ impl Scenario {
             }
             Outcomes(expected) => await_equal(expected, &|| world.outcomes()),
             Column(key, expected) => await_equal(expected, &|| column(&world.history(), key)),
+            Lists(command, key, expected) => {
+                await_equal(expected, &|| column(&world.json(&command.split(' ').collect::<Vec<_>>()), key));
+            }
             Reason(index, text) => eventually(
                 || column(&world.history(), "reason").get(index).is_some_and(|reason| reason.contains(text)),
                 || format!("{:#?}", world.history()),
