@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use chrono::SecondsFormat;
+use chrono::{DateTime, SecondsFormat, Utc};
 
 use super::exit::CommandResult;
 use super::output::{self, DIM, paint, print_line};
@@ -50,7 +50,7 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
         for due in dues {
             open.extend((!is_served(project, &due, tick.mode)?).then_some(due));
         }
-        match (open.first(), skip_reason(project, &event.job)?) {
+        match (open.first(), skip_reason(project, &event.job, tick.minute.start())?) {
             (None, _) => comment("would not run: its slot has been served already".to_owned())?,
             (_, Some(reason)) => comment(format!("would not run: {reason}"))?,
             (Some(first), None) => {
@@ -72,9 +72,9 @@ fn is_served(project: &Project, due: &Due, mode: TickMode) -> state::Result<bool
     }
 }
 
-fn skip_reason(project: &Project, job: &Job) -> state::Result<Option<String>> {
-    if let Some(pause) = project.query(job, |backend| backend.pause_on(job))? {
-        return Ok(Some(Reason::Paused(pause).to_string()));
+fn skip_reason(project: &Project, job: &Job, at: DateTime<Utc>) -> state::Result<Option<String>> {
+    if let Some(pause) = project.query(job, |backend| backend.pause_on(job, at))? {
+        return Ok(Some(Reason::Paused(pause.scope).to_string()));
     } else if job.sharing.is_some() && project.outage.get().is_some() {
         return Ok(Some("Redis cannot be used".to_owned()));
     }

@@ -79,7 +79,7 @@ fn row(project: &Project, status: &EventStatus, now: DateTime<Utc>) -> Vec<Cell>
         }
         None => (
             cell(if event.rule.is_reboot() { "at boot" } else { "never" }, DIM),
-            status.pause.map_or_else(blank, |_| cell("paused", YELLOW)),
+            status.pause.as_ref().map_or_else(blank, |_| cell("paused", YELLOW)),
         ),
     };
     let last = status.summary.last_run.as_ref();
@@ -113,6 +113,7 @@ fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
             .map(|mutex| format!("lock {mutex} is free")),
     );
     notes.extend((!conditions.is_empty()).then(|| cell(conditions.join("; "), DIM)));
+    notes.extend(status.pause.as_ref().map(|pause| cell(pause.describe(), YELLOW)));
     notes.extend(status.summary.waiting.as_ref().map(|waiting| cell(waiting.describe(Utc::now()), YELLOW)));
     if let Some((mutex, holder)) = job.mutex().zip(status.holder.as_ref()) {
         notes.push(cell(format!("lock {mutex} is held by {}", holder.describe(Utc::now())), YELLOW));

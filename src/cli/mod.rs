@@ -93,11 +93,14 @@ enum Command {
     #[command(after_help = "Example:\n  sched notify-test backup")]
     NotifyTest(notify_test::Arguments),
     /// Hold back one event, or the whole app
-    #[command(alias = "schedule:pause", after_help = "Example:\n  sched pause backup")]
+    #[command(
+        alias = "schedule:pause",
+        after_help = "Example:\n  sched pause backup --for 2h --reason 'disk swap'"
+    )]
     Pause(pause::Arguments),
     /// End a pause
     #[command(aliases = ["schedule:resume", "schedule:continue"], after_help = "Example:\n  sched resume backup")]
-    Resume(pause::Arguments),
+    Resume(pause::Subject),
     /// Start one event now, in the background
     #[command(after_help = "Example:\n  sched trigger backup && sched logs backup --follow")]
     Trigger(trigger::Arguments),

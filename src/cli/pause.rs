@@ -1,36 +1,80 @@
 //! `sched pause` and `sched resume`
 
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
 use super::exit::{CommandError, CommandResult, CommandStatus};
-use super::options::{GlobalOptions, warn_if_never_ticked};
+use super::options::{GlobalOptions, text_variable, warn_if_never_ticked};
 use super::output::{self, print_line};
+use super::time::{self, Span};
 use crate::model::name::Name;
-use crate::model::summary::Pause;
+use crate::model::pause::{PauseNote, PauseScope};
 use crate::project::Project;
+use crate::sys::account::{self, Account};
+use crate::text::parse_duration;
+
+#[derive(clap::Args)]
+pub struct Subject {
+    /// One event [default: the whole app]
+    event: Option<String>,
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// One event [default: the whole app]
-    event: Option<String>,
+    #[command(flatten)]
+    subject: Subject,
+    /// End the pause after this long
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, conflicts_with = "until")]
+    length: Option<Duration>,
+    /// End the pause at this time; a date includes that day
+    #[arg(long, value_name = "TIME", value_parser = Span::parse)]
+    until: Option<Span>,
+    /// Why, for `status` and `list` to show
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Arguments {
+    fn note(&self, now: DateTime<Utc>) -> Result<PauseNote, String> {
+        let end_of = |Span { first, last }| if first == last { last } else { last + TimeDelta::seconds(1) };
+        let until = self.length.map(|length| now + length).or(self.until.map(end_of));
+        if let Some(until) = until.filter(|until| *until <= now) {
+            return Err(format!("the pause would end at {}, which has passed", time::show_here(until)));
+        } else if self.reason.as_ref().is_some_and(|reason| reason.len() > PauseNote::MAX_REASON) {
+            return Err(format!("a reason has at most {} bytes", PauseNote::MAX_REASON));
+        }
+        let reason = self.reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty());
+        Ok(PauseNote { until, reason: reason.map(String::from), ..PauseNote::by(author()) })
+    }
+}
+
+/// Under `sudo`, the person who called it.
+fn author() -> String {
+    let name = text_variable("SUDO_USER").or_else(|| Some(Account::current()?.name));
+    format!("{}@{}", name.unwrap_or_else(|| account::own_id().to_string()), crate::sys::host_name())
 }
 
 /// An app, and one of its events or none for all.
 type PauseTarget<'a> = (&'a Name, Option<&'a Name>);
 
 pub fn pause(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let note = arguments.note(Utc::now()).map_err(CommandError::Usage)?;
     let project = options.project()?;
-    let (targets, exit) = targets(&project, &arguments)?;
-    targets.iter().try_for_each(|(app, event)| project.set_paused(app, *event, true).map(drop))?;
+    let (targets, exit) = targets(&project, &arguments.subject)?;
+    targets.iter().try_for_each(|(app, event)| project.set_pause(app, *event, Some(&note)).map(drop))?;
+    let until = note.until.map(|until| format!(" until {}", time::show_here(until))).unwrap_or_default();
     for target in targets {
-        print_line(format_args!("Paused {}. Runs that have started go on.", label(target)))?;
+        print_line(format_args!("Paused {}{until}. Runs that have started go on.", label(target)))?;
     }
     Ok(exit)
 }
 
-pub fn resume(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+pub fn resume(options: &GlobalOptions, subject: Subject) -> CommandResult {
     let project = options.project()?;
-    let (targets, exit) = targets(&project, &arguments)?;
+    let (targets, exit) = targets(&project, &subject)?;
     let resumed: Result<Vec<bool>, _> =
-        targets.iter().map(|(app, event)| project.set_paused(app, *event, false)).collect();
+        targets.iter().map(|(app, event)| project.set_pause(app, *event, None)).collect();
     for (target, was_paused) in targets.iter().zip(resumed?) {
         print_line(if was_paused {
             format!("Resumed {}.", label(*target))
@@ -38,15 +82,15 @@ pub fn resume(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             format!("There was no pause of {}.", label(*target))
         })?;
     }
-    for status in project.statuses(chrono::Utc::now(), None)? {
+    for status in project.statuses(Utc::now(), None)? {
         let id = status.event.id();
         let concerned =
             targets.iter().any(|(app, event)| **app == id.app && event.is_none_or(|event| *event == id.name));
-        match status.pause.filter(|_| concerned) {
-            Some(Pause::App) => {
+        match status.pause.map(|pause| pause.scope).filter(|_| concerned) {
+            Some(PauseScope::App) => {
                 print_line(format_args!("The whole app is still paused; `sched resume` ends that."))?
             }
-            Some(Pause::Event) => print_line(format_args!("{id} still has a pause of its own."))?,
+            Some(PauseScope::Event) => print_line(format_args!("{id} still has a pause of its own."))?,
             None => {}
         }
     }
@@ -55,10 +99,10 @@ pub fn resume(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
 
 fn targets<'a>(
     project: &'a Project,
-    arguments: &Arguments,
+    subject: &Subject,
 ) -> Result<(Vec<PauseTarget<'a>>, CommandStatus), CommandError> {
     let schedule = &project.schedule;
-    let (targets, exit): (Vec<PauseTarget>, _) = match &arguments.event {
+    let (targets, exit): (Vec<PauseTarget>, _) = match &subject.event {
         Some(typed) => {
             let id = schedule.find(typed).map_err(CommandError::Usage)?.id();
             (vec![(&id.app, Some(&id.name))], CommandStatus::Fine)

@@ -9,6 +9,7 @@ use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint, print_line};
 use super::table::{Fit, Table, cell};
 use super::time;
 use crate::health::Problem;
+use crate::model::pause::Pause;
 use crate::project::{EventHealth, Project, Status};
 use crate::text::counted;
 
@@ -44,6 +45,7 @@ fn as_json(status: &Status) -> Value {
             "reasons": problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "note": note,
             "paused": status.pause.is_some(),
+            "pause": status.pause.as_ref().map(Pause::to_json),
             "last_run": status.summary.last_run,
         })
     };

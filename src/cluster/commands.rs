@@ -14,10 +14,11 @@ use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
+use crate::model::pause::{Pause, PauseNote};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
-use crate::model::summary::{Holder, Pause, Running, Summary, Survivors, Waiting};
+use crate::model::summary::{Holder, Running, Summary, Survivors, Waiting};
 use crate::state::{Activity, AlertLock, Backend, Filter, KeptOutput, Released, Result, Totals};
 use crate::timing::Slot;
 
@@ -73,9 +74,9 @@ impl Cluster {
         Ok(self.call::<Option<i64>>(app, "last_tick", json!({}))?.and_then(DateTime::from_timestamp_millis))
     }
 
-    /// Says whether that changed anything.
-    pub fn set_paused(&self, app: &Name, event: Option<&Name>, paused: bool) -> Result<bool> {
-        self.call(app, "set_paused", json!({ "event": event, "paused": paused }))
+    /// As [`crate::state::State::set_pause`].
+    pub fn set_pause(&self, app: &Name, event: Option<&Name>, note: Option<&PauseNote>) -> Result<bool> {
+        self.call(app, "set_pause", json!({ "event": event, "note": note }))
     }
 
     /// Frees a lock, and closes the runs under it whose lease has run out: as lost, or with a code
@@ -175,11 +176,11 @@ impl Backend for Cluster {
         Ok(holder.map(Holder::from))
     }
 
-    fn pause_on(&self, job: &Job) -> Result<Option<Pause>> {
+    fn pause_on(&self, job: &Job, at: DateTime<Utc>) -> Result<Option<Pause>> {
         self.call(
             &job.id.app,
             "pause",
-            json!({ "event": job.id.name, "even_when_paused": job.even_when_paused }),
+            json!({ "event": job.id.name, "even_when_paused": job.even_when_paused, "at": at.timestamp() }),
         )
     }
 

@@ -7,9 +7,9 @@ use super::shared_run::LeaseHolder;
 use super::{Cluster, SharedRun};
 use crate::model::job::{Job, OnOverlap};
 use crate::model::name::{MutexId, Name};
+use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Record, RunId};
-use crate::model::summary::Pause;
 use crate::state::{KeptOutput, Result};
 
 /// Bytes that Redis keeps from each end of a run's output. The run's own host keeps more.
@@ -32,7 +32,7 @@ pub enum LeaseReply {
     /// Its lease ran out, so the run is no longer this supervisor's.
     Gone,
     Stopped(String),
-    Paused(Pause),
+    Paused(PauseScope),
     /// The lock is held, and this is the one run that may wait for it.
     Wait(LeaseHolder),
     Refused(LeaseHolder),

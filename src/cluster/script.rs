@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use redis::Script;
 
+use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
-use crate::model::summary::Pause;
 
 /// Each file uses the locals of those before it. .ci/lint-lua reads this list.
 const FILES: &str = concat!(
@@ -26,8 +26,8 @@ pub static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&(reasons() +
 /// sentence, because that is what every release reads.
 fn reasons() -> String {
     let reasons = [
-        ("app_paused", Reason::Paused(Pause::App)),
-        ("event_paused", Reason::Paused(Pause::Event)),
+        ("app_paused", Reason::Paused(PauseScope::App)),
+        ("event_paused", Reason::Paused(PauseScope::Event)),
         ("retry_delay", Reason::RetryDelay),
         ("lock_released", Reason::LockReleased),
         ("no_executor", Reason::NoExecutor),

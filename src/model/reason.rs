@@ -10,9 +10,10 @@ use chrono::Utc;
 
 use super::key::Key;
 use super::name::{MutexId, Name};
+use super::pause::PauseScope;
 use super::record::RunId;
 use super::size::Size;
-use super::summary::{Holder, Pause};
+use super::summary::Holder;
 use crate::sys::process::Exit;
 use crate::sys::signals::{self, Signal};
 use crate::text::{brief, quoted};
@@ -35,7 +36,7 @@ pub enum Reason {
         wanted: Arc<[String]>,
         actual: String,
     },
-    Paused(Pause),
+    Paused(PauseScope),
     TestGave(Test, Exit),
     LockHeld(MutexId, Holder),
     LockHeldAndAwaited(MutexId, Holder),
@@ -184,8 +185,8 @@ impl fmt::Display for Reason {
             Self::OtherEnvironment { wanted, actual } => {
                 write!(f, "it runs only in {}, not in {actual}", wanted.join(", "))
             }
-            Self::Paused(Pause::App) => write!(f, "the app is paused"),
-            Self::Paused(Pause::Event) => write!(f, "the event is paused"),
+            Self::Paused(PauseScope::App) => write!(f, "the app is paused"),
+            Self::Paused(PauseScope::Event) => write!(f, "the event is paused"),
             Self::TestGave(test, exit) => write!(f, "{test} gave {exit}"),
             Self::LockHeld(mutex, holder) => write!(f, "{}", held(mutex, holder)),
             Self::LockHeldAndAwaited(mutex, holder) => {

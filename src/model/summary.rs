@@ -1,4 +1,4 @@
-//! What the state or Redis knows of one event: its last runs, its lock's holder and its pause.
+//! What the state or Redis knows of one event: its last runs and its lock's holder.
 
 use std::fmt;
 use std::time::Duration;
@@ -145,11 +145,4 @@ impl Holder {
         let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
         format!("{who}{host} for {}", brief(Duration::from_secs(self.age(now).as_secs().max(1))))
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Pause {
-    App,
-    Event,
 }

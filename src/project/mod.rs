@@ -11,6 +11,7 @@ use crate::cluster::{Cluster, ExecutorInfo};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
 use crate::model::name::{MutexId, Name};
+use crate::model::pause::PauseNote;
 use crate::state::{Backend, Error, Result, State};
 pub use runs::ActiveRun;
 pub use status::{EventHealth, EventStatus, Status, schedule_problems};
@@ -73,22 +74,22 @@ impl Project {
         )
     }
 
-    /// Pauses or resumes one event, or the whole app. Says whether there was a pause before.
-    pub fn set_paused(&self, app: &Name, event: Option<&Name>, paused: bool) -> Result<bool> {
+    /// Pauses one event or the whole app or, without a note, resumes it. Says whether there was a pause before.
+    pub fn set_pause(&self, app: &Name, event: Option<&Name>, note: Option<&PauseNote>) -> Result<bool> {
         let mut concerned = self.schedule.events.iter().map(|event| &event.job);
         let shared = concerned.any(|job| {
             job.sharing.is_some() && job.id.app == *app && event.is_none_or(|name| *name == job.id.name)
         });
         let mut was_paused = false;
         if event.is_none() || !shared {
-            was_paused = self.state.set_paused(app, event, paused)?;
+            was_paused = self.state.set_pause(app, event, note)?;
         }
         if shared {
             let only_here = |error| match event {
                 None => Error::Redis(format!("that took effect only for this host's own events: {error}")),
                 Some(_) => error,
             };
-            was_paused |= self.cluster.set_paused(app, event, paused).map_err(only_here)? != paused;
+            was_paused |= self.cluster.set_pause(app, event, note).map_err(only_here)?;
         }
         Ok(was_paused)
     }

@@ -13,10 +13,10 @@ use crate::model::claim::TickMode;
 use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
-use crate::model::reason::Reason;
+use crate::model::pause::Pause;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
-use crate::model::summary::{Holder, Pause, Summary};
+use crate::model::summary::{Holder, Summary};
 use crate::run;
 use crate::state::{Result, ScheduleKey, State, UnsupervisedRuns};
 use crate::timing::Zone;
@@ -99,7 +99,7 @@ impl Project {
                 .map(|slot| zone.unwrap_or(event.rule.zone()).local(slot)),
             summary,
             holder: self.query(job, |backend| backend.holder_for(job))?,
-            pause: self.query(job, |backend| backend.pause_on(job))?,
+            pause: self.query(job, |backend| backend.pause_on(job, now))?,
         })
     }
 
@@ -187,8 +187,8 @@ impl Project {
         };
         let is_told =
             |problem: &Problem| matches!(problem, Problem::QueuedTooLong(..) | Problem::LostSlot(..));
-        let note = match (status.pause, &status.summary.waiting) {
-            (Some(pause), _) => Some(Reason::Paused(pause).to_string()),
+        let note = match (&status.pause, &status.summary.waiting) {
+            (Some(pause), _) => Some(pause.describe()),
             _ if problems.iter().any(is_told) => None,
             (_, Some(waiting)) => Some(waiting.describe(now)),
             _ => status.summary.skips.first().map(|record| format!("last {}", record.summary())),
@@ -209,6 +209,7 @@ pub struct Listing<'a> {
     next_run: Option<String>,
     enabled: bool,
     paused: bool,
+    pause: Option<serde_json::Value>,
     on_one_server: bool,
     route: Option<Route>,
     mutex: Option<String>,
@@ -231,6 +232,7 @@ impl EventStatus<'_> {
             next_run: self.next_run.map(|next| next.to_rfc3339()),
             enabled: job.enabled,
             paused: self.pause.is_some(),
+            pause: self.pause.as_ref().map(Pause::to_json),
             on_one_server: job.sharing.is_some(),
             route: job.route(),
             mutex: job.mutex().map(|mutex| mutex.to_string()),

@@ -50,7 +50,7 @@ pub fn retry_interrupted(
 ) -> state::Result<()> {
     let backend = supervisor.backend(job);
     if supervisor.closing.requested().is_none()
-        && backend.pause_on(job)?.is_none()
+        && backend.pause_on(job, at.clock)?.is_none()
         && backend.take_retry_offer(&job.id)?
         && let Some(last) = backend.summary(&job.id)?.last_run
         && let Some(retry) = health::retry_of_interrupted(job, rule, &last, at)

@@ -1,5 +1,4 @@
-//! Small files for each app. They are not in the database so that an idle tick need not open it,
-//! and so that a pause still holds when the disk is full.
+//! Small files for each app. They are not in the database so that an idle tick need not open it.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -9,12 +8,8 @@ use chrono::{DateTime, Utc};
 
 use super::folder::Folder;
 use super::{Result, State, absent_as_none, at, file_name, remove};
-use crate::model::job::Job;
 use crate::model::name::{EventId, Name};
 use crate::model::record::RunId;
-use crate::model::summary::Pause;
-
-const APP_PAUSED: &str = "paused";
 
 /// Written by each tick.
 #[derive(Clone, Copy)]
@@ -103,35 +98,6 @@ impl State {
             let _ = self.folder.write_stamp(path, Heartbeat { at: now, fingerprint });
         }
         due
-    }
-
-    fn pause_file(&self, app: &Name, event: Option<&Name>) -> PathBuf {
-        match event {
-            Some(event) => self.event_file(&EventId { app: app.clone(), name: event.clone() }, "paused"),
-            None => self.app_file(app, APP_PAUSED),
-        }
-    }
-
-    /// Pauses or resumes one event, or the whole app. Says whether there was a pause before.
-    pub fn set_paused(&self, app: &Name, event: Option<&Name>, paused: bool) -> Result<bool> {
-        let path = self.pause_file(app, event);
-        if !paused {
-            self.check_format()?;
-            return remove(&path);
-        }
-        self.prepare()?;
-        let was_paused = path.exists();
-        self.folder.write_file(&path, b"").map(|()| was_paused)
-    }
-
-    /// The pause that holds this job back, if any does.
-    pub fn pause_of(&self, job: &Job) -> Option<Pause> {
-        let EventId { app, name } = &job.id;
-        let of_event = self.pause_file(app, Some(name));
-        if of_event.exists() {
-            return Some(Pause::Event);
-        }
-        (!job.even_when_paused && of_event.with_file_name(APP_PAUSED).exists()).then_some(Pause::App)
     }
 
     /// Leaves a message for the next tick to print, from a supervisor that has no output.

@@ -10,9 +10,10 @@ use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId};
+use crate::model::pause::Pause;
 use crate::model::record::RunId;
 use crate::model::secret::Secret;
-use crate::model::summary::{Holder, Pause, Summary};
+use crate::model::summary::{Holder, Summary};
 use crate::timing::Slot;
 
 /// Only its holder may send an event's alert. It is freed if the holder dies.
@@ -34,8 +35,8 @@ pub trait Backend {
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>>;
 
-    /// The pause that holds this job back, if any does.
-    fn pause_on(&self, job: &Job) -> Result<Option<Pause>>;
+    /// The pause that holds this job back now, and still would at that time.
+    fn pause_on(&self, job: &Job, at: DateTime<Utc>) -> Result<Option<Pause>>;
 
     fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool>;
 
@@ -108,8 +109,8 @@ impl Backend for State {
         self.lock_holder(mutex)
     }
 
-    fn pause_on(&self, job: &Job) -> Result<Option<Pause>> {
-        Ok(self.pause_of(job))
+    fn pause_on(&self, job: &Job, at: DateTime<Utc>) -> Result<Option<Pause>> {
+        Ok(self.pause_of(job, at))
     }
 
     fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {

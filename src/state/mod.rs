@@ -20,6 +20,7 @@ mod open_runs;
 mod outbox;
 mod output_limit;
 mod owner;
+mod pauses;
 mod prune;
 mod rate_limits;
 mod repair;

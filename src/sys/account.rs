@@ -14,6 +14,10 @@ pub fn is_root() -> bool {
     geteuid().is_root()
 }
 
+pub fn own_id() -> u32 {
+    geteuid().as_raw()
+}
+
 #[derive(Clone, Debug)]
 pub struct Account {
     pub name: String,

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::{HttpError, Site, SiteState, WebResult};
 use crate::model::event::Event;
+use crate::model::pause::PauseNote;
 use crate::model::record::{Record, RunId};
 use crate::output::clean;
 use crate::project::{EventStatus, Project};
@@ -213,9 +214,12 @@ pub async fn resume(site: SiteState, Path(event): Path<(String, String)>) -> Web
 async fn set_paused(site: SiteState, (app, name): (String, String), paused: bool) -> WebResult<Response> {
     respond_without_outage(site, move |_, project| {
         let job = &find_event(project, &format!("{app}/{name}"))?.job;
-        project.set_paused(&job.id.app, Some(&job.id.name), paused)?;
+        let note = paused.then(|| PauseNote::by("the dashboard".to_owned()));
+        project.set_pause(&job.id.app, Some(&job.id.name), note.as_ref())?;
         // A pause of the whole app outlasts this.
-        Ok(Json(json!({ "paused": project.query(job, |backend| backend.pause_on(job))?.is_some() })))
+        Ok(Json(
+            json!({ "paused": project.query(job, |backend| backend.pause_on(job, Utc::now()))?.is_some() }),
+        ))
     })
     .await
 }

@@ -178,3 +178,24 @@ fn the_filters_of_history_include_both_ends_and_refuse_mistakes() {
     world.sched(&["history", "--since", "yesterday"]).exits(2).complains("a duration such as 3d");
     world.sched(&["history", "--since", "1h", "--until", "2026-01-01"]).exits(2).complains("reversed");
 }
+
+#[test]
+fn a_pause_until_a_date_includes_that_day() {
+    let world = World::with_job("echo $SCHED_SLOT >> ran", &[]).set("SUDO_USER", "deploy");
+    world.tick(0).silent();
+    world
+        .sched(&["pause", "--until", "2090-03-01", "--reason", "line\none"])
+        .ok()
+        .says("until 2090-03-02 00:00");
+    let pause = world.json(&["list"]).remove(0)["pause"].take();
+    assert_eq!([&pause["scope"], &pause["until"]], ["app", "2090-03-02T00:00:00Z"]);
+    world.sched(&["status"]).says("the app is paused by deploy@").says("2090-03-02T00:00:00Z: line one");
+    assert_eq!(world.json(&["list", "--at", "2090-03-02"])[0]["paused"], false);
+    world.tick_at("2090-03-01 23:59").silent();
+    world.tick_at("2090-03-02 00:00").silent();
+    world.tick(1).silent();
+    assert_eq!(world.outcomes(), ["succeeded", "skipped", "succeeded", "skipped"]);
+    world.sched(&["pause", "--until", "2026-01-01"]).exits(2).complains("has passed");
+    world.sched(&["pause", "--for", "1h", "--until", "2090-01-01"]).exits(2);
+    world.sched(&["pause", "--reason", &"x".repeat(1001)]).exits(2).complains("at most 1000 bytes");
+}

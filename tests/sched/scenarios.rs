@@ -102,6 +102,12 @@ scenarios! {
         Sched("resume job"), Sched("pause"), Tick(1), Reason(2, "the app is paused"),
         Sched("resume"), Tick(2), Outcomes("skipped succeeded skipped succeeded"),
     ];
+    a_pause_has_an_author_and_a_reason_and_ends_itself: [] => [
+        Sched("pause job --for 1h --reason disk-swap"), Tick(0), Outcomes("skipped"),
+        Prints("status", "the event is paused by "), Prints("list", "Z: disk-swap"),
+        Sched("pause job --for 1s"), Lists("list", "pause", "null"), Tick(1), Outcomes("skipped succeeded"),
+        Sched("pause --for 1s"), Lists("list", "paused", "false"), Prints("resume", "There was no pause"),
+    ];
     a_pause_skips_a_run_that_was_waiting: ["on_overlap: wait"] => [
         Create("hold"), Tick(0), Slots(&[0]), Tick(1), Waiting("the lock "), Sched("pause job"),
         Remove("hold"), Outcomes("succeeded skipped"), Reason(1, "the event is paused"),
@@ -208,6 +214,8 @@ enum Step {
     StartTick(u32),
     /// A command, which must succeed.
     Sched(&'static str),
+    /// A command, and text that it prints.
+    Prints(&'static str, &'static str),
     Create(&'static str),
     Remove(&'static str),
     Await(&'static str),
@@ -290,6 +298,10 @@ impl Scenario {
             StartTick(number) => self.ticks.push(world.start_tick(number)),
             Await(file) => world.await_file(file),
             Sched(command) => drop(world.sched(&command.split(' ').collect::<Vec<_>>()).ok()),
+            Prints(command, text) => {
+                let printed = || world.sched(&command.split(' ').collect::<Vec<_>>()).out;
+                eventually(|| printed().contains(text), printed);
+            }
             Create(file) => world.write(file, ""),
             Remove(file) => fs::remove_file(world.path(file)).unwrap(),
             Crash => {

@@ -28,6 +28,7 @@ const STEPS: &[Step] = &[
     (&["on_overlap: replace"], a_run_is_replaced_by_the_other),
     (&["without_overlapping: true"], a_lost_run_is_closed_by_the_other),
     (&[], a_pause_holds_for_the_other),
+    (&[], a_pause_with_an_end_holds_for_both_until_this_build_sees_it_end),
     (&["retries: 1", "retry_delay: 1ms", "alert_webhook: ${HOOK}"], an_alert_is_not_repeated_by_the_other),
     (
         &["catch_up: 1h", "cron: '0 */10 * 5 jan ? 2026'", "days: [mon]", "between: ['09:00', '12:00']"],
@@ -207,6 +208,17 @@ fn a_pause_holds_for_the_other(upgrade: &mut Upgrade) {
     upgrade.tick(first, 2);
     upgrade.fleet.await_outcomes(&["skipped", "skipped", "succeeded"]);
     assert_eq!(column(&upgrade.fleet.history(), "reason")[..2], ["the event is paused", "the app is paused"]);
+}
+
+fn a_pause_with_an_end_holds_for_both_until_this_build_sees_it_end(upgrade: &mut Upgrade) {
+    let (first, second) = upgrade.start();
+    upgrade.sched(SCHED, &["pause", "job", "--for", "1h", "--reason", "upgrade"]).ok();
+    upgrade.tick(first, 0);
+    upgrade.fleet.await_outcomes(&["skipped"]);
+    upgrade.sched(SCHED, &["pause", "job", "--for", "1s"]).ok();
+    eventually(|| upgrade.fleet.json(&["list"])[0]["paused"] == false, || "it is still paused".to_owned());
+    upgrade.tick(second, 1);
+    upgrade.fleet.await_outcomes(&["skipped", "succeeded"]);
 }
 
 fn an_alert_is_not_repeated_by_the_other(upgrade: &mut Upgrade) {

@@ -91,7 +91,7 @@ local function claim_run(request)
     elseif run.trigger == 'parent' and not is_first_to_ask(run) then
         return 'served'
     end
-    local pause = run.trigger ~= 'manual' and pause_of(run.event, request.even_when_paused)
+    local pause = run.trigger ~= 'manual' and pause_of(run.event, request.even_when_paused, run.slot)
     if pause then
         return { won = { close_as(run, 'skipped', REASONS[pause .. '_paused']) } }
     elseif run.route == 'broadcast' and #live_nodes() > 0 then

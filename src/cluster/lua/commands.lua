@@ -133,7 +133,8 @@ function reads.holder()
 end
 
 function reads.pause()
-    return pause_of(args.event, args.even_when_paused)
+    local scope, note = pause_of(args.event, args.even_when_paused, args.at)
+    return scope and { scope = scope, note = note }
 end
 
 function reads.last_tick()
@@ -145,13 +146,20 @@ function reads.apps()
     return { cursor = page[1], keys = unless_empty(page[2]) }
 end
 
--- Says whether that changed it.
-local function set_flag(key, flag, raised)
-    return (raised and call('HSETNX', key, flag, 1) or call('HDEL', key, flag)) == 1
+local function set_or_remove(key, field, value)
+    if value then
+        call('HSET', key, field, value)
+    else
+        call('HDEL', key, field)
+    end
 end
 
-function writes.set_paused()
-    return set_flag(args.event and 'event:' .. args.event or 'app', 'paused', args.paused)
+-- Says whether there was a pause before.
+function writes.set_pause()
+    local key = args.event and 'event:' .. args.event or 'app'
+    local was_paused = pause_note(key) and true or false
+    set_or_remove(key, 'paused', args.note and cjson.encode(args.note))
+    return was_paused
 end
 
 local function holds_alert_lock()
@@ -164,12 +172,8 @@ function writes.lock_alerts()
 end
 
 function writes.save_alerts()
-    if args.alerts then
-        call('HSET', 'event:' .. args.event, 'alerts', args.alerts)
-    else
-        call('HDEL', 'event:' .. args.event, 'alerts')
-    end
-    set_flag('event:' .. args.event, 'alerted', args.alerted)
+    set_or_remove('event:' .. args.event, 'alerts', args.alerts)
+    set_or_remove('event:' .. args.event, 'alerted', args.alerted and 1)
 end
 
 function writes.unlock_alerts()

@@ -88,7 +88,8 @@ function writes.begin()
     if not run then
         return 'gone'
     elseif run.phase ~= 'running' then
-        local pause = run.attempt == 1 and run.trigger ~= 'manual' and pause_of(run.event, args.even_when_paused)
+        local pause = run.attempt == 1 and run.trigger ~= 'manual'
+            and pause_of(run.event, args.even_when_paused, run.slot)
         if run.stop then
             return { stopped = run.stop }
         elseif pause then

@@ -75,10 +75,23 @@ local function owned_run(id, token)
     end
 end
 
-local function pause_of(event, even_when_paused)
-    if call('HEXISTS', 'event:' .. event, 'paused') == 1 then
-        return 'event'
-    elseif not even_when_paused and call('HEXISTS', 'app', 'paused') == 1 then
-        return 'app'
+-- Release 92f9112 writes a 1 in place of the note. It would go on obeying a pause that is over.
+local function pause_note(key)
+    local text = call('HGET', key, 'paused')
+    local note = text and (text == '1' and {} or cjson.decode(text))
+    if note and (note['until'] or NEVER) * 1000 <= now then
+        call('HDEL', key, 'paused')
+        return nil
+    end
+    return note
+end
+
+-- The scope and the note of the pause that holds the event back now, and still would at that time.
+local function pause_of(event, even_when_paused, at)
+    for _, scope in ipairs({ 'event', not even_when_paused and 'app' or nil }) do
+        local note = pause_note(scope == 'app' and 'app' or 'event:' .. event)
+        if note and (note['until'] or NEVER) > (at or 0) then
+            return scope, note
+        end
     end
 end

@@ -65,7 +65,8 @@ impl HealthCheck {
         let change = match change {
             Some((AlertKind::Reminder, _)) if self.has_sent => None,
             Some((kind, problems))
-                if alarm::is_void_in_pause(kind, &problems) && backend.pause_on(job)?.is_some() =>
+                if alarm::is_void_in_pause(kind, &problems)
+                    && backend.pause_on(job, self.at.clock)?.is_some() =>
             {
                 None
             }

@@ -3,13 +3,16 @@
 use std::io;
 use std::time::Duration;
 
+use chrono::Utc;
+
 use super::{ClaimState, Coordinator, WantedRun};
 use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::job::OnOverlap;
 use crate::model::name::MutexId;
+use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, Trigger};
-use crate::model::summary::{Holder, Pause};
+use crate::model::summary::Holder;
 use crate::run::finalize::End;
 use crate::run::gate::Decision;
 use crate::run::{Cancel, NotStarted, Report, Run, Supervisor};
@@ -74,8 +77,10 @@ impl Coordinator for Local {
         store.is_open().then(|| store.stop_reason(run.attempt.id).ok()?.map(Reason::StopRequested))?
     }
 
-    fn pause(&self, run: &Run) -> Option<Pause> {
-        run.supervisor.state.pause_of(&run.job)
+    fn pause(&self, run: &Run) -> Option<PauseScope> {
+        let (state, now) = (&run.supervisor.state, Utc::now());
+        // A rehearsal of a slot after its end is not held back.
+        state.pause_of(&run.job, run.attempt.slot.unwrap_or(now)).map(|pause| pause.scope)
     }
 
     fn lock(&self, _: &Run, _: &MutexId, _: OnOverlap) -> Result<Decision, Cancel> {

@@ -20,9 +20,10 @@ use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::Followers;
 use crate::model::job::{Job, OnOverlap};
 use crate::model::name::MutexId;
+use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Record, RunId, Trigger};
-use crate::model::summary::{Holder, Pause};
+use crate::model::summary::Holder;
 use crate::state::{self, ProcessInfo};
 use crate::sys::linux;
 use crate::sys::procfs::ProcessId;
@@ -35,7 +36,7 @@ pub(super) trait Coordinator: Send {
     fn stop_reason(&self, run: &Run) -> Option<Reason>;
 
     /// The pause that holds the run back at its gates.
-    fn pause(&self, run: &Run) -> Option<Pause>;
+    fn pause(&self, run: &Run) -> Option<PauseScope>;
 
     /// Takes the lock among hosts, which comes before this host's file lock.
     fn lock(&self, run: &Run, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Decision, Cancel>;

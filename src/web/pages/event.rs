@@ -12,8 +12,8 @@ use crate::model::alerting::Target;
 use crate::model::event::{CatchUp, Event};
 use crate::model::job::{ExecOptions, OnOverlap, Placement};
 use crate::model::notification::Channel;
+use crate::model::pause::PauseScope;
 use crate::model::record::Record;
-use crate::model::summary::Pause;
 use crate::project::Project;
 use crate::text::{brief, counted};
 use crate::web::api::{Cursor, RunsQuery, find_event};
@@ -41,6 +41,7 @@ fn build(project: &Project, subject: &EventQuery) -> WebResult<Page> {
     let coming: Vec<_> = std::iter::successors(next(now), |slot| next(*slot)).take(COMING_SLOTS).collect();
     let older =
         older.map(|run| ("Older", link("event", &[("id", &id.to_string()), ("before", &run.to_string())])));
+    let pause = health.status.pause.as_ref().map(|pause| pause.scope);
     let title = project.schedule.label(id);
     let content = html! {
         div #head data-live {
@@ -48,15 +49,15 @@ fn build(project: &Project, subject: &EventQuery) -> WebResult<Page> {
                 div { h1 { (title) " " (parts::condition(project, &health)) } @if let Some(text) = &event.job.description { p.dim { (text) } } }
                 div.actions {
                     button #trigger .primary data-post=(event_action(id, "trigger")) data-opens-run { "Run now" }
-                    @if health.status.pause == Some(Pause::Event) {
+                    @if pause == Some(PauseScope::Event) {
                         button #pause data-post=(event_action(id, "resume")) { "Resume" }
-                    } @else if health.status.pause.is_none() {
+                    } @else if pause.is_none() {
                         button #pause data-post=(event_action(id, "pause")) { "Pause" }
                     }
                 }
             }
             (parts::findings(&health))
-            @if health.status.pause == Some(Pause::App) { p.finding.dim { code { "sched resume" } " ends that." } }
+            @if pause == Some(PauseScope::App) { p.finding.dim { code { "sched resume" } " ends that." } }
             (parts::waiting_runs(&project.open_runs()?, id))
             @if let Some((mutex, holder)) = event.job.mutex().zip(health.status.holder.as_ref()) {
                 p.finding.dim { "The lock " (mutex) " is held by " (holder.describe(now)) "." }

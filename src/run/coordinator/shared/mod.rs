@@ -22,9 +22,10 @@ use super::{Coordinator, Local};
 use crate::cluster::LeaseReply;
 use crate::model::job::OnOverlap;
 use crate::model::name::MutexId;
+use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
-use crate::model::summary::{Holder, Pause};
+use crate::model::summary::Holder;
 use crate::run::finalize::End;
 use crate::run::gate::Decision;
 use crate::run::{Cancel, NotStarted, Run};
@@ -46,7 +47,7 @@ impl Coordinator for Shared {
     }
 
     /// Redis looks at the pause itself, at the claim and at the start.
-    fn pause(&self, _: &Run) -> Option<Pause> {
+    fn pause(&self, _: &Run) -> Option<PauseScope> {
         None
     }
 
