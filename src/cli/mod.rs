@@ -21,6 +21,7 @@ mod notify_test;
 mod options;
 mod output;
 mod pause;
+mod ps;
 mod reporter;
 mod run;
 #[cfg(feature = "web")]
@@ -83,6 +84,9 @@ enum Command {
     /// Show past runs, newest first
     #[command(after_help = "Example:\n  sched history backup --failed")]
     History(history::Arguments),
+    /// Show what is running or waiting now, and for what it waits
+    #[command(after_help = "Example:\n  sched ps --json")]
+    Ps(ps::Arguments),
     /// Print a run's output
     #[command(after_help = "Example:\n  sched logs backup --follow")]
     Logs(logs::Arguments),
@@ -206,6 +210,7 @@ fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
         Command::Check(arguments) => check::run(options, arguments),
         Command::Test(arguments) => test::run(options, arguments),
         Command::History(arguments) => history::run(options, arguments),
+        Command::Ps(arguments) => ps::run(options, arguments),
         Command::Logs(arguments) => logs::run(options, arguments),
         Command::Status(arguments) => status::run(options, arguments),
         Command::NotifyTest(arguments) => notify_test::run(options, arguments),

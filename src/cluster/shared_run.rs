@@ -44,6 +44,10 @@ pub struct SharedRun {
     exit_code: Option<i32>,
     signal: Option<i32>,
     reason: Option<String>,
+    #[serde(default, with = "ts_milliseconds_option", skip_serializing)]
+    pub queued_at: Option<DateTime<Utc>>,
+    #[serde(skip_serializing)]
+    pub waits_for: Option<String>,
     /// The attempt that follows it.
     pub retry: Option<RunId>,
     /// It was claimed and never started, so `catch_up` may serve its slot.
@@ -89,6 +93,8 @@ impl SharedRun {
             exit_code: record.exit_code,
             signal: record.signal,
             reason: record.reason.clone(),
+            queued_at: None,
+            waits_for: None,
             retry: None,
             abandoned: false,
             completes: false,

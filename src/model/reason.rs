@@ -22,6 +22,7 @@ use crate::text::{brief, quoted};
 pub enum Reason {
     // It waits.
     Jitter(Duration),
+    ItsTurn,
     BeforeHookRunning,
     RetryDelay,
     /// As Redis stores it. The holder may change during the wait.
@@ -174,6 +175,7 @@ impl fmt::Display for Reason {
             |mutex, holder: &Holder| format!("the lock {mutex} is held by {}", holder.describe(Utc::now()));
         match self {
             Self::Jitter(delay) => write!(f, "jitter of {}", brief(*delay)),
+            Self::ItsTurn => write!(f, "a foreground event before it has not ended"),
             Self::BeforeHookRunning => write!(f, "its `before` hook is running"),
             Self::RetryDelay => write!(f, "the delay before its retry"),
             Self::LockBusy(mutex) => write!(f, "the lock {mutex} is held"),

@@ -178,6 +178,14 @@ impl Attempt {
     pub fn next_attempt(&self) -> Self {
         Self { id: RunId::random(), number: self.number.saturating_add(1), ..self.clone() }
     }
+
+    /// Whatever sets it apart from a plain run.
+    pub fn notes(&self) -> Vec<String> {
+        let trigger = (self.trigger != Trigger::Schedule).then(|| self.trigger.to_string());
+        let attempt = (self.number > 1).then(|| format!("attempt {}", self.number));
+        let shard = self.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
+        [trigger, attempt, shard].into_iter().flatten().collect()
+    }
 }
 
 /// One attempt, in the form that `history --json` prints.
@@ -295,12 +303,9 @@ impl Record {
 
     /// Its detail, and whatever else sets it apart from a plain run on this host.
     pub fn notes(&self) -> String {
-        let trigger = (self.trigger != Trigger::Schedule).then(|| self.trigger.to_string());
-        let attempt = (self.attempt > 1).then(|| format!("attempt {}", self.attempt));
         let host = (!self.host.is_empty() && self.host != crate::sys::host_name())
             .then(|| format!("on {}", self.host));
-        let shard = self.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
-        [self.detail(), trigger, attempt, shard, host].into_iter().flatten().collect::<Vec<_>>().join("; ")
+        self.detail().into_iter().chain(self.attempt().notes()).chain(host).collect::<Vec<_>>().join("; ")
     }
 
     /// "failed after 2s: exit code 3"

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::alert_log::AlertLog;
 use super::name::Name;
+use super::reason::Reason;
 use super::record::{Attempt, Record, RunId};
 use crate::text::{brief, listed};
 use crate::timing::Slot;
@@ -105,7 +106,7 @@ pub struct Waiting {
 
 impl Waiting {
     pub fn describe(&self, now: DateTime<Utc>) -> String {
-        let reason = self.reason.as_deref().unwrap_or("a foreground event before it has not ended");
+        let reason = self.reason.clone().unwrap_or_else(|| Reason::ItsTurn.to_string());
         format!(
             "a run has been waiting for {}: {reason}",
             brief((now - self.since).to_std().unwrap_or_default())

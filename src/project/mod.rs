@@ -1,5 +1,6 @@
 //! A schedule together with its state and its Redis: what commands and pages look at and operate on.
 
+mod active;
 mod runs;
 mod status;
 
@@ -13,7 +14,7 @@ use crate::model::job::Job;
 use crate::model::name::{MutexId, Name};
 use crate::model::pause::PauseNote;
 use crate::state::{Backend, Error, Result, State};
-pub use runs::ActiveRun;
+pub use active::{ActiveRun, RunDetails};
 pub use status::{EventHealth, EventStatus, Status, schedule_problems};
 
 #[derive(Clone)]

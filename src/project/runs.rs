@@ -1,30 +1,11 @@
-//! Past and present runs, whether this host or Redis has their records.
-
-use std::collections::HashSet;
-use std::time::{Duration, Instant};
+//! The records of runs, whether this host or Redis has them.
 
 use super::Project;
 use crate::model::event::ambiguous;
-use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, Name};
-use crate::model::reason::Reason;
 use crate::model::record::{Record, RunId};
 use crate::model::summary::Survivors;
-use crate::run::kill_run;
-use crate::state::{Backend, Filter, LogReader, Phase, Result, Store};
-
-/// How long another host may take to notice a request to stop, and to record the end.
-const ROUND_TRIP: Duration = Duration::from_secs(5);
-
-/// How long a supervisor here may take to notice that a run which waits is to stop.
-const NOTICED_WITHIN: Duration = Duration::from_secs(2);
-
-/// A run that is running or waiting to.
-pub struct ActiveRun {
-    pub id: RunId,
-    pub event: EventId,
-    pub has_started: bool,
-}
+use crate::state::{Backend, Filter, LogReader, Result, Store};
 
 impl Project {
     /// Newest first.
@@ -45,7 +26,7 @@ impl Project {
         Ok(records)
     }
 
-    fn app_if_shared(&self, event: &EventId) -> Vec<Name> {
+    pub(super) fn app_if_shared(&self, event: &EventId) -> Vec<Name> {
         let shared = match self.schedule.get(event) {
             Some(declared) => declared.job.sharing.is_some(),
             None => self.cluster.options.url.is_some(),
@@ -120,89 +101,6 @@ impl Project {
             0 => Err(error_text),
             1 => Ok(known.remove(0)),
             _ => Err(ambiguous(typed, known.iter())),
-        })
-    }
-
-    pub fn open_runs(&self) -> Result<Vec<ActiveRun>> {
-        self.open_runs_among(|_| true)
-    }
-
-    fn open_runs_among(&self, is_wanted: impl Fn(RunId) -> bool) -> Result<Vec<ActiveRun>> {
-        let (runs, listed) = (self.state.query_store(|store| store.open_runs())?, Instant::now());
-        let wanted = runs.into_iter().filter(|run| is_wanted(run.attempt.id));
-        let alive =
-            wanted.filter(|run| self.state.is_alive(run.owner) || self.state.has_processes(run, listed));
-        let mut runs: Vec<_> = alive
-            .map(|run| ActiveRun {
-                id: run.attempt.id,
-                event: run.attempt.event,
-                has_started: run.phase != Phase::Queued,
-            })
-            .collect();
-        let here: HashSet<RunId> = runs.iter().map(|run| run.id).collect();
-        for app in self.shared_apps() {
-            let shared = self.query_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
-            let remote = shared.into_iter().filter(|run| is_wanted(run.id) && !here.contains(&run.id));
-            runs.extend(remote.map(|run| ActiveRun {
-                id: run.id,
-                event: run.attempt(&app).event,
-                has_started: run.outcome.is_some(),
-            }));
-        }
-        Ok(runs)
-    }
-
-    pub fn open_run(&self, id: RunId) -> Result<Option<ActiveRun>> {
-        Ok(self.open_runs_among(|other| other == id)?.pop())
-    }
-
-    /// Stops these runs side by side, and waits for their ends. Returns those that have not ended.
-    pub fn kill(&self, runs: &[ActiveRun], by: &'static str) -> Result<Vec<RunId>> {
-        let reason = Reason::KilledBy(by);
-        let mut deadline = Instant::now() + NOTICED_WITHIN;
-        for ActiveRun { id, event, .. } in
-            runs.iter().filter(|run| !self.app_if_shared(&run.event).is_empty())
-        {
-            self.query_redis(|cluster| cluster.stop(&event.app, *id, &reason));
-            let kill_after = self
-                .schedule
-                .get(event)
-                .map_or(RunPolicy::default().kill_after, |event| event.job.policy.kill_after);
-            deadline = deadline.max(Instant::now() + kill_after + ROUND_TRIP);
-        }
-        let store = self.state.existing_store()?;
-        if let Some(store) = store {
-            runs.iter().try_for_each(|run| store.request_stop(run.id, &reason))?;
-        }
-        let (wanted, mut signalled) = (runs.iter().map(|run| run.id).collect::<HashSet<_>>(), HashSet::new());
-        loop {
-            let left = self.open_runs_among(|id| wanted.contains(&id))?;
-            // One that was waiting may have started all the same.
-            let started =
-                left.iter().filter(|run| store.is_some() && run.has_started && signalled.insert(run.id));
-            let started: Vec<RunId> = started.map(|run| run.id).collect();
-            if !started.is_empty() {
-                self.kill_side_by_side(&started, &reason)?;
-            } else if left.is_empty() || Instant::now() >= deadline {
-                return Ok(left.iter().map(|run| run.id).collect());
-            } else {
-                std::thread::sleep(Duration::from_millis(50));
-            }
-        }
-    }
-
-    /// Where no thread can be had, one after another.
-    fn kill_side_by_side(&self, runs: &[RunId], reason: &Reason) -> Result<()> {
-        std::thread::scope(|scope| {
-            let mut threads = Vec::new();
-            for id in runs {
-                let kill = || kill_run(&self.state, *id, reason);
-                match std::thread::Builder::new().spawn_scoped(scope, kill) {
-                    Ok(thread) => threads.push(thread),
-                    Err(_) => kill()?,
-                }
-            }
-            threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
         })
     }
 }

@@ -51,6 +51,8 @@ pub struct OpenRun {
     pub boot: String,
     pub phase: Phase,
     pub queued_at: DateTime<Utc>,
+    /// `None` for a run that waits for its turn, or for its retry.
+    pub waits_for: Option<String>,
     pub mutex: Option<MutexId>,
     pub process: Option<ProcessInfo>,
 }
@@ -63,7 +65,7 @@ impl OpenRun {
 
 const SELECT: &str =
     "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
-    deadline, kill_after_ms, shared, queued_at, tree FROM open_runs o JOIN events e ON e.id = o.event";
+    deadline, kill_after_ms, shared, queued_at, tree, waits_for FROM open_runs o JOIN events e ON e.id = o.event";
 
 fn open_run(row: &Row) -> Sql<OpenRun> {
     let event = EventId { app: row.get(1)?, name: row.get(2)? };
@@ -98,6 +100,7 @@ fn open_run(row: &Row) -> Sql<OpenRun> {
         boot: row.get(7)?,
         phase: row.get(8)?,
         queued_at: from_millis(row.get(15)?).unwrap_or_default(),
+        waits_for: row.get(17)?,
         process,
     })
 }

@@ -199,3 +199,16 @@ fn a_pause_until_a_date_includes_that_day() {
     world.sched(&["pause", "--for", "1h", "--until", "2090-01-01"]).exits(2);
     world.sched(&["pause", "--reason", &"x".repeat(1001)]).exits(2).complains("at most 1000 bytes");
 }
+
+#[test]
+fn ps_shows_a_job_whose_supervisor_has_died_and_a_run_that_waits_for_its_turn() {
+    let world =
+        World::with_events(&[event("slow", "$NOTE_PIDS; $AWAIT_GO", &[]), event("next", "true", &[])]);
+    let _tick = world.start_tick(0);
+    let (supervisor, job) = world.pids(0);
+    let runs = world.json(&["ps"]);
+    assert_eq!(column(&runs, "waits_for"), ["null", "a foreground event before it has not ended"]);
+    assert_eq!([&runs[0]["pid"], &runs[0]["host"]], [&job.as_raw_pid().into(), &world.history()[0]["host"]]);
+    crash(supervisor);
+    assert_eq!(column(&world.json(&["ps"]), "state"), ["lost"]);
+}

@@ -56,6 +56,12 @@ scenarios! {
         Outcomes("running skipped"), Reason(1, "and another run is already waiting"),
         Remove("hold"), Outcomes("succeeded skipped succeeded"), Slots(&[0, 1]),
     ];
+    ps_shows_what_runs_and_what_waits: ["on_overlap: wait", "retries: 1", "retry_delay: 1h"] => [
+        Prints("ps", "Nothing is running"), Create("hold"), Tick(0), Slots(&[0]), Tick(1),
+        Lists("ps", "state", "running waiting"), Lists("ps", "slot", "2026-01-05T10:00:00Z 2026-01-05T10:01:00Z"),
+        Prints("ps", "\n  the lock "), Create("fail"), Remove("hold"), Prints("ps", "the delay before its retry"),
+        Lists("ps", "attempt", "1 2"), Sched("kill job"), Lists("ps", "id", ""),
+    ];
     overlap_replaces: ["on_overlap: replace"] => [
         Create("hold"), Tick(0), Slots(&[0]), Tick(1), Outcomes("interrupted running"),
         Reason(0, "replaced by run "), Slots(&[0, 1]),
