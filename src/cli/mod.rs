@@ -23,6 +23,7 @@ mod output;
 mod pause;
 mod ps;
 mod reporter;
+mod request;
 mod run;
 #[cfg(feature = "web")]
 mod serve;

@@ -81,6 +81,7 @@ fn as_json(run: &RunDetails, now: DateTime<Utc>) -> Value {
         "trigger": attempt.trigger,
         "attempt": attempt.number,
         "shard": attempt.shard,
+        "params": attempt.params,
         "state": state(run),
         "since": run.since,
         "duration_ms": elapsed(run, now).as_millis() as u64,

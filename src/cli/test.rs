@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_error;
+use super::request::ParamFlags;
 use crate::model::record::{Attempt, Outcome, Record, Trigger};
 use crate::run::{self, Background, Observer, Report};
 
@@ -17,6 +18,8 @@ pub struct Arguments {
     /// The same, as Laravel spells it
     #[arg(long, value_name = "EVENT")]
     name: Option<String>,
+    #[command(flatten)]
+    params: ParamFlags,
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
@@ -24,9 +27,10 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let event = schedule
         .find(&arguments.event.or(arguments.name).unwrap_or_default())
         .map_err(CommandError::Usage)?;
+    let request = run::Request { params: arguments.params.resolve(&event.job)? };
     let result = Arc::new(OnceLock::new());
     let supervisor = options.supervisor(Background::Attached, LiveOutput { result: result.clone() })?;
-    run::start_manual(&supervisor, &Arc::new(event.job.unrouted()), &schedule.followers);
+    run::start_requested(&supervisor, &Arc::new(event.job.unrouted()), &schedule.followers, request);
     supervisor.join();
     Ok(match result.get() {
         Some(record) if record.outcome == Outcome::Succeeded => {

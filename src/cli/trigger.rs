@@ -3,21 +3,25 @@
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
+use super::request::ParamFlags;
 use crate::run::{self, Background, Observer, Report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The event to start
     event: String,
+    #[command(flatten)]
+    params: ParamFlags,
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project()?;
     let event = project.schedule.find(&arguments.event).map_err(CommandError::Usage)?;
+    let request = run::Request { params: arguments.params.resolve(&event.job)? };
     warn_if_never_ticked(&project, [&event.id().app]);
     let supervisor = options.supervisor(Background::Detached, StartPrinter)?;
     // `StartPrinter` has printed the report or the error.
-    let reported = run::trigger(&supervisor, &event.job, &project.schedule.followers).is_ok();
+    let reported = run::trigger(&supervisor, &event.job, &project.schedule.followers, request).is_ok();
     Ok(CommandStatus::unless_failed(supervisor.join() && reported))
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::LeaseToken;
 use crate::model::job::Job;
 use crate::model::name::{EventId, Name};
+use crate::model::params::Params;
 use crate::model::record::{Attempt, Outcome, Record, RunId, Trigger};
 use crate::model::retention::Retention;
 use crate::model::sharing::{Route, Shard};
@@ -26,6 +27,8 @@ pub struct SharedRun {
     retries: u32,
     keep: Retention,
     shard: Option<Shard>,
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    params: Params,
     /// Changes whenever the run passes to another supervisor.
     token: Option<LeaseToken>,
     /// The executor that it was queued for.
@@ -80,6 +83,7 @@ impl SharedRun {
             retries: 0,
             keep,
             shard: record.shard,
+            params: record.params.clone(),
             token: Some(token),
             node: None,
             host: Some(record.host.clone()),
@@ -121,6 +125,7 @@ impl SharedRun {
             id: self.id,
             number: self.attempt,
             shard: self.shard,
+            params: self.params.clone(),
             shared: true,
             ..Attempt::new(event, self.slot, self.trigger)
         }

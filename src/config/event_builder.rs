@@ -98,6 +98,7 @@ impl EventBuilder {
             Key::Enabled => job.enabled = flag(true)?,
             Key::Command => job.command = shared_text()?.unwrap_or_default(),
             Key::Args => job.args = values::args(node)?,
+            Key::Params => job.params = values::params(node)?,
             Key::Cron => self.timing = node.optional(|node| Draft::cron(node.text()?))?,
             Key::Frequency => self.timing = node.optional(|node| Draft::frequency(node.text()?))?,
             Key::Timezone => self.zone = node.optional(|node| Zone::named(node.text()?))?,
@@ -244,7 +245,8 @@ impl EventBuilder {
                 let Self { catch_up, job, alerting, .. } = self;
                 let alerting = alerting.filter(|alerting| !alerting.addresses.is_empty());
                 let timing = alerting.is_some().then(|| Arc::new(rule.clone()));
-                let job = Job { catches_up: catch_up.is_some(), alerting, timing, ..job };
+                let zone = Some(rule.zone().clone());
+                let job = Job { catches_up: catch_up.is_some(), alerting, timing, zone, ..job };
                 return Ok(Event { rule, catch_up, job: Arc::new(job), origin });
             }
             Ok(_) => {}

@@ -102,6 +102,10 @@ fn shape(key: Key) -> (Value, Value) {
             json!({ "type": "object", "additionalProperties": { "anyOf": [text(), { "type": "null" }] } }),
             json!({ "APP_ENV": "production" }),
         ),
+        Key::Params => (
+            json!({ "type": "object", "additionalProperties": { "anyOf": [one_or_many(text()), { "type": "null" }] } }),
+            json!({ "region": ["eu", "us"], "note": "" }),
+        ),
         Key::Between | Key::UnlessBetween => (
             json!({ "type": "array", "items": text(), "minItems": 2, "maxItems": 2 }),
             json!(["22:00", "03:00"]),

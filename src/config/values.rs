@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use lettre::message::Mailboxes;
 
-use crate::config::node::{Node, Value};
+use crate::config::node::{Node, Value, ValueError};
 use crate::model::alerting::{Address, Target};
 use crate::model::event::CatchUp;
 use crate::model::job::{Deadline, ExecOptions, Lock, OnOverlap, Scripts};
 use crate::model::key::Warning;
+use crate::model::params::{Param, variable_of};
 use crate::model::secret::Secret;
 use crate::model::sharing::Route;
 use crate::model::size::Size;
@@ -43,6 +44,42 @@ pub fn args(node: &Node) -> Result<Arc<[String]>, String> {
         }
     }
     Ok(words.into())
+}
+
+pub fn params(node: &Node) -> Result<Arc<[Param]>, ValueError> {
+    let (pairs, mut params) = (node.pairs()?, Vec::<Param>::new());
+    if pairs.len() > Param::MAX {
+        return Err(format!("it has more than {} parameters, which is the limit", Param::MAX).into());
+    }
+    for (name, values) in pairs {
+        let located = |message| ValueError { line: Some(values.line).filter(|line| *line > 0), message };
+        let variable = variable_of(name);
+        if let Some(twin) = params.iter().find(|other| variable_of(&other.name) == variable) {
+            return Err(located(format!("`{}` and {} would both set {variable}", twin.name, quoted(name))));
+        }
+        params.push(param(name, values).map_err(located)?);
+    }
+    Ok(params.into())
+}
+
+fn param(name: &str, node: &Node) -> Result<Param, String> {
+    Param::check_name(name)?;
+    let text = |node: &Node| match &node.value {
+        Value::Null(_) => Ok(String::new()),
+        Value::Map(_) => {
+            Err(format!("give `{name}` a default, or a list of allowed values such as [eu, us]"))
+        }
+        _ => node.text().map(String::from),
+    };
+    let (default, allowed) = match &node.value {
+        Value::List(items) => {
+            let allowed: Vec<String> = items.iter().map(text).collect::<Result<_, _>>()?;
+            (allowed.first().ok_or_else(|| format!("`{name}` allows no value"))?.clone(), allowed)
+        }
+        _ => (text(node)?, Vec::new()),
+    };
+    let param = Param { name: name.to_owned(), default, allowed };
+    param.check_value(&param.default).map(|()| param)
 }
 
 pub fn days(node: &Node) -> Result<Limit, String> {

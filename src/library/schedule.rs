@@ -132,8 +132,9 @@ impl Schedule {
     pub fn run_now(&self, name: &str) -> Result<Run, Error> {
         let schedule = self.load()?;
         let job = &schedule.find(name).map_err(Error::Invalid)?.job;
-        let mut ticked =
-            self.supervise(|supervisor| _ = run::start_manual(supervisor, job, &schedule.followers))?;
+        let mut ticked = self.supervise(|supervisor| {
+            _ = run::start_requested(supervisor, job, &schedule.followers, run::Request::plain(job))
+        })?;
         ticked.runs.retain(|run| run.event == job.id.name.as_str());
         ticked.runs.pop().ok_or_else(|| io::Error::other(ticked.problems.join("\n")).into())
     }

@@ -12,6 +12,7 @@ use crate::model::alerting::Alerting;
 use crate::model::key::Warning;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::notification::Notifications;
+use crate::model::params::Param;
 use crate::model::reason::Reason;
 use crate::model::retention::Retention;
 use crate::model::secret::Secret;
@@ -19,7 +20,7 @@ use crate::model::sharing::{Route, Shard, Sharing};
 use crate::model::size::Size;
 use crate::output::Pattern;
 use crate::sys::account::Account;
-use crate::timing::Rule;
+use crate::timing::{Rule, Zone};
 
 /// Shell commands, run one after another.
 pub type Scripts = Arc<[String]>;
@@ -34,6 +35,8 @@ pub struct Job {
     pub even_when_paused: bool,
     pub command: Arc<str>,
     pub args: Arc<[String]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub params: Arc<[Param]>,
     pub placement: Placement,
     pub lock: Option<Lock>,
     /// `None` for an event that each host runs for itself.
@@ -53,6 +56,8 @@ pub struct Job {
     /// Only of a job with alerts, since its health at the end of a run depends on its next slot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Arc<Rule>>,
+    /// That of its event's timing.
+    pub zone: Option<Zone>,
 }
 
 impl Job {
@@ -66,6 +71,7 @@ impl Job {
             even_when_paused: false,
             command: Arc::default(),
             args: Arc::default(),
+            params: Arc::default(),
             placement: Placement::Foreground,
             lock: None,
             sharing: None,
@@ -78,6 +84,7 @@ impl Job {
             retention: Retention::default(),
             catches_up: false,
             timing: None,
+            zone: None,
         }
     }
 

@@ -47,6 +47,7 @@ keys!(Key {
     Enabled "enabled" "`false` keeps the event listed but never due",
     Command "command" "Shell text, handed unchanged to the shell",
     Args "args" "Escaped and appended to the command",
+    Params "params" "Values that `--param` can set for one run, each with a default or a list of allowed ones",
     Cron "cron" "A cron expression or a descriptor such as @daily",
     Frequency "frequency" "A chain of Laravel's frequency methods",
     Timezone "timezone" "An IANA zone; the host's by default",

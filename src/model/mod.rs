@@ -13,6 +13,7 @@ pub mod known_schedule;
 pub mod moment;
 pub mod name;
 pub mod notification;
+pub mod params;
 pub mod pause;
 pub mod reason;
 pub mod record;

@@ -70,6 +70,10 @@ pub enum Reason {
         executor: Name,
         reason: Box<Reason>,
     },
+    ParamsRefused {
+        executor: Name,
+        error: String,
+    },
 
     // It is stopped.
     Signalled(Signal),
@@ -222,6 +226,9 @@ impl fmt::Display for Reason {
             }
             Self::InactiveOn { executor, reason } => {
                 write!(f, "refused: the executor {executor} says that {reason}")
+            }
+            Self::ParamsRefused { executor, error } => {
+                write!(f, "refused: the executor {executor} says that {error}")
             }
 
             Self::Signalled(signal) => {

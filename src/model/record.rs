@@ -8,13 +8,14 @@ use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::model::name::{EventId, Name, stable_hash};
+use crate::model::params::Params;
 use crate::model::reason::{Cause, Reason};
 use crate::model::sharing::Shard;
 use crate::model::size::Size;
 use crate::sys::mark::Mark;
 use crate::sys::process::Exit;
 use crate::sys::tree::{TreeId, Usage};
-use crate::text::brief;
+use crate::text::{brief, start_of};
 use crate::timing::Slot;
 
 /// Each attempt of a run has its own. It is random, so that hosts need not agree on it and there is
@@ -153,6 +154,11 @@ impl Trigger {
     pub(crate) fn is_timed(self) -> bool {
         matches!(self, Self::Schedule | Self::CatchUp)
     }
+
+    /// Only such a run can have other parameters than the defaults.
+    pub(crate) fn is_asked_for(self) -> bool {
+        matches!(self, Self::Manual)
+    }
 }
 
 /// Identifies one attempt at running an event. Its result is a [`Record`].
@@ -166,13 +172,24 @@ pub struct Attempt {
     /// From 1.
     pub number: u32,
     pub shard: Option<Shard>,
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
     /// Redis has its record, and the host that runs it has a copy.
     pub shared: bool,
 }
 
 impl Attempt {
     pub fn new(event: EventId, slot: Option<Slot>, trigger: Trigger) -> Self {
-        Self { id: RunId::random(), event, slot, trigger, number: 1, shard: None, shared: false }
+        Self {
+            id: RunId::random(),
+            event,
+            slot,
+            trigger,
+            number: 1,
+            shard: None,
+            params: Params::default(),
+            shared: false,
+        }
     }
 
     pub fn next_attempt(&self) -> Self {
@@ -184,7 +201,9 @@ impl Attempt {
         let trigger = (self.trigger != Trigger::Schedule).then(|| self.trigger.to_string());
         let attempt = (self.number > 1).then(|| format!("attempt {}", self.number));
         let shard = self.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
-        [trigger, attempt, shard].into_iter().flatten().collect()
+        let params = self.params.iter().filter(|_| self.trigger.is_asked_for());
+        let params = params.map(|(name, value)| format!("{name}={}", start_of(value, 100)));
+        [trigger, attempt, shard].into_iter().flatten().chain(params).collect()
     }
 }
 
@@ -209,6 +228,8 @@ pub struct Record {
     pub signal: Option<i32>,
     pub reason: Option<String>,
     pub shard: Option<Shard>,
+    #[serde(default)]
+    pub params: Params,
     #[serde(skip)]
     pub shared: bool,
 }
@@ -235,6 +256,7 @@ impl Record {
             signal: None,
             reason: None,
             shard: attempt.shard,
+            params: attempt.params.clone(),
             shared: attempt.shared,
         }
     }
@@ -257,6 +279,7 @@ impl Record {
             trigger: self.trigger,
             number: self.attempt,
             shard: self.shard,
+            params: self.params.clone(),
             shared: self.shared,
         }
     }

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::{
     env,
     ffi::{OsStr, OsString},
@@ -16,6 +16,7 @@ use chrono::{SecondsFormat, Utc};
 
 use super::{Supervisor, env_file};
 use crate::model::job::{Job, Output};
+use crate::model::params;
 use crate::model::record::Attempt;
 use crate::model::secret::Secret;
 use crate::model::sharing::Shard;
@@ -39,6 +40,12 @@ const OWN: [&str; 8] = [
     "SCHED_SHARD_INDEX",
     "SCHED_SHARD_TOTAL",
 ];
+
+/// Nor are these, which a job that calls `sched` would pass on.
+static INHERITED_PARAMS: LazyLock<Vec<OsString>> = LazyLock::new(|| {
+    let names = env::vars_os().map(|(name, _)| name);
+    names.filter(|name| name.as_encoded_bytes().starts_with(params::VARIABLE_PREFIX.as_bytes())).collect()
+});
 
 #[derive(Clone)]
 pub struct Context {
@@ -200,6 +207,9 @@ impl Context {
             for name in OWN {
                 command.env_remove(name);
             }
+            for name in INHERITED_PARAMS.iter() {
+                command.env_remove(name);
+            }
             // So that `sched finish "$SCHED_MUTEX"` in the job finds its lock.
             command.env("SCHED_STATE_DIR", &self.state_folder);
             command.envs(self.redis.as_ref().map(|url| ("SCHED_REDIS_URL", url.reveal())));
@@ -208,7 +218,11 @@ impl Context {
         command.env("SCHED_APP", self.job.id.app.as_str()).env("SCHED_EVENT", self.job.id.name.as_str());
         command.envs(self.job.mutex().map(|mutex| ("SCHED_MUTEX", mutex.to_string())));
         if let Some(attempt) = attempt {
-            let slot = attempt.slot.unwrap_or_else(Utc::now).to_rfc3339_opts(SecondsFormat::Secs, true);
+            let slot = attempt.slot.unwrap_or_else(Utc::now);
+            let date = self.job.zone.as_ref().map(|zone| zone.local(slot).date_naive().to_string());
+            command.envs(date.map(|date| ("SCHED_SLOT_DATE", date)));
+            command.envs(attempt.params.iter().map(|(name, value)| (params::variable_of(name), value)));
+            let slot = slot.to_rfc3339_opts(SecondsFormat::Secs, true);
             command
                 .env("SCHED_RUN_ID", attempt.id.to_string())
                 .env("SCHED_ATTEMPT", attempt.number.to_string());

@@ -35,7 +35,7 @@ pub use detach::{SUPERVISE_COMMAND, run_detached};
 pub use kill::kill_run;
 pub use recover::{Finished, close_lost_runs, finish_lock};
 pub use report::{Observer, Report};
-pub use start::{retry_interrupted, start_due, start_manual, trigger};
+pub use start::{Request, retry_interrupted, start_due, start_requested, trigger};
 pub use supervisor::{Background, Supervisor, SupervisorOptions};
 
 use crate::model::event::Followers;

@@ -15,6 +15,7 @@ use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::{Event, Followers, Schedule};
 use crate::model::job::{Job, Placement};
 use crate::model::moment::Moment;
+use crate::model::params::Params;
 use crate::model::record::{Attempt, RunId, Trigger};
 use crate::state;
 
@@ -72,19 +73,43 @@ fn has_executor(supervisor: &Supervisor, job: &Job) -> state::Result<bool> {
     Ok(false)
 }
 
-/// Starts a run that someone has asked for. `None` if it could not be admitted.
-pub fn start_manual(supervisor: &Arc<Supervisor>, job: &Arc<Job>, followers: &Followers) -> Option<RunId> {
-    start_without_claim(supervisor, Attempt::new(job.id.clone(), None, Trigger::Manual), job, followers)
+/// A run that someone asks for.
+#[derive(Clone)]
+pub struct Request {
+    pub params: Params,
+}
+
+impl Request {
+    /// With no slot, and the default of each parameter.
+    pub fn plain(job: &Job) -> Self {
+        Self { params: Params::defaults(&job.params) }
+    }
+}
+
+/// `None` if it could not be admitted.
+pub fn start_requested(
+    supervisor: &Arc<Supervisor>,
+    job: &Arc<Job>,
+    followers: &Followers,
+    Request { params }: Request,
+) -> Option<RunId> {
+    let attempt = Attempt { params, ..Attempt::new(job.id.clone(), None, Trigger::Manual) };
+    start_without_claim(supervisor, attempt, job, followers)
 }
 
 /// The same in the background. Gives the first report of the run, or else why there is none.
-pub fn trigger(supervisor: &Arc<Supervisor>, job: &Job, followers: &Followers) -> Result<Report, String> {
+pub fn trigger(
+    supervisor: &Arc<Supervisor>,
+    job: &Job,
+    followers: &Followers,
+    request: Request,
+) -> Result<Report, String> {
     if supervisor.closing.requested().is_some() {
         return Err("sched is stopping".to_owned());
     }
     let reports = supervisor.subscribe();
     let in_background = Arc::new(Job { placement: Placement::Background, ..job.clone() });
-    let id = start_manual(supervisor, &in_background, followers);
+    let id = start_requested(supervisor, &in_background, followers, request);
     let deadline = Instant::now() + if id.is_some() { START_LIMIT } else { Duration::ZERO };
     let mut error = format!("{} gave no sign of starting", job.id);
     while let Ok(report) = reports.recv_timeout(deadline.saturating_duration_since(Instant::now())) {

@@ -62,7 +62,8 @@ pub struct Total {
 
 pub(super) const SELECT: &str =
     "SELECT r.id, app, name, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms,
-    outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes FROM runs r CROSS JOIN events e ON e.id = r.event";
+    outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes, params
+    FROM runs r CROSS JOIN events e ON e.id = r.event";
 
 pub(super) fn record(row: &Row) -> Sql<Record> {
     Ok(Record {
@@ -84,6 +85,7 @@ pub(super) fn record(row: &Row) -> Sql<Record> {
         signal: row.get(13)?,
         reason: row.get(14)?,
         shard: None,
+        params: row.get(18)?,
         shared: row.get(15)?,
     })
 }

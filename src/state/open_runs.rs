@@ -65,7 +65,7 @@ impl OpenRun {
 
 const SELECT: &str =
     "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
-    deadline, kill_after_ms, shared, queued_at, tree, waits_for FROM open_runs o JOIN events e ON e.id = o.event";
+    deadline, kill_after_ms, shared, queued_at, tree, waits_for, params FROM open_runs o JOIN events e ON e.id = o.event";
 
 fn open_run(row: &Row) -> Sql<OpenRun> {
     let event = EventId { app: row.get(1)?, name: row.get(2)? };
@@ -94,6 +94,7 @@ fn open_run(row: &Row) -> Sql<OpenRun> {
             trigger: row.get(4)?,
             number: row.get(5)?,
             shard: None,
+            params: row.get(18)?,
             shared: row.get(14)?,
         },
         owner: row.get(6)?,
@@ -234,8 +235,8 @@ impl Db<'_> {
         let slot = attempt.slot.map(|slot| slot.timestamp());
         // A shared run can come back to the executor that had it before a crash.
         self.run(
-            "REPLACE INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, shared, phase)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
+            "REPLACE INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, shared, params, phase)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
             (
                 attempt.id,
                 event,
@@ -246,6 +247,7 @@ impl Db<'_> {
                 linux::boot_id(),
                 Utc::now().timestamp_millis(),
                 attempt.shared,
+                &attempt.params,
             ),
         )
         .map(drop)
@@ -307,10 +309,11 @@ impl Db<'_> {
     fn insert_record(self, event: EventRow, record: &Record) -> Sql<i64> {
         let (slot, started) =
             (record.slot.map(|slot| slot.timestamp()), record.started_at.timestamp_millis());
+        let Record { id, trigger, attempt, host, shared, params, .. } = record;
         self.run(
-            "INSERT INTO runs (id, event, slot, trigger, attempt, host, started_at, shared, outcome)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running')",
-            (record.id, event, slot, record.trigger, record.attempt, &record.host, started, record.shared),
+            "INSERT INTO runs (id, event, slot, trigger, attempt, host, started_at, shared, params, outcome)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')",
+            (id, event, slot, trigger, attempt, host, started, shared, params),
         )?;
         let seq = self.last_inserted();
         let ran = record.outcome != Outcome::Skipped;

@@ -6,6 +6,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 
 use super::{Owner, Phase};
 use crate::model::name::{EventId, Name};
+use crate::model::params::Params as RunParams;
 use crate::model::record::{Outcome, RunId, Trigger};
 
 pub(super) type Sql<T> = rusqlite::Result<T>;
@@ -133,3 +134,22 @@ stored_as_text! {
     Trigger: |trigger: &Trigger| trigger.word(), Trigger::from_word;
     Phase: |phase: &Phase| phase.word(), Phase::from_word;
 }
+
+/// The default is NULL. Text that cannot be read gives the default too, since the rest of its row matters more.
+macro_rules! stored_as_json {
+    ($($type:ty),*) => {$(
+        impl ToSql for $type {
+            fn to_sql(&self, parameter: Assign) -> Sql<()> {
+                (*self != Self::default()).then(|| serde_json::to_string(self).ok()).flatten().to_sql(parameter)
+            }
+        }
+
+        impl FromSql for $type {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                Ok(value.as_str().ok().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
+            }
+        }
+    )*};
+}
+
+stored_as_json!(RunParams);

@@ -196,8 +196,13 @@ pub async fn nodes(site: SiteState) -> WebResult<Response> {
 pub async fn trigger(site: SiteState, Path((app, name)): Path<(String, String)>) -> WebResult<Response> {
     respond_without_outage(site, move |site, project| {
         let event = find_event(project, &format!("{app}/{name}"))?;
-        let report = run::trigger(&site.supervisor, &event.job, &project.schedule.followers)
-            .map_err(HttpError::unavailable)?;
+        let report = run::trigger(
+            &site.supervisor,
+            &event.job,
+            &project.schedule.followers,
+            run::Request::plain(&event.job),
+        )
+        .map_err(HttpError::unavailable)?;
         Ok(Json(json!({ "id": report.run(), "message": report.headline() })))
     })
     .await

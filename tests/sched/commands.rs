@@ -70,7 +70,7 @@ fn json_has_the_documented_keys() {
         assert!(!last_run.as_object_mut().unwrap().remove(key).unwrap().is_null(), "{key}");
     }
     let rest = r#"{"app":"shop","attempt":1,"event":"report","exit_code":3,"outcome":"failed","reason":null,
-        "shard":null,"signal":null,"slot":"2026-01-05T10:00:00Z","trigger":"schedule"}"#;
+        "params":{},"shard":null,"signal":null,"slot":"2026-01-05T10:00:00Z","trigger":"schedule"}"#;
     assert_eq!(last_run, rest.parse::<serde_json::Value>().unwrap());
 }
 

@@ -20,6 +20,7 @@ mod mail;
 mod notifications;
 mod operating;
 mod output;
+mod params;
 mod processes;
 mod retention;
 mod scenarios;

@@ -189,7 +189,7 @@ end
 
 local RESULT_FIELDS = {
     'pid', 'started_at', 'finished_at', 'duration_ms', 'cpu_ms', 'peak_memory_bytes', 'outcome', 'exit_code', 'signal',
-    'reason',
+    'reason', 'params',
 }
 
 function writes.record_end()

@@ -19,6 +19,7 @@ local function sibling(run, id)
     return {
         id = id, event = run.event, slot = run.slot, trigger = run.trigger, attempt = run.attempt,
         route = run.route, retries = run.retries, keep = run.keep, group = run.group, shard = run.shard,
+        params = run.params,
     }
 end
 

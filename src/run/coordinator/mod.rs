@@ -20,6 +20,7 @@ use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::Followers;
 use crate::model::job::{Job, OnOverlap};
 use crate::model::name::MutexId;
+use crate::model::params::Params;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Record, RunId, Trigger};
@@ -104,14 +105,19 @@ pub(super) enum ClaimState {
 /// same order, with `None` for a run that is not to start.
 pub(super) fn admit(
     supervisor: &Supervisor,
-    wanted: Vec<WantedRun>,
+    mut wanted: Vec<WantedRun>,
     followers: &Followers,
     mode: TickMode,
 ) -> Vec<Option<QueuedRun>> {
+    for WantedRun { attempt, job, .. } in &mut wanted {
+        attempt.shared = job.sharing.is_some();
+        if !attempt.trigger.is_asked_for() {
+            attempt.params = Params::defaults(&job.params);
+        }
+    }
     let local: Vec<&WantedRun> = wanted.iter().filter(|run| run.job.sharing.is_none()).collect();
     let mut local_claims = local::claim_all(supervisor, &local, mode).into_iter();
-    let queue = |WantedRun { mut attempt, job, claim }: WantedRun| {
-        attempt.shared = job.sharing.is_some();
+    let queue = |WantedRun { attempt, job, claim }: WantedRun| {
         let claim = match attempt.shared {
             true => ClaimState::Deferred {
                 mode: (claim == ClaimKind::Slot).then_some(mode),

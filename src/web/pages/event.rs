@@ -156,6 +156,16 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ("Folder", vec![exec.folder(exec.home().as_deref()).display().to_string()]),
         ("Shell", shell.into_iter().collect()),
         ("Variables", exec.variables().map(|(name, _)| name.to_owned()).collect()),
+        (
+            "Parameters",
+            job.params
+                .iter()
+                .map(|param| match &param.allowed[..] {
+                    [] => format!("{}={}", param.name, param.default),
+                    allowed => format!("{}={}", param.name, allowed.join("|")),
+                })
+                .collect(),
+        ),
         ("Env files", exec.env_files.to_vec()),
         ("Secrets", exec.secrets.clone()),
         ("Output file", exec.output.iter().map(|output| output.path().to_owned()).collect()),

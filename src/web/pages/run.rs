@@ -63,6 +63,13 @@ fn facts(run: &Record) -> Markup {
         ("Processor time", run.cpu().map(brief)),
         ("Peak memory", run.peak_memory().map(|size| size.to_string())),
         ("Trigger", Some(run.trigger.to_string())),
+        (
+            "Parameters",
+            run.params
+                .iter()
+                .map(|(name, value)| format!("{name}={value}"))
+                .reduce(|all, next| all + ", " + &next),
+        ),
         ("Attempt", (run.attempt > 1).then(|| run.attempt.to_string())),
         ("Shard", run.shard.map(|shard| format!("{} of {}", shard.index, shard.total))),
         ("Host", Some(run.host.clone()).filter(|host| !host.is_empty())),

@@ -13,6 +13,7 @@ use crate::cluster::{ClaimRequest, ClaimResult, SharedRun};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
 use crate::model::name::Name;
+use crate::model::params::Params;
 use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Outcome, Record};
 use crate::run::coordinator::ClaimState;
@@ -126,7 +127,7 @@ pub fn start_taken(
     app: &Name,
     taken: &SharedRun,
 ) -> Result<()> {
-    let (attempt, executor) = (taken.attempt(app), taken.node.clone().unwrap_or_default());
+    let (mut attempt, executor) = (taken.attempt(app), taken.node.clone().unwrap_or_default());
     let Some(event) = schedule.get(&attempt.event) else {
         return refuse(supervisor, app, taken, &Reason::NotDeclared { executor });
     };
@@ -135,6 +136,11 @@ pub fn start_taken(
     {
         return refuse(supervisor, app, taken, &Reason::InactiveOn { executor, reason: reason.into() });
     }
+    let given = attempt.params.iter().filter(|_| attempt.trigger.is_asked_for());
+    attempt.params = match Params::resolve(&event.job.params, given) {
+        Ok(params) => params,
+        Err(error) => return refuse(supervisor, app, taken, &Reason::ParamsRefused { executor, error }),
+    };
     let job =
         Arc::new(Job { sharing: Some(event.job.sharing.unwrap_or_default()), ..Job::clone(&event.job) });
     if let Some(lease) = lease_for(supervisor, &job, taken) {
