@@ -10,7 +10,6 @@ use chrono::{DateTime, Utc};
 
 use super::journal::{Entry, Journal, Slots};
 use super::replay::{Replay, reconcile};
-use super::series::Series;
 use super::sql::{Counter, Db, EventRow, Sql, from_seconds};
 use super::store::Access;
 use super::{Owner, Result, Store};
@@ -19,7 +18,7 @@ use crate::model::event::Event;
 use crate::model::name::EventId;
 use crate::model::record::{Attempt, Trigger};
 use crate::sys::linux;
-use crate::timing::Slot;
+use crate::timing::{Series, Slot};
 
 impl Store {
     /// Claims and queues these runs in one step, and marks in `taken` those that were claimed already.

@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 
 use super::file_lock::FileLock;
 use super::folder::Folder;
-use super::series::Series;
 use super::{Error, Result, at};
 use crate::model::name::EventId;
 use crate::model::record::Record;
+use crate::timing::Series;
 
 /// Kept allocated past the file's end, for a full volume.
 const RESERVE: u64 = 64 << 10;

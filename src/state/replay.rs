@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering;
 use super::Result;
 use super::incident::Incident;
 use super::journal::{Entry, Journal, Slots};
-use super::series::Series;
 use super::sql::{Counter, Db, Sql};
 use crate::model::name::EventId;
 use crate::model::record::Record;
+use crate::timing::Series;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Replay {

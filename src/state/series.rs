@@ -1,48 +1,7 @@
 //! The claimed slots of an event, as rows of evenly spaced ones.
 
-use serde::{Deserialize, Serialize};
-
 use super::sql::{Db, EventRow, Sql};
-
-/// The slots `first`, `first + step`, and so on up to `last`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Series {
-    pub first: i64,
-    pub last: i64,
-    pub step: i64,
-}
-
-/// Beyond the year 9999, either way. Sums of such numbers cannot overflow.
-const FURTHEST: i64 = 1 << 40;
-
-impl Series {
-    pub fn of(slot: i64) -> Self {
-        Self { first: slot, last: slot, step: 1 }
-    }
-
-    pub fn contains(self, slot: i64) -> bool {
-        self.is_valid() && (self.first..=self.last).contains(&slot) && (slot - self.first) % self.step == 0
-    }
-
-    pub fn covers(self, other: Self) -> bool {
-        self.contains(other.first)
-            && self.contains(other.last)
-            && (other.first == other.last || other.step % self.step == 0)
-    }
-
-    /// Damage can leave any numbers.
-    fn is_valid(self) -> bool {
-        -FURTHEST < self.first
-            && self.first <= self.last
-            && self.last < FURTHEST
-            && (1..FURTHEST).contains(&self.step)
-    }
-
-    /// Its last slot up to this one, as if it had no end.
-    fn at_or_before(self, slot: i64) -> i64 {
-        slot - (slot - self.first) % self.step
-    }
-}
+use crate::timing::Series;
 
 impl Db<'_> {
     /// The last series that starts at or before the slot.

@@ -6,6 +6,7 @@ mod describe;
 mod expression;
 mod field;
 mod frequency;
+mod series;
 mod signature;
 mod window;
 mod zone;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::text::{parse_duration, quoted, suggest};
 use expression::{Expression, OnClockChange};
 pub use field::Field;
+pub use series::Series;
 pub use window::{Limit, Window};
 pub use zone::Zone;
 

@@ -6,7 +6,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::expression::OnClockChange;
-use super::{Draft, Pattern, Rule, Zone};
+use super::{Draft, Limit, Pattern, Rule, Series, Window, Zone};
 
 /// Changes of 30 minutes and of 2 hours, at midnight, around Ramadan, and a skipped day.
 const ZONES: [&str; 12] = [
@@ -57,6 +57,16 @@ fn rule() -> impl Strategy<Value = Rule> {
     )
 }
 
+fn interval() -> impl Strategy<Value = Rule> {
+    let seconds = select(&[450, 1000, 3600, 7200, 100_000][..]);
+    (seconds, 0..=2usize, select(&ZONES[..])).prop_map(|(seconds, limits, zone)| {
+        let mut draft = Draft::parse(&format!("TZ={zone} @every {seconds}s")).unwrap();
+        let all = [Limit::days(["mon-sat"]).unwrap(), Limit::Between(Window::parse("1", "17").unwrap())];
+        draft.limits.extend(&all[..limits]);
+        draft.in_zone(None).unwrap()
+    })
+}
+
 /// The clock-change rule as its documentation states it.
 fn is_due(rule: &Rule, instant: DateTime<Utc>) -> bool {
     let Pattern::Cron(cron) = &rule.pattern else { unreachable!() };
@@ -105,6 +115,22 @@ proptest! {
         prop_assert_eq!(&by_ticks, &by_model);
         prop_assert_eq!(&by_next.take_while(|slot| *slot <= until).collect::<Vec<_>>(), &by_model);
         prop_assert_eq!(rule.latest(from, until), by_model.last().copied());
+    }
+
+    #[test]
+    fn series_and_a_stored_signature_give_the_same_slots(
+        rule in prop_oneof![3 => rule(), 1 => interval()],
+        start in 1_300_000_000..2_400_000_000i64,
+        length in 0..9 * 86_400i64,
+    ) {
+        let first = rule.zone.next_change(start, start + 400 * 86_400).unwrap_or(start) - start % (6 * 86_400);
+        let time = |seconds| DateTime::from_timestamp_secs(seconds).unwrap();
+        let walked: Vec<_> = rule.slots(time(first - 1), time(first + length)).collect();
+        for signature in [rule.signature(), rule.signature_without_zone()] {
+            let read = Rule::from_signature(&signature, &rule.zone).unwrap();
+            prop_assert_eq!(read.signature(), rule.signature());
+            prop_assert_eq!(&read.series(first, first + length).flat_map(Series::slots).collect::<Vec<_>>(), &walked);
+        }
     }
 
     #[test]

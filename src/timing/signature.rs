@@ -5,7 +5,9 @@
 
 use std::fmt;
 
-use super::{Limit, Rule, Window};
+use super::field::Bits;
+use super::window::TimeOfDay;
+use super::{Draft, Limit, Rule, Window, Zone};
 
 impl Rule {
     /// Changes exactly when the slots may have.
@@ -16,6 +18,32 @@ impl Rule {
     /// The same for hosts that may have two names for one zone.
     pub fn signature_without_zone(&self) -> String {
         format!("{}|{}", self.text, StoredLimits(&self.limits))
+    }
+
+    /// Reads either kind of signature. One that names no zone gets `zone`.
+    pub fn from_signature(signature: &str, zone: &Zone) -> Option<Self> {
+        let (rest, limits) = signature.rsplit_once('|')?;
+        let (text, zone) = match rest.rsplit_once('|') {
+            Some((text, name)) => (text, Zone::from(name.to_owned())),
+            None => (rest, zone.clone()),
+        };
+        let Draft { text, pattern, .. } = Draft::parse(text).ok()?;
+        let limits = limits.strip_prefix('[')?.strip_suffix(']')?;
+        // Each limit ends in one of these two.
+        let limits = limits.split_inclusive("))").flat_map(|limits| limits.split_inclusive("})"));
+        Some(Self { text, pattern, limits: limits.map(read_limit).collect::<Option<_>>()?, zone })
+    }
+}
+
+fn read_limit(text: &str) -> Option<Limit> {
+    let (name, rest) = text.trim_start_matches(", ").split_once('(')?;
+    let mut numbers = rest.split(['(', ')']).filter_map(|part| part.parse::<u32>().ok());
+    let mut window = || Some(Window { start: TimeOfDay(numbers.next()?), end: TimeOfDay(numbers.next()?) });
+    match name {
+        "Between" => window().map(Limit::Between),
+        "UnlessBetween" => window().map(Limit::UnlessBetween),
+        "Days" => Some(Limit::Days(Bits(numbers.next()?.into()))),
+        _ => None,
     }
 }
 
