@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and all of the printing.
 
+mod audit;
 mod buffer;
 mod check;
 mod clear_cache;
@@ -85,6 +86,9 @@ enum Command {
     /// Show past runs, newest first
     #[command(after_help = "Example:\n  sched history backup --failed")]
     History(history::Arguments),
+    /// Count the results of past slots, and show the gaps
+    #[command(after_help = "Example:\n  sched audit invoices --since 2027-03-01")]
+    Audit(audit::Arguments),
     /// Show what is running or waiting now, and for what it waits
     #[command(after_help = "Example:\n  sched ps --json")]
     Ps(ps::Arguments),
@@ -211,6 +215,7 @@ fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
         Command::Check(arguments) => check::run(options, arguments),
         Command::Test(arguments) => test::run(options, arguments),
         Command::History(arguments) => history::run(options, arguments),
+        Command::Audit(arguments) => audit::run(options, arguments),
         Command::Ps(arguments) => ps::run(options, arguments),
         Command::Logs(arguments) => logs::run(options, arguments),
         Command::Status(arguments) => status::run(options, arguments),

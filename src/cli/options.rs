@@ -12,6 +12,7 @@ use crate::config::import::crontab::Form;
 use crate::config::source::{Format, Source, as_typed};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::Schedule;
+use crate::model::job::shell_word;
 use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::project::Project;
@@ -45,12 +46,33 @@ pub struct Flags {
     redis: Option<String>,
 }
 
+impl Flags {
+    /// A Redis URL that may hold a password is left out.
+    fn as_words(&self) -> impl Iterator<Item = String> {
+        let paths = [
+            ("schedule", &self.schedule[..]),
+            ("crontab", &self.crontab),
+            ("system-crontab", &self.system_crontab),
+            ("state-dir", self.state_dir.as_slice()),
+        ];
+        let paths = paths
+            .into_iter()
+            .flat_map(|(flag, paths)| paths.iter().map(move |path| (flag, path.to_string_lossy())));
+        let redis =
+            self.redis.iter().filter(|url| !url.contains(['@', '?'])).map(|url| ("redis", url.into()));
+        let all = paths.chain(self.env.iter().map(|name| ("env", name.into()))).chain(redis);
+        all.map(|(flag, value)| format!("--{flag} {}", shell_word(&value)))
+    }
+}
+
 pub struct GlobalOptions {
     /// Empty if none was named.
     schedules: Vec<Source>,
     state_dir: Option<PathBuf>,
     redis: Option<String>,
     pub environment: String,
+    /// These flags as shell words, for a command that is printed to be pasted.
+    pub typed: Vec<String>,
     /// Shared with every project that is made here, so that it is printed when the command ends.
     pub outage: Arc<OnceLock<String>>,
 }
@@ -73,7 +95,9 @@ impl GlobalOptions {
     /// Takes the flags from before the command and then those from after it.
     pub fn new(levels: impl Iterator<Item = Flags>) -> Self {
         let (mut schedules, mut state_dir, mut environment, mut redis) = (Vec::new(), None, None, None);
+        let mut typed = Vec::new();
         for flags in levels {
+            typed.extend(flags.as_words());
             let crontab = Format::Crontab;
             for (paths, format) in [
                 (flags.schedule, Format::Yaml),
@@ -94,6 +118,7 @@ impl GlobalOptions {
             schedules,
             state_dir: state_dir.or_else(|| variable("SCHED_STATE_DIR")),
             redis: redis.or_else(|| text_variable("SCHED_REDIS_URL")),
+            typed,
             outage: Arc::default(),
             environment: environment.unwrap_or_else(|| "production".to_owned()),
         }

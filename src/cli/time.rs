@@ -1,6 +1,8 @@
 //! Times as people type and read them.
 
-use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, SubsecRound, Timelike, Utc};
+use chrono::{
+    DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, SecondsFormat, SubsecRound, Timelike, Utc,
+};
 
 use super::exit::CommandError;
 use crate::text::parse_duration;
@@ -69,4 +71,21 @@ pub fn show_here(instant: DateTime<Utc>) -> String {
 
 pub fn relative(instant: DateTime<Utc>, now: DateTime<Utc>) -> String {
     crate::text::relative(instant.timestamp() - now.timestamp())
+}
+
+/// In RFC 3339 and UTC, as a job gets it.
+pub fn exact(seconds: i64) -> String {
+    DateTime::from_timestamp_secs(seconds).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+/// A slot in the host's zone.
+pub fn show_slot(seconds: i64) -> String {
+    let zone = Zone::host().unwrap_or_else(|_| Zone::utc());
+    show(zone.local(DateTime::from_timestamp_secs(seconds).unwrap_or_default()))
+}
+
+pub fn check_past(flag: &str, time: DateTime<Utc>, now: DateTime<Utc>) -> Result<(), CommandError> {
+    let message =
+        format!("{flag} {} is in the future; only slots that have come have a result", show_here(time));
+    if time <= now { Ok(()) } else { Err(CommandError::Usage(message)) }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Datelike, TimeZone, Utc};
+use chrono::{Datelike, TimeZone, Utc};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use super::{Cluster, LeaseToken, SharedRun};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::job::Job;
-use crate::model::name::{Name, stable_hash};
+use crate::model::name::Name;
 use crate::model::record::Attempt;
 use crate::state::Result;
 use crate::timing::{Slot, Zone};
@@ -63,33 +63,11 @@ impl Cluster {
             json!({ "event": id.name, "timing": event.signature(), "slot": slot.timestamp(), "mode": mode });
         self.call(&id.app, "claim_summary", arguments)
     }
-
-    /// Writes the app's heartbeat, and notes from when the slots of these events count as missed.
-    pub fn note_tick(
-        &self,
-        app: &Name,
-        events: &[&Event],
-        from: DateTime<Utc>,
-        mode: TickMode,
-    ) -> Result<()> {
-        let seen = |event: &&Event| json!({ "name": event.id().name, "timing": event.signature(), "keep": event.job.retention });
-        let seen: Vec<_> = events.iter().map(seen).collect();
-        let fingerprint = format!("{:016x}", stable_hash(json!([&seen, mode]).to_string()));
-        let zone = host_zone(events.iter().map(|event| &*event.job));
-        if self.call(app, "tick", json!({ "fingerprint": fingerprint, "zone": zone }))? {
-            return Ok(());
-        }
-        self.call(
-            app,
-            "register_events",
-            json!({ "events": seen, "from": from.timestamp(), "mode": mode, "fingerprint": fingerprint }),
-        )
-    }
 }
 
 /// The host's offsets in January and July, if any of these jobs follows its zone. Names would not
 /// do, since `UTC` and `Etc/UTC` agree.
-fn host_zone<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Option<String> {
+pub(super) fn host_zone<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Option<String> {
     jobs.into_iter().find(|job| job.sharing.is_some_and(|sharing| sharing.in_host_zone))?;
     let zone = Zone::host().ok()?;
     let offset = |month| {

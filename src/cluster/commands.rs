@@ -18,6 +18,7 @@ use crate::model::pause::{Pause, PauseNote};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
+use crate::model::slot_facts::{SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Running, Summary, Survivors, Waiting};
 use crate::state::{Activity, AlertLock, Backend, Filter, KeptOutput, Released, Result, Totals};
 use crate::timing::Slot;
@@ -194,6 +195,10 @@ impl Backend for Cluster {
         let latest = after.and_then(|after| event.rule.latest(after, until));
         Ok(latest
             .filter(|slot| served.latest < slot.timestamp() || served.abandoned == Some(slot.timestamp())))
+    }
+
+    fn slot_facts(&self, event: &EventId, range: &SlotRange) -> Result<SlotFacts> {
+        self.read_slot_facts(event, range)
     }
 
     /// Its record is the offer, and the claim of the retry's id settles who takes it.

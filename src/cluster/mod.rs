@@ -9,9 +9,11 @@ mod client;
 mod commands;
 mod leases;
 mod nodes;
+mod registration;
 #[cfg(feature = "cluster")]
 mod script;
 mod shared_run;
+mod slot_results;
 
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;

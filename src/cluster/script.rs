@@ -11,9 +11,11 @@ use crate::model::reason::Reason;
 const FILES: &str = concat!(
     include_str!("lua/prelude.lua"),
     include_str!("lua/prune.lua"),
+    include_str!("lua/results.lua"),
     include_str!("lua/records.lua"),
     include_str!("lua/routing.lua"),
     include_str!("lua/claims.lua"),
+    include_str!("lua/registration.lua"),
     include_str!("lua/leases.lua"),
     include_str!("lua/nodes.lua"),
     include_str!("lua/commands.lua"),

@@ -10,6 +10,7 @@ use crate::model::name::{EventId, Name};
 use crate::model::params::Params;
 use crate::model::record::{Attempt, Outcome, Record, RunId, Trigger};
 use crate::model::retention::Retention;
+use crate::model::run_kind::RunKind;
 use crate::model::sharing::{Route, Shard};
 use crate::model::summary::Holder;
 use crate::timing::Slot;
@@ -22,6 +23,8 @@ pub struct SharedRun {
     #[serde(default, with = "ts_seconds_option")]
     slot: Option<Slot>,
     trigger: Trigger,
+    #[serde(default, skip_serializing_if = "RunKind::is_usual")]
+    kind: RunKind,
     attempt: u32,
     route: Option<Route>,
     retries: u32,
@@ -77,7 +80,8 @@ impl SharedRun {
             id: record.id,
             event: record.event.clone(),
             slot: record.slot,
-            trigger: record.trigger,
+            trigger: record.trigger.stored(),
+            kind: record.kind,
             attempt: record.attempt,
             route: None,
             retries: 0,
@@ -127,7 +131,8 @@ impl SharedRun {
             shard: self.shard,
             params: self.params.clone(),
             shared: true,
-            ..Attempt::new(event, self.slot, self.trigger)
+            kind: self.kind,
+            ..Attempt::new(event, self.slot, self.kind.trigger_from(self.trigger))
         }
     }
 

@@ -15,6 +15,9 @@ use crate::model::name::{EventId, Name};
 use crate::text::{quoted, suggest};
 use crate::timing::{Rule, Slot};
 
+/// Ends the signature of a shared event.
+pub const SHARED_SUFFIX: &str = " shared";
+
 #[derive(Clone, Debug)]
 pub struct Event {
     pub rule: Rule,
@@ -48,9 +51,9 @@ impl Event {
             (false, _) => String::new(),
             (true, None) => self.rule.signature(),
             // Slots served through Redis have no local claim, so sharing is part of the signature.
-            (true, Some(sharing)) if !sharing.in_host_zone => self.rule.signature() + " shared",
+            (true, Some(sharing)) if !sharing.in_host_zone => self.rule.signature() + SHARED_SUFFIX,
             // Hosts may have two names for one zone.
-            (true, Some(_)) => self.rule.signature_without_zone() + " shared",
+            (true, Some(_)) => self.rule.signature_without_zone() + SHARED_SUFFIX,
         }
     }
 

@@ -96,11 +96,13 @@ pub enum Reason {
 // Records of every release are told apart by these words, so they must not change.
 const HELD_BY_EVENT: &str = "; the holder is the event ";
 const NEVER_STARTED: &str = "never started: ";
+const APP_PAUSED: &str = "the app is paused";
+const EVENT_PAUSED: &str = "the event is paused";
 const SIGNALLED: &str = "sched was interrupted by ";
 const KILLED: &str = "stopped by ";
 const REPLACED: &str = "replaced by run ";
 
-/// What health needs to know of a stored reason.
+/// What health and `audit` need to know of a stored reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// By a person, with `kill`, `finish` or the dashboard.
@@ -110,6 +112,10 @@ pub enum Cause {
     Shutdown {
         had_started: bool,
     },
+    /// For any cause but such a signal.
+    NeverStarted,
+    Pause,
+    Lock,
     LockOfOtherEvent,
     Other,
 }
@@ -123,8 +129,12 @@ impl Cause {
             Self::Killed
         } else if sentence.strip_prefix(REPLACED).is_some_and(|run| run.parse::<RunId>().is_ok()) {
             Self::ReplacedByOwnEvent
-        } else if sentence.starts_with("the lock ") && sentence.contains(HELD_BY_EVENT) {
-            Self::LockOfOtherEvent
+        } else if sentence.starts_with("the lock ") {
+            if sentence.contains(HELD_BY_EVENT) { Self::LockOfOtherEvent } else { Self::Lock }
+        } else if unstarted.is_some() {
+            Self::NeverStarted
+        } else if [APP_PAUSED, EVENT_PAUSED].contains(&sentence) {
+            Self::Pause
         } else {
             Self::Other
         }
@@ -191,8 +201,8 @@ impl fmt::Display for Reason {
             Self::OtherEnvironment { wanted, actual } => {
                 write!(f, "it runs only in {}, not in {actual}", wanted.join(", "))
             }
-            Self::Paused(PauseScope::App) => write!(f, "the app is paused"),
-            Self::Paused(PauseScope::Event) => write!(f, "the event is paused"),
+            Self::Paused(PauseScope::App) => write!(f, "{APP_PAUSED}"),
+            Self::Paused(PauseScope::Event) => write!(f, "{EVENT_PAUSED}"),
             Self::TestGave(test, exit) => write!(f, "{test} gave {exit}"),
             Self::LockHeld(mutex, holder) => write!(f, "{}", held(mutex, holder)),
             Self::LockHeldAndAwaited(mutex, holder) => {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::name::{EventId, Name, stable_hash};
 use crate::model::params::Params;
 use crate::model::reason::{Cause, Reason};
+use crate::model::run_kind::RunKind;
 use crate::model::sharing::Shard;
 use crate::model::size::Size;
 use crate::sys::mark::Mark;
@@ -141,6 +142,8 @@ words!(
         Manual "manual",
         /// Another event's `then_run`.
         Parent "parent",
+        /// `sched backfill`
+        Backfill "backfill",
     }
 );
 
@@ -157,7 +160,12 @@ impl Trigger {
 
     /// Only such a run can have other parameters than the defaults.
     pub(crate) fn is_asked_for(self) -> bool {
-        matches!(self, Self::Manual)
+        matches!(self, Self::Manual | Self::Backfill)
+    }
+
+    /// One that release 92f9112 knows. The run's kind says the rest.
+    pub(crate) fn stored(self) -> Self {
+        if self == Self::Backfill { Self::CatchUp } else { self }
     }
 }
 
@@ -169,6 +177,8 @@ pub struct Attempt {
     /// `None` for a run that was asked for.
     pub slot: Option<Slot>,
     pub trigger: Trigger,
+    #[serde(default, skip_serializing_if = "RunKind::is_usual")]
+    pub kind: RunKind,
     /// From 1.
     pub number: u32,
     pub shard: Option<Shard>,
@@ -185,6 +195,7 @@ impl Attempt {
             event,
             slot,
             trigger,
+            kind: RunKind::Usual,
             number: 1,
             shard: None,
             params: Params::default(),
@@ -215,6 +226,8 @@ pub struct Record {
     pub event: Name,
     pub slot: Option<Slot>,
     pub trigger: Trigger,
+    #[serde(skip)]
+    pub kind: RunKind,
     pub attempt: u32,
     pub host: String,
     pub pid: Option<i32>,
@@ -243,6 +256,7 @@ impl Record {
             event: attempt.event.name.clone(),
             slot: attempt.slot,
             trigger: attempt.trigger,
+            kind: attempt.kind,
             attempt: attempt.number,
             host: crate::sys::host_name().to_owned(),
             pid: None,
@@ -277,6 +291,7 @@ impl Record {
             event: self.event_id(),
             slot: self.slot,
             trigger: self.trigger,
+            kind: self.kind,
             number: self.attempt,
             shard: self.shard,
             params: self.params.clone(),

@@ -2,6 +2,7 @@
 
 mod active;
 mod runs;
+mod slots;
 mod status;
 
 use std::sync::{Arc, OnceLock};

@@ -136,16 +136,11 @@ fn close_unsupervised(
 ) -> Result<Option<Record>> {
     let (state, attempt) = (&supervisor.state, &open.attempt);
     let store = state.store();
-    // After a power cut, the record of a start may be missing although the job did start.
-    let never_started = open.phase == Phase::Queued
-        && attempt.number == 1
-        && open.boot == linux::boot_id()
-        && state.was_reliable(open.owner);
     if open.phase == Phase::Orphaned {
         return Ok(None);
     } else if attempt.shared && open.phase == Phase::Queued {
         return store.dequeue(attempt.id).map(|()| None);
-    } else if never_started {
+    } else if state.never_started(open) {
         let reason = Reason::NeverStarted(Reason::TickDied.into());
         let record = Record::begin(attempt).ended(Outcome::Skipped, Some(&reason));
         if !store.abandon(&record)? {

@@ -10,17 +10,18 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::health::CLAIM_GRACE;
-use crate::health::app::AppProblem;
+use crate::health::app::{AppProblem, is_suspect};
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
 use crate::model::record::Trigger;
 use crate::model::retention::Retention;
+use crate::model::timings::Registration;
 use crate::notify::side_by_side;
 use crate::run::{self, AppCheck, Busy, HealthCheck, Report, Supervisor};
 use crate::scheduler::plan;
-use crate::state::{self, Backend, Heartbeat, State};
+use crate::state::{self, Backend, Heartbeat, ScheduleKey, State};
 use crate::timing::Slot;
 
 /// A slot this recent may be another tick's, which is about to claim it.
@@ -41,6 +42,16 @@ impl TickSpan {
     fn moment(self) -> Moment {
         Moment { clock: self.began, tick: self.from.min(self.began) }
     }
+
+    fn registration(self, schedule: &Schedule, environment: &str) -> Registration {
+        Registration {
+            from: self.from.timestamp(),
+            now: self.began.timestamp(),
+            mode: self.mode,
+            schedule: (!schedule.sources.is_empty()).then(|| ScheduleKey::of(schedule, environment).hash()),
+            is_sound: !is_suspect(schedule),
+        }
+    }
 }
 
 /// Writes the heartbeat, closes lost runs, and returns the missed slots to serve.
@@ -57,7 +68,9 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
     let mut noted = fingerprint;
     if changed {
         let here = |event: &&Event| is_registered(event, &supervisor.environment);
-        let seen = state.store().register_events(schedule.events.iter().filter(here), span.from, span.mode);
+        let events: Vec<_> = schedule.events.iter().filter(here).collect();
+        let seen =
+            state.store().register_events(&events, &span.registration(schedule, &supervisor.environment));
         match supervisor.report_if_err(seen) {
             Some(()) => prune_all(supervisor, schedule),
             None => noted = 0,
@@ -144,7 +157,7 @@ fn shared_upkeep(
     if noted.is_empty() {
         return Ok(());
     }
-    cluster.note_tick(app, &noted, span.from, span.mode)?;
+    cluster.note_tick(app, &noted, &span.registration(schedule, environment))?;
     run::sweep(supervisor, schedule, app)?;
     let (mut dues, mut others) = (Vec::new(), Vec::new());
     for (position, event) in plan::active(schedule, environment).filter(|(_, event)| is_shared(event)) {
@@ -208,7 +221,7 @@ pub fn missed<'a>(
 /// Changes when the events must be registered again, and at least daily so that old runs are pruned.
 fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
     let mut hasher = fnv::FnvHasher::default();
-    (Utc::now().date_naive(), environment, mode).hash(&mut hasher);
+    (Utc::now().date_naive(), environment, mode, is_suspect(schedule)).hash(&mut hasher);
     for event in &schedule.events {
         (event.id(), event.signature(), &event.job.environments, event.job.retention).hash(&mut hasher);
     }
@@ -243,5 +256,6 @@ fn prune_apps(state: &State, apps: &[Name], declared: &HashMap<EventId, Retentio
         }
     }
     limits.into_iter().try_for_each(|limit| state.limit_output(limit))?;
+    state.store().prune_results(Utc::now())?;
     state.prune_stray_logs(Utc::now())
 }

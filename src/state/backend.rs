@@ -13,6 +13,7 @@ use crate::model::name::{EventId, MutexId};
 use crate::model::pause::Pause;
 use crate::model::record::RunId;
 use crate::model::secret::Secret;
+use crate::model::slot_facts::{SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Summary};
 use crate::timing::Slot;
 
@@ -42,6 +43,8 @@ pub trait Backend {
 
     /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>>;
+
+    fn slot_facts(&self, event: &EventId, range: &SlotRange) -> Result<SlotFacts>;
 
     /// Notes that the event's last run was interrupted, and may be retried.
     fn offer_retry(&self, event: &EventId) -> Result<()>;
@@ -119,6 +122,10 @@ impl Backend for State {
 
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
         self.query_store(|store| store.missed_slot(event, until, mode))
+    }
+
+    fn slot_facts(&self, event: &EventId, range: &SlotRange) -> Result<SlotFacts> {
+        self.read_slot_facts(event, range)
     }
 
     /// A file, so that a tick with no run to retry need not open the database.

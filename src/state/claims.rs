@@ -17,6 +17,7 @@ use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::Event;
 use crate::model::name::EventId;
 use crate::model::record::{Attempt, Trigger};
+use crate::model::slot_status::{SlotStatus, StoredStatus};
 use crate::sys::linux;
 use crate::timing::{Series, Slot};
 
@@ -104,43 +105,6 @@ impl Store {
 
     pub fn ran_this_boot(&self, event: &EventId) -> Result<bool> {
         self.read(|db| db.find_event(event)?.map_or(Ok(false), |event| db.ran_this_boot(event)))
-    }
-
-    /// Records when each event was first seen with this timing. Only later slots can be missed. It
-    /// also notes what pruning goes by: the clock, and each event's retention.
-    pub fn register_events<'a>(
-        &self,
-        events: impl Iterator<Item = &'a Event>,
-        now: DateTime<Utc>,
-        mode: TickMode,
-    ) -> Result<()> {
-        let note = match mode {
-            // This also corrects a time that was recorded while the clock was ahead.
-            TickMode::Live => {
-                "UPDATE events SET seen_since = ?2 WHERE id = ?1 AND coalesce(seen_since > ?2, 1)"
-            }
-            TickMode::Backdated => "UPDATE events SET seen_since = ?2 WHERE id = ?1 AND seen_since IS NULL",
-            TickMode::Rehearsal => {
-                "UPDATE events SET rehearsed_since = ?2 WHERE id = ?1 AND rehearsed_since IS NULL"
-            }
-        };
-        let events: Vec<_> = events.collect();
-        self.write(|db| {
-            db.note_clock(Utc::now())?;
-            for event in &events {
-                let row = db.event(event.id())?;
-                let retention = serde_json::to_string(&event.job.retention).ok();
-                db.run("UPDATE events SET retention = ?2 WHERE id = ?1 AND retention IS NOT ?2", (row, retention))?;
-                db.run(
-                    "UPDATE events SET timing = ?2, seen_since = NULL, rehearsed_since = NULL, abandoned_slot = NULL,
-                     first_seen = coalesce(first_seen, iif(timing != '', seen_since, NULL))
-                     WHERE id = ?1 AND timing IS NOT ?2",
-                    (row, event.signature()),
-                )?;
-                db.run(note, (row, now.timestamp()))?;
-            }
-            Ok(())
-        })
     }
 
     /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
@@ -262,7 +226,7 @@ fn try_claim(
     let rehearsal = mode == TickMode::Rehearsal;
     // Only a real run of a later slot takes the place of an abandoned one.
     if !rehearsal {
-        db.forget_abandoned_until(event, slot)?;
+        db.give_up_abandoned(event, slot)?;
     }
     note(rehearsal, db.claim_slot(event, rehearsal, slot)?);
     Ok(true)
@@ -283,6 +247,16 @@ impl Db<'_> {
     /// Says whether this was the event's abandoned slot.
     pub(super) fn forget_abandoned(self, event: EventRow, slot: i64) -> Sql<bool> {
         self.run("UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?", (event, slot))
+    }
+
+    /// `catch_up` has not served it, and after the claim of this slot it never will.
+    fn give_up_abandoned(self, event: EventRow, slot: i64) -> Sql<()> {
+        let query = "SELECT abandoned_slot FROM events WHERE id = ? AND abandoned_slot <= ?";
+        let Some(abandoned) = self.value(query, (event, slot))? else { return Ok(()) };
+        self.forget_abandoned(event, abandoned)?;
+        self.change_status(event, abandoned, |stored| {
+            stored.or(Some(StoredStatus::first(SlotStatus::Missed)))
+        })
     }
 
     pub(super) fn forget_abandoned_until(self, event: EventRow, slot: i64) -> Sql<()> {

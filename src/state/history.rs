@@ -11,6 +11,7 @@ use super::{Phase, Result, State, Store};
 use crate::model::name::{EventId, Name};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
+use crate::model::run_kind::RunKind;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -62,16 +63,18 @@ pub struct Total {
 
 pub(super) const SELECT: &str =
     "SELECT r.id, app, name, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms,
-    outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes, params
+    outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes, params, kind
     FROM runs r CROSS JOIN events e ON e.id = r.event";
 
 pub(super) fn record(row: &Row) -> Sql<Record> {
+    let kind: RunKind = row.get(19)?;
     Ok(Record {
         id: row.get(0)?,
         app: row.get(1)?,
         event: row.get(2)?,
         slot: from_seconds(row.get(3)?),
-        trigger: row.get(4)?,
+        trigger: kind.trigger_from(row.get(4)?),
+        kind,
         attempt: row.get(5)?,
         host: row.get(6)?,
         pid: row.get(7)?,

@@ -18,6 +18,7 @@ use super::folder::Folder;
 use super::{Error, Result, at};
 use crate::model::name::EventId;
 use crate::model::record::Record;
+use crate::model::run_kind::RunKind;
 use crate::timing::Series;
 
 /// Kept allocated past the file's end, for a full volume.
@@ -57,6 +58,8 @@ pub(super) enum Entry {
     Ended {
         record: Box<Record>,
         shared: bool,
+        #[serde(default)]
+        kind: RunKind,
     },
 }
 

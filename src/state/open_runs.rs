@@ -4,14 +4,15 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use rusqlite::{Row, params};
+use rusqlite::Row;
 
 use super::sql::{Db, EventRow, Sql, from_millis, from_seconds};
-use super::{Owner, Result, Store};
+use super::{Owner, Result, State, Store};
 use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::reason::{LostJob, Reason};
-use crate::model::record::{Attempt, Outcome, Record, RunId};
+use crate::model::record::{Attempt, Record, RunId};
+use crate::model::run_kind::RunKind;
 use crate::sys::linux;
 use crate::sys::procfs::ProcessId;
 use crate::sys::tree::TreeId;
@@ -63,11 +64,13 @@ impl OpenRun {
     }
 }
 
-const SELECT: &str =
+pub(super) const SELECT: &str =
     "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
-    deadline, kill_after_ms, shared, queued_at, tree, waits_for, params FROM open_runs o JOIN events e ON e.id = o.event";
+    deadline, kill_after_ms, shared, queued_at, tree, waits_for, params, kind
+    FROM open_runs o JOIN events e ON e.id = o.event";
 
-fn open_run(row: &Row) -> Sql<OpenRun> {
+pub(super) fn open_run(row: &Row) -> Sql<OpenRun> {
+    let kind: RunKind = row.get(19)?;
     let event = EventId { app: row.get(1)?, name: row.get(2)? };
     let process = match row.get(10)? {
         Some(pid) => Some(ProcessInfo {
@@ -91,7 +94,8 @@ fn open_run(row: &Row) -> Sql<OpenRun> {
             id: row.get(0)?,
             event,
             slot: from_seconds(row.get(3)?),
-            trigger: row.get(4)?,
+            trigger: kind.trigger_from(row.get(4)?),
+            kind,
             number: row.get(5)?,
             shard: None,
             params: row.get(18)?,
@@ -104,6 +108,17 @@ fn open_run(row: &Row) -> Sql<OpenRun> {
         waits_for: row.get(17)?,
         process,
     })
+}
+
+impl State {
+    /// For a run whose supervisor has died. After a power cut, the record of a start may be missing
+    /// although the job did start.
+    pub fn never_started(&self, run: &OpenRun) -> bool {
+        run.phase == Phase::Queued
+            && run.attempt.number == 1
+            && run.boot == linux::boot_id()
+            && self.was_reliable(run.owner)
+    }
 }
 
 impl Store {
@@ -192,14 +207,14 @@ impl Store {
         self.write(|db| {
             let queued = "DELETE FROM open_runs WHERE id = ? AND phase = 'queued' RETURNING event";
             let Some(event) = db.value(queued, [record.id])? else { return Ok(false) };
-            db.finish_record(event, record, None)?;
-            if let Some(slot) = record.slot.filter(|_| record.trigger.is_timed()) {
+            let is_offered = record.trigger.is_timed() && !record.kind.is_for_past_slot();
+            if let Some(slot) = record.slot.filter(|_| is_offered) {
                 // Only the latest real claim counts, so neither a rehearsal nor an old slot displaces it.
                 let note = "UPDATE events SET abandoned_slot = ?2 WHERE id = ?1 AND ?2 =
                     (SELECT last FROM claims WHERE event = ?1 AND rehearsal = 0 ORDER BY first DESC LIMIT 1)";
                 db.run(note, (event, slot.timestamp()))?;
             }
-            Ok(true)
+            db.finish_record(event, record, None).map(|()| true)
         })
     }
 
@@ -235,8 +250,8 @@ impl Db<'_> {
         let slot = attempt.slot.map(|slot| slot.timestamp());
         // A shared run can come back to the executor that had it before a crash.
         self.run(
-            "REPLACE INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, shared, params, phase)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
+            "REPLACE INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, shared, params, kind, phase)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
             (
                 attempt.id,
                 event,
@@ -248,6 +263,7 @@ impl Db<'_> {
                 Utc::now().timestamp_millis(),
                 attempt.shared,
                 &attempt.params,
+                attempt.kind,
             ),
         )
         .map(drop)
@@ -303,56 +319,5 @@ impl Db<'_> {
     fn is_unknown(self, id: RunId) -> Sql<bool> {
         let query = "SELECT 1 FROM runs WHERE id = ?1 UNION ALL SELECT 1 FROM open_runs WHERE id = ?1";
         Ok(self.value::<bool>(query, [id])?.is_none())
-    }
-
-    /// Adds a record as running, and returns its `seq`.
-    fn insert_record(self, event: EventRow, record: &Record) -> Sql<i64> {
-        let (slot, started) =
-            (record.slot.map(|slot| slot.timestamp()), record.started_at.timestamp_millis());
-        let Record { id, trigger, attempt, host, shared, params, .. } = record;
-        self.run(
-            "INSERT INTO runs (id, event, slot, trigger, attempt, host, started_at, shared, params, outcome)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')",
-            (id, event, slot, trigger, attempt, host, started, shared, params),
-        )?;
-        let seq = self.last_inserted();
-        let ran = record.outcome != Outcome::Skipped;
-        self.run(
-            "UPDATE events SET kept = kept + 1, run_count = run_count + ?2, last_run = iif(?2, ?3, last_run),
-             made_up_at = iif(?4, ?5, made_up_at) WHERE id = ?1",
-            (event, ran, seq, ran && !record.trigger.is_timed(), started),
-        )?;
-        Ok(seq)
-    }
-
-    fn finish_record(self, event: EventRow, record: &Record, retry: Option<&Attempt>) -> Sql<()> {
-        let seq = match self.value("SELECT seq FROM runs WHERE id = ?", [record.id])? {
-            Some(seq) => seq,
-            None => self.insert_record(event, record)?,
-        };
-        let Record {
-            pid, duration_ms, cpu_ms, peak_memory_bytes, outcome, exit_code, signal, reason, ..
-        } = record;
-        let finished = record.finished_at.map(|finished| finished.timestamp_millis());
-        self.run(
-            "UPDATE runs SET pid = ?, finished_at = ?, duration_ms = ?, outcome = ?, exit_code = ?, signal = ?, reason = ?,
-             cpu_ms = ?, peak_memory_bytes = ? WHERE seq = ?",
-            params![pid, finished, duration_ms, outcome, exit_code, signal, reason, cpu_ms, peak_memory_bytes, seq],
-        )?;
-        self.run(
-            "INSERT INTO totals VALUES (?, ?, 1, ?3) ON CONFLICT DO UPDATE SET runs = runs + 1, duration_ms = duration_ms + ?3",
-            (event, outcome, duration_ms.unwrap_or(0)),
-        )?;
-        self.note_activity(event, record)?;
-        let succeeded = *outcome == Outcome::Succeeded;
-        let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
-        let step = i8::from(succeeded) - i8::from(failed && retry.is_none());
-        self.run(
-            "UPDATE events SET last_result = iif(?3 OR ?4, ?2, last_result), last_success = iif(?3, ?2, last_success),
-             last_failure = iif(?4, ?2, last_failure), cpu_ms = coalesce(cpu_ms, 0) + ?5,
-             streak = iif(?7, min(streak, 0), iif(streak * ?6 >= 0, streak + ?6, ?6)) WHERE id = ?1",
-            (event, seq, succeeded, failed, cpu_ms.unwrap_or(0), step, *outcome == Outcome::Interrupted),
-        )
-        .map(drop)
     }
 }

@@ -48,6 +48,7 @@ pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result
         }
         if was_behind {
             db.discard_ended_elsewhere(folder)?;
+            db.note_timings_restored()?;
         }
         db.note_batch(batch)?;
         all_claims(db)
@@ -147,7 +148,9 @@ fn apply(db: Db, entry: &Entry, is_later: bool) -> Sql<bool> {
         }
         // Its record may have been pruned since.
         Entry::Ended { .. } if !is_later => Ok(false),
-        Entry::Ended { record, shared } => db.close(&Record { shared: *shared, ..*record.clone() }, None),
+        Entry::Ended { record, shared, kind } => {
+            db.close(&Record { shared: *shared, kind: *kind, ..*record.clone() }, None)
+        }
     }
 }
 

@@ -46,8 +46,9 @@ impl Store {
 impl State {
     /// Leaves in the journal the ends that the database would not take.
     pub fn record_later(&self, records: impl Iterator<Item = Record>) -> Result<()> {
-        let entries: Vec<_> =
-            records.map(|record| Entry::Ended { shared: record.shared, record: record.into() }).collect();
+        let entries: Vec<_> = records
+            .map(|record| Entry::Ended { shared: record.shared, kind: record.kind, record: record.into() })
+            .collect();
         if entries.is_empty() { Ok(()) } else { Journal::wait_for(&self.folder)?.append_durably(&entries) }
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{Result, State, file_name, remove};
 use crate::model::event::Schedule;
 use crate::model::known_schedule::KnownSchedule;
-use crate::model::name::Name;
+use crate::model::name::{Name, stable_hash};
 
 /// Beyond this many, those whose files are gone are forgotten.
 const KEPT: usize = 50;
@@ -30,6 +30,10 @@ impl ScheduleKey {
         apps.sort();
         apps.dedup();
         Self::new(&schedule.sources, &apps, environment)
+    }
+
+    pub fn hash(&self) -> String {
+        format!("{:016x}", stable_hash(&self.0))
     }
 }
 

@@ -1,4 +1,18 @@
--- What the results of slots and the options of runs have added. Release 92f9112 ignores it too.
+-- What parameters and the results of slots have added. Release 92f9112 ignores it too.
 
 ALTER TABLE runs ADD COLUMN params TEXT;  -- JSON
 ALTER TABLE open_runs ADD COLUMN params TEXT;
+ALTER TABLE runs ADD COLUMN kind TEXT;    -- JSON; NULL for a usual run
+ALTER TABLE open_runs ADD COLUMN kind TEXT;
+
+ALTER TABLE events ADD COLUMN timings TEXT;  -- JSON
+
+-- The results of the slots from `first` to `last`, in the form of model/result_row.rs. Rows never overlap.
+CREATE TABLE slot_results (
+    event    INTEGER NOT NULL,
+    first    INTEGER NOT NULL,
+    last     INTEGER NOT NULL,
+    noted_at INTEGER NOT NULL,
+    results  TEXT NOT NULL,
+    PRIMARY KEY (event, first)
+) WITHOUT ROWID;

@@ -8,6 +8,7 @@ use super::{Owner, Phase};
 use crate::model::name::{EventId, Name};
 use crate::model::params::Params as RunParams;
 use crate::model::record::{Outcome, RunId, Trigger};
+use crate::model::run_kind::RunKind;
 
 pub(super) type Sql<T> = rusqlite::Result<T>;
 
@@ -44,7 +45,16 @@ pub(super) type EventRow = i64;
 
 impl Db<'_> {
     pub fn transaction<T>(self, change: impl FnOnce(Db) -> Sql<T>) -> Sql<T> {
-        self.run("BEGIN IMMEDIATE", [])?;
+        self.within("BEGIN IMMEDIATE", change)
+    }
+
+    /// Queries that see no change between them.
+    pub fn snapshot<T>(self, queries: impl FnOnce(Db) -> Sql<T>) -> Sql<T> {
+        self.within("BEGIN", queries)
+    }
+
+    fn within<T>(self, begin: &str, change: impl FnOnce(Db) -> Sql<T>) -> Sql<T> {
+        self.run(begin, [])?;
         let result = change(self).and_then(|value| self.run("COMMIT", []).map(|_| value));
         if !self.0.is_autocommit() {
             self.run("ROLLBACK", [])?;
@@ -131,7 +141,7 @@ stored_as_text! {
     RunId: RunId::to_string, |text: &str| text.parse().ok();
     Owner: |owner: &Owner| owner.0.to_string(), |text: &str| text.parse().ok().map(Owner);
     Outcome: |outcome: &Outcome| outcome.word(), Outcome::from_word;
-    Trigger: |trigger: &Trigger| trigger.word(), Trigger::from_word;
+    Trigger: |trigger: &Trigger| trigger.stored().word(), Trigger::from_word;
     Phase: |phase: &Phase| phase.word(), Phase::from_word;
 }
 
@@ -152,4 +162,4 @@ macro_rules! stored_as_json {
     )*};
 }
 
-stored_as_json!(RunParams);
+stored_as_json!(RunParams, RunKind);

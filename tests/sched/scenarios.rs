@@ -169,6 +169,17 @@ scenarios! {
         Lists("history --failed --outcome succeeded", "id", ""), Lists("history --host elsewhere", "id", ""),
         Lists("history --since 2099-01-01", "id", ""), Lists("history --until 2026-01-05", "id", ""),
     ];
+    each_slot_has_a_result: ["without_overlapping: true", "skip: test -e decline", "retries: 1", "retry_delay: 1ms"] => [
+        Seen, Tick(0), Results("succeeded"), Create("fail-once"), Tick(1), Results("succeeded succeeded"),
+        Create("fail"), Tick(3), Results("succeeded succeeded missed failed"), Remove("fail"),
+        Create("decline"), Tick(4), Outcomes("succeeded failed succeeded failed failed skipped"), Remove("decline"),
+        Sched("pause"), Tick(5), Reason(6, "paused"), Sched("resume"), Create("hold"), Tick(6), Slots(&[0, 1, 1, 3, 3, 6]), Tick(7),
+        Results("succeeded succeeded missed failed declined paused open locked"),
+        Sched("kill job"), Results("succeeded succeeded missed failed declined paused failed locked"),
+    ];
+    a_lost_slot_is_unknown_before_and_after_it_is_closed: [] => [
+        Seen, Create("hold"), Tick(0), Slots(&[0]), Crash, Results("lost"), Tick(0), Hooks("lost"), Results("lost"),
+    ];
     success_is_expected_from_when_it_was_first_seen: ["expect_success_within: 1h", "cron: '0 0 9 5 jan ? 2026'"] => [
         FirstTick(0), Health("no run has succeeded within 1h"), Sched("trigger job"), Health(""),
     ];
@@ -216,6 +227,8 @@ enum Step {
     Ticks(Range<u32>),
     /// The same before any executor has started, so that slots count as missed from here on.
     FirstTick(u32),
+    /// Such a tick for a minute in which nothing is due.
+    Seen,
     /// A tick that goes on beside the next steps.
     StartTick(u32),
     /// A command, which must succeed.
@@ -245,6 +258,8 @@ enum Step {
     /// The outcomes for which the `after` hook has run.
     Hooks(&'static str),
     Alerts(&'static str),
+    /// What [`World::results`] gives from the first minute on.
+    Results(&'static str),
     Unlocked,
     /// The first record has its processor time and its peak memory.
     Measured,
@@ -271,7 +286,7 @@ impl Scenario {
         let mut scenario = Self { kind, executor: None, ticks: Vec::new(), world, server, _redis: redis };
         for step in steps {
             println!("{step:?}");
-            if !matches!(step, FirstTick(_)) {
+            if !matches!(step, FirstTick(_) | Seen) {
                 scenario.ensure_executor();
             }
             scenario.take(step);
@@ -301,6 +316,7 @@ impl Scenario {
         };
         match *step {
             Tick(number) | FirstTick(number) => drop(world.tick(number).ok()),
+            Seen => drop(world.tick_at("2026-01-04T23:59Z").ok()),
             StartTick(number) => self.ticks.push(world.start_tick(number)),
             Await(file) => world.await_file(file),
             Sched(command) => drop(world.sched(&command.split(' ').collect::<Vec<_>>()).ok()),
@@ -347,6 +363,9 @@ impl Scenario {
             }
             Hooks(expected) => await_equal(expected, &|| world.lines("hooks")),
             Alerts(expected) => await_equal(expected, &|| self.server.alerts()),
+            Results(expected) => {
+                await_equal(expected, &|| world.results(0..expected.split(' ').count() as u32));
+            }
             Measured => {
                 let run = world.history().remove(0);
                 assert!(run["cpu_ms"].is_u64() && run["peak_memory_bytes"].as_u64() > Some(100_000), "{run}");

@@ -1,6 +1,7 @@
 //! A project in a temporary folder, and the binary pointed at it.
 
 use std::fs;
+use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -172,6 +173,16 @@ impl World {
         column(&self.history(), "outcome")
     }
 
+    /// What `audit` says of the only event from one time to another.
+    pub fn audit(&self, since: &str, until: &str) -> Value {
+        self.json(&["audit", "--since", since, "--until", until]).remove(0)
+    }
+
+    /// A word for the slot of each [`minute`]: its result or, where that has several reasons, the reason.
+    pub fn results(&self, minutes: Range<u32>) -> Vec<String> {
+        minutes.map(|number| result_of(&self.audit(&minute(number), &minute(number))).to_owned()).collect()
+    }
+
     pub fn is_locked(&self) -> bool {
         self.json(&["list"]).iter().any(|event| event["locked"] == true)
     }
@@ -233,6 +244,18 @@ pub fn event(name: &str, command: &str, keys: &[&str]) -> String {
     let keys = keys.iter().chain(["cron: '* * * * *'"].iter().filter(|_| !timed));
     let command = serde_json::to_string(command).unwrap();
     keys.fold(format!("  - name: {name}\n    command: {command}\n"), |text, key| format!("{text}    {key}\n"))
+}
+
+/// For the audit of a single slot.
+pub fn result_of(audit: &Value) -> &'static str {
+    let results = ["succeeded", "failed", "skipped", "missed", "open", "unknown"];
+    match (results.into_iter().find(|result| audit[result] == 1), audit["gaps"][0]["reason"].as_str()) {
+        (Some("skipped"), Some("it was paused")) => "paused",
+        (Some("skipped"), Some("the lock was held")) => "locked",
+        (Some("skipped"), None) => "declined",
+        (Some("unknown"), _) if audit["lost"][0].is_object() => "lost",
+        (result, _) => result.unwrap_or("-"),
+    }
 }
 
 pub fn column(objects: &[Value], key: &str) -> Vec<String> {

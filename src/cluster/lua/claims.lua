@@ -13,21 +13,39 @@ local function latest_claim(event, slot, mode)
     return math.max(floor, among('claims:'), mode ~= 'live' and among('rehearsals:') or -1)
 end
 
+-- Each leaves a result behind, so that a slot below the floor which has none is known to have been missed.
 local function drop_claims(event, kept)
-    local last = tonumber(call('ZRANGE', 'claims:' .. event, -kept - 1, -kept - 1)[1])
-    if last and last < now / 1000 - CLAIM_SECONDS then
-        call('HSET', 'event:' .. event, 'floor', last)
-        call('ZREMRANGEBYSCORE', 'claims:' .. event, '-inf', last)
+    local surplus = math.min(call('ZCARD', 'claims:' .. event) - kept, BATCH)
+    local old = surplus > 0
+        and call('ZRANGEBYSCORE', 'claims:' .. event, '-inf', '(' .. now / 1000 - CLAIM_SECONDS, 'LIMIT', 0, surplus)
+    if not old or #old == 0 then
+        return
+    end
+    for _, slot in ipairs(old) do
+        change_status(event, tonumber(slot), function(stored) return not stored and 'u' end)
+    end
+    local first, last = dropped_by_release(event)
+    if first then
+        call('HSET', 'event:' .. event, 'dropped_from', first, 'dropped_until', last)
+    end
+    local floor = math.max(tonumber(old[#old]), tonumber(call('HGET', 'event:' .. event, 'floor') or 0))
+    call('HSET', 'event:' .. event, 'floor', floor, 'own_floor', floor)
+    call('ZREMRANGEBYSCORE', 'claims:' .. event, '-inf', old[#old])
+end
+
+-- `catch_up` has not served it, and after the claim of this slot it never will.
+local function give_up_abandoned(event, slot)
+    local abandoned = tonumber((call('HGET', 'event:' .. event, 'abandoned_slot')))
+    if abandoned and abandoned <= slot then
+        call('HDEL', 'event:' .. event, 'abandoned_slot')
+        change_status(event, abandoned, function(stored) return stored or 'm' end)
     end
 end
 
 local function try_claim(run, mode)
-    local event = 'event:' .. run.event
-    local function abandoned_slot()
-        return tonumber((call('HGET', event, 'abandoned_slot'))) or NEVER
-    end
     if latest_claim(run.event, run.slot, mode) == run.slot then
-        return run.trigger == 'catch_up' and abandoned_slot() == run.slot and call('HDEL', event, 'abandoned_slot') == 1
+        return run.trigger == 'catch_up' and is_abandoned(run.event, run.slot)
+            and call('HDEL', 'event:' .. run.event, 'abandoned_slot') == 1
     end
     if mode == 'rehearsal' then
         call('ZADD', 'rehearsals:' .. run.event, run.slot, run.slot)
@@ -35,9 +53,7 @@ local function try_claim(run, mode)
         call('PEXPIRE', 'rehearsals:' .. run.event, 7 * DAY)
     else
         -- Only a real run of a later slot takes the place of an abandoned one.
-        if abandoned_slot() <= run.slot then
-            call('HDEL', event, 'abandoned_slot')
-        end
+        give_up_abandoned(run.event, run.slot)
         call('ZADD', 'claims:' .. run.event, run.slot, run.slot)
         drop_claims(run.event, CLAIMS_KEPT)
     end
@@ -127,43 +143,4 @@ function reads.claim_summary()
         abandoned = tonumber(abandoned),
         latest = latest_claim(args.event, args.slot, args.mode),
     }
-end
-
--- Writes the app's heartbeat, and says whether `register_events` has had this schedule within the hour.
-function writes.tick()
-    other_zone(args.zone)
-    note_clock()
-    return call('GET', 'seen') == args.fingerprint
-end
-
--- Notes from when each event's slots count as missed, and prunes the events that have stopped running.
-function writes.register_events()
-    for _, seen in ipairs(args.events) do
-        local event = 'event:' .. seen.name
-        local timing, since = unpack(call('HMGET', event, 'timing', 'seen_since'))
-        if timing ~= seen.timing then
-            if since and timing ~= '' then
-                call('HSETNX', event, 'first_seen', since)
-            end
-            call('HDEL', event, 'seen_since', 'rehearsed_since', 'abandoned_slot')
-        end
-        call('HSET', event, 'timing', seen.timing, 'declared_at', now, 'keep', cjson.encode(seen.keep))
-        call('HSETNX', event, args.mode == 'rehearsal' and 'rehearsed_since' or 'seen_since', args.from)
-        if args.mode == 'live' and tonumber(call('HGET', event, 'seen_since')) > args.from then
-            call('HSET', event, 'seen_since', args.from)
-        end
-        call('SADD', 'events', seen.name)
-    end
-    for _, name in ipairs(call('SMEMBERS', 'events')) do
-        local declared_at, keep = unpack(call('HMGET', 'event:' .. name, 'declared_at', 'keep'))
-        if keep then
-            keep = cjson.decode(keep)
-            prune(name, keep)
-            if tonumber(declared_at) < days_before(math.max(keep.days, 1)) then
-                drop_claims(name, 0)
-                call('DEL', 'uses:' .. name, prefix .. 'turns:' .. name)
-            end
-        end
-    end
-    call('SET', 'seen', args.fingerprint, 'PX', 3600000)
 end

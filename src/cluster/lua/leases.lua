@@ -168,12 +168,13 @@ local function correct_lost(run)
     local event, result_id = 'event:' .. run.event, run.id
     run.overruled = true
     index_failure(run)
+    local retry = run.outcome == 'succeeded' and load(run.retry)
+    if retry and (retry.phase == 'queued' or retry.phase == 'held') then
+        close_as(retry, 'skipped', REASONS.earlier_attempt_succeeded)
+        run.retry = nil
+    end
+    note_result(run)
     if run.outcome == 'succeeded' then
-        local retry = load(run.retry)
-        if retry and (retry.phase == 'queued' or retry.phase == 'held') then
-            close_as(retry, 'skipped', REASONS.earlier_attempt_succeeded)
-            run.retry = nil
-        end
         run.completes = not run.retry and not run.group
         if not run.retry and run.group and call('EXISTS', 'group:' .. run.group) == 1 then
             call('HINCRBY', 'group:' .. run.group, 'open', 1)

@@ -12,7 +12,7 @@ local function reroute_or_close(run, reason, excluded_node)
     elseif run.attempt > 1 then
         return { close_as(run, 'lost', reason) }
     end
-    local timed = run.trigger == 'schedule' or run.trigger == 'catch_up'
+    local timed = (run.trigger == 'schedule' or run.trigger == 'catch_up') and not PAST_SLOT[run.kind]
     if timed and latest_claim(run.event, NEVER, 'live') == run.slot then
         call('HSET', 'event:' .. run.event, 'abandoned_slot', run.slot)
     end

@@ -19,7 +19,7 @@ local function sibling(run, id)
     return {
         id = id, event = run.event, slot = run.slot, trigger = run.trigger, attempt = run.attempt,
         route = run.route, retries = run.retries, keep = run.keep, group = run.group, shard = run.shard,
-        params = run.params,
+        params = run.params, kind = run.kind,
     }
 end
 
@@ -117,6 +117,7 @@ end
 -- Ends an open run, whose `outcome` is set. This also frees its lock.
 local function close(run)
     local event = 'event:' .. run.event
+    note_result(run)
     if run.phase ~= 'running' then
         run.started_at = run.started_at or now
         enter_in_history(run)

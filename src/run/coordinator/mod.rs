@@ -24,6 +24,7 @@ use crate::model::params::Params;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Record, RunId, Trigger};
+use crate::model::run_kind::RunKind;
 use crate::model::summary::Holder;
 use crate::state::{self, ProcessInfo};
 use crate::sys::linux;
@@ -109,8 +110,13 @@ pub(super) fn admit(
     followers: &Followers,
     mode: TickMode,
 ) -> Vec<Option<QueuedRun>> {
-    for WantedRun { attempt, job, .. } in &mut wanted {
+    for WantedRun { attempt, job, claim } in &mut wanted {
         attempt.shared = job.sharing.is_some();
+        if matches!(claim, ClaimKind::Boot | ClaimKind::Start) {
+            attempt.kind = RunKind::Boot;
+        } else if mode == TickMode::Rehearsal {
+            attempt.kind = RunKind::Rehearsal;
+        }
         if !attempt.trigger.is_asked_for() {
             attempt.params = Params::defaults(&job.params);
         }

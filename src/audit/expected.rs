@@ -1,0 +1,49 @@
+//! The slots that an event had, by the timing that held at each time.
+
+use std::collections::BTreeSet;
+
+use super::overlay::Part;
+use super::{Place, SlotHistory};
+use crate::model::slot_status::SlotStatus;
+use crate::model::timings::{Period, Presence};
+
+impl SlotHistory {
+    /// Each with the status that it has if nothing else is known of it.
+    pub(super) fn expected(&self) -> impl Iterator<Item = Part> {
+        let (first, last) = (*self.range.start(), *self.range.end());
+        let mut changes = BTreeSet::from([first, last + 1, self.missed_until + 1]);
+        for facts in self.facts() {
+            changes.extend(facts.timings.periods().iter().map(|period| period.since));
+            changes.extend(
+                facts.forgotten.iter().flat_map(|range| [*range.start(), range.end().saturating_add(1)]),
+            );
+        }
+        let changes: Vec<i64> =
+            changes.into_iter().filter(|time| (first..=last + 1).contains(time)).collect();
+        let stretches: Vec<_> = changes.windows(2).map(|pair| (pair[0], pair[1] - 1)).collect();
+        stretches
+            .into_iter()
+            .filter_map(|(first, last)| {
+                let (period, status) = self.period_at(first)?;
+                let status = if first > self.missed_until { SlotStatus::Due } else { status };
+                Some(period.rule()?.series(first, last).map(move |series| (series, status)))
+            })
+            .flatten()
+    }
+
+    /// For the time in which the event was shared, this host defers to Redis.
+    fn period_at(&self, instant: i64) -> Option<(&Period, SlotStatus)> {
+        let periods = |wanted: Place| {
+            let sources = self.sources.iter().filter(move |(place, _)| *place == wanted);
+            sources.filter_map(move |(_, facts)| facts.timings.period_at(instant))
+        };
+        let (here, in_redis) = (periods(Place::ThisHost).next(), periods(Place::Redis).next());
+        let (period, is_certain) = match (here, in_redis) {
+            (Some(here), _) if !here.is_shared() => (here, true),
+            (_, Some(in_redis)) => (in_redis, !self.facts().any(|facts| facts.has_forgotten(instant))),
+            (here, None) => (here?, false),
+        };
+        let is_missed = is_certain && period.presence == Presence::Declared;
+        Some((period, if is_missed { SlotStatus::Missed } else { SlotStatus::Unknown }))
+    }
+}

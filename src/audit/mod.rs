@@ -1,0 +1,140 @@
+//! What became of each slot of an event. `audit`, `backfill` and `catch_up_all` go by this alone.
+
+mod expected;
+mod overlay;
+mod tally;
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+
+use crate::model::name::EventId;
+use crate::model::record::{Outcome, Record};
+use crate::model::slot_facts::{SlotFacts, SlotRange};
+use crate::model::slot_status::SlotStatus;
+use crate::state::{Backend, Result};
+use crate::timing::Series;
+use overlay::{Layer, Part, overlay};
+pub use tally::{Stretch, Tally};
+
+/// An event may have been local at one time and shared at another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    ThisHost,
+    Redis,
+}
+
+/// All that is known of an event's slots in a range.
+pub struct SlotHistory {
+    range: SlotRange,
+    /// A later slot that nobody has claimed has not been missed yet.
+    missed_until: i64,
+    /// The first is where its runs go now, and counts most.
+    sources: Vec<(Place, SlotFacts)>,
+    /// For slots whose run was closed by release 92f9112, which stores no result.
+    from_records: BTreeMap<i64, SlotStatus>,
+}
+
+impl SlotHistory {
+    pub fn new(range: SlotRange, missed_until: DateTime<Utc>) -> Self {
+        Self {
+            range,
+            missed_until: missed_until.timestamp(),
+            sources: Vec::new(),
+            from_records: BTreeMap::new(),
+        }
+    }
+
+    /// Adds what one place knows. It counts less than what has been read before.
+    pub fn read(&mut self, place: Place, backend: &dyn Backend, event: &EventId) -> Result<()> {
+        self.sources.push((place, backend.slot_facts(event, &self.range)?));
+        Ok(())
+    }
+
+    fn facts(&self) -> impl Iterator<Item = &SlotFacts> {
+        self.sources.iter().map(|(_, facts)| facts)
+    }
+
+    /// Whether this host has known it as a shared event.
+    pub fn was_shared(&self) -> bool {
+        self.facts().flat_map(|facts| facts.timings.periods()).any(|period| period.is_shared())
+    }
+
+    /// Whether [`SlotHistory::add_records`] could tell more.
+    pub fn lacks_results(&self) -> bool {
+        self.parts().any(|(_, status)| status == SlotStatus::Unknown)
+    }
+
+    /// Takes the event's records, newest first.
+    pub fn add_records(&mut self, records: &[Record]) {
+        let mut by_slot: BTreeMap<i64, Vec<(&Record, SlotStatus)>> = BTreeMap::new();
+        for (record, (slot, status)) in
+            records.iter().filter_map(|record| Some((record, SlotStatus::of(record)?)))
+        {
+            // Release 92f9112 does not say which of its runs were rehearsals.
+            if self.range.contains(&slot.timestamp()) && slot <= record.started_at {
+                by_slot.entry(slot.timestamp()).or_default().push((record, status));
+            }
+        }
+        by_slot.retain(|slot, _| self.lacks_result(*slot));
+        self.from_records =
+            by_slot.into_iter().map(|(slot, records)| (slot, status_of_records(&records))).collect();
+    }
+
+    fn lacks_result(&self, slot: i64) -> bool {
+        let stored: Vec<_> = self.facts().filter_map(|facts| facts.stored_status(slot)).collect();
+        match stored.iter().find(|stored| stored.is_final() || stored.is_reopened) {
+            Some(stored) => stored.is_reopened,
+            None => {
+                !stored.is_empty()
+                    || self.facts().any(|facts| facts.has_claim(slot) || facts.has_forgotten(slot))
+            }
+        }
+    }
+
+    /// Every slot in the range, in order.
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        let single = |(slot, status)| (Series::of(slot), status);
+        let mut open = BTreeMap::new();
+        for run in self.facts().flat_map(|facts| &facts.open) {
+            open.entry(run.slot).and_modify(|status| *status = run.status.max(*status)).or_insert(run.status);
+        }
+        let mut layers: Vec<Layer> = vec![
+            Box::new(open.into_iter().map(single)),
+            Box::new(self.from_records.iter().map(move |(slot, status)| single((*slot, *status)))),
+        ];
+        let mut claimed: Vec<Layer> = Vec::new();
+        for facts in self.facts() {
+            let stored = || facts.results.iter().flat_map(|row| row.parts());
+            layers.push(Box::new(stored().filter_map(|(series, stored)| match stored.is_reopened {
+                true => Some((series, SlotStatus::Unknown)),
+                false => stored.is_final().then_some((series, stored.status)),
+            })));
+            layers.push(Box::new(
+                facts.abandoned.into_iter().map(move |slot| single((slot, SlotStatus::Missed))),
+            ));
+            let unknown = stored().filter(|(_, stored)| !stored.is_final());
+            claimed.push(Box::new(unknown.map(|(series, _)| (series, SlotStatus::Unknown))));
+            claimed.push(Box::new(facts.claims.iter().map(|series| (*series, SlotStatus::Unknown))));
+        }
+        layers.extend(claimed);
+        layers.push(Box::new(self.expected()));
+        let (first, last) = (*self.range.start(), *self.range.end());
+        let in_range = move |(series, status): Part| Some((series.after(first - 1)?.until(last)?, status));
+        overlay(layers.into_iter().map(|layer| Box::new(layer.filter_map(in_range)) as Layer).collect())
+    }
+}
+
+/// The last attempt counts, and of a broadcast the worst shard. The records are newest first.
+fn status_of_records(records: &[(&Record, SlotStatus)]) -> SlotStatus {
+    let (ran, skipped): (Vec<_>, Vec<_>) =
+        records.iter().partition(|(record, _)| record.outcome != Outcome::Skipped);
+    let (mut shards, mut total) = (BTreeMap::new(), None);
+    for (record, status) in ran.into_iter().chain(skipped) {
+        total.get_or_insert(record.shard.map_or(1, |shard| shard.total));
+        shards.entry(record.shard.map_or(0, |shard| shard.index)).or_insert(status);
+    }
+    // The record of a shard that failed may have been pruned.
+    let pruned = (0..total.unwrap_or(1)).any(|index| !shards.contains_key(&index));
+    shards.into_values().chain(pruned.then_some(SlotStatus::Unknown)).max().unwrap_or(SlotStatus::Unknown)
+}

@@ -1,0 +1,59 @@
+-- Entering a schedule's events.
+
+-- Writes the app's heartbeat. Unless `register_events` has had this schedule within the hour, it gives the
+-- events' timings. Release 92f9112 sets `seen` alone.
+function writes.tick()
+    local has_other_zone = other_zone(args.zone) ~= nil
+    note_clock()
+    if call('GET', 'seen') == args.fingerprint and call('GET', 'seen_timings') == args.fingerprint then
+        return { is_registered = true }
+    end
+    local events = {}
+    for _, name in ipairs(call('SMEMBERS', 'events')) do
+        events[name] = stored_timings(name)
+    end
+    return { has_other_zone = has_other_zone, events = events }
+end
+
+-- Notes from when each event's slots count as missed, and prunes the events that have stopped running.
+function writes.register_events()
+    local is_complete = true
+    for _, change in ipairs(args.timings) do
+        if (call('HGET', 'event:' .. change.name, 'timings') or nil) == change.before then
+            call('HSET', 'event:' .. change.name, 'timings', change.after)
+        else
+            -- Another host came first, perhaps with another schedule.
+            is_complete = false
+        end
+    end
+    for _, seen in ipairs(args.events) do
+        local event = 'event:' .. seen.name
+        local timing, since = unpack(call('HMGET', event, 'timing', 'seen_since'))
+        if timing ~= seen.timing then
+            if since and timing ~= '' then
+                call('HSETNX', event, 'first_seen', since)
+            end
+            call('HDEL', event, 'seen_since', 'rehearsed_since', 'abandoned_slot')
+        end
+        call('HSET', event, 'timing', seen.timing, 'declared_at', now, 'keep', cjson.encode(seen.keep))
+        call('HSETNX', event, args.mode == 'rehearsal' and 'rehearsed_since' or 'seen_since', args.from)
+        if args.mode == 'live' and tonumber(call('HGET', event, 'seen_since')) > args.from then
+            call('HSET', event, 'seen_since', args.from)
+        end
+        call('SADD', 'events', seen.name)
+    end
+    for _, name in ipairs(call('SMEMBERS', 'events')) do
+        local declared_at, keep = unpack(call('HMGET', 'event:' .. name, 'declared_at', 'keep'))
+        if keep then
+            keep = cjson.decode(keep)
+            prune(name, keep)
+            prune_results(name)
+            if tonumber(declared_at) < days_before(math.max(keep.days, 1)) then
+                drop_claims(name, 0)
+                call('DEL', 'uses:' .. name, prefix .. 'turns:' .. name)
+            end
+        end
+    end
+    call('SET', 'seen', args.fingerprint, 'PX', 3600000)
+    call('SET', 'seen_timings', is_complete and args.fingerprint or '', 'PX', 3600000)
+end

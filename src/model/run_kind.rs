@@ -1,0 +1,49 @@
+//! What sets a run apart besides its trigger. Release 92f9112 fails on a trigger that it does not know, so
+//! this is stored beside it.
+
+use serde::{Deserialize, Serialize};
+
+use super::record::Trigger;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunKind {
+    /// `run --at` a future minute.
+    Rehearsal,
+    /// `@reboot`
+    Boot,
+    /// `--slot`, `catch_up_all`, or a follower of such a run or of a backfill.
+    PastSlot,
+    Backfill,
+    BackfillWithFollowers,
+    /// `test --no-record`
+    Trial,
+    #[default]
+    #[serde(other)]
+    Usual,
+}
+
+impl RunKind {
+    pub fn is_usual(&self) -> bool {
+        *self == Self::Usual
+    }
+
+    fn is_backfill(self) -> bool {
+        matches!(self, Self::Backfill | Self::BackfillWithFollowers)
+    }
+
+    /// Such a run has no say in its event's health once a later slot has run.
+    pub fn is_for_past_slot(self) -> bool {
+        self == Self::PastSlot || self.is_backfill()
+    }
+
+    /// Whether the run's end is the result of its slot, if it has one.
+    pub fn gives_result(self, trigger: Trigger) -> bool {
+        trigger != Trigger::Parent && (self.is_usual() || self.is_for_past_slot())
+    }
+
+    /// The reverse of [`Trigger::stored`].
+    pub fn trigger_from(self, stored: Trigger) -> Trigger {
+        if self.is_backfill() { Trigger::Backfill } else { stored }
+    }
+}
