@@ -21,14 +21,16 @@ impl SlotHistory {
         let changes: Vec<i64> =
             changes.into_iter().filter(|time| (first..=last + 1).contains(time)).collect();
         let stretches: Vec<_> = changes.windows(2).map(|pair| (pair[0], pair[1] - 1)).collect();
-        stretches
-            .into_iter()
-            .filter_map(|(first, last)| {
-                let (period, status) = self.period_at(first)?;
-                let status = if first > self.missed_until { SlotStatus::Due } else { status };
-                Some(period.rule()?.series(first, last).map(move |series| (series, status)))
-            })
-            .flatten()
+        let slots_of = |(first, last)| {
+            let own = self.period_at(first).and_then(|(period, status)| Some((period.rule()?, status)));
+            let (rule, status) = match own {
+                Some((rule, _)) if first > self.missed_until => (rule, SlotStatus::Due),
+                Some(own) => own,
+                None => (self.fallback.clone()?, SlotStatus::Unknown),
+            };
+            Some(rule.series(first, last).map(move |series| (series, status)))
+        };
+        stretches.into_iter().filter_map(slots_of).flatten()
     }
 
     /// For the time in which the event was shared, this host defers to Redis.

@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 
+use crate::model::claim::Seen;
 use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record};
 use crate::model::slot_facts::{SlotFacts, SlotRange};
 use crate::model::slot_status::SlotStatus;
 use crate::state::{Backend, Result};
-use crate::timing::Series;
+use crate::timing::{Rule, Series, Slot};
 use overlay::{Layer, Part, overlay};
 pub use tally::{Stretch, Tally};
 
@@ -33,6 +34,8 @@ pub struct SlotHistory {
     sources: Vec<(Place, SlotFacts)>,
     /// For slots whose run was closed by release 92f9112, which stores no result.
     from_records: BTreeMap<i64, SlotStatus>,
+    /// It gives slots to the times in which the event had none.
+    fallback: Option<Rule>,
 }
 
 impl SlotHistory {
@@ -42,6 +45,7 @@ impl SlotHistory {
             missed_until: missed_until.timestamp(),
             sources: Vec::new(),
             from_records: BTreeMap::new(),
+            fallback: None,
         }
     }
 
@@ -90,6 +94,29 @@ impl SlotHistory {
                     || self.facts().any(|facts| facts.has_claim(slot) || facts.has_forgotten(slot))
             }
         }
+    }
+
+    /// With this timing's slots, as unknown, from before the event was first seen and while it was off.
+    pub fn with_fallback(self, rule: &Rule) -> Self {
+        Self { fallback: Some(rule.clone()), ..self }
+    }
+
+    /// The slots whose status is wanted, in order, each with what its claim must find.
+    pub fn to_claim(&self, is_wanted: impl Fn(SlotStatus) -> bool) -> impl Iterator<Item = (Slot, Seen)> {
+        self.parts().filter(move |(_, status)| is_wanted(*status)).flat_map(move |(series, status)| {
+            series.slots().map(move |slot| {
+                let own = self.facts().next();
+                let stored = own.and_then(|facts| facts.stored_status(slot.timestamp()));
+                (
+                    slot,
+                    Seen {
+                        stored,
+                        is_claimed: own.is_some_and(|facts| facts.has_claim(slot.timestamp())),
+                        status,
+                    },
+                )
+            })
+        })
     }
 
     /// Every slot in the range, in order.

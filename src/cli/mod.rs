@@ -1,6 +1,7 @@
 //! The command line: one file for each command, and all of the printing.
 
 mod audit;
+mod backfill;
 mod buffer;
 mod check;
 mod clear_cache;
@@ -113,6 +114,9 @@ enum Command {
     /// Start one event now, in the background
     #[command(after_help = "Example:\n  sched trigger backup && sched logs backup --follow")]
     Trigger(trigger::Arguments),
+    /// Run the past slots that failed or were not served, oldest first
+    #[command(after_help = "Example:\n  sched backfill invoices --since 3d --dry-run")]
+    Backfill(backfill::Arguments),
     /// Stop a run: TERM, then KILL after its kill_after
     #[command(after_help = "Example:\n  sched kill backup")]
     Kill(kill::Arguments),
@@ -202,7 +206,9 @@ fn dispatch() -> CommandResult {
     let answer =
         run_command(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command, options);
     let Some(outage) = options.outage.get() else { return answer };
-    output::print_error(format_args!("sched: {outage}"));
+    if !matches!(&answer, Err(error) if error.to_string() == *outage) {
+        output::print_error(format_args!("sched: {outage}"));
+    }
     Ok(answer?.max(CommandStatus::Failed))
 }
 
@@ -223,6 +229,7 @@ fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
         Command::Pause(arguments) => pause::pause(options, arguments),
         Command::Resume(arguments) => pause::resume(options, arguments),
         Command::Trigger(arguments) => trigger::run(options, arguments),
+        Command::Backfill(arguments) => backfill::run(options, arguments),
         Command::Kill(arguments) => kill::run(options, arguments),
         Command::Work(arguments) => work::run(options, arguments),
         Command::Nodes(arguments) => nodes::run(options, arguments),

@@ -75,6 +75,8 @@ pub struct GlobalOptions {
     pub typed: Vec<String>,
     /// Shared with every project that is made here, so that it is printed when the command ends.
     pub outage: Arc<OnceLock<String>>,
+    /// One for all supervisors, so that a signal which comes between two is not lost.
+    stop: OnceLock<Arc<Stop>>,
 }
 
 fn usual_folders() -> Vec<PathBuf> {
@@ -120,6 +122,7 @@ impl GlobalOptions {
             redis: redis.or_else(|| text_variable("SCHED_REDIS_URL")),
             typed,
             outage: Arc::default(),
+            stop: OnceLock::new(),
             environment: environment.unwrap_or_else(|| "production".to_owned()),
         }
     }
@@ -222,9 +225,11 @@ impl GlobalOptions {
         background: Background,
         observer: impl Observer + 'static,
     ) -> Result<Arc<Supervisor>, CommandError> {
+        let stop = self.stop.get().cloned().map_or_else(Stop::on_termination, Ok)?;
+        let stop = self.stop.get_or_init(|| stop).clone();
         Ok(Supervisor::new(
             self.state()?,
-            SupervisorOptions::new(&self.environment, background, self.redis()?, Stop::on_termination()?),
+            SupervisorOptions::new(&self.environment, background, self.redis()?, stop),
             observer,
         ))
     }

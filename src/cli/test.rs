@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_error;
-use super::request::ParamFlags;
+use super::request::RequestFlags;
 use crate::model::record::{Attempt, Outcome, Record, Trigger};
 use crate::run::{self, Background, Observer, Report};
 
@@ -19,15 +19,16 @@ pub struct Arguments {
     #[arg(long, value_name = "EVENT")]
     name: Option<String>,
     #[command(flatten)]
-    params: ParamFlags,
+    request: RequestFlags,
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let schedule = options.schedule();
+    let project = options.project()?;
+    let schedule = &project.schedule;
     let event = schedule
         .find(&arguments.event.or(arguments.name).unwrap_or_default())
         .map_err(CommandError::Usage)?;
-    let request = run::Request { params: arguments.params.resolve(&event.job)? };
+    let request = arguments.request.request(options, &project, event)?;
     let result = Arc::new(OnceLock::new());
     let supervisor = options.supervisor(Background::Attached, LiveOutput { result: result.clone() })?;
     run::start_requested(&supervisor, &Arc::new(event.job.unrouted()), &schedule.followers, request);
@@ -60,6 +61,7 @@ impl Observer for LiveOutput {
                 }
                 record.outcome == Outcome::Succeeded
             }
+            Report::Elsewhere { attempt, .. } => attempt.slot.is_none(),
             _ => !report.is_trouble(),
         };
         match report.event() {

@@ -3,7 +3,7 @@
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
-use super::request::ParamFlags;
+use super::request::RequestFlags;
 use crate::run::{self, Background, Observer, Report};
 
 #[derive(clap::Args)]
@@ -11,13 +11,13 @@ pub struct Arguments {
     /// The event to start
     event: String,
     #[command(flatten)]
-    params: ParamFlags,
+    request: RequestFlags,
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project()?;
     let event = project.schedule.find(&arguments.event).map_err(CommandError::Usage)?;
-    let request = run::Request { params: arguments.params.resolve(&event.job)? };
+    let request = arguments.request.request(options, &project, event)?;
     warn_if_never_ticked(&project, [&event.id().app]);
     let supervisor = options.supervisor(Background::Detached, StartPrinter)?;
     // `StartPrinter` has printed the report or the error.
@@ -30,8 +30,9 @@ struct StartPrinter;
 impl Observer for StartPrinter {
     fn report(&self, report: &Report) {
         match report.event().zip(report.run()) {
-            _ if matches!(report, Report::Elsewhere { .. }) => {}
-            Some((event, run)) if !report.is_trouble() => {
+            // An error has said why.
+            _ if matches!(report, Report::Elsewhere { attempt, .. } if attempt.slot.is_none()) => {}
+            Some((event, run)) if !report.is_trouble() && !matches!(report, Report::Elsewhere { .. }) => {
                 _ = print_line(format_args!("{event}: run {run} {}", report.headline()))
             }
             _ => print_error(report.message_for_cron()),

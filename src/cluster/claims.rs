@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Cluster, LeaseToken, SharedRun};
-use crate::model::claim::TickMode;
+use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::Name;
@@ -18,8 +18,8 @@ use crate::timing::{Slot, Zone};
 pub struct ClaimRequest<'a> {
     pub attempt: &'a Attempt,
     pub job: &'a Job,
-    /// `None` for a run that needs no slot of its own.
-    pub mode: Option<TickMode>,
+    pub claim: ClaimKind,
+    pub mode: TickMode,
     /// How long it has waited for its turn on this host. Hosts' clocks may differ, so it is no instant.
     pub queued_for: Duration,
 }
@@ -45,12 +45,19 @@ pub(super) struct ClaimSummary {
 
 impl Cluster {
     pub fn claim(&self, app: &Name, requests: &[ClaimRequest]) -> Result<Vec<ClaimResult>> {
-        let request = |ClaimRequest { attempt, job, mode, queued_for }: &ClaimRequest| {
+        let request = |ClaimRequest { attempt, job, claim, mode, queued_for }: &ClaimRequest| {
+            let seen = if let ClaimKind::PastSlot(seen) = claim { Some(seen) } else { None };
             json!({
                 "run": SharedRun::wanted(attempt, job, LeaseToken::random()),
-                "mode": mode,
+                "mode": (*claim == ClaimKind::Slot).then_some(mode),
+                "seen": seen.map(|seen| json!({
+                    "stored": seen.stored.map(|stored| stored.to_string()),
+                    "is_claimed": seen.is_claimed,
+                    "reopened": seen.reopened().to_string(),
+                })),
+                "is_retry": *claim == ClaimKind::Retry,
                 "queued_ms": queued_for.as_millis() as u64,
-                "zone": mode.and_then(|_| host_zone([*job])),
+                "zone": host_zone(matches!(claim, ClaimKind::Slot | ClaimKind::PastSlot(_)).then_some(*job)),
                 "even_when_paused": job.even_when_paused,
             })
         };

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::Event;
 use super::record::Trigger;
+use super::slot_status::{SlotStatus, StoredStatus};
 use crate::timing::Slot;
 
 /// Where a tick's minute comes from.
@@ -19,16 +20,36 @@ pub enum TickMode {
 }
 
 /// What a run must claim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ClaimKind {
     /// Its slot, if nobody has it.
     Slot,
+    /// A past slot, if it is still as it was seen.
+    PastSlot(Seen),
+    /// The slot of a run that was interrupted, unless a backfill has it.
+    Retry,
     /// This boot, if the event has not run in it.
     Boot,
     /// The start of `work`, which also counts for this boot.
     Start,
     /// Nothing: it is a manual run or a follower.
     Granted,
+}
+
+/// How a past slot stood when someone chose to run it. Of several who saw the same, one gets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seen {
+    pub stored: Option<StoredStatus>,
+    /// It counts only if no status is stored.
+    pub is_claimed: bool,
+    /// What `audit` made of it, and what it goes back to if the run never starts.
+    pub status: SlotStatus,
+}
+
+impl Seen {
+    pub fn reopened(self) -> StoredStatus {
+        StoredStatus::reopened(self.stored, self.status)
+    }
 }
 
 /// A run that is wanted, if its claim succeeds.

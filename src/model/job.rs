@@ -14,7 +14,9 @@ use crate::model::name::{EventId, MutexId, Name};
 use crate::model::notification::Notifications;
 use crate::model::params::Param;
 use crate::model::reason::Reason;
+use crate::model::record::Attempt;
 use crate::model::retention::Retention;
+use crate::model::run_kind::RunKind;
 use crate::model::secret::Secret;
 use crate::model::sharing::{Route, Shard, Sharing};
 use crate::model::size::Size;
@@ -126,6 +128,23 @@ impl Job {
         job
     }
 
+    /// The job less whatever this kind of run does without.
+    pub fn adapted_to(self: &Arc<Self>, Attempt { kind, trigger, .. }: &Attempt) -> Arc<Self> {
+        let fills_gap = kind.fills_gaps(*trigger);
+        if !fills_gap {
+            return self.clone();
+        }
+        let mut job = Self::clone(self);
+        if fills_gap {
+            Arc::make_mut(&mut job.policy).jitter = None;
+            job.lock = job.lock.map(|lock| Lock { on_overlap: OnOverlap::Queue, ..lock });
+        }
+        if *kind == RunKind::Backfill {
+            Arc::make_mut(&mut job.hooks).then_run = Arc::default();
+        }
+        job.into()
+    }
+
     /// Why the job does not run under this environment name, if it does.
     pub fn inactive_reason(&self, environment: &str) -> Option<Reason> {
         if !self.enabled {
@@ -171,6 +190,8 @@ pub enum OnOverlap {
     Skip,
     Wait,
     Replace,
+    /// For a backfill: it waits, and leaves the one place of `wait` to a scheduled run.
+    Queue,
 }
 
 /// Where and as whom the command, its tests and its hooks run.

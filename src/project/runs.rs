@@ -3,7 +3,7 @@
 use super::Project;
 use crate::model::event::ambiguous;
 use crate::model::name::{EventId, Name};
-use crate::model::record::{Record, RunId};
+use crate::model::record::{Outcome, Record, RunId};
 use crate::model::summary::Survivors;
 use crate::state::{Backend, Filter, LogReader, Result, Store};
 
@@ -49,11 +49,10 @@ impl Project {
 
     /// The latest run that was not skipped.
     pub fn last_run(&self, event: &EventId) -> Result<Option<Record>> {
-        let shared = self
-            .app_if_shared(event)
-            .pop()
-            .and_then(|_| self.query_redis(|cluster| cluster.summary(event))?.last_run);
-        Ok(shared.or(self.state.summary(event)?.last_run))
+        let outcomes = Outcome::ALL.iter().copied().filter(|outcome| *outcome != Outcome::Skipped).collect();
+        Ok(self
+            .history(&Filter { event: Some(event.clone()), outcomes, limit: 1, ..Filter::default() })?
+            .pop())
     }
 
     /// The processes that keep a stopped run of the event from ending.

@@ -59,6 +59,7 @@ pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNot
     if job.alerting.is_some()
         && run.coordinator.has_record(run)
         && (!was_skipped || end.record.trigger.is_timed())
+        && !has_later_slot(run)
     {
         check_health(supervisor, [HealthCheck::of_run_end(job, &end.record, &end.tail)]);
     }
@@ -68,6 +69,12 @@ pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNot
             limit_output(supervisor, job);
         }
     }
+}
+
+/// Only a tick looks at whether that one was served, so health is left to the next tick.
+fn has_later_slot(Run { job, attempt, .. }: &Run) -> bool {
+    let past = attempt.slot.filter(|_| attempt.kind.is_for_past_slot()).zip(job.timing.as_ref());
+    past.is_some_and(|(slot, rule)| rule.slots(slot, Utc::now()).next().is_some())
 }
 
 fn limit_output(supervisor: &Supervisor, job: &Job) {

@@ -107,8 +107,8 @@ impl Run {
         Self {
             supervisor: supervisor.clone(),
             first_attempt: attempt.id,
+            job: job.adapted_to(&attempt),
             attempt,
-            job: job.clone(),
             followers: followers.clone(),
             coordinator: Box::new(Local),
             recorded: false,

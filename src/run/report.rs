@@ -55,6 +55,10 @@ impl Report {
         Self::Ended { record: record.into(), excerpt: String::new(), retry_in }
     }
 
+    pub(super) fn served_already(attempt: &Attempt) -> Self {
+        Self::Elsewhere { attempt: attempt.clone(), reason: "its slot has been served already".to_owned() }
+    }
+
     pub fn event(&self) -> Option<EventId> {
         match self {
             Self::Waiting { attempt, .. }

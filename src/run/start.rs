@@ -57,7 +57,7 @@ pub fn retry_interrupted(
         && let Some(retry) = health::retry_of_interrupted(job, rule, &last, at)
         && (job.route().is_none() || has_executor(supervisor, job)?)
     {
-        start_without_claim(supervisor, retry, job, followers);
+        start_requested(supervisor, job, followers, Request { attempt: retry, claim: ClaimKind::Retry });
     }
     Ok(())
 }
@@ -73,16 +73,20 @@ fn has_executor(supervisor: &Supervisor, job: &Job) -> state::Result<bool> {
     Ok(false)
 }
 
-/// A run that someone asks for.
-#[derive(Clone)]
+/// A single run that is to start now.
 pub struct Request {
-    pub params: Params,
+    pub attempt: Attempt,
+    pub claim: ClaimKind,
 }
 
 impl Request {
     /// With no slot, and the default of each parameter.
-    pub fn plain(job: &Job) -> Self {
-        Self { params: Params::defaults(&job.params) }
+    pub fn manual(job: &Job) -> Self {
+        let attempt = Attempt::new(job.id.clone(), None, Trigger::Manual);
+        Self {
+            attempt: Attempt { params: Params::defaults(&job.params), ..attempt },
+            claim: ClaimKind::Granted,
+        }
     }
 }
 
@@ -91,10 +95,14 @@ pub fn start_requested(
     supervisor: &Arc<Supervisor>,
     job: &Arc<Job>,
     followers: &Followers,
-    Request { params }: Request,
+    Request { attempt, claim }: Request,
 ) -> Option<RunId> {
-    let attempt = Attempt { params, ..Attempt::new(job.id.clone(), None, Trigger::Manual) };
-    start_without_claim(supervisor, attempt, job, followers)
+    let id = attempt.id;
+    let run =
+        coordinator::admit(supervisor, vec![WantedRun { attempt, job, claim }], followers, TickMode::Live)
+            .pop()??;
+    launch(supervisor, vec![Lane::of(run)]);
+    Some(id)
 }
 
 /// The same in the background. Gives the first report of the run, or else why there is none.
@@ -127,25 +135,13 @@ pub(super) fn start_followers(parent: &Run) {
     for name in parent.job.hooks.then_run.iter() {
         if let Some(follower) = parent.followers.get(&parent.job.id.sibling(name)) {
             let attempt = coordinator::follower_attempt(&parent.attempt, follower);
-            start_without_claim(&parent.supervisor, attempt, follower, &parent.followers);
+            let request = Request { attempt, claim: ClaimKind::Granted };
+            start_requested(&parent.supervisor, follower, &parent.followers, request);
         } else {
             let error = format!("{} cannot start `{name}`, which is invalid", parent.job.id);
             parent.supervisor.report(Report::Error(error));
         }
     }
-}
-
-fn start_without_claim(
-    supervisor: &Arc<Supervisor>,
-    attempt: Attempt,
-    job: &Arc<Job>,
-    followers: &Followers,
-) -> Option<RunId> {
-    let id = attempt.id;
-    let wanted = WantedRun { attempt, job, claim: ClaimKind::Granted };
-    let run = coordinator::admit(supervisor, vec![wanted], followers, TickMode::Live).pop()??;
-    launch(supervisor, vec![Lane::of(run)]);
-    Some(id)
 }
 
 /// Starts every lane at once, here or in a detached supervisor, and waits for none.

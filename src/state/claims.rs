@@ -36,7 +36,7 @@ impl Store {
             // The database's note of the last batch proves nothing if a copy was written over some of its pages.
             let slots = wanted
                 .iter()
-                .filter(|(_, claim)| *claim == ClaimKind::Slot)
+                .filter(|(_, claim)| matches!(claim, ClaimKind::Slot | ClaimKind::PastSlot(_)))
                 .filter_map(|(attempt, _)| attempt.slot);
             let served = JournalClaims::among(
                 slots.min().map(|slot| journal.entries_reaching(slot.timestamp())).unwrap_or_default(),
@@ -199,9 +199,41 @@ fn try_claim(
     mode: TickMode,
     entries: &mut Vec<Entry>,
 ) -> Sql<bool> {
-    let slot = match (claim, attempt.slot) {
-        (ClaimKind::Slot, Some(slot)) => slot.timestamp(),
-        (ClaimKind::Boot, _) if db.ran_this_boot(event)? => return Ok(false),
+    let mut claim_slot = |rehearsal: bool, slot| {
+        // Only a real run of a later slot takes the place of an abandoned one.
+        if !rehearsal {
+            db.give_up_abandoned(event, slot)?;
+        }
+        let series = db.claim_slot(event, rehearsal, slot)?;
+        entries.push(Entry::Slots(Slots { event: attempt.event.clone(), rehearsal, series }));
+        Sql::Ok(true)
+    };
+    match (claim, attempt.slot.map(|slot| slot.timestamp())) {
+        (ClaimKind::Slot, Some(slot)) => {
+            let is_free = !is_claimed(db, event, slot, mode)?;
+            let is_offered =
+                !is_free && attempt.trigger == Trigger::CatchUp && db.forget_abandoned(event, slot)?;
+            Ok((is_free || is_offered) && claim_slot(is_free && mode == TickMode::Rehearsal, slot)?)
+        }
+        (ClaimKind::PastSlot(seen), Some(slot)) => {
+            let stored = db.stored_status(event, slot)?;
+            if stored != seen.stored
+                || (stored.is_none() && is_claimed(db, event, slot, mode)? != seen.is_claimed)
+            {
+                return Ok(false);
+            }
+            claim_slot(false, slot)?;
+            db.change_status(event, slot, |_| Some(seen.reopened())).map(|()| true)
+        }
+        (ClaimKind::Retry, Some(slot)) => {
+            let stored = db.stored_status(event, slot)?;
+            if stored.is_some_and(|stored| stored.is_reopened) {
+                return Ok(false);
+            }
+            db.change_status(event, slot, |_| Some(StoredStatus::reopened(stored, SlotStatus::Interrupted)))
+                .map(|()| true)
+        }
+        (ClaimKind::Boot, _) if db.ran_this_boot(event)? => Ok(false),
         (ClaimKind::Boot | ClaimKind::Start, _) => {
             let (boot, instance) = (linux::boot_id(), linux::namespace_instance());
             entries.push(Entry::Boot {
@@ -209,27 +241,10 @@ fn try_claim(
                 boot: boot.into(),
                 instance: instance.into(),
             });
-            return db.note_boot(event, boot, instance).map(|()| true);
+            db.note_boot(event, boot, instance).map(|()| true)
         }
-        _ => return Ok(true),
-    };
-    let mut note = |rehearsal, series| {
-        entries.push(Entry::Slots(Slots { event: attempt.event.clone(), rehearsal, series }))
-    };
-    if is_claimed(db, event, slot, mode)? {
-        let is_reclaimed = attempt.trigger == Trigger::CatchUp && db.forget_abandoned(event, slot)?;
-        if is_reclaimed {
-            note(false, Series::of(slot));
-        }
-        return Ok(is_reclaimed);
+        _ => Ok(true),
     }
-    let rehearsal = mode == TickMode::Rehearsal;
-    // Only a real run of a later slot takes the place of an abandoned one.
-    if !rehearsal {
-        db.give_up_abandoned(event, slot)?;
-    }
-    note(rehearsal, db.claim_slot(event, rehearsal, slot)?);
-    Ok(true)
 }
 
 fn is_claimed(db: Db, event: EventRow, slot: i64, mode: TickMode) -> Sql<bool> {

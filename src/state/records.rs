@@ -1,8 +1,10 @@
 //! Writing a run's record, and what follows from it for its event and its slot. cluster/lua/records.lua does the same.
 
+use chrono::Utc;
 use rusqlite::params;
 
 use super::sql::{Db, EventRow, Sql};
+use crate::model::reason::Cause;
 use crate::model::record::{Attempt, Outcome, Record};
 
 impl Db<'_> {
@@ -17,11 +19,22 @@ impl Db<'_> {
             (id, event, slot, trigger, attempt, host, started, shared, params, kind),
         )?;
         let seq = self.last_inserted();
-        let ran = record.outcome != Outcome::Skipped;
+        let (ran, is_behind) = (record.outcome != Outcome::Skipped, self.is_behind(event, record, seq)?);
+        let has_say = !is_behind && (ran || record.cause() == Cause::LockOfOtherEvent);
+        let makes_up = ran && !record.trigger.is_timed() && !kind.is_for_past_slot();
+        // A slot in the future, from a rehearsal or a wrong clock, would put every backfill behind.
         self.run(
-            "UPDATE events SET kept = kept + 1, run_count = run_count + ?2, last_run = iif(?2, ?3, last_run),
-             made_up_at = iif(?4, ?5, made_up_at) WHERE id = ?1",
-            (event, ran, seq, ran && !record.trigger.is_timed(), started),
+            "UPDATE events SET kept = kept + 1, run_count = run_count + ?2, last_run = coalesce(?3, last_run),
+             made_up_at = coalesce(?4, made_up_at),
+             health_slot = iif(?5 <= ?6 AND coalesce(health_slot NOT BETWEEN ?5 AND ?6, 1), ?5, health_slot) WHERE id = ?1",
+            (
+                event,
+                ran,
+                (ran && !is_behind).then_some(seq),
+                makes_up.then_some(started),
+                slot.filter(|_| has_say),
+                Utc::now().timestamp(),
+            ),
         )?;
         Ok(seq)
     }
@@ -48,6 +61,10 @@ impl Db<'_> {
             (event, outcome, duration_ms.unwrap_or(0)),
         )?;
         self.note_activity(event, record)?;
+        if self.is_behind(event, record, seq)? {
+            let add = "UPDATE events SET cpu_ms = coalesce(cpu_ms, 0) + ?2 WHERE id = ?1";
+            return self.run(add, (event, cpu_ms.unwrap_or(0))).map(drop);
+        }
         let succeeded = *outcome == Outcome::Succeeded;
         let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
         let step = i8::from(succeeded) - i8::from(failed && retry.is_none());
@@ -58,5 +75,17 @@ impl Db<'_> {
             (event, seq, succeeded, failed, cpu_ms.unwrap_or(0), step, *outcome == Outcome::Interrupted),
         )
         .map(drop)
+    }
+
+    /// Whether it is a run for a past slot and a later slot has had its say in health. If so, its row says so.
+    fn is_behind(self, event: EventRow, record: &Record, seq: i64) -> Sql<bool> {
+        let Some(slot) = record.slot.filter(|_| record.kind.is_for_past_slot()) else { return Ok(false) };
+        // Release 92f9112 notes only the last run.
+        self.run(
+            "UPDATE runs SET is_behind = 1 WHERE seq = ?1 AND (is_behind OR EXISTS (
+                SELECT 1 FROM events e LEFT JOIN runs r ON r.seq = last_run
+                WHERE e.id = ?2 AND (health_slot BETWEEN ?3 AND ?4 OR r.slot BETWEEN ?3 AND ?4)))",
+            (seq, event, slot.timestamp() + 1, Utc::now().timestamp()),
+        )
     }
 }

@@ -15,9 +15,13 @@ impl Db<'_> {
         Ok(found.filter(|series| series.is_valid()))
     }
 
-    /// Claims a slot that is free, and gives the series that then has it.
+    /// Gives the series that then has the slot, or the slot alone if it was claimed already.
     pub(super) fn claim_slot(self, event: EventRow, rehearsal: bool, slot: i64) -> Sql<Series> {
-        let (own, others) = with_slot(self.series_at(event, rehearsal, slot)?, slot);
+        let nearest = self.series_at(event, rehearsal, slot)?;
+        if nearest.is_some_and(|series| series.contains(slot)) {
+            return Ok(Series::of(slot));
+        }
+        let (own, others) = with_slot(nearest, slot);
         others
             .into_iter()
             .flatten()

@@ -95,6 +95,12 @@ impl Db<'_> {
             .is_some())
     }
 
+    /// As [`SlotFacts::stored_status`].
+    pub(super) fn stored_status(self, event: EventRow, slot: i64) -> Sql<Option<StoredStatus>> {
+        let abandoned = self.is_abandoned(event, slot)?.then_some(StoredStatus::first(SlotStatus::Missed));
+        Ok(self.row_at(event, slot)?.and_then(|row| row.status_of(slot)).or(abandoned))
+    }
+
     /// For the end of a run's last attempt.
     pub(super) fn note_result(self, event: EventRow, record: &Record) -> Sql<()> {
         let Some((slot, status)) = SlotStatus::of(record) else { return Ok(()) };

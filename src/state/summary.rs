@@ -62,8 +62,9 @@ impl Db<'_> {
     }
 
     fn latest_after(self, event: EventRow, seq: Option<i64>, outcome: Outcome) -> Sql<Vec<Record>> {
-        let query =
-            format!("{SELECT} WHERE r.event = ? AND seq > ? AND outcome = ? ORDER BY seq DESC LIMIT ?");
+        let query = format!(
+            "{SELECT} WHERE r.event = ? AND seq > ? AND outcome = ? AND is_behind IS NULL ORDER BY seq DESC LIMIT ?"
+        );
         self.rows(&query, (event, seq.unwrap_or(0), outcome, Summary::LATEST), record)
     }
 

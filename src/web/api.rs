@@ -200,7 +200,7 @@ pub async fn trigger(site: SiteState, Path((app, name)): Path<(String, String)>)
             &site.supervisor,
             &event.job,
             &project.schedule.followers,
-            run::Request::plain(&event.job),
+            run::Request::manual(&event.job),
         )
         .map_err(HttpError::unavailable)?;
         Ok(Json(json!({ "id": report.run(), "message": report.headline() })))

@@ -180,6 +180,39 @@ scenarios! {
     a_lost_slot_is_unknown_before_and_after_it_is_closed: [] => [
         Seen, Create("hold"), Tick(0), Slots(&[0]), Crash, Results("lost"), Tick(0), Hooks("lost"), Results("lost"),
     ];
+    a_backfill_runs_the_gaps_in_order_and_stops_at_a_failure: ["skip: test -e decline", "jitter: 1ms"] => [
+        Seen, Create("fail-once"), Tick(0), Results("failed"), Tick(2), Results("failed missed succeeded"),
+        Create("decline"), Tick(3), Results("failed missed succeeded declined"), Remove("decline"),
+        Sched("pause job"), Tick(4), Results("failed missed succeeded declined paused"),
+        Backfill(4, "--dry-run", 0, "2026-01-05T10:00:00Z  failed\n2026-01-05T10:01:00Z  missed\n2026-01-05T10:04:00Z  skipped\n"),
+        Create("fail"), Backfill(4, "", 1, "1 failed, 2 not tried"), Remove("fail"), Slots(&[0, 2, 0]),
+        Create("fail-once"), Backfill(4, "--keep-going", 1, "2 served, 1 failed"), Backfill(4, "", 0, "[1/1] 2026-01-05 10:00  "),
+        Results("succeeded succeeded succeeded declined succeeded"), Slots(&[0, 2, 0, 0, 1, 4, 0]),
+        Backfill(4, "", 0, "has no gap"), Lists("history --limit 2", "trigger", "backfill backfill"),
+    ];
+    again_runs_every_slot_even_from_before_the_event_was_seen: [] => [
+        Tick(59), Slots(&[59]), Backfill(1, "", 0, "has no gap"), Backfill(1, "--again", 0, "2 served"), Backfill(1, "--again", 0, "2 served"),
+        Results("succeeded succeeded -"), Tick(1), Lists("history --outcome succeeded --limit 4", "trigger", "backfill backfill backfill backfill"),
+    ];
+    a_backfill_waits_for_the_lock_and_leaves_a_scheduled_run_its_place: ["on_overlap: wait"] => [
+        Seen, Create("hold"), Tick(1), Slots(&[1]), StartBackfill(0), Waiting("the lock "), Tick(2),
+        Lists("ps", "state", "running waiting waiting"), Remove("hold"), Results("succeeded succeeded succeeded"),
+    ];
+    a_backfill_that_waits_can_be_killed: ["without_overlapping: true"] => [
+        Seen, Create("fail-once"), Tick(0), Results("failed"), Create("hold"), Tick(1), Slots(&[0, 1]),
+        StartBackfill(0), Waiting("the lock "), Results("open open"), Sched("kill job"), Results("failed failed"),
+    ];
+    an_old_slot_does_not_change_what_a_later_one_says_of_health: [ALERT, "cron: '0 0-2 10 5 jan ? 2026'"] => [
+        Create("fail"), Tick(2), Alerts("unhealthy"), Remove("fail"), Backfill(1, "--again", 0, "2 served"),
+        Health("failed"), Tick(3), Backfill(2, "", 0, "1 served"), Health(""), Alerts("unhealthy healthy"),
+        Create("fail"), Backfill(1, "--again", 1, "1 failed"), Health(""), Tick(3), Alerts("unhealthy healthy"),
+        Results("failed succeeded succeeded"),
+    ];
+    a_manual_run_for_a_slot_gives_it_its_result: [] => [
+        Seen, Tick(2), Slots(&[2]), Sched("trigger job --slot 2026-01-05T10:00Z"), Results("succeeded missed succeeded"),
+        Sched("test job --slot 2026-01-05T10:01Z"), Tick(1), Tick(0), Sched("test job --slot 2026-01-05T10:01Z --again"),
+        Slots(&[2, 0, 1, 1]), Column("trigger", "schedule manual manual manual"),
+    ];
     success_is_expected_from_when_it_was_first_seen: ["expect_success_within: 1h", "cron: '0 0 9 5 jan ? 2026'"] => [
         FirstTick(0), Health("no run has succeeded within 1h"), Sched("trigger job"), Health(""),
     ];
@@ -231,6 +264,10 @@ enum Step {
     Seen,
     /// A tick that goes on beside the next steps.
     StartTick(u32),
+    /// A backfill from the first minute to this one: its further flags, its exit code, and text that it prints.
+    Backfill(u32, &'static str, i32, &'static str),
+    /// One that goes on beside the next steps.
+    StartBackfill(u32),
     /// A command, which must succeed.
     Sched(&'static str),
     /// A command, and text that it prints.
@@ -318,6 +355,20 @@ impl Scenario {
             Tick(number) | FirstTick(number) => drop(world.tick(number).ok()),
             Seen => drop(world.tick_at("2026-01-04T23:59Z").ok()),
             StartTick(number) => self.ticks.push(world.start_tick(number)),
+            Backfill(last, flags, code, text) => {
+                let range = format!("--since {} --until {}", minute(0), minute(last));
+                world.shell(&format!("$SCHED backfill job {range} {flags}")).exits(code).says(text);
+            }
+            StartBackfill(last) => {
+                self.ticks.push(world.start(&[
+                    "backfill",
+                    "job",
+                    "--since",
+                    &minute(0),
+                    "--until",
+                    &minute(last),
+                ]));
+            }
             Await(file) => world.await_file(file),
             Sched(command) => drop(world.sched(&command.split(' ').collect::<Vec<_>>()).ok()),
             Prints(command, text) => {

@@ -60,6 +60,33 @@ local function try_claim(run, mode)
     return true
 end
 
+-- Takes a past slot if it is still as the caller saw it.
+local function try_claim_past(run, seen)
+    local event, slot = run.event, run.slot
+    local stored = stored_status(event, slot) or is_abandoned(event, slot) and 'm' or nil
+    local is_claimed = call('ZSCORE', 'claims:' .. event, slot) and true
+    if stored ~= seen.stored or not stored and is_claimed ~= seen.is_claimed then
+        return false
+    end
+    give_up_abandoned(event, slot)
+    change_status(event, slot, function() return seen.reopened end)
+    if slot > tonumber(call('HGET', 'event:' .. event, 'floor') or -1) then
+        call('ZADD', 'claims:' .. event, slot, slot)
+        drop_claims(event, CLAIMS_KEPT)
+    end
+    return true
+end
+
+-- Takes the slot of a run that was interrupted, unless a backfill has it.
+local function try_claim_for_retry(run)
+    local letter, round = string.match(stored_status(run.event, run.slot) or 'i', '(%a)(%d*)')
+    if string.match(letter, '%u') then
+        return false
+    end
+    change_status(run.event, run.slot, function() return 'I' .. (tonumber(round) or 0) + 1 end)
+    return true
+end
+
 -- The zone of the other hosts, if it is not this one. The first host sets it, for as long as it ticks.
 local function other_zone(zone)
     local agreed = zone and call('GET', 'zone')
@@ -104,10 +131,14 @@ local function claim_run(request)
         return { other_zone = zone }
     elseif request.mode and not try_claim(run, request.mode) then
         return 'served'
+    elseif request.seen and not try_claim_past(run, request.seen) then
+        return 'served'
+    elseif request.is_retry and not try_claim_for_retry(run) then
+        return 'served'
     elseif run.trigger == 'parent' and not is_first_to_ask(run) then
         return 'served'
     end
-    local pause = run.trigger ~= 'manual' and pause_of(run.event, request.even_when_paused, run.slot)
+    local pause = obeys_pause(run) and pause_of(run.event, request.even_when_paused, run.slot)
     if pause then
         return { won = { close_as(run, 'skipped', REASONS[pause .. '_paused']) } }
     elseif run.route == 'broadcast' and #live_nodes() > 0 then

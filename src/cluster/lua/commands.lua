@@ -45,7 +45,7 @@ local function latest_after(index, id, outcome)
     local place, runs = id and call('ZSCORE', 'runs', id) or 0, {}
     for _, later in ipairs(call('ZREVRANGEBYSCORE', index, '+inf', '(' .. place, 'LIMIT', 0, args.latest)) do
         local run = load(later)
-        runs[#runs + 1] = run and run.outcome == outcome and run or nil
+        runs[#runs + 1] = run and run.outcome == outcome and not run.is_behind and run or nil
     end
     return unless_empty(runs)
 end

@@ -58,6 +58,7 @@ function writes.lock()
     local holder = group.refused and cjson.decode(group.refused) or as_holder(others[1])
     local has_begun = run.attempt > 1 or group.granted
     local replaces = args.on_overlap == 'replace' and not has_begun
+    local may_be_skipped = not has_begun and args.on_overlap ~= 'queue'
     -- A run that was delayed must not replace a newer one.
     local is_late = replaces and others[1] and is_newer(others[1], run)
     if not holder then
@@ -66,7 +67,7 @@ function writes.lock()
         if run.group then
             call('HSET', 'group:' .. run.group, 'granted', 1)
         end
-    elseif group.refused or not has_begun and (args.on_overlap == 'skip' or is_late or not may_wait(run)) then
+    elseif group.refused or may_be_skipped and (args.on_overlap == 'skip' or is_late or not may_wait(run)) then
         if run.group then
             call('HSET', 'group:' .. run.group, 'refused', cjson.encode(holder))
         end
@@ -88,8 +89,7 @@ function writes.begin()
     if not run then
         return 'gone'
     elseif run.phase ~= 'running' then
-        local pause = run.attempt == 1 and run.trigger ~= 'manual'
-            and pause_of(run.event, args.even_when_paused, run.slot)
+        local pause = run.attempt == 1 and obeys_pause(run) and pause_of(run.event, args.even_when_paused, run.slot)
         if run.stop then
             return { stopped = run.stop }
         elseif pause then

@@ -23,8 +23,31 @@ local function sibling(run, id)
     }
 end
 
+local function obeys_pause(run)
+    return run.trigger ~= 'manual' and not BACKFILL[run.kind]
+end
+
 local function derived_id(id, salt)
     return string.sub(redis.sha1hex(id .. salt), 1, 16)
+end
+
+-- As `is_behind` in state/records.rs.
+local function is_behind(run)
+    if not (PAST_SLOT[run.kind] and run.slot) then
+        return nil
+    end
+    local health_slot, last_run = unpack(call('HMGET', 'event:' .. run.event, 'health_slot', 'last_run'))
+    local function is_later(slot)
+        return slot and run.slot < slot and slot * 1000 <= now or nil
+    end
+    return is_later(tonumber(health_slot)) or is_later((load(last_run) or {}).slot)
+end
+
+local function note_health_slot(run)
+    local noted = tonumber(call('HGET', 'event:' .. run.event, 'health_slot') or 0)
+    if run.slot and run.slot * 1000 <= now and (noted < run.slot or noted * 1000 > now) then
+        call('HSET', 'event:' .. run.event, 'health_slot', run.slot)
+    end
 end
 
 local entered = 0
@@ -35,14 +58,18 @@ local function enter_in_history(run)
     call('ZADD', 'runs', place, run.id)
     call('ZADD', 'runs:' .. run.event, place, run.id)
     call('SADD', 'events', run.event)
+    run.is_behind = is_behind(run)
     if run.outcome == 'skipped' then
         call('ZADD', 'skips:' .. run.event, place, run.id)
-    else
-        call('HINCRBY', 'event:' .. run.event, 'run_count', 1)
+        return string.find(run.reason or '', '; the holder is the event ', 1, true) and note_health_slot(run)
+    end
+    call('HINCRBY', 'event:' .. run.event, 'run_count', 1)
+    if not run.is_behind then
         call('HSET', 'event:' .. run.event, 'last_run', run.id)
-        if run.trigger == 'manual' or run.trigger == 'parent' then
-            call('HSET', 'event:' .. run.event, 'made_up_at', now)
-        end
+        note_health_slot(run)
+    end
+    if (run.trigger == 'manual' or run.trigger == 'parent') and not PAST_SLOT[run.kind] then
+        call('HSET', 'event:' .. run.event, 'made_up_at', now)
     end
 end
 
@@ -138,10 +165,11 @@ local function close(run)
     if run.group then
         run.completes, result_id = count_shard(run)
     end
-    if RESULTS[run.outcome] then
+    run.is_behind = run.is_behind or is_behind(run)
+    if RESULTS[run.outcome] and not run.is_behind then
         call('HSET', event, 'last_result', result_id, RESULTS[run.outcome], run.id)
         count_in_streak(run, result_id)
-    elseif run.outcome == 'interrupted' and tonumber(call('HGET', event, 'streak') or 0) > 0 then
+    elseif run.outcome == 'interrupted' and not run.is_behind and tonumber(call('HGET', event, 'streak') or 0) > 0 then
         call('HSET', event, 'streak', 0)
     end
     save(run)

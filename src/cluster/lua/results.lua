@@ -5,6 +5,7 @@ local RESULT_DAYS, MAX_WORDS = 400, 32
 -- Of a broadcast's shards, the one that comes last here counts.
 local LETTERS = 'sdkpmulitf'
 local LETTER_OF = { succeeded = 's', failed = 'f', timed_out = 't', interrupted = 'i', lost = 'l' }
+local BACKFILL = { backfill = true, backfill_with_followers = true }
 local PAST_SLOT = { past_slot = true, backfill = true, backfill_with_followers = true }
 
 local function row_at(event, slot)
@@ -209,7 +210,7 @@ function reads.slot_facts()
     for _, id in ipairs(call('SMEMBERS', 'open:' .. event)) do
         local run = load(id)
         if run and gives_result(run) then
-            local is_catch_up = run.trigger == 'catch_up' and (run.kind or 'past_slot') == 'past_slot'
+            local is_catch_up = run.trigger == 'catch_up' and not BACKFILL[run.kind]
             open[#open + 1] = { slot = run.slot, status = status_if_expired(run), is_catch_up = is_catch_up }
         end
     end

@@ -30,7 +30,7 @@ impl<'a> Rivals<'a> {
         earlier.push(event);
         let (other, slot) = clash?;
         let effect = match on_overlap {
-            OnOverlap::Wait => return None,
+            OnOverlap::Wait | OnOverlap::Queue => return None,
             OnOverlap::Skip => "that one gets the lock and this one is skipped",
             OnOverlap::Replace => "this one stops that one",
         };

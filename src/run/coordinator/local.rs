@@ -34,6 +34,11 @@ pub(super) fn claim_all(
     let (store, mut taken) = (supervisor.state.store(), vec![false; wanted.len()]);
     let Err(error) = supervisor.owner().and_then(|owner| store.claim(&claims, &mut taken, mode, owner))
     else {
+        for (run, _) in
+            wanted.iter().zip(&taken).filter(|(run, taken)| **taken && run.attempt.trigger.is_asked_for())
+        {
+            supervisor.report(Report::served_already(&run.attempt));
+        }
         return taken.into_iter().map(|taken| (!taken).then_some(ClaimState::Recorded)).collect();
     };
     let (is_newer, is_busy) = (matches!(error, Error::Newer { .. }), error.is_busy());
@@ -42,8 +47,11 @@ pub(super) fn claim_all(
         // That release may be serving these slots.
         return wanted.iter().map(|_| None).collect();
     }
-    // These two are tried again at the next tick.
-    let can_wait = |run: &WantedRun| run.claim == ClaimKind::Boot || run.attempt.trigger == Trigger::CatchUp;
+    // These are tried again at the next tick, or by whoever asked for them.
+    let can_wait = |run: &WantedRun| {
+        matches!(run.claim, ClaimKind::Boot | ClaimKind::PastSlot(_))
+            || run.attempt.trigger == Trigger::CatchUp
+    };
     let slots = wanted.iter().zip(&mut taken);
     let slots = slots.filter(|(run, _)| {
         run.claim == ClaimKind::Slot && !can_wait(run) && (is_busy || run.job.lock.is_none())

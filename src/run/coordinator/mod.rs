@@ -92,8 +92,8 @@ pub(super) enum ClaimState {
     Unrecorded,
     /// To be claimed in Redis when its turn comes, so that a host that is free gets it.
     Deferred {
-        /// `None` for a manual run or a follower, which claims no slot.
-        mode: Option<TickMode>,
+        claim: ClaimKind,
+        mode: TickMode,
         /// The uptime at which it was queued.
         since: Duration,
     },
@@ -125,10 +125,7 @@ pub(super) fn admit(
     let mut local_claims = local::claim_all(supervisor, &local, mode).into_iter();
     let queue = |WantedRun { attempt, job, claim }: WantedRun| {
         let claim = match attempt.shared {
-            true => ClaimState::Deferred {
-                mode: (claim == ClaimKind::Slot).then_some(mode),
-                since: linux::uptime(),
-            },
+            true => ClaimState::Deferred { claim, mode, since: linux::uptime() },
             false => local_claims.next()??,
         };
         Some(QueuedRun { attempt, job: job.clone(), followers: followers.clone(), claim })
@@ -145,7 +142,7 @@ pub(super) fn send_to_executors(supervisor: &Arc<Supervisor>, lanes: &mut [Lane]
         lane.runs = here.into();
     }
     if !routed.is_empty() {
-        supervisor.spawn(move |supervisor| shared::claim_routed(supervisor, &routed));
+        supervisor.spawn(move |supervisor| shared::claim_routed(supervisor, routed));
     }
 }
 
@@ -168,7 +165,9 @@ pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun) -> Option<R
 /// id, and Redis grants it to one.
 pub(super) fn follower_attempt(parent: &Attempt, follower: &Job) -> Attempt {
     let mut attempt = Attempt::new(follower.id.clone(), parent.slot, Trigger::Parent);
-    if let Some(slot) = parent.slot.filter(|_| follower.sharing.is_some() && !parent.shared) {
+    if parent.kind.is_for_past_slot() {
+        attempt.kind = RunKind::PastSlot;
+    } else if let Some(slot) = parent.slot.filter(|_| follower.sharing.is_some() && !parent.shared) {
         // Hosts of different releases must derive the same id.
         let is_rehearsal = slot > Utc::now();
         attempt.id = RunId::derived(&format!("{slot} {is_rehearsal} {}/{}", parent.event, follower.id.name));

@@ -17,7 +17,8 @@ impl Gate for Active {
             return Ok(Decision::GO);
         }
         let inactive = run.job.inactive_reason(&run.supervisor.environment);
-        let reason = inactive.or_else(|| run.coordinator.pause(run).map(Reason::Paused));
+        let pause = || (run.attempt.trigger != Trigger::Backfill).then(|| run.coordinator.pause(run))?;
+        let reason = inactive.or_else(|| pause().map(Reason::Paused));
         Ok(reason.map_or(Decision::GO, Decision::Skip))
     }
 }

@@ -82,7 +82,7 @@ impl LockGate {
         let (state, mutex) = (&run.supervisor.state, self.mutex.clone());
         let skips = match self.on_overlap {
             OnOverlap::Skip => true,
-            OnOverlap::Wait => false,
+            OnOverlap::Wait | OnOverlap::Queue => false,
             OnOverlap::Replace => holder_is_newer(run, &holder)?,
         };
         if skips {
@@ -90,7 +90,7 @@ impl LockGate {
         }
         let to_replace =
             holder.run.filter(|old| self.on_overlap == OnOverlap::Replace && self.replaced != Some(*old));
-        if self.wait_lock.is_none() {
+        if self.wait_lock.is_none() && self.on_overlap != OnOverlap::Queue {
             self.wait_lock = state.take_wait_lock(&run.job.id)?;
             if self.wait_lock.is_none() {
                 return Ok(Some(Decision::Skip(Reason::LockHeldAndAwaited(mutex, holder))));

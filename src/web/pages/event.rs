@@ -102,7 +102,7 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
     )];
     let lock = job.lock.as_ref().zip(job.mutex()).map(|(lock, mutex)| match lock.on_overlap {
         OnOverlap::Skip => format!("{mutex}; an overlapping run is skipped"),
-        OnOverlap::Wait => format!("{mutex}; an overlapping run waits"),
+        OnOverlap::Wait | OnOverlap::Queue => format!("{mutex}; an overlapping run waits"),
         OnOverlap::Replace => format!("{mutex}; a new run replaces the old"),
     });
     let catch_up = event.catch_up.map(|catch_up| match catch_up {

@@ -1,5 +1,6 @@
 //! How a host gets a shared run: by claiming its slot in Redis, or from an executor's queue.
 
+use std::collections::HashMap;
 use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,26 +11,58 @@ use super::Lease;
 use super::renewer::keep_renewed;
 use super::results::finalize_remote;
 use crate::cluster::{ClaimRequest, ClaimResult, SharedRun};
+use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
-use crate::model::name::Name;
+use crate::model::name::{EventId, Name};
 use crate::model::params::Params;
 use crate::model::reason::Reason;
-use crate::model::record::{Attempt, Outcome, Record};
+use crate::model::record::{Attempt, Outcome, Record, Trigger};
+use crate::model::slot_facts::SlotFacts;
 use crate::run::coordinator::ClaimState;
 use crate::run::lane::Lane;
 use crate::run::{QueuedRun, Report, Supervisor};
-use crate::state::{KeptOutput, Result};
+use crate::state::{Backend, KeptOutput, Result};
 use crate::sys::linux;
 
 /// Claims in each call, since Redis does nothing else while a script runs.
 const BATCH: usize = 100;
 
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
 /// Redis queues each run that it grants for an executor.
-pub(in crate::run) fn claim_routed(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) {
+pub(in crate::run) fn claim_routed(supervisor: &Arc<Supervisor>, mut runs: Vec<QueuedRun>) {
+    let for_gaps: Vec<_> =
+        runs.extract_if(.., |run| run.attempt.kind.fills_gaps(run.attempt.trigger)).collect();
     let of_one_app = runs.chunk_by(|run, next| run.job.id.app == next.job.id.app);
     for batch in of_one_app.flat_map(|runs| runs.chunks(BATCH)) {
         claim_batch(supervisor, batch);
+    }
+    let mut of_event: HashMap<EventId, Vec<QueuedRun>> = HashMap::new();
+    for_gaps.into_iter().for_each(|run| of_event.entry(run.job.id.clone()).or_default().push(run));
+    for runs in of_event.into_values() {
+        supervisor.spawn(move |supervisor| claim_one_by_one(supervisor, &runs));
+    }
+}
+
+/// It stops at a slot that another host has, since that host goes on from there.
+fn claim_one_by_one(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) {
+    for run in runs {
+        if supervisor.closing.requested().is_some() || claim_batch(supervisor, slice::from_ref(run)).is_none()
+        {
+            return;
+        }
+        let slot = run.attempt.slot.unwrap_or_default().timestamp();
+        let is_open = |facts: SlotFacts| facts.open.iter().any(|open| open.slot == slot);
+        loop {
+            match supervisor
+                .report_if_err(supervisor.cluster.slot_facts(&run.job.id, &(slot..=slot)).map(is_open))
+            {
+                Some(false) => break,
+                Some(true) if !supervisor.closing.sleep_unless_requested(POLL_INTERVAL) => {}
+                _ => return,
+            }
+        }
     }
 }
 
@@ -41,13 +74,13 @@ pub(in crate::run) fn claim_for_this_host(
         decline_run(supervisor, &run.attempt, &cause);
         return None;
     }
-    let granted = claim_batch(supervisor, slice::from_ref(run)).pop()?;
+    let granted = claim_batch(supervisor, slice::from_ref(run))?.pop()?;
     Some((granted.attempt(&run.job.id.app), lease_for(supervisor, &run.job, &granted)?))
 }
 
 /// Why the slot is better left to another host.
 fn cause_to_decline(supervisor: &Supervisor, run: &QueuedRun) -> Option<String> {
-    if matches!(run.claim, ClaimState::Deferred { mode: None, .. }) {
+    if matches!(run.claim, ClaimState::Deferred { claim: ClaimKind::Granted | ClaimKind::Retry, .. }) {
         // No other host would come for it, so it is claimed and gets a record.
         None
     } else if supervisor.closing.requested().is_some() {
@@ -60,11 +93,11 @@ fn cause_to_decline(supervisor: &Supervisor, run: &QueuedRun) -> Option<String> 
 }
 
 fn claim_request(run: &QueuedRun) -> ClaimRequest<'_> {
-    let (mode, queued_for) = match run.claim {
-        ClaimState::Deferred { mode, since } => (mode, linux::uptime().saturating_sub(since)),
-        _ => (None, Duration::ZERO),
+    let (claim, mode, queued_for) = match run.claim {
+        ClaimState::Deferred { claim, mode, since } => (claim, mode, linux::uptime().saturating_sub(since)),
+        _ => (ClaimKind::Granted, TickMode::Live, Duration::ZERO),
     };
-    ClaimRequest { attempt: &run.attempt, job: &run.job, mode, queued_for }
+    ClaimRequest { attempt: &run.attempt, job: &run.job, claim, mode, queued_for }
 }
 
 pub(super) fn decline_run(supervisor: &Supervisor, attempt: &Attempt, cause: &str) {
@@ -73,9 +106,9 @@ pub(super) fn decline_run(supervisor: &Supervisor, attempt: &Attempt, cause: &st
         .report(Report::Elsewhere { attempt: attempt.clone(), reason: "left to other hosts".to_owned() });
 }
 
-/// Takes runs of one app, and returns those that this host is to run itself.
-fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Vec<SharedRun> {
-    let Some(app) = runs.first().map(|run| &run.job.id.app) else { return Vec::new() };
+/// Takes runs of one app, and returns those that this host is to run itself. `None` if none was granted.
+fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Option<Vec<SharedRun>> {
+    let app = &runs.first()?.job.id.app;
     let requests: Vec<ClaimRequest> = runs.iter().map(claim_request).collect();
     let results = supervisor.cluster.claim(app, &requests).unwrap_or_else(|error| {
         for run in runs {
@@ -83,10 +116,11 @@ fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Vec<SharedRu
         }
         Vec::new()
     });
-    let mut granted_here = Vec::new();
+    let mut granted_here = None;
     for (run, result) in runs.iter().zip(results) {
         match result {
             ClaimResult::Won(shards) => {
+                let granted_here = granted_here.get_or_insert_with(Vec::new);
                 for shard in shards {
                     match (shard.outcome, &shard.node) {
                         (None, None) => granted_here.push(shard),
@@ -98,10 +132,7 @@ fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Vec<SharedRu
                     }
                 }
             }
-            ClaimResult::Served => {
-                let reason = "its slot has been served already".to_owned();
-                supervisor.report(Report::Elsewhere { attempt: run.attempt.clone(), reason });
-            }
+            ClaimResult::Served => supervisor.report(Report::served_already(&run.attempt)),
             ClaimResult::OtherZone(zone) => {
                 let cause = format!(
                     "this host's zone differs from the other hosts' ({zone}); give the event a `timezone`"
@@ -131,8 +162,10 @@ pub fn start_taken(
     let Some(event) = schedule.get(&attempt.event) else {
         return refuse(supervisor, app, taken, &Reason::NotDeclared { executor });
     };
-    if let Some(reason) =
-        event.job.inactive_reason(&supervisor.environment).filter(|_| attempt.trigger.is_timed())
+    if let Some(reason) = event
+        .job
+        .inactive_reason(&supervisor.environment)
+        .filter(|_| !matches!(attempt.trigger, Trigger::Manual | Trigger::Parent))
     {
         return refuse(supervisor, app, taken, &Reason::InactiveOn { executor, reason: reason.into() });
     }
