@@ -64,6 +64,10 @@ impl SlotHistory {
         self.facts().flat_map(|facts| facts.timings.periods()).any(|period| period.is_shared())
     }
 
+    pub fn is_catching_up(&self) -> bool {
+        self.facts().flat_map(|facts| &facts.open).any(|open| open.is_catch_up)
+    }
+
     /// Whether [`SlotHistory::add_records`] could tell more.
     pub fn lacks_results(&self) -> bool {
         self.parts().any(|(_, status)| status == SlotStatus::Unknown)

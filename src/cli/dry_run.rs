@@ -11,9 +11,8 @@ use crate::model::job::{Job, OnOverlap, Output, Placement, shell_word};
 use crate::model::reason::Reason;
 use crate::model::record::Trigger;
 use crate::project::Project;
-use crate::scheduler::plan;
 use crate::scheduler::tick::Tick;
-use crate::scheduler::upkeep;
+use crate::scheduler::{catch_up, plan};
 use crate::state;
 use crate::text::{counted, one_line, quoted};
 
@@ -25,8 +24,9 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
         dues.entry(due.position).or_default().push(due);
     }
     for placed @ (position, event) in plan::active(schedule, environment) {
-        let missed = project.query(&event.job, |backend| upkeep::missed(backend, placed, tick.span()))?;
-        dues.entry(position).or_default().extend(missed);
+        let missed = project
+            .query(&event.job, |backend| catch_up::missed(&project.state, backend, placed, tick.span()))?;
+        dues.entry(position).or_default().splice(..0, missed);
     }
     for (position, event) in schedule.events.iter().enumerate() {
         let comment = |text: String| {
@@ -89,10 +89,13 @@ fn placement_note(due: &Due, times: usize) -> String {
     let job = &due.event.job;
     let mut parts = Vec::new();
     parts.extend((times > 1).then(|| counted(times, "time")));
-    parts.extend(
-        (due.trigger == Trigger::CatchUp)
-            .then(|| format!("to catch up on {}", due.slot.to_rfc3339_opts(SecondsFormat::Secs, true))),
-    );
+    parts.extend((due.trigger == Trigger::CatchUp).then(|| {
+        format!(
+            "to catch up {} {}",
+            if times > 1 { "from" } else { "on" },
+            due.slot.to_rfc3339_opts(SecondsFormat::Secs, true)
+        )
+    }));
     parts.extend((job.placement == Placement::Background).then(|| "in the background".to_owned()));
     parts.extend(job.sharing.map(|sharing| sharing.to_string()));
     parts.extend(job.exec.user.as_ref().map(|user| format!("as {user}")));

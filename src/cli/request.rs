@@ -68,7 +68,7 @@ impl RequestFlags {
             let message = format!("the slot {shown} is no gap: {reason}; add --again to run it all the same");
             return Err(CommandError::Usage(message));
         }
-        (request.attempt.slot, request.attempt.kind) = (Some(slot), RunKind::PastSlot);
+        request.attempt.slot = Some(slot);
         Ok(Request { claim: ClaimKind::PastSlot(seen), ..request })
     }
 }

@@ -32,6 +32,7 @@ pub struct EventBuilder {
     between: Option<Limit>,
     unless_between: Option<Limit>,
     catch_up: Option<CatchUp>,
+    catch_up_all: bool,
     /// `None` until a key sets any of it.
     alerting: Option<Arc<Alerting>>,
 }
@@ -61,6 +62,7 @@ impl EventBuilder {
             between: None,
             unless_between: None,
             catch_up: None,
+            catch_up_all: false,
             alerting: None,
         }
     }
@@ -109,6 +111,7 @@ impl EventBuilder {
             }
             Key::Environments => job.environments = values::environments(node)?,
             Key::CatchUp => self.catch_up = node.optional(values::catch_up)?.flatten(),
+            Key::CatchUpAll => self.catch_up_all = flag(false)?,
             Key::IgnoreWarnings => job.ignored_warnings = node.each(values::warning)?,
             Key::EvenWhenPaused => job.even_when_paused = flag(false)?,
             Key::OnOneServer => self.on_one_server = flag(false)?,
@@ -227,6 +230,14 @@ impl EventBuilder {
             problems
                 .push((Key::Timezone, format!("the timing names another zone, {}; keep one", inner.name())));
         }
+        // One that is inherited from `defaults` is for the events that have `catch_up`.
+        if self.catch_up_all
+            && self.catch_up.is_none()
+            && origin.keys.iter().any(|(key, _)| *key == Key::CatchUpAll)
+        {
+            let message = "say how far back it goes, with `catch_up: 3d` or `catch_up: true`";
+            problems.push((Key::CatchUpAll, message.to_owned()));
+        }
         timing.limits.extend([self.days, self.between, self.unless_between].into_iter().flatten());
         self.job.lock = (self.locked_by != LockKeys::default()).then_some(self.lock);
         let shared_by = self.route.map(|_| Key::Route).or(self.on_one_server.then_some(Key::OnOneServer));
@@ -242,12 +253,12 @@ impl EventBuilder {
         }
         match rule {
             Ok(rule) if problems.is_empty() => {
-                let Self { catch_up, job, alerting, .. } = self;
+                let Self { catch_up, catch_up_all, job, alerting, .. } = self;
                 let alerting = alerting.filter(|alerting| !alerting.addresses.is_empty());
                 let timing = alerting.is_some().then(|| Arc::new(rule.clone()));
                 let zone = Some(rule.zone().clone());
                 let job = Job { catches_up: catch_up.is_some(), alerting, timing, zone, ..job };
-                return Ok(Event { rule, catch_up, job: Arc::new(job), origin });
+                return Ok(Event { rule, catch_up, catch_up_all, job: Arc::new(job), origin });
             }
             Ok(_) => {}
             Err(message) => problems.push((Key::Timezone, message)),

@@ -71,6 +71,7 @@ fn shape(key: Key) -> (Value, Value) {
         | Key::RunInBackground
         | Key::EvenWhenPaused
         | Key::OnOneServer
+        | Key::CatchUpAll
         | Key::RetryInterrupted => (flag(), json!(true)),
         Key::Timeout
         | Key::KillAfter

@@ -22,6 +22,8 @@ pub const SHARED_SUFFIX: &str = " shared";
 pub struct Event {
     pub rule: Rule,
     pub catch_up: Option<CatchUp>,
+    /// It counts only with `catch_up`.
+    pub catch_up_all: bool,
     pub job: Arc<Job>,
     pub origin: Origin,
 }

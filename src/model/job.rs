@@ -129,8 +129,8 @@ impl Job {
     }
 
     /// The job less whatever this kind of run does without.
-    pub fn adapted_to(self: &Arc<Self>, Attempt { kind, trigger, .. }: &Attempt) -> Arc<Self> {
-        let fills_gap = kind.fills_gaps(*trigger);
+    pub fn adapted_to(self: &Arc<Self>, attempt: &Attempt) -> Arc<Self> {
+        let (kind, fills_gap) = (attempt.kind, attempt.fills_gap());
         if !fills_gap {
             return self.clone();
         }
@@ -139,7 +139,7 @@ impl Job {
             Arc::make_mut(&mut job.policy).jitter = None;
             job.lock = job.lock.map(|lock| Lock { on_overlap: OnOverlap::Queue, ..lock });
         }
-        if *kind == RunKind::Backfill {
+        if kind == RunKind::Backfill {
             Arc::make_mut(&mut job.hooks).then_run = Arc::default();
         }
         job.into()

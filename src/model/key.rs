@@ -80,6 +80,7 @@ keys!(Key {
     FailOnOutput "fail_on_output" "A regular expression; a run that prints a matching line has failed",
     OnOverlap "on_overlap" "What a run does when its lock is held",
     CatchUp "catch_up" "Run the latest missed slot, once; a duration is its greatest age",
+    CatchUpAll "catch_up_all" "With `catch_up`: run every missed slot within its age, oldest first",
     Jitter "jitter" "Start up to this much later",
     WarnAfter "warn_after" "A run that lasts longer makes the event unhealthy; 24h by default",
     ExpectSuccessWithin "expect_success_within" "The event is unhealthy when no run has succeeded for this long",

@@ -207,6 +207,11 @@ impl Attempt {
         Self { id: RunId::random(), number: self.number.saturating_add(1), ..self.clone() }
     }
 
+    /// Whether it is a run of `backfill` or of `catch_up_all`, which go one at a time.
+    pub fn fills_gap(&self) -> bool {
+        self.kind.is_for_past_slot() && matches!(self.trigger, Trigger::Backfill | Trigger::CatchUp)
+    }
+
     /// Whatever sets it apart from a plain run.
     pub fn notes(&self) -> Vec<String> {
         let trigger = (self.trigger != Trigger::Schedule).then(|| self.trigger.to_string());

@@ -37,11 +37,6 @@ impl RunKind {
         self == Self::PastSlot || self.is_backfill()
     }
 
-    /// Whether it is a run of `backfill` or of `catch_up_all`, which go one at a time.
-    pub fn fills_gaps(self, trigger: Trigger) -> bool {
-        self.is_for_past_slot() && matches!(trigger, Trigger::Backfill | Trigger::CatchUp)
-    }
-
     /// Whether the run's end is the result of its slot, if it has one.
     pub fn gives_result(self, trigger: Trigger) -> bool {
         trigger != Trigger::Parent && (self.is_usual() || self.is_for_past_slot())

@@ -255,7 +255,7 @@ fn wait_past_survivors(
         if !std::mem::replace(&mut has_warned, true) {
             let pids = findings.survivors.iter().map(|process| process.pid).collect();
             supervisor.warn(&run.job.id, Survivors { run: run.attempt.id, host: None, pids }.to_string());
-            lane.yield_to_rest(supervisor);
+            lane.yield_to_rest(run);
         }
     }
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::pipeline::{execute_run, fail_run};
-use super::{Busy, QueuedRun, Supervisor};
+use super::{Busy, QueuedRun, Run, Supervisor};
+use crate::model::name::EventId;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Lane {
@@ -26,10 +27,18 @@ impl Lane {
         }
     }
 
-    /// Moves the remaining runs to a thread of their own, so that one that waits holds up no other.
-    /// If there is no thread to be had, they stay.
-    pub fn yield_to_rest(&mut self, supervisor: &Arc<Supervisor>) {
-        *self = std::mem::take(self).try_start(supervisor).map(|(lane, _)| lane).unwrap_or_default();
+    /// Moves the remaining runs to a thread of their own, so that one that waits holds up no other. If there is
+    /// no thread to be had, they stay. So do the later slots of an event that is catching up.
+    pub fn yield_to_rest(&mut self, Run { supervisor, attempt, .. }: &Run) {
+        let own =
+            self.runs.iter().take_while(|later| attempt.fills_gap() && later.attempt.event == attempt.event);
+        let rest = Self { runs: self.runs.split_off(own.count()) };
+        self.runs.extend(rest.try_start(supervisor).into_iter().flat_map(|(rest, _)| rest.runs));
+    }
+
+    /// For when another host has the slot before these, and goes on from there.
+    pub fn drop_gaps_of(&mut self, event: &EventId) {
+        self.runs.retain(|run| run.attempt.event != *event || !run.attempt.fills_gap());
     }
 
     /// For runs that nothing can be started for.

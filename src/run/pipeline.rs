@@ -15,7 +15,10 @@ use crate::output::Tail;
 /// `lane` holds the runs behind this one, which go ahead if it has to wait.
 pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane: &mut Lane) {
     // Claim. Another host may have the slot.
-    let Some(mut run) = coordinator::claim(supervisor, queued) else { return };
+    let backlog = queued.attempt.fills_gap().then(|| queued.attempt.event.clone());
+    let Some(mut run) = coordinator::claim(supervisor, queued) else {
+        return backlog.iter().for_each(|event| lane.drop_gaps_of(event));
+    };
 
     // Pass the gates: jitter, pause, `when` and `skip`, and the lock.
     let held = match gate::pass_all(&run, lane) {
@@ -34,7 +37,7 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
         let Some(retry) = end.retry.take() else { break Ok(end) };
         let delay = run.job.policy.delay_after(run.attempt.number);
         supervisor.report(end.report(Some(delay)));
-        lane.yield_to_rest(supervisor);
+        lane.yield_to_rest(&run);
         (run.attempt, run.recorded) = (retry, recorded);
         if let Err(cause) = attempts.await_retry(&mut run, delay) {
             break Err(cause);

@@ -1,5 +1,6 @@
 //! What is due, and starting it: once for `sched run`, or in a loop for `sched work`.
 
+pub mod catch_up;
 pub mod daemon;
 pub mod engine;
 pub mod plan;

@@ -3,7 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::model::claim::{ClaimKind, Due};
-use crate::model::event::{CatchUp, Event, Schedule};
+use crate::model::event::{Event, Schedule};
 use crate::timing::Slot;
 
 pub const SECOND: TimeDelta = TimeDelta::seconds(1);
@@ -45,13 +45,4 @@ pub fn due<'a>(schedule: &'a Schedule, environment: &str, minute: Minute) -> Vec
         due.extend(minute.slots(event).map(|slot| Due::at(position, event, slot)));
     }
     due
-}
-
-/// Whether a missed slot is young enough to be served now.
-pub fn worth_catching_up(event: &Event, slot: Slot, now: DateTime<Utc>) -> bool {
-    match event.catch_up {
-        Some(CatchUp::Always) => true,
-        Some(CatchUp::Within(age)) => (now - slot).to_std().unwrap_or_default() <= age,
-        None => false,
-    }
 }

@@ -6,8 +6,9 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 
 use crate::health::CLAIM_GRACE;
 use crate::health::app::{AppProblem, is_suspect};
@@ -15,17 +16,17 @@ use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
-use crate::model::record::Trigger;
 use crate::model::retention::Retention;
 use crate::model::timings::Registration;
 use crate::notify::side_by_side;
 use crate::run::{self, AppCheck, Busy, HealthCheck, Report, Supervisor};
+use crate::scheduler::catch_up::{self, ABOUT_TO_BE_CLAIMED};
 use crate::scheduler::plan;
 use crate::state::{self, Backend, Heartbeat, ScheduleKey, State};
 use crate::timing::Slot;
 
-/// A slot this recent may be another tick's, which is about to claim it.
-const ABOUT_TO_BE_CLAIMED: TimeDelta = TimeDelta::seconds(5);
+/// How long a backlog waits for the event's present slot to start, so as not to take its lock.
+const PRESENT_SLOT_WAIT: Duration = Duration::from_secs(2);
 
 /// The slots that are being served now. Those before it may have been missed.
 #[derive(Clone, Copy)]
@@ -87,9 +88,8 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         supervisor.report_if_err(run::close_lost_runs(supervisor, schedule, is_ours));
     }
     let events = own_events(schedule, &supervisor.environment);
-    supervisor
-        .report_if_err(events.filter_map(|event| missed(state, event, span).transpose()).collect())
-        .unwrap_or_default()
+    let missed = events.map(|event| catch_up::missed(state, state, event, span));
+    supervisor.report_if_err(missed.collect::<state::Result<Vec<_>>>()).unwrap_or_default().concat()
 }
 
 /// Checks the health of the events and the apps. `in_files` is the schedule too, or else an edit of it that
@@ -159,17 +159,33 @@ fn shared_upkeep(
     }
     cluster.note_tick(app, &noted, &span.registration(schedule, environment))?;
     run::sweep(supervisor, schedule, app)?;
-    let (mut dues, mut others) = (Vec::new(), Vec::new());
+    let (mut dues, mut others, deadline) = (Vec::new(), Vec::new(), Instant::now() + PRESENT_SLOT_WAIT);
     for (position, event) in plan::active(schedule, environment).filter(|(_, event)| is_shared(event)) {
-        match missed(cluster, (position, event), span)?
-            .filter(|due| due.slot <= span.from - ABOUT_TO_BE_CLAIMED)
-        {
-            Some(due) => dues.push(due),
-            None => others.push(event),
+        let missed = catch_up::missed(&supervisor.state, cluster, (position, event), span)?;
+        if missed.is_empty() {
+            others.push(event);
+        } else if event.catch_up_all && event.job.lock.is_some() {
+            await_present_slot(supervisor, event, span, deadline)?;
         }
+        dues.extend(missed);
     }
     run::start_due(supervisor, schedule, dues, span.mode);
     retry_and_alert(supervisor, schedule, others.into_iter(), span);
+    Ok(())
+}
+
+fn await_present_slot(
+    supervisor: &Supervisor,
+    event: &Event,
+    span: TickSpan,
+    deadline: Instant,
+) -> state::Result<()> {
+    let Some(slot) = event.rule.latest(span.from - ABOUT_TO_BE_CLAIMED, span.from) else { return Ok(()) };
+    let cluster = &supervisor.cluster;
+    while Instant::now() < deadline
+        && (!cluster.is_claimed(event, slot, span.mode)? || cluster.summary(event.id())?.waiting.is_some())
+        && !supervisor.closing.sleep_unless_requested(Duration::from_millis(20))
+    {}
     Ok(())
 }
 
@@ -202,20 +218,6 @@ fn unserved(backend: &dyn Backend, event: &Event, span: TickSpan) -> state::Resu
         TickMode::Rehearsal => backend.unserved(event, span.began - CLAIM_GRACE, span.began, TickMode::Live),
         mode => backend.unserved(event, span.from - ABOUT_TO_BE_CLAIMED, span.until, mode),
     }
-}
-
-/// The latest missed slot of an event with `catch_up`, unless the event is due anyway.
-pub fn missed<'a>(
-    backend: &dyn Backend,
-    (position, event): (usize, &'a Event),
-    span: TickSpan,
-) -> state::Result<Option<Due<'a>>> {
-    if event.catch_up.is_none() {
-        return Ok(None);
-    }
-    let slot = backend.missed_slot(event, span.until, span.mode)?;
-    let slot = slot.filter(|slot| *slot < span.from && plan::worth_catching_up(event, *slot, span.from));
-    Ok(slot.map(|slot| Due { trigger: Trigger::CatchUp, ..Due::at(position, event, slot) }))
 }
 
 /// Changes when the events must be registered again, and at least daily so that old runs are pruned.

@@ -253,3 +253,52 @@ fn nothing_is_run_for_a_shared_event_while_redis_is_away() {
     fleet.shell(&format!("{away} audit --until {}", minute(1))).exits(1).says("602 unknown");
     assert!(!fleet.has("ran"));
 }
+
+#[test]
+fn catch_up_all_goes_before_the_present_slot_and_through_a_pause() {
+    let world = after_outage(&["catch_up: true", "catch_up_all: true"]);
+    world
+        .sched(&["run", "--dry-run", "--at", &minute(3)])
+        .says("3 times, to catch up from 2026-01-05T10:01:00Z");
+    world.tick(3).silent();
+    world.sched(&["pause"]).ok();
+    world.tick(5).silent();
+    world.sched(&["resume"]).ok();
+    world.tick(6).silent();
+    assert_eq!(world.lines("ran"), [0, 1, 2, 3, 6].map(minute));
+    assert_eq!(world.results(4..6), ["paused"; 2]);
+    World::with_job("true", &["catch_up_all: true"])
+        .sched(&["check"])
+        .exits(2)
+        .says(":5: error: event `job`, key `catch_up_all`");
+}
+
+#[test]
+fn the_next_tick_goes_on_with_a_backlog_whose_tick_has_died() {
+    let world = after_outage(&["cron: '*/10 * * * *'", "catch_up: true", "catch_up_all: true"]);
+    world.write("hold", "");
+    let _tick = world.start_tick(35);
+    let (supervisor, job) = world.pids(1);
+    world.tick(36).silent();
+    [supervisor, job].into_iter().for_each(crash);
+    world.shell("rm hold").ok();
+    world.tick(37).ok().complains("lost");
+    assert_eq!(world.lines("ran"), [0, 10, 20, 30].map(minute));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn hosts_that_tick_together_catch_up_on_each_slot_once_and_in_order() {
+    for kind in [Kind::OneServer, Kind::Routed] {
+        let job = "echo $SCHED_SLOT >> ran; mkdir inside || echo >> overlapped; rmdir inside";
+        let keys = ["catch_up: 2h", "catch_up_all: true", "cron: '0 */2 * 5 jan ? 2026'"];
+        let fleet = Fleet::new(&[kind.event("job", job, &keys)]);
+        fleet.tick_on("a", 1).ok();
+        let _executors = (kind == Kind::Routed).then(|| ["x", "y"].map(|name| fleet.executor(name)));
+        let mut ticks = ["a", "b", "c"].map(|host| fleet.start_tick_on(host, 41));
+        assert_eq!(ticks.each_mut().map(Running::code), [0; 3]);
+        fleet.await_ends(20);
+        assert_eq!(fleet.lines("ran"), (1..=20).map(|count| minute(2 * count)).collect::<Vec<_>>());
+        assert!(!fleet.has("overlapped"));
+    }
+}

@@ -119,7 +119,7 @@ scenarios! {
         Remove("hold"), Outcomes("succeeded skipped"), Reason(1, "the event is paused"),
     ];
     // The age limit keeps an executor, whose clock is real, from catching up by itself.
-    the_latest_missed_slot_is_caught_up_once: ["catch_up: 1h", "cron: '0 */10 * 5 jan ? 2026'"] => [
+    the_latest_missed_slot_is_caught_up_once: ["catch_up: 1h", TENS] => [
         FirstTick(1), Tick(25), Tick(26), Outcomes("succeeded"), Column("trigger", "catch_up"),
         Tick(20), Tick(30), Slots(&[20, 30]),
     ];
@@ -213,12 +213,21 @@ scenarios! {
         Sched("test job --slot 2026-01-05T10:01Z"), Tick(1), Tick(0), Sched("test job --slot 2026-01-05T10:01Z --again"),
         Slots(&[2, 0, 1, 1]), Column("trigger", "schedule manual manual manual"),
     ];
+    every_missed_slot_within_its_age_is_caught_up_in_order: ["catch_up: 35m", "catch_up_all: true", "without_overlapping: true", "retries: 1", "retry_delay: 1ms", TENS] => [
+        FirstTick(1), Create("fail-once"), Tick(55), Tick(55), Slots(&[20, 20, 30, 40, 50]), Outcomes("failed succeeded succeeded succeeded succeeded"),
+        Tick(56), Column("trigger", "catch_up catch_up catch_up catch_up catch_up"),
+    ];
+    catching_up_costs_the_present_slot_nothing_and_does_not_repeat_a_failure: ["catch_up: 1h", "catch_up_all: true", "without_overlapping: true", TENS] => [
+        FirstTick(1), Create("fail"), Tick(30), Outcomes("failed failed failed"), Remove("fail"), Tick(31), Tick(40),
+        Outcomes("failed failed failed succeeded"),
+    ];
     success_is_expected_from_when_it_was_first_seen: ["expect_success_within: 1h", "cron: '0 0 9 5 jan ? 2026'"] => [
         FirstTick(0), Health("no run has succeeded within 1h"), Sched("trigger job"), Health(""),
     ];
 }
 
 const ONCE: &str = "cron: '0 0 10 5 jan ? 2026'";
+const TENS: &str = "cron: '0 */10 * 5 jan ? 2026'";
 const ALERT: &str = "alert_webhook: ${HOOK}";
 
 /// The run that finds the file `slow` stays in its test until the file `testing` is removed.

@@ -114,6 +114,8 @@ pub(super) fn admit(
         attempt.shared = job.sharing.is_some();
         if matches!(claim, ClaimKind::Boot | ClaimKind::Start) {
             attempt.kind = RunKind::Boot;
+        } else if matches!(claim, ClaimKind::PastSlot(_)) && attempt.kind.is_usual() {
+            attempt.kind = RunKind::PastSlot;
         } else if mode == TickMode::Rehearsal {
             attempt.kind = RunKind::Rehearsal;
         }

@@ -87,7 +87,7 @@ fn pass(mut gate: Box<dyn Gate>, run: &Run, lane: &mut Lane) -> Result<Held, Not
             Decision::Wait { reason, ask_again_in } => {
                 if !has_waited {
                     has_waited = true;
-                    lane.yield_to_rest(&run.supervisor);
+                    lane.yield_to_rest(run);
                     run.update_store(|store| store.note_wait(run.attempt.id, &reason));
                     run.report_waiting(&reason);
                 }

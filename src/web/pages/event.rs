@@ -133,7 +133,7 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ("Alert after", alerting.and_then(|alerting| in_a_row(alerting.alert_after, "failed run"))),
         ("Recover after", alerting.and_then(|alerting| in_a_row(alerting.recover_after, "successful run"))),
         ("Remind every", alerting.and_then(|alerting| alerting.remind_every).map(brief)),
-        ("Catch-up", catch_up),
+        ("Catch-up", catch_up.map(|age| if event.catch_up_all { age + ", every missed slot" } else { age })),
         ("Jitter", policy.jitter.map(|jitter| format!("up to {}", brief(jitter)))),
         ("User", exec.user.as_deref().map(String::from)),
         ("Input", (!exec.stdin.is_empty()).then(|| counted(exec.stdin.len(), "byte"))),

@@ -32,8 +32,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Redis queues each run that it grants for an executor.
 pub(in crate::run) fn claim_routed(supervisor: &Arc<Supervisor>, mut runs: Vec<QueuedRun>) {
-    let for_gaps: Vec<_> =
-        runs.extract_if(.., |run| run.attempt.kind.fills_gaps(run.attempt.trigger)).collect();
+    let for_gaps: Vec<_> = runs.extract_if(.., |run| run.attempt.fills_gap()).collect();
     let of_one_app = runs.chunk_by(|run, next| run.job.id.app == next.job.id.app);
     for batch in of_one_app.flat_map(|runs| runs.chunks(BATCH)) {
         claim_batch(supervisor, batch);
