@@ -11,7 +11,6 @@ use crate::model::claim::{ClaimKind, Seen};
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::params::Params;
-use crate::model::run_kind::RunKind;
 use crate::model::slot_status::SlotStatus;
 use crate::project::Project;
 use crate::run::{self, Background, Request};

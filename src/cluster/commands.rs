@@ -201,6 +201,13 @@ impl Backend for Cluster {
         self.read_slot_facts(event, range)
     }
 
+    fn last_success(&self, event: &EventId, before: Slot) -> Result<Option<Slot>> {
+        let arguments = json!({ "event": event.name, "before": before.timestamp() });
+        Ok(self
+            .call::<Option<i64>>(&event.app, "last_success", arguments)?
+            .and_then(DateTime::from_timestamp_secs))
+    }
+
     /// Its record is the offer, and the claim of the retry's id settles who takes it.
     fn offer_retry(&self, _: &EventId) -> Result<()> {
         Ok(())

@@ -186,6 +186,17 @@ pub struct Attempt {
     pub params: Params,
     /// Redis has its record, and the host that runs it has a copy.
     pub shared: bool,
+    #[serde(skip)]
+    pub last_success: LastSuccess,
+}
+
+/// The last slot before a run's own that succeeded.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum LastSuccess {
+    #[default]
+    NotKnown,
+    Never,
+    At(Slot),
 }
 
 impl Attempt {
@@ -200,6 +211,7 @@ impl Attempt {
             shard: None,
             params: Params::default(),
             shared: false,
+            last_success: LastSuccess::NotKnown,
         }
     }
 
@@ -301,6 +313,7 @@ impl Record {
             shard: self.shard,
             params: self.params.clone(),
             shared: self.shared,
+            last_success: LastSuccess::NotKnown,
         }
     }
 

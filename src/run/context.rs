@@ -17,7 +17,7 @@ use chrono::{SecondsFormat, Utc};
 use super::{Supervisor, env_file};
 use crate::model::job::{Job, Output};
 use crate::model::params;
-use crate::model::record::Attempt;
+use crate::model::record::{Attempt, LastSuccess};
 use crate::model::secret::Secret;
 use crate::model::sharing::Shard;
 use crate::output::{Masker, Tail};
@@ -25,14 +25,16 @@ use crate::sys::account::{self, Account};
 use crate::sys::process::{Process, ProcessEnd, ProcessOptions};
 use crate::sys::signals::Stop;
 use crate::sys::spawn::ChildOptions;
+use crate::timing::Slot;
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
 /// Never inherited: the dashboard's token, and what was set for a job that now calls `sched`.
-const OWN: [&str; 8] = [
+const OWN: [&str; 9] = [
     "SCHED_TOKEN",
     "SCHED_HEALTHY",
+    "SCHED_LAST_SUCCESS",
     "SCHED_MUTEX",
     "SCHED_OUTCOME",
     "SCHED_EXIT_CODE",
@@ -222,11 +224,16 @@ impl Context {
             let date = self.job.zone.as_ref().map(|zone| zone.local(slot).date_naive().to_string());
             command.envs(date.map(|date| ("SCHED_SLOT_DATE", date)));
             command.envs(attempt.params.iter().map(|(name, value)| (params::variable_of(name), value)));
-            let slot = slot.to_rfc3339_opts(SecondsFormat::Secs, true);
+            let exact = |slot: Slot| slot.to_rfc3339_opts(SecondsFormat::Secs, true);
+            match attempt.last_success {
+                LastSuccess::NotKnown => {}
+                LastSuccess::Never => _ = command.env("SCHED_LAST_SUCCESS", ""),
+                LastSuccess::At(slot) => _ = command.env("SCHED_LAST_SUCCESS", exact(slot)),
+            }
             command
                 .env("SCHED_RUN_ID", attempt.id.to_string())
                 .env("SCHED_ATTEMPT", attempt.number.to_string());
-            command.env("SCHED_SLOT", slot).envs(attempt.shard.into_iter().flat_map(Shard::variables));
+            command.env("SCHED_SLOT", exact(slot)).envs(attempt.shard.into_iter().flat_map(Shard::variables));
         }
         Process::start(
             command,

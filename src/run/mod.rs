@@ -25,6 +25,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 pub use alert::{AppCheck, Busy, HealthCheck, check_health, test_addresses, unusable_addresses};
@@ -41,7 +42,7 @@ pub use supervisor::{Background, Supervisor, SupervisorOptions};
 use crate::model::event::Followers;
 use crate::model::job::Job;
 use crate::model::reason::Reason;
-use crate::model::record::{Attempt, RunId};
+use crate::model::record::{Attempt, LastSuccess, RunId};
 use crate::state::{self, Store};
 use crate::sys::signals::Signal;
 use context::Context;
@@ -119,6 +120,18 @@ impl Run {
     /// Read at its first use, which is after any jitter.
     fn context(&self) -> &Context {
         self.context.get_or_init(|| Context::prepare(&self.supervisor, &self.job))
+    }
+
+    /// For `SCHED_LAST_SUCCESS`. It is due after each wait, in which another run may have ended.
+    fn look_up_last_success(&mut self) {
+        let (backend, before) =
+            (self.supervisor.backend(&self.job), self.attempt.slot.unwrap_or_else(Utc::now));
+        // Whatever keeps it from being read is reported when the run is recorded.
+        let found =
+            self.coordinator.has_record(self).then(|| backend.last_success(&self.job.id, before).ok());
+        self.attempt.last_success = found
+            .flatten()
+            .map_or(LastSuccess::NotKnown, |slot| slot.map_or(LastSuccess::Never, LastSuccess::At));
     }
 
     /// Writes to this host's state, if that has the run. A failure is reported, and the run goes on.

@@ -21,6 +21,9 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
     };
 
     // Pass the gates: jitter, pause, `when` and `skip`, and the lock.
+    if run.job.hooks.has_tests() {
+        run.look_up_last_success();
+    }
     let held = match gate::pass_all(&run, lane) {
         Ok(held) => held,
         Err(cause) => return end_unstarted(&run, cause),
@@ -29,6 +32,7 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
     // Attempt and record, again for as long as a retry follows.
     let mut attempts = Attempts::new(held);
     let last = loop {
+        run.look_up_last_success();
         let mut end = match attempts.make_one(&run, lane) {
             Ok(end) => end,
             Err(cause) => break Err(cause),

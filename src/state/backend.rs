@@ -46,6 +46,9 @@ pub trait Backend {
 
     fn slot_facts(&self, event: &EventId, range: &SlotRange) -> Result<SlotFacts>;
 
+    /// The last slot before this one that succeeded.
+    fn last_success(&self, event: &EventId, before: Slot) -> Result<Option<Slot>>;
+
     /// Notes that the event's last run was interrupted, and may be retried.
     fn offer_retry(&self, event: &EventId) -> Result<()>;
 
@@ -126,6 +129,10 @@ impl Backend for State {
 
     fn slot_facts(&self, event: &EventId, range: &SlotRange) -> Result<SlotFacts> {
         self.read_slot_facts(event, range)
+    }
+
+    fn last_success(&self, event: &EventId, before: Slot) -> Result<Option<Slot>> {
+        self.query_store(|store| store.last_success(event, before))
     }
 
     /// A file, so that a tick with no run to retry need not open the database.

@@ -11,7 +11,7 @@ use super::{Owner, Result, State, Store};
 use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::reason::{LostJob, Reason};
-use crate::model::record::{Attempt, Record, RunId};
+use crate::model::record::{Attempt, LastSuccess, Record, RunId};
 use crate::model::run_kind::RunKind;
 use crate::sys::linux;
 use crate::sys::procfs::ProcessId;
@@ -100,6 +100,7 @@ pub(super) fn open_run(row: &Row) -> Sql<OpenRun> {
             shard: None,
             params: row.get(18)?,
             shared: row.get(14)?,
+            last_success: LastSuccess::NotKnown,
         },
         owner: row.get(6)?,
         boot: row.get(7)?,

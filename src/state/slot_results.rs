@@ -7,14 +7,14 @@ use rusqlite::Row;
 
 use super::open_runs::{SELECT as SELECT_OPEN, open_run};
 use super::registration::{SELECT_TIMINGS, timings};
-use super::sql::{Db, EventRow, Sql};
+use super::sql::{Db, EventRow, Sql, from_seconds};
 use super::{OpenRun, Phase, Result, State, Store};
 use crate::model::name::EventId;
 use crate::model::record::{Record, Trigger};
 use crate::model::result_row::ResultRow;
 use crate::model::slot_facts::{OpenSlot, SlotFacts, SlotRange};
 use crate::model::slot_status::{SlotStatus, StoredStatus};
-use crate::timing::Series;
+use crate::timing::{Series, Slot};
 
 const KEPT_DAYS: u32 = 400;
 
@@ -52,6 +52,29 @@ impl State {
 }
 
 impl Store {
+    /// The record of the last success counts too, since neither a follower nor release 92f9112 stores a result.
+    pub(super) fn last_success(&self, event: &EventId, before: Slot) -> Result<Option<Slot>> {
+        let last = before.timestamp() - 1;
+        self.read(|db| {
+            let query = "SELECT e.id, iif(slot <= ? AND slot * 1000 <= started_at, slot, NULL)
+                         FROM events e LEFT JOIN runs ON seq = last_success WHERE app = ? AND name = ?";
+            let found = db.row(query, (last, &event.app, &event.name), |row| {
+                <(EventRow, Option<i64>)>::try_from(row)
+            })?;
+            let Some((event, on_record)) = found else { return Ok(None) };
+            // The successes of the first of these may all be later.
+            let query =
+                format!("{SELECT} AND first <= ?2 AND instr(results, 's') ORDER BY first DESC LIMIT 2");
+            let rows = db.rows(&query, (event, last), result_row)?;
+            let successes = rows
+                .iter()
+                .flat_map(ResultRow::parts)
+                .filter(|(_, stored)| stored.is_final() && stored.status == SlotStatus::Succeeded);
+            let stored = successes.filter_map(|(series, _)| Some(series.until(last)?.last)).max();
+            Ok(from_seconds(stored.max(on_record)))
+        })
+    }
+
     /// A row goes once its last slot, and its last change, are both that old.
     pub fn prune_results(&self, now: DateTime<Utc>) -> Result<()> {
         let delete = "DELETE FROM slot_results WHERE noted_at < ?1 AND last < ?1 / 1000";

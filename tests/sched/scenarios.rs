@@ -221,6 +221,11 @@ scenarios! {
         FirstTick(1), Create("fail"), Tick(30), Outcomes("failed failed failed"), Remove("fail"), Tick(31), Tick(40),
         Outcomes("failed failed failed succeeded"),
     ];
+    a_job_learns_the_last_slot_before_its_own_that_succeeded: ["on_overlap: wait", "before: echo ${SCHED_LAST_SUCCESS:-none} >> learnt"] => [
+        Seen, Create("hold"), Tick(0), Slots(&[0]), Tick(2), Waiting("the lock "), Remove("hold"), Outcomes("succeeded succeeded"),
+        Create("fail-once"), Tick(3), Outcomes("succeeded succeeded failed"), Backfill(3, "", 0, "2 served"), Sched("test job"), Sched("test job"),
+        Lines("learnt", "none 2026-01-05T10:00:00Z 2026-01-05T10:02:00Z 2026-01-05T10:00:00Z 2026-01-05T10:02:00Z 2026-01-05T10:03:00Z 2026-01-05T10:03:00Z"),
+    ];
     success_is_expected_from_when_it_was_first_seen: ["expect_success_within: 1h", "cron: '0 0 9 5 jan ? 2026'"] => [
         FirstTick(0), Health("no run has succeeded within 1h"), Sched("trigger job"), Health(""),
     ];
@@ -304,6 +309,8 @@ enum Step {
     /// The outcomes for which the `after` hook has run.
     Hooks(&'static str),
     Alerts(&'static str),
+    /// A file, and its lines.
+    Lines(&'static str, &'static str),
     /// What [`World::results`] gives from the first minute on.
     Results(&'static str),
     Unlocked,
@@ -422,6 +429,7 @@ impl Scenario {
                 await_equal(&slots.join(" "), &|| world.lines("ran"));
             }
             Hooks(expected) => await_equal(expected, &|| world.lines("hooks")),
+            Lines(file, expected) => await_equal(expected, &|| world.lines(file)),
             Alerts(expected) => await_equal(expected, &|| self.server.alerts()),
             Results(expected) => {
                 await_equal(expected, &|| world.results(0..expected.split(' ').count() as u32));

@@ -226,3 +226,28 @@ function reads.slot_facts()
     facts.event = event
     return facts
 end
+
+local function last_stored_success(event, last)
+    local row = row_at(event, last)
+    for _ = 1, BATCH do
+        local parts = parts_of(row)
+        for place = #parts, 1, -1 do
+            local part = parts[place]
+            if part.first <= last and string.match(part.status, '^s') then
+                return math.min(part.last, last - (last - part.first) % part.step)
+            end
+        end
+        if #parts == 0 then
+            return nil
+        end
+        row = row_at(event, parts[1].first - 1)
+    end
+end
+
+-- As `last_success` in state/slot_results.rs.
+function reads.last_success()
+    local stored = last_stored_success(args.event, args.before - 1)
+    local run = load(call('HGET', 'event:' .. args.event, 'last_success')) or {}
+    local counts = run.slot and run.slot < args.before and run.slot * 1000 <= run.started_at
+    return counts and math.max(run.slot, stored or run.slot) or stored
+end
