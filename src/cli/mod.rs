@@ -82,7 +82,7 @@ enum Command {
     #[command(after_help = "Example:\n  sched check --schedule schedules/backups.yaml")]
     Check(check::Arguments),
     /// Run one event now with live output, and exit with its code
-    #[command(alias = "schedule:test", after_help = "Example:\n  sched test backup")]
+    #[command(alias = "schedule:test", after_help = "Example:\n  sched test backup --cron-env --no-record")]
     Test(test::Arguments),
     /// Show past runs, newest first
     #[command(after_help = "Example:\n  sched history backup --failed")]

@@ -11,6 +11,7 @@ use crate::model::claim::{ClaimKind, Seen};
 use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::params::Params;
+use crate::model::run_kind::RunKind;
 use crate::model::slot_status::SlotStatus;
 use crate::project::Project;
 use crate::run::{self, Background, Request};
@@ -53,13 +54,20 @@ impl RequestFlags {
         options: &GlobalOptions,
         project: &Project,
         event: &Event,
+        kind: RunKind,
     ) -> Result<Request, CommandError> {
         let mut request = Request::manual(&event.job);
-        request.attempt.params = self.params.resolve(&event.job)?;
+        (request.attempt.params, request.attempt.kind) = (self.params.resolve(&event.job)?, kind);
         let Some(span) = self.slot else { return Ok(request) };
         time::check_past("--slot", span.first, Utc::now())?;
-        close_lost_runs(options, project, event)?;
+        if kind.keeps_record() {
+            close_lost_runs(options, project, event)?;
+        }
         let (slot, seen) = only_slot(project, event, span)?;
+        request.attempt.slot = Some(slot);
+        if !kind.keeps_record() {
+            return Ok(request);
+        }
         let (shown, reason) = (time::show_slot(slot.timestamp()), seen.status.reason());
         if seen.status == SlotStatus::Running {
             return Err(CommandError::Usage(format!("the slot {shown} is being served: {reason}")));
@@ -67,7 +75,6 @@ impl RequestFlags {
             let message = format!("the slot {shown} is no gap: {reason}; add --again to run it all the same");
             return Err(CommandError::Usage(message));
         }
-        request.attempt.slot = Some(slot);
         Ok(Request { claim: ClaimKind::PastSlot(seen), ..request })
     }
 }

@@ -7,8 +7,13 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_error;
 use super::request::RequestFlags;
+use crate::model::job::ExecOptions;
+use crate::model::name::Name;
 use crate::model::record::{Attempt, Outcome, Record, Trigger};
+use crate::model::run_kind::RunKind;
+use crate::project::Project;
 use crate::run::{self, Background, Observer, Report};
+use crate::sys::account::Account;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,6 +25,12 @@ pub struct Arguments {
     name: Option<String>,
     #[command(flatten)]
     request: RequestFlags,
+    /// Run it with cron's bare environment and the last tick's PATH, in place of your shell's
+    #[arg(long)]
+    cron_env: bool,
+    /// Leave no record, send nothing, start no follower and change no health; the lock and hooks still apply
+    #[arg(long)]
+    no_record: bool,
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
@@ -28,10 +39,18 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let event = schedule
         .find(&arguments.event.or(arguments.name).unwrap_or_default())
         .map_err(CommandError::Usage)?;
-    let request = arguments.request.request(options, &project, event)?;
+    let kind = if arguments.no_record { RunKind::Trial } else { RunKind::Usual };
+    let request = arguments.request.request(options, &project, event, kind)?;
+    let (mut job, mut followers) = (Arc::new(event.job.unrouted()), schedule.followers.clone());
+    if arguments.cron_env {
+        let bare = cron_environment(&project, &job.id.app);
+        for job in Arc::make_mut(&mut followers).values_mut().chain([&mut job]) {
+            Arc::make_mut(&mut Arc::make_mut(job).exec).inherited = Some(bare.clone());
+        }
+    }
     let result = Arc::new(OnceLock::new());
     let supervisor = options.supervisor(Background::Attached, LiveOutput { result: result.clone() })?;
-    run::start_requested(&supervisor, &Arc::new(event.job.unrouted()), &schedule.followers, request);
+    run::start_requested(&supervisor, &job, &followers, request);
     supervisor.join();
     Ok(match result.get() {
         Some(record) if record.outcome == Outcome::Succeeded => {
@@ -45,6 +64,24 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             .map_or(CommandStatus::Failed, |status| CommandStatus::Status(status as u8)),
         None => CommandStatus::Failed,
     })
+}
+
+/// What cron(8) gives a job whose crontab sets nothing.
+fn cron_environment(project: &Project, app: &Name) -> Arc<[(String, String)]> {
+    let path = project.state.path_of_ticks(app).unwrap_or_else(|| {
+        let path = ExecOptions::CRON_PATH;
+        print_error(format_args!(
+            "sched: warning: no tick of {app} has noted its PATH for this account; using {path}"
+        ));
+        path.to_owned()
+    });
+    let variables = [
+        ("HOME", std::env::home_dir().map(|home| home.to_string_lossy().into_owned())),
+        ("LOGNAME", Account::current().map(|account| account.name)),
+        ("SHELL", Some(ExecOptions::DEFAULT_SHELL.to_owned())),
+        ("PATH", Some(path)),
+    ];
+    variables.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
 /// The job's output goes to standard output, and what sched has to say to standard error.

@@ -4,6 +4,7 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
 use super::request::RequestFlags;
+use crate::model::run_kind::RunKind;
 use crate::run::{self, Background, Observer, Report};
 
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ pub struct Arguments {
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project()?;
     let event = project.schedule.find(&arguments.event).map_err(CommandError::Usage)?;
-    let request = arguments.request.request(options, &project, event)?;
+    let request = arguments.request.request(options, &project, event, RunKind::Usual)?;
     warn_if_never_ticked(&project, [&event.id().app]);
     let supervisor = options.supervisor(Background::Detached, StartPrinter)?;
     // `StartPrinter` has printed the report or the error.

@@ -2,6 +2,7 @@
 //! a pipe, so it never reads the schedule. Lists are shared, since `defaults` repeats them.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -131,7 +132,7 @@ impl Job {
     /// The job less whatever this kind of run does without.
     pub fn adapted_to(self: &Arc<Self>, attempt: &Attempt) -> Arc<Self> {
         let (kind, fills_gap) = (attempt.kind, attempt.fills_gap());
-        if !fills_gap {
+        if !fills_gap && kind != RunKind::Trial {
             return self.clone();
         }
         let mut job = Self::clone(self);
@@ -139,7 +140,11 @@ impl Job {
             Arc::make_mut(&mut job.policy).jitter = None;
             job.lock = job.lock.map(|lock| Lock { on_overlap: OnOverlap::Queue, ..lock });
         }
-        if kind == RunKind::Backfill {
+        if kind == RunKind::Trial {
+            (job.notifications, job.alerting) = (Arc::default(), None);
+            Arc::make_mut(&mut job.policy).retry_interrupted = false;
+        }
+        if matches!(kind, RunKind::Backfill | RunKind::Trial) {
             Arc::make_mut(&mut job.hooks).then_run = Arc::default();
         }
         job.into()
@@ -202,6 +207,9 @@ pub struct ExecOptions {
     pub cwd: Option<Arc<str>>,
     /// The program and its flags; `-c` and the script follow.
     pub shell: Arc<[String]>,
+    /// For `test --cron-env`: what it starts from in place of this process's variables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Arc<[(String, String)]>>,
     /// Later layers win.
     pub env: Vec<Arc<[(String, Secret)]>>,
     pub env_files: Arc<[String]>,
@@ -215,12 +223,14 @@ pub struct ExecOptions {
 
 impl ExecOptions {
     pub const DEFAULT_SHELL: &str = "/bin/sh";
+    pub const CRON_PATH: &str = "/usr/bin:/bin";
 
     pub fn new(base: Arc<Path>) -> Self {
         Self {
             base,
             cwd: None,
             shell: [Self::DEFAULT_SHELL.to_owned()].into(),
+            inherited: None,
             env: Vec::new(),
             env_files: Arc::default(),
             secrets: Vec::new(),
@@ -245,6 +255,14 @@ impl ExecOptions {
 
     pub fn folder(&self, home: Option<&Path>) -> PathBuf {
         self.cwd.as_ref().map_or_else(|| self.base.to_path_buf(), |cwd| self.resolve(cwd, home))
+    }
+
+    /// A variable of whoever starts the job.
+    pub fn inherited_variable(&self, name: &str) -> Option<OsString> {
+        match &self.inherited {
+            Some(variables) => variables.iter().find(|(own, _)| own == name).map(|(_, value)| value.into()),
+            None => std::env::var_os(name),
+        }
     }
 
     /// What `env` sets, in order.

@@ -28,6 +28,10 @@ impl RunKind {
         *self == Self::Usual
     }
 
+    pub fn keeps_record(self) -> bool {
+        self != Self::Trial
+    }
+
     fn is_backfill(self) -> bool {
         matches!(self, Self::Backfill | Self::BackfillWithFollowers)
     }

@@ -19,7 +19,8 @@ pub(super) struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     pub fn new(run: &'a Run) -> Self {
-        let log = Some(LogWriter::new(&run.supervisor.state, run.attempt.id));
+        let log =
+            run.attempt.kind.keeps_record().then(|| LogWriter::new(&run.supervisor.state, run.attempt.id));
         Self {
             run,
             log,

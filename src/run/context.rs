@@ -15,7 +15,7 @@ use std::{
 use chrono::{SecondsFormat, Utc};
 
 use super::{Supervisor, env_file};
-use crate::model::job::{Job, Output};
+use crate::model::job::{ExecOptions, Job, Output};
 use crate::model::params;
 use crate::model::record::{Attempt, LastSuccess};
 use crate::model::secret::Secret;
@@ -117,10 +117,12 @@ impl Context {
     fn read_env_file(&mut self, path: &Path) -> Result<(), String> {
         let text = self.as_account(|| fs::read_to_string(path));
         let text = text.map_err(|error| format!("cannot read the env_file {}: {error}", path.display()))?;
-        let account = self.account().cloned();
+        let (account, exec) = (self.account().cloned(), &self.job.exec);
         let inherited = |name: &str| match &account {
-            Some(account) => environment_of(account).find(|(own, _)| *own == name)?.1.into_string().ok(),
-            None => env::var(name).ok(),
+            Some(account) => {
+                environment_of(account, exec).find(|(own, _)| *own == name)?.1.into_string().ok()
+            }
+            None => exec.inherited_variable(name)?.into_string().ok(),
         };
         env_file::read(&text, &mut self.variables, inherited)
             .map_err(|(line, cause)| format!("{}:{line}: {cause}", path.display()))
@@ -204,8 +206,11 @@ impl Context {
         });
         command.args(flags).arg("-c").arg(script).current_dir(&self.folder);
         if let Some(account) = account {
-            command.env_clear().envs(environment_of(account)).env("SHELL", shell);
+            command.env_clear().envs(environment_of(account, &self.job.exec)).env("SHELL", shell);
         } else {
+            if let Some(inherited) = &self.job.exec.inherited {
+                command.env_clear().envs(inherited.iter().cloned());
+            }
             for name in OWN {
                 command.env_remove(name);
             }
@@ -252,11 +257,11 @@ fn other_account(name: &str) -> Result<Option<Account>, String> {
 }
 
 /// All that another account's job starts with.
-fn environment_of(account: &Account) -> impl Iterator<Item = (&'static str, OsString)> {
+fn environment_of(account: &Account, exec: &ExecOptions) -> impl Iterator<Item = (&'static str, OsString)> {
     let own = [
         ("HOME", account.home.clone().into()),
         ("USER", account.name.clone().into()),
         ("LOGNAME", account.name.clone().into()),
     ];
-    INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?))).chain(own)
+    INHERITED.into_iter().filter_map(|name| Some((name, exec.inherited_variable(name)?))).chain(own)
 }

@@ -63,7 +63,7 @@ pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNot
     {
         check_health(supervisor, [HealthCheck::of_run_end(job, &end.record, &end.tail)]);
     }
-    if run.recorded {
+    if run.recorded && end.record.kind.keeps_record() {
         supervisor.report_if_err(supervisor.state.prune(&job.id, job.retention, Utc::now()));
         if finalizing.is_none() {
             limit_output(supervisor, job);

@@ -33,8 +33,10 @@ pub(super) fn run_after_end(run: &Run, end: &End) {
     if scripts.is_empty() {
         return;
     }
-    let can_read_log =
-        run.context().account().is_none() && run.recorded && state.ensure_log(record.id).is_ok();
+    let can_read_log = run.context().account().is_none()
+        && run.recorded
+        && record.kind.keeps_record()
+        && state.ensure_log(record.id).is_ok();
     let copy = if can_read_log { None } else { copy_log(run, end).ok() };
     let log = copy.as_ref().map_or_else(|| state.log_path(record.id), |copy| copy.path().to_owned());
     let status = record.shell_status().map(|status| status.to_string()).unwrap_or_default();

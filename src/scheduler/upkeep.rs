@@ -4,6 +4,7 @@
 //! event asks for `catch_up` or alerts.
 
 use std::collections::{HashMap, HashSet};
+use std::env;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -78,6 +79,9 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         }
     }
     for app in &schedule.apps {
+        if changed && noted != 0 {
+            supervisor.report_if_err(state.note_path(app, &env::var_os("PATH").unwrap_or_default()));
+        }
         supervisor.report_if_err(state.note_tick(app, Heartbeat { at: Utc::now(), fingerprint: noted }));
         if let Some(messages) = state.take_messages(app) {
             supervisor.report(Report::Earlier(messages));
@@ -223,7 +227,7 @@ fn unserved(backend: &dyn Backend, event: &Event, span: TickSpan) -> state::Resu
 /// Changes when the events must be registered again, and at least daily so that old runs are pruned.
 fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
     let mut hasher = fnv::FnvHasher::default();
-    (Utc::now().date_naive(), environment, mode, is_suspect(schedule)).hash(&mut hasher);
+    (Utc::now().date_naive(), environment, mode, is_suspect(schedule), env::var_os("PATH")).hash(&mut hasher);
     for event in &schedule.events {
         (event.id(), event.signature(), &event.job.environments, event.job.retention).hash(&mut hasher);
     }

@@ -1,7 +1,9 @@
 //! Small files for each app. They are not in the database so that an idle tick need not open it.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
@@ -61,6 +63,18 @@ impl State {
 
     pub fn note_tick(&self, app: &Name, heartbeat: Heartbeat) -> Result<()> {
         self.folder.write_stamp(self.app_file(app, "tick"), heartbeat)
+    }
+
+    /// For `test --cron-env`.
+    pub fn note_path(&self, app: &Name, path: &OsStr) -> Result<()> {
+        self.folder.write_file(&self.app_file(app, "path"), path.as_encoded_bytes())
+    }
+
+    /// The last tick's `PATH`. Root must not look for programs where another account says.
+    pub fn path_of_ticks(&self, app: &Name) -> Option<String> {
+        let file = File::open(self.app_file(app, "path")).ok()?;
+        let is_own = file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
+        std::io::read_to_string(file).ok().filter(|path| is_own && !path.is_empty())
     }
 
     /// Ends the sub-minute repeats of every tick that is running now.

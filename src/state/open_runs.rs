@@ -288,7 +288,10 @@ impl Db<'_> {
             self.queue(self.event(&attempt.event)?, attempt, owner)?;
             event = start()?;
         }
-        event.map_or(Ok(false), |event| self.insert_record(event, record).map(|_| true))
+        if let Some(event) = event.filter(|_| record.kind.keeps_record()) {
+            self.insert_record(event, record)?;
+        }
+        Ok(event.is_some())
     }
 
     pub(super) fn record_process(self, id: RunId, process: &ProcessInfo) -> Sql<()> {

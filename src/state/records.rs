@@ -40,6 +40,9 @@ impl Db<'_> {
     }
 
     pub(super) fn finish_record(self, event: EventRow, record: &Record, retry: Option<&Attempt>) -> Sql<()> {
+        if !record.kind.keeps_record() {
+            return Ok(());
+        }
         let seq = match self.value("SELECT seq FROM runs WHERE id = ?", [record.id])? {
             Some(seq) => seq,
             None => self.insert_record(event, record)?,

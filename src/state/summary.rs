@@ -9,6 +9,7 @@ use crate::model::alert_log::AlertLog;
 use crate::model::name::EventId;
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
+use crate::model::run_kind::RunKind;
 use crate::model::summary::{Running, Summary, Waiting};
 
 impl Store {
@@ -16,10 +17,12 @@ impl Store {
         let query = "SELECT id, run_count, last_run, last_result, last_success, abandoned_slot, made_up_at,
             coalesce(first_seen, seen_since), coalesce(streak, 0), alerted,
             (SELECT max(seq) FROM runs WHERE event = e.id),
-            (SELECT max(iif(phase = 'orphaned', 1, attempt)) FROM open_runs WHERE event = e.id), alerts
-            FROM events e WHERE app = ? AND name = ?";
+            (SELECT max(iif(phase = 'orphaned', 1, attempt)) FROM open_runs WHERE event = e.id AND kind IS NOT ?3),
+            alerts FROM events e WHERE app = ?1 AND name = ?2";
         self.read(|db| {
-            Ok(db.row(query, (&event.app, &event.name), |row| db.summary(row))?.unwrap_or_default())
+            Ok(db
+                .row(query, (&event.app, &event.name, RunKind::Trial), |row| db.summary(row))?
+                .unwrap_or_default())
         })
     }
 }
@@ -70,8 +73,8 @@ impl Db<'_> {
 
     fn longest_waiting(self, event: EventRow) -> Sql<Option<Waiting>> {
         let query = "SELECT queued_at, attempt > 1, waits_for FROM open_runs
-                     WHERE event = ? AND phase = 'queued' ORDER BY queued_at LIMIT 1";
-        self.row(query, [event], |row| {
+                     WHERE event = ? AND phase = 'queued' AND kind IS NOT ? ORDER BY queued_at LIMIT 1";
+        self.row(query, (event, RunKind::Trial), |row| {
             let is_retry: bool = row.get(1)?;
             let reason = if is_retry { Some(Reason::RetryDelay.to_string()) } else { row.get(2)? };
             Ok(Waiting { since: from_millis(row.get(0)?).unwrap_or_default(), reason })

@@ -2,7 +2,8 @@
 
 use chrono::{TimeDelta, Utc};
 
-use crate::world::{World, column, crash, event, eventually, is_alive};
+use crate::servers::HttpServer;
+use crate::world::{World, column, crash, event, eventually, is_alive, minute, pid_of};
 
 #[test]
 fn status_follows_the_ticks_the_schedule_and_the_last_run() {
@@ -211,4 +212,45 @@ fn ps_shows_a_job_whose_supervisor_has_died_and_a_run_that_waits_for_its_turn() 
     assert_eq!([&runs[0]["pid"], &runs[0]["host"]], [&job.as_raw_pid().into(), &world.history()[0]["host"]]);
     crash(supervisor);
     assert_eq!(column(&world.json(&["ps"]), "state"), ["lost"]);
+}
+
+#[test]
+fn a_test_without_a_record_holds_the_lock_and_leaves_nothing_even_if_it_is_lost() {
+    let server = HttpServer::start();
+    let keys = ["mutex: db", "then_run: next", "healthcheck: ${HOOK}", "after: cat $SCHED_LOG >> seen"];
+    let world = World::with_events(&[
+        event("job", "echo said; echo $PPID $$ > pids; $AWAIT_GO", &keys),
+        event("next", "touch followed", &["frequency: never"]),
+    ])
+    .set("HOOK", &server.url);
+    let _lost = world.start(&["test", "job", "--no-record"]);
+    world.await_lines("pids", 1);
+    world.sched(&["test", "job", "--no-record"]).exits(1).complains("the lock shop/db is held");
+    world.read("pids").split(' ').map(pid_of).for_each(crash);
+    world.sched(&["clear-cache"]);
+    world.go();
+    world.sched(&["test", "job", "--no-record"]).ok().says("said");
+    assert_eq!((world.history().len(), server.requests().len(), world.has("followed")), (0, 0, false));
+    assert_eq!(world.lines("seen"), ["said"]);
+    assert_eq!(world.shell("find state -name '*.log*'").out, "");
+}
+
+#[test]
+fn cron_env_gives_a_job_and_its_follower_only_what_cron_would() {
+    let print = "echo $SCHED_EVENT $PATH ${MINE-unset} $FROM_FILE$OWN $HOME";
+    let keys = ["cron: 0 3 * * *", "env: {OWN: own}", "env_file: vars", "then_run: next"];
+    let world =
+        World::with_events(&[event("job", print, &keys), event("next", print, &["frequency: never"])]);
+    world.write("vars", "FROM_FILE=${MINE}");
+    let test = |flag| world.shell(&format!("MINE=mine PATH=/shell:$PATH $SCHED test job {flag}")).ok();
+    test("").says("job /shell:/usr/bin:/bin mine mineown");
+    test("--cron-env").says("job /usr/bin:/bin unset own").complains("no tick of shop has noted its PATH");
+    for path in ["/first:/bin", "/second:/bin"] {
+        world.shell(&format!("PATH={path} $SCHED run --at {}", minute(0))).silent();
+        let home = world.root().display();
+        assert_eq!(
+            test("--cron-env").out,
+            format!("job {path} unset own {home}\nnext {path} unset {home}\n")
+        );
+    }
 }

@@ -226,6 +226,12 @@ scenarios! {
         Create("fail-once"), Tick(3), Outcomes("succeeded succeeded failed"), Backfill(3, "", 0, "2 served"), Sched("test job"), Sched("test job"),
         Lines("learnt", "none 2026-01-05T10:00:00Z 2026-01-05T10:02:00Z 2026-01-05T10:00:00Z 2026-01-05T10:02:00Z 2026-01-05T10:03:00Z 2026-01-05T10:03:00Z"),
     ];
+    a_test_without_a_record_turns_no_alert_green: [ONCE, ALERT, "without_overlapping: true", "retries: 1", "retry_delay: 1ms"] => [
+        Create("fail"), Tick(0), Alerts("unhealthy"), Remove("fail"), Create("fail-once"),
+        Sched("test job --no-record"), Sched("test job --no-record --slot 2026-01-05"), Hooks("failed succeeded succeeded"),
+        Tick(1), Outcomes("failed failed"), Results("failed"), Lists("list", "run_count", "2"), Lists("ps", "id", ""),
+        Unlocked, Health("failed"), Alerts("unhealthy"),
+    ];
     success_is_expected_from_when_it_was_first_seen: ["expect_success_within: 1h", "cron: '0 0 9 5 jan ? 2026'"] => [
         FirstTick(0), Health("no run has succeeded within 1h"), Sched("trigger job"), Health(""),
     ];

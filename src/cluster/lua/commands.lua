@@ -79,7 +79,10 @@ end
 
 -- As state/summary.rs.
 function reads.summary()
-    local event, runs = hash('event:' .. args.event), open_runs('SMEMBERS', 'open:' .. args.event)
+    local event, runs = hash('event:' .. args.event), {}
+    for _, run in ipairs(open_runs('SMEMBERS', 'open:' .. args.event)) do
+        runs[#runs + 1] = run.kind ~= 'trial' and run or nil
+    end
     local success = load(event.last_success)
     local summary = {
         run_count = tonumber(event.run_count),

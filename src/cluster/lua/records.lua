@@ -52,6 +52,9 @@ end
 
 local entered = 0
 local function enter_in_history(run)
+    if run.kind == 'trial' then
+        return
+    end
     -- Microseconds, so that the order is Redis's own and can still be merged with a host's.
     local place = time[1] * 1000000 + time[2] + entered
     entered = entered + 1
@@ -153,6 +156,10 @@ local function close(run)
     release_node_and_lock(run)
     call('ZREM', 'open', run.id)
     call('SREM', 'open:' .. run.event, run.id)
+    if run.kind == 'trial' then
+        call('DEL', 'run:' .. run.id, prefix .. 'log:' .. run.id)
+        return run
+    end
     index_failure(run)
     call('HINCRBY', event, 'runs:' .. run.outcome, 1)
     call('HINCRBY', event, 'ms:' .. run.outcome, run.duration_ms or 0)

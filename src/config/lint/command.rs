@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::Finding;
 use crate::config::shell::{self, Script};
-use crate::model::job::Job;
+use crate::model::job::{ExecOptions, Job};
 use crate::model::key::{Key, Warning};
 use crate::sys::find_program;
 
-const CRON_PATH: &str = "/usr/bin:/bin";
+const CRON_PATH: &str = ExecOptions::CRON_PATH;
 
 const BUILTINS: &str = ": [ [[ alias break cd continue declare echo exit false getopts hash kill let local printf pushd popd pwd \
     read readonly return set shift shopt test time trap true type typeset ulimit umask unset wait";
