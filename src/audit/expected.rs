@@ -35,11 +35,13 @@ impl SlotHistory {
 
     /// For the time in which the event was shared, this host defers to Redis.
     fn period_at(&self, instant: i64) -> Option<(&Period, SlotStatus)> {
-        let periods = |wanted: Place| {
+        let period = |wanted: Place| {
             let sources = self.sources.iter().filter(move |(place, _)| *place == wanted);
-            sources.filter_map(move |(_, facts)| facts.timings.period_at(instant))
+            let periods = sources.filter_map(|(_, facts)| facts.timings.period_at(instant));
+            // Under a name that it has now, it may have been missing then.
+            periods.min_by_key(|period| period.presence == Presence::Removed)
         };
-        let (here, in_redis) = (periods(Place::ThisHost).next(), periods(Place::Redis).next());
+        let (here, in_redis) = (period(Place::ThisHost), period(Place::Redis));
         let (period, is_certain) = match (here, in_redis) {
             (Some(here), _) if !here.is_shared() => (here, true),
             (_, Some(in_redis)) => (in_redis, !self.facts().any(|facts| facts.has_forgotten(instant))),

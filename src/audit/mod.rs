@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 
 use crate::model::claim::Seen;
-use crate::model::name::EventId;
+use crate::model::name::Names;
 use crate::model::record::{Outcome, Record};
 use crate::model::slot_facts::{SlotFacts, SlotRange};
 use crate::model::slot_status::SlotStatus;
@@ -32,6 +32,8 @@ pub struct SlotHistory {
     missed_until: i64,
     /// The first is where its runs go now, and counts most.
     sources: Vec<(Place, SlotFacts)>,
+    /// How many of those a claim looks at.
+    claimed_in: usize,
     /// For slots whose run was closed by release 92f9112, which stores no result.
     from_records: BTreeMap<i64, SlotStatus>,
     /// It gives slots to the times in which the event had none.
@@ -44,14 +46,20 @@ impl SlotHistory {
             range,
             missed_until: missed_until.timestamp(),
             sources: Vec::new(),
+            claimed_in: 0,
             from_records: BTreeMap::new(),
             fallback: None,
         }
     }
 
     /// Adds what one place knows. It counts less than what has been read before.
-    pub fn read(&mut self, place: Place, backend: &dyn Backend, event: &EventId) -> Result<()> {
-        self.sources.push((place, backend.slot_facts(event, &self.range)?));
+    pub fn read(&mut self, place: Place, backend: &dyn Backend, names: &Names) -> Result<()> {
+        if self.sources.is_empty() {
+            self.claimed_in = names.claimed;
+        }
+        for name in &names.all {
+            self.sources.push((place, backend.slot_facts(name, &self.range)?));
+        }
         Ok(())
     }
 
@@ -109,16 +117,10 @@ impl SlotHistory {
     pub fn to_claim(&self, is_wanted: impl Fn(SlotStatus) -> bool) -> impl Iterator<Item = (Slot, Seen)> {
         self.parts().filter(move |(_, status)| is_wanted(*status)).flat_map(move |(series, status)| {
             series.slots().map(move |slot| {
-                let own = self.facts().next();
-                let stored = own.and_then(|facts| facts.stored_status(slot.timestamp()));
-                (
-                    slot,
-                    Seen {
-                        stored,
-                        is_claimed: own.is_some_and(|facts| facts.has_claim(slot.timestamp())),
-                        status,
-                    },
-                )
+                let stored = self.facts().next().and_then(|own| own.stored_status(slot.timestamp()));
+                let is_claimed =
+                    self.facts().take(self.claimed_in).any(|facts| facts.has_claim(slot.timestamp()));
+                (slot, Seen { stored, is_claimed, status })
             })
         })
     }

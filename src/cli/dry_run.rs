@@ -24,8 +24,9 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
         dues.entry(due.position).or_default().push(due);
     }
     for placed @ (position, event) in plan::active(schedule, environment) {
-        let missed = project
-            .query(&event.job, |backend| catch_up::missed(&project.state, backend, placed, tick.span()))?;
+        let missed = project.query(&event.job, |backend| {
+            catch_up::missed(schedule, &project.state, backend, placed, tick.span())
+        })?;
         dues.entry(position).or_default().splice(..0, missed);
     }
     for (position, event) in schedule.events.iter().enumerate() {

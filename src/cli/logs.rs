@@ -66,7 +66,10 @@ fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, C
     })?;
     let last = project.last_run(&event)?;
     // A run that is about to start is the one that someone who follows is after.
-    let waiting = open.iter().find(|run| arguments.follow && run.event == event).map(|run| run.id);
+    let waiting = open
+        .iter()
+        .find(|run| arguments.follow && project.is_same_event(&run.event, &event))
+        .map(|run| run.id);
     Ok(match last {
         Some(last) if last.outcome == Outcome::Running => Some(last.id),
         last => waiting.or(last.map(|last| last.id)),

@@ -6,11 +6,11 @@ use chrono::{Datelike, TimeZone, Utc};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::commands::pauses_of;
 use super::{Cluster, LeaseToken, SharedRun};
 use crate::model::claim::{ClaimKind, TickMode};
-use crate::model::event::Event;
 use crate::model::job::Job;
-use crate::model::name::Name;
+use crate::model::name::{EventId, Name};
 use crate::model::record::Attempt;
 use crate::state::Result;
 use crate::timing::{Slot, Zone};
@@ -58,16 +58,21 @@ impl Cluster {
                 "is_retry": *claim == ClaimKind::Retry,
                 "queued_ms": queued_for.as_millis() as u64,
                 "zone": host_zone(matches!(claim, ClaimKind::Slot | ClaimKind::PastSlot(_)).then_some(*job)),
-                "even_when_paused": job.even_when_paused,
+                "pauses": pauses_of(job),
+                "renamed_from": job.renamed_from,
             })
         };
         self.call(app, "claim", json!({ "requests": requests.iter().map(request).collect::<Vec<_>>() }))
     }
 
-    pub(super) fn claim_summary(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<ClaimSummary> {
-        let id = event.id();
-        let arguments =
-            json!({ "event": id.name, "timing": event.signature(), "slot": slot.timestamp(), "mode": mode });
+    pub(super) fn claim_summary(
+        &self,
+        id: &EventId,
+        timing: &str,
+        slot: Slot,
+        mode: TickMode,
+    ) -> Result<ClaimSummary> {
+        let arguments = json!({ "event": id.name, "timing": timing, "slot": slot.timestamp(), "mode": mode });
         self.call(&id.app, "claim_summary", arguments)
     }
 }

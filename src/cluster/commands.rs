@@ -29,6 +29,12 @@ const PAGE: u32 = 1000;
 /// The same when only some of them are wanted, which may be among the first.
 const NARROWED_PAGE: u32 = 200;
 
+/// The hashes that may hold a pause of this job, the one that counts most first.
+pub(super) fn pauses_of(job: &Job) -> Vec<String> {
+    let of_event = [&job.id.name].into_iter().chain(&job.renamed_from).map(|name| format!("event:{name}"));
+    of_event.chain((!job.even_when_paused).then(|| "app".to_owned())).collect()
+}
+
 impl Cluster {
     pub fn record(&self, app: &Name, id: RunId) -> Result<Option<Record>> {
         Ok(self.call::<Option<SharedRun>>(app, "record", json!({ "id": id }))?.map(|run| run.record(app)))
@@ -178,19 +184,24 @@ impl Backend for Cluster {
     }
 
     fn pause_on(&self, job: &Job, at: DateTime<Utc>) -> Result<Option<Pause>> {
-        self.call(
-            &job.id.app,
-            "pause",
-            json!({ "event": job.id.name, "even_when_paused": job.even_when_paused, "at": at.timestamp() }),
-        )
+        self.call(&job.id.app, "pause", json!({ "pauses": pauses_of(job), "at": at.timestamp() }))
     }
 
-    fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {
-        Ok(self.claim_summary(event, slot, mode)?.latest == slot.timestamp())
+    fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
+        Ok(self.claim_summary(event, "", slot, mode)?.latest == slot.timestamp())
     }
 
-    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
-        let served = self.claim_summary(event, until, mode)?;
+    fn renamed_from(&self, event: &EventId) -> Result<Option<Name>> {
+        self.call(&event.app, "renamed_from", json!({ "event": event.name }))
+    }
+
+    fn missed_under_own_name(
+        &self,
+        event: &Event,
+        until: DateTime<Utc>,
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
+        let served = self.claim_summary(event.id(), &event.signature(), until, mode)?;
         let after = served.since.and_then(|since| DateTime::from_timestamp_secs(since - 1));
         let latest = after.and_then(|after| event.rule.latest(after, until));
         Ok(latest

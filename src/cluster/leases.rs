@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::commands::pauses_of;
 use super::shared_run::LeaseHolder;
 use super::{Cluster, SharedRun};
 use crate::model::job::{Job, OnOverlap};
@@ -86,7 +87,7 @@ impl Cluster {
             "id": record.id,
             "token": token,
             "started_at": record.started_at.timestamp_millis(),
-            "even_when_paused": job.even_when_paused,
+            "pauses": pauses_of(job),
         });
         self.call(&record.app, "begin", arguments)
     }

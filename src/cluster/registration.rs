@@ -39,7 +39,15 @@ struct TickReply {
 impl Cluster {
     /// Writes the app's heartbeat, and notes from when the slots of these events count as missed.
     pub fn note_tick(&self, app: &Name, events: &[&Event], tick: &Registration) -> Result<()> {
-        let seen = |event: &&Event| json!({ "name": event.id().name, "timing": event.signature(), "keep": event.job.retention });
+        let seen = |event: &&Event| {
+            let mut seen =
+                json!({ "name": event.id().name, "timing": event.signature(), "keep": event.job.retention });
+            // Without it the fingerprint is that of release 92f9112.
+            if let Some(former) = &event.job.renamed_from {
+                seen["renamed_from"] = json!(former);
+            }
+            seen
+        };
         let seen: Vec<_> = events.iter().map(seen).collect();
         let fingerprint = format!("{:016x}", stable_hash(json!([&seen, tick.mode]).to_string()));
         let zone = host_zone(events.iter().map(|event| &*event.job));

@@ -56,7 +56,6 @@ impl Cluster {
             forgotten: found.forgotten.into_iter().map(|(first, last)| first..=last).collect(),
             abandoned: found.abandoned,
             open: found.open.into_iter().map(open_slot).collect(),
-            renamed_from: None,
         })
     }
 }

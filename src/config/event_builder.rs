@@ -96,6 +96,7 @@ impl EventBuilder {
         }
         match key {
             Key::Name => job.id.name = node.optional(|node| Name::parse(node.text()?))?.unwrap_or_default(),
+            Key::RenamedFrom => job.renamed_from = node.optional(|node| Name::parse(node.text()?))?,
             Key::Description => job.description = node.optional(|node| Ok(node.text()?.trim().into()))?,
             Key::Enabled => job.enabled = flag(true)?,
             Key::Command => job.command = shared_text()?.unwrap_or_default(),

@@ -1,7 +1,7 @@
-//! Checks that span events: duplicate names and `then_run`.
+//! Checks that span events: duplicate names, `renamed_from` and `then_run`.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use petgraph::algo::kosaraju_scc;
@@ -10,11 +10,12 @@ use petgraph::graph::DiGraph;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::event::{Event, Schedule};
 use crate::model::key::Key;
-use crate::model::name::EventId;
+use crate::model::name::{EventId, Name};
 use crate::text::suggest;
 
 /// Removes the events that these checks refuse, and gathers the followers.
 pub fn resolve(schedule: &mut Schedule) {
+    follow_renamed_locks(&mut schedule.events);
     let mut refused: Vec<(usize, Diagnostic)> = Vec::new();
     let events = &schedule.events;
     let mut positions: HashMap<&EventId, usize> = HashMap::with_capacity(events.len());
@@ -29,6 +30,20 @@ pub fn resolve(schedule: &mut Schedule) {
                 refused.push((position, event.diagnostic(Severity::Error, Key::Name, message)));
             }
         }
+    }
+
+    let mut formers = HashSet::new();
+    for (position, event) in events.iter().enumerate() {
+        let Some(former) = event.job.former_id() else { continue };
+        let (name, is_declared) = (former.name.clone(), positions.contains_key(&former));
+        let message = if is_declared {
+            format!("`{name}` is still the name of an event; remove that event, or this key")
+        } else if !formers.insert(former) {
+            format!("another event is renamed from `{name}` too; only one can be")
+        } else {
+            continue;
+        };
+        refused.push((position, event.diagnostic(Severity::Error, Key::RenamedFrom, message)));
     }
 
     let mut links = Vec::new();
@@ -57,6 +72,21 @@ pub fn resolve(schedule: &mut Schedule) {
     let mut valid = valid.into_iter();
     schedule.events.retain(|_| valid.next().unwrap_or(true));
     schedule.errors.extend(refused.into_iter().map(|(_, error)| error));
+}
+
+/// A renamed event's own lock keeps its former name, so a `mutex` that names the event must mean that.
+fn follow_renamed_locks(events: &mut [Event]) {
+    let has_own_lock = |event: &&Event| event.job.lock.as_ref().is_some_and(|lock| lock.name.is_none());
+    let renamed = events.iter().filter(has_own_lock);
+    let renamed: HashMap<EventId, Name> =
+        renamed.filter_map(|event| Some((event.id().clone(), event.job.renamed_from.clone()?))).collect();
+    for event in events.iter_mut().filter(|_| !renamed.is_empty()) {
+        if let Some(former) = event.job.mutex().and_then(|mutex| renamed.get(&mutex.0))
+            && let Some(lock) = &mut Arc::make_mut(&mut event.job).lock
+        {
+            lock.name = Some(former.clone());
+        }
+    }
 }
 
 /// A follower that has a mistake of its own, or whose file has, must not stop its parent.

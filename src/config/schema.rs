@@ -57,6 +57,7 @@ fn shape(key: Key) -> (Value, Value) {
     let texts = one_or_many(text());
     match key {
         Key::Name | Key::Mutex => (name(), json!("backup")),
+        Key::RenamedFrom => (name(), json!("nightly-backup")),
         Key::ThenRun => (one_or_many(name()), json!(["report"])),
         Key::Description | Key::Stdin => (text(), json!("Some text")),
         Key::Command => (text(), json!("echo hello")),
@@ -71,7 +72,6 @@ fn shape(key: Key) -> (Value, Value) {
         | Key::RunInBackground
         | Key::EvenWhenPaused
         | Key::OnOneServer
-        | Key::CatchUpAll
         | Key::RetryInterrupted => (flag(), json!(true)),
         Key::Timeout
         | Key::KillAfter
@@ -84,6 +84,7 @@ fn shape(key: Key) -> (Value, Value) {
             (json!({ "anyOf": [flag(), duration(), { "type": "integer", "minimum": 1 }] }), json!(true))
         }
         Key::CatchUp => (json!({ "anyOf": [flag(), duration()] }), json!("12h")),
+        Key::CatchUpAll => (flag(), json!(false)),
         Key::MemoryLimit => (size(), json!("512M")),
         Key::Nice => (json!({ "type": "integer", "minimum": -20, "maximum": 19 }), json!(10)),
         Key::AlertAfter | Key::RecoverAfter => (json!({ "type": "integer", "minimum": 1 }), json!(3)),

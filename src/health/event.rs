@@ -100,7 +100,7 @@ impl Facts<'_> {
     }
 
     fn holds_own_lock(self) -> bool {
-        self.holder.is_some_and(|holder| holder.event.as_ref() == Some(&self.job.id.name))
+        self.holder.is_some_and(|holder| holder.event.as_ref().is_some_and(|name| self.job.is_named(name)))
     }
 
     fn blocking(self, now: DateTime<Utc>) -> Option<Problem> {

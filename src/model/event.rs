@@ -113,6 +113,11 @@ impl Schedule {
         self.events.iter().find(|event| event.id() == id)
     }
 
+    /// The event that has this name, or had it before its rename.
+    pub fn successor(&self, id: &EventId) -> Option<&Event> {
+        self.events.iter().find(|event| event.id().app == id.app && event.job.is_named(&id.name))
+    }
+
     /// The apps that have events in Redis, in order.
     pub fn shared_apps(&self) -> BTreeSet<&Name> {
         self.events.iter().filter(|event| event.job.sharing.is_some()).map(|event| &event.id().app).collect()

@@ -31,6 +31,8 @@ pub type Scripts = Arc<[String]>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub id: EventId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<Name>,
     pub description: Option<Arc<str>>,
     pub enabled: bool,
     /// Empty means every environment.
@@ -68,6 +70,7 @@ impl Job {
     pub fn new(id: EventId, exec: Arc<ExecOptions>) -> Self {
         Self {
             id,
+            renamed_from: None,
             description: None,
             enabled: true,
             environments: Arc::default(),
@@ -110,7 +113,21 @@ impl Job {
 
     pub fn mutex(&self) -> Option<MutexId> {
         let lock = self.lock.as_ref()?;
-        Some(MutexId(self.id.sibling(lock.name.as_ref().unwrap_or(&self.id.name))))
+        Some(MutexId(self.id.sibling(lock.name.as_ref().unwrap_or(self.common_name()))))
+    }
+
+    pub fn former_id(&self) -> Option<EventId> {
+        self.renamed_from.as_ref().map(|name| self.id.sibling(name))
+    }
+
+    /// The name that hosts with and without a rename both know.
+    pub fn common_name(&self) -> &Name {
+        self.renamed_from.as_ref().unwrap_or(&self.id.name)
+    }
+
+    /// Now or before its rename.
+    pub fn is_named(&self, name: &Name) -> bool {
+        *name == self.id.name || name == self.common_name()
     }
 
     pub fn route(&self) -> Option<Route> {

@@ -43,6 +43,7 @@ keys!(TopKey {
 
 keys!(Key {
     Name "name" "Identifies the event in its app",
+    RenamedFrom "renamed_from" "The event's former name, whose history, pause, claims and lock it keeps",
     Description "description" "Shown by `sched list`",
     Enabled "enabled" "`false` keeps the event listed but never due",
     Command "command" "Shell text, handed unchanged to the shell",

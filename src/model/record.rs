@@ -174,6 +174,9 @@ impl Trigger {
 pub struct Attempt {
     pub id: RunId,
     pub event: EventId,
+    /// Its claim is made under this name too.
+    #[serde(skip)]
+    pub renamed_from: Option<Name>,
     /// `None` for a run that was asked for.
     pub slot: Option<Slot>,
     pub trigger: Trigger,
@@ -204,6 +207,7 @@ impl Attempt {
         Self {
             id: RunId::random(),
             event,
+            renamed_from: None,
             slot,
             trigger,
             kind: RunKind::Usual,
@@ -213,6 +217,12 @@ impl Attempt {
             shared: false,
             last_success: LastSuccess::NotKnown,
         }
+    }
+
+    /// Its event under each name, the present one first.
+    pub fn claimed_as(&self) -> impl Iterator<Item = EventId> {
+        std::iter::once(self.event.clone())
+            .chain(self.renamed_from.as_ref().map(|name| self.event.sibling(name)))
     }
 
     pub fn next_attempt(&self) -> Self {
@@ -305,15 +315,12 @@ impl Record {
     pub fn attempt(&self) -> Attempt {
         Attempt {
             id: self.id,
-            event: self.event_id(),
-            slot: self.slot,
-            trigger: self.trigger,
             kind: self.kind,
             number: self.attempt,
             shard: self.shard,
             params: self.params.clone(),
             shared: self.shared,
-            last_success: LastSuccess::NotKnown,
+            ..Attempt::new(self.event_id(), self.slot, self.trigger)
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use super::name::Name;
 use super::result_row::ResultRow;
 use super::slot_status::{SlotStatus, StoredStatus};
 use super::timings::Timings;
@@ -23,7 +22,6 @@ pub struct SlotFacts {
     pub abandoned: Option<i64>,
     /// In no order.
     pub open: Vec<OpenSlot>,
-    pub renamed_from: Option<Name>,
 }
 
 /// A slot whose run has not been closed.

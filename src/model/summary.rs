@@ -48,6 +48,29 @@ pub struct Summary {
 impl Summary {
     /// The most interruptions, and the most skips, that it holds.
     pub const LATEST: u32 = 10;
+
+    /// The name that ran last says how the event is doing.
+    pub fn with_former(mut self, mut former: Self) -> Self {
+        let is_registered = self.first_seen.is_some() || !self.alerts.is_empty();
+        let alerts = std::mem::take(if is_registered { &mut self.alerts } else { &mut former.alerts });
+        let started = |summary: &Self| summary.last_run.as_ref().map(|run| run.started_at);
+        let abandoned_slot = self.abandoned_slot;
+        let (newer, older) = if started(&former) > started(&self) { (former, self) } else { (self, former) };
+        Self {
+            alerts,
+            abandoned_slot,
+            run_count: newer.run_count.max(older.run_count),
+            last_result: newer.last_result.or(older.last_result),
+            last_success: newer.last_success.max(older.last_success),
+            first_seen: newer.first_seen.into_iter().chain(older.first_seen).min(),
+            made_up_at: newer.made_up_at.max(older.made_up_at),
+            retrying: newer.retrying || older.retrying,
+            waiting: newer.waiting.or(older.waiting),
+            running: older.running.or(newer.running),
+            survivors: newer.survivors.or(older.survivors),
+            ..newer
+        }
+    }
 }
 
 /// The runs of an event that are alive.

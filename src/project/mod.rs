@@ -12,7 +12,7 @@ use chrono::{DateTime, Utc};
 use crate::cluster::{Cluster, ExecutorInfo};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
-use crate::model::name::{MutexId, Name};
+use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::PauseNote;
 use crate::state::{Backend, Error, Result, State};
 pub use active::{ActiveRun, RunDetails};
@@ -82,16 +82,22 @@ impl Project {
         let shared = concerned.any(|job| {
             job.sharing.is_some() && job.id.app == *app && event.is_none_or(|name| *name == job.id.name)
         });
+        // Hosts that still have its former name obey only that.
+        let declared =
+            event.and_then(|name| self.schedule.get(&EventId { app: app.clone(), name: name.clone() }));
+        let names = || {
+            [event].into_iter().chain(declared.and_then(|event| event.job.renamed_from.as_ref()).map(Some))
+        };
         let mut was_paused = false;
-        if event.is_none() || !shared {
-            was_paused = self.state.set_pause(app, event, note)?;
+        for name in names().filter(|_| event.is_none() || !shared) {
+            was_paused |= self.state.set_pause(app, name, note)?;
         }
-        if shared {
+        for name in names().filter(|_| shared) {
             let only_here = |error| match event {
                 None => Error::Redis(format!("that took effect only for this host's own events: {error}")),
                 Some(_) => error,
             };
-            was_paused |= self.cluster.set_pause(app, event, note).map_err(only_here)?;
+            was_paused |= self.cluster.set_pause(app, name, note).map_err(only_here)?;
         }
         Ok(was_paused)
     }

@@ -1,5 +1,7 @@
 //! The records of runs, whether this host or Redis has them.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::Project;
 use crate::model::event::ambiguous;
 use crate::model::name::{EventId, Name};
@@ -8,12 +10,44 @@ use crate::model::summary::Survivors;
 use crate::state::{Backend, Filter, LogReader, Result, Store};
 
 impl Project {
-    /// Newest first.
+    /// Newest first. The runs of an event's former names are shown as its own.
     pub fn history(&self, filter: &Filter) -> Result<Vec<Record>> {
+        let Some(event) = &filter.event else {
+            let jobs = self.schedule.events.iter().map(|event| &event.job);
+            let renamed: HashMap<_, _> =
+                jobs.filter_map(|job| Some((job.former_id()?, &job.id.name))).collect();
+            let mut records = self.stored_history(filter, self.shared_apps())?;
+            for record in &mut records {
+                record.event = renamed.get(&record.event_id()).map_or(&record.event, |name| name).clone();
+            }
+            return Ok(records);
+        };
+        let (declared, apps) = (self.schedule.get(event), self.app_if_shared(event));
+        let names_in = |backend: &dyn Backend| backend.names_of(&self.schedule, event, declared);
+        let in_redis =
+            apps.first().and_then(|_| self.query_redis(|cluster| names_in(cluster))).unwrap_or_default();
+        let names: BTreeSet<EventId> = names_in(&*self.state)?.all.into_iter().chain(in_redis.all).collect();
+        let mut records = Vec::new();
+        for name in names {
+            records = merge(
+                records,
+                self.stored_history(&Filter { event: Some(name), ..filter.clone() }, apps.clone())?,
+            );
+        }
+        records.truncate(filter.limit as usize);
+        records.iter_mut().for_each(|record| record.event = event.name.clone());
+        Ok(records)
+    }
+
+    /// Whether a run of `ran_as` is one of this event.
+    pub fn is_same_event(&self, ran_as: &EventId, event: &EventId) -> bool {
+        ran_as == event || self.schedule.successor(ran_as).is_some_and(|successor| successor.id() == event)
+    }
+
+    fn stored_history(&self, filter: &Filter, shared_apps: Vec<Name>) -> Result<Vec<Record>> {
         let unsupervised = self.state.unsupervised()?;
         let (mut answered, mut shared) = (Vec::new(), Vec::new());
-        for app in filter.event.as_ref().map_or_else(|| self.shared_apps(), |event| self.app_if_shared(event))
-        {
+        for app in shared_apps {
             if let Some(records) = self.query_redis(|cluster| cluster.history(&app, filter)) {
                 shared = merge(shared, records);
                 answered.push(app);
@@ -27,7 +61,7 @@ impl Project {
     }
 
     pub(super) fn app_if_shared(&self, event: &EventId) -> Vec<Name> {
-        let shared = match self.schedule.get(event) {
+        let shared = match self.schedule.successor(event) {
             Some(declared) => declared.job.sharing.is_some(),
             None => self.cluster.options.url.is_some(),
         };

@@ -8,7 +8,7 @@ use crate::health::CLAIM_GRACE;
 use crate::model::event::Event;
 use crate::model::name::EventId;
 use crate::model::slot_facts::SlotRange;
-use crate::state::{Filter, Result};
+use crate::state::{Backend, Filter, Result};
 
 impl Project {
     /// `declared` is `None` for an event that the schedule no longer has. The range ends at `now` at the latest.
@@ -21,14 +21,17 @@ impl Project {
     ) -> Result<SlotHistory> {
         let mut history =
             SlotHistory::new(*range.start()..=now.timestamp().min(*range.end()), now - CLAIM_GRACE);
+        let read = |history: &mut SlotHistory, place, backend: &dyn Backend| {
+            history.read(place, backend, &backend.names_of(&self.schedule, event, declared)?)
+        };
         let has_redis = self.cluster.options.url.is_some();
         let is_shared = declared.map_or(has_redis, |declared| declared.job.sharing.is_some());
         if is_shared {
-            self.query_redis(|cluster| history.read(Place::Redis, cluster, event));
+            self.query_redis(|cluster| read(&mut history, Place::Redis, cluster));
         }
-        history.read(Place::ThisHost, &*self.state, event)?;
+        read(&mut history, Place::ThisHost, &*self.state)?;
         if !is_shared && has_redis && history.was_shared() {
-            self.query_redis(|cluster| history.read(Place::Redis, cluster, event));
+            self.query_redis(|cluster| read(&mut history, Place::Redis, cluster));
         }
         if history.lacks_results() {
             let all = Filter { event: Some(event.clone()), limit: u32::MAX, ..Filter::default() };

@@ -127,8 +127,11 @@ impl Run {
         let (backend, before) =
             (self.supervisor.backend(&self.job), self.attempt.slot.unwrap_or_else(Utc::now));
         // Whatever keeps it from being read is reported when the run is recorded.
-        let found =
-            self.coordinator.has_record(self).then(|| backend.last_success(&self.job.id, before).ok());
+        let mut names = [self.job.id.clone()].into_iter().chain(self.job.former_id());
+        let latest = || {
+            names.try_fold(None, |latest, name| Some(backend.last_success(&name, before).ok()?.max(latest)))
+        };
+        let found = self.coordinator.has_record(self).then(latest);
         self.attempt.last_success = found
             .flatten()
             .map_or(LastSuccess::NotKnown, |slot| slot.map_or(LastSuccess::Never, LastSuccess::At));

@@ -150,7 +150,7 @@ fn close_unsupervised(
         return Ok(Some(record));
     }
 
-    let job = schedule.get(&attempt.event).map(|event| &event.job);
+    let job = schedule.successor(&attempt.event).map(|event| &event.job);
     let members = state.tree_of(open).map(|mut tree| tree.members()).filter(|members| !members.is_empty());
     let was_relayed =
         members.as_ref().is_some_and(|members| relay_output(supervisor, open, job, members).is_some());

@@ -134,7 +134,7 @@ pub fn trigger(
 pub(super) fn start_followers(parent: &Run) {
     for name in parent.job.hooks.then_run.iter() {
         if let Some(follower) = parent.followers.get(&parent.job.id.sibling(name)) {
-            let attempt = coordinator::follower_attempt(&parent.attempt, follower);
+            let attempt = coordinator::follower_attempt(parent, follower);
             let request = Request { attempt, claim: ClaimKind::Granted };
             start_requested(&parent.supervisor, follower, &parent.followers, request);
         } else {

@@ -5,7 +5,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::upkeep::TickSpan;
 use crate::audit::{Place, SlotHistory};
 use crate::model::claim::{ClaimKind, Due, TickMode};
-use crate::model::event::{CatchUp, Event};
+use crate::model::event::{CatchUp, Event, Schedule};
 use crate::model::record::Trigger;
 use crate::model::slot_status::SlotStatus;
 use crate::state::{Backend, Result, State};
@@ -21,6 +21,7 @@ const MOST_IN_A_TICK: usize = 1000;
 
 /// Oldest first. `backend` is the event's own.
 pub fn missed<'a>(
+    schedule: &Schedule,
     state: &State,
     backend: &dyn Backend,
     (position, event): (usize, &'a Event),
@@ -43,9 +44,9 @@ pub fn missed<'a>(
     let mut history =
         SlotHistory::new(oldest.max(newest - GREATEST_AGE).timestamp()..=newest.timestamp(), newest);
     if event.job.sharing.is_some() {
-        history.read(Place::Redis, backend, event.id())?;
+        history.read(Place::Redis, backend, &backend.names_of(schedule, event.id(), Some(event))?)?;
     }
-    history.read(Place::ThisHost, state, event.id())?;
+    history.read(Place::ThisHost, state, &state.names_of(schedule, event.id(), Some(event))?)?;
     if history.is_catching_up() {
         return Ok(Vec::new());
     }

@@ -73,6 +73,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         let events: Vec<_> = schedule.events.iter().filter(here).collect();
         let seen =
             state.store().register_events(&events, &span.registration(schedule, &supervisor.environment));
+        let seen = seen.and_then(|()| events.iter().try_for_each(|event| state.inherit_pause(&event.job)));
         match supervisor.report_if_err(seen) {
             Some(()) => prune_all(supervisor, schedule),
             None => noted = 0,
@@ -92,7 +93,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         supervisor.report_if_err(run::close_lost_runs(supervisor, schedule, is_ours));
     }
     let events = own_events(schedule, &supervisor.environment);
-    let missed = events.map(|event| catch_up::missed(state, state, event, span));
+    let missed = events.map(|event| catch_up::missed(schedule, state, state, event, span));
     supervisor.report_if_err(missed.collect::<state::Result<Vec<_>>>()).unwrap_or_default().concat()
 }
 
@@ -165,7 +166,7 @@ fn shared_upkeep(
     run::sweep(supervisor, schedule, app)?;
     let (mut dues, mut others, deadline) = (Vec::new(), Vec::new(), Instant::now() + PRESENT_SLOT_WAIT);
     for (position, event) in plan::active(schedule, environment).filter(|(_, event)| is_shared(event)) {
-        let missed = catch_up::missed(&supervisor.state, cluster, (position, event), span)?;
+        let missed = catch_up::missed(schedule, &supervisor.state, cluster, (position, event), span)?;
         if missed.is_empty() {
             others.push(event);
         } else if event.catch_up_all && event.job.lock.is_some() {
@@ -229,7 +230,14 @@ fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
     let mut hasher = fnv::FnvHasher::default();
     (Utc::now().date_naive(), environment, mode, is_suspect(schedule), env::var_os("PATH")).hash(&mut hasher);
     for event in &schedule.events {
-        (event.id(), event.signature(), &event.job.environments, event.job.retention).hash(&mut hasher);
+        (
+            event.id(),
+            event.signature(),
+            &event.job.environments,
+            event.job.retention,
+            &event.job.renamed_from,
+        )
+            .hash(&mut hasher);
     }
     hasher.finish()
 }

@@ -7,9 +7,9 @@ use chrono::{DateTime, Utc};
 use super::{Activity, FileLock, KeptOutput, Result, State, Store, Totals, remove};
 use crate::model::alert_log::AlertLog;
 use crate::model::claim::TickMode;
-use crate::model::event::Event;
+use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
-use crate::model::name::{EventId, MutexId};
+use crate::model::name::{EventId, MutexId, Name, Names};
 use crate::model::pause::Pause;
 use crate::model::record::RunId;
 use crate::model::secret::Secret;
@@ -39,10 +39,15 @@ pub trait Backend {
     /// The pause that holds this job back now, and still would at that time.
     fn pause_on(&self, job: &Job, at: DateTime<Utc>) -> Result<Option<Pause>>;
 
-    fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool>;
+    fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool>;
 
-    /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
-    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>>;
+    /// As [`Backend::missed_slot`], by its present name alone.
+    fn missed_under_own_name(
+        &self,
+        event: &Event,
+        until: DateTime<Utc>,
+        mode: TickMode,
+    ) -> Result<Option<Slot>>;
 
     fn slot_facts(&self, event: &EventId, range: &SlotRange) -> Result<SlotFacts>;
 
@@ -65,6 +70,48 @@ pub trait Backend {
 
     /// What is kept of a run's output.
     fn output_of(&self, event: &EventId, run: RunId) -> Result<KeptOutput>;
+
+    /// The name that its `renamed_from` last gave.
+    fn renamed_from(&self, event: &EventId) -> Result<Option<Name>>;
+
+    /// A name that the schedule has given to another event is no longer among them.
+    fn names_of(&self, schedule: &Schedule, event: &EventId, declared: Option<&Event>) -> Result<Names> {
+        let mut all: Vec<EventId> =
+            [event.clone()].into_iter().chain(declared.and_then(|event| event.job.former_id())).collect();
+        let claimed = all.len();
+        while let Some(last) = all.last()
+            && let Some(former) = self.renamed_from(last)?.map(|name| event.sibling(&name))
+            && !all.contains(&former)
+            && schedule.get(&former).is_none()
+        {
+            all.push(former);
+        }
+        Ok(Names { all, claimed })
+    }
+
+    /// With what hosts that still have its former name have done.
+    fn summary_of(&self, job: &Job) -> Result<Summary> {
+        let own = self.summary(&job.id)?;
+        Ok(match job.former_id() {
+            Some(former) => own.with_former(self.summary(&former)?),
+            None => own,
+        })
+    }
+
+    fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {
+        let under_former =
+            || event.job.former_id().map_or(Ok(false), |former| self.has_claim(&former, slot, mode));
+        Ok(self.has_claim(event.id(), slot, mode)? || under_former()?)
+    }
+
+    /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
+    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
+        let missed = self.missed_under_own_name(event, until, mode)?;
+        let Some((slot, former)) = missed.zip(event.job.former_id()) else { return Ok(missed) };
+        // One that was abandoned is claimed under both names.
+        let is_served = self.has_claim(&former, slot, mode)? && !self.has_claim(event.id(), slot, mode)?;
+        Ok(missed.filter(|_| !is_served))
+    }
 
     /// The event's last slot up to `until`, if nobody served it or any later one up to `now`.
     fn unserved(
@@ -119,11 +166,20 @@ impl Backend for State {
         Ok(self.pause_of(job, at))
     }
 
-    fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {
-        self.query_store(|store| store.is_claimed(event.id(), slot, mode))
+    fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
+        self.query_store(|store| store.is_claimed(event, slot, mode))
     }
 
-    fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
+    fn renamed_from(&self, event: &EventId) -> Result<Option<Name>> {
+        self.query_store(|store| store.renamed_from(event))
+    }
+
+    fn missed_under_own_name(
+        &self,
+        event: &Event,
+        until: DateTime<Utc>,
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
         self.query_store(|store| store.missed_slot(event, until, mode))
     }
 

@@ -77,16 +77,14 @@ impl Store {
             let Some(slot) = attempt.slot else { continue };
             // Only the database has those of the last release.
             let is_in_database =
-                || self.is_open() && self.is_claimed(&attempt.event, slot, mode).unwrap_or(false);
-            **taken = **taken || claimed.has(&attempt.event, slot, mode) || is_in_database();
-            if !**taken {
-                let (event, rehearsal) = (attempt.event.clone(), mode == TickMode::Rehearsal);
-                entries.push(Entry::Unrecorded(Slots {
-                    event,
-                    rehearsal,
-                    series: Series::of(slot.timestamp()),
-                }));
-            }
+                |event: &EventId| self.is_open() && self.is_claimed(event, slot, mode).unwrap_or(false);
+            **taken = **taken
+                || attempt
+                    .claimed_as()
+                    .any(|event| claimed.has(&event, slot, mode) || is_in_database(&event));
+            let (rehearsal, series) = (mode == TickMode::Rehearsal, Series::of(slot.timestamp()));
+            let free = attempt.claimed_as().filter(|_| !**taken);
+            entries.extend(free.map(|event| Entry::Unrecorded(Slots { event, rehearsal, series })));
         }
         if entries.is_empty() { Ok(()) } else { journal?.append_durably(&entries) }
     }
@@ -199,27 +197,35 @@ fn try_claim(
     mode: TickMode,
     entries: &mut Vec<Entry>,
 ) -> Sql<bool> {
+    let names =
+        attempt.claimed_as().map(|id| Ok((if id == attempt.event { event } else { db.event(&id)? }, id)));
+    let names: Vec<(EventRow, EventId)> = names.collect::<Sql<_>>()?;
+    let under_any_name = |holds: &dyn Fn(EventRow) -> Sql<bool>| {
+        names.iter().try_fold(false, |any, (row, _)| Sql::Ok(holds(*row)? || any))
+    };
     let mut claim_slot = |rehearsal: bool, slot| {
-        // Only a real run of a later slot takes the place of an abandoned one.
-        if !rehearsal {
-            db.give_up_abandoned(event, slot)?;
+        for (row, id) in &names {
+            // Only a real run of a later slot takes the place of an abandoned one.
+            if !rehearsal {
+                db.give_up_abandoned(*row, slot)?;
+            }
+            let series = db.claim_slot(*row, rehearsal, slot)?;
+            entries.push(Entry::Slots(Slots { event: id.clone(), rehearsal, series }));
         }
-        let series = db.claim_slot(event, rehearsal, slot)?;
-        entries.push(Entry::Slots(Slots { event: attempt.event.clone(), rehearsal, series }));
         Sql::Ok(true)
     };
     match (claim, attempt.slot.map(|slot| slot.timestamp())) {
         (ClaimKind::Slot, Some(slot)) => {
-            let is_free = !is_claimed(db, event, slot, mode)?;
-            let is_offered =
-                !is_free && attempt.trigger == Trigger::CatchUp && db.forget_abandoned(event, slot)?;
+            let is_free = !under_any_name(&|row| is_claimed(db, row, slot, mode))?;
+            let is_offered = !is_free
+                && attempt.trigger == Trigger::CatchUp
+                && under_any_name(&|row| db.forget_abandoned(row, slot))?;
             Ok((is_free || is_offered) && claim_slot(is_free && mode == TickMode::Rehearsal, slot)?)
         }
         (ClaimKind::PastSlot(seen), Some(slot)) => {
-            let stored = db.stored_status(event, slot)?;
-            if stored != seen.stored
-                || (stored.is_none() && is_claimed(db, event, slot, mode)? != seen.is_claimed)
-            {
+            let (stored, is_claimed) =
+                (db.stored_status(event, slot)?, under_any_name(&|row| is_claimed(db, row, slot, mode))?);
+            if stored != seen.stored || (stored.is_none() && is_claimed != seen.is_claimed) {
                 return Ok(false);
             }
             claim_slot(false, slot)?;
@@ -233,15 +239,14 @@ fn try_claim(
             db.change_status(event, slot, |_| Some(StoredStatus::reopened(stored, SlotStatus::Interrupted)))
                 .map(|()| true)
         }
-        (ClaimKind::Boot, _) if db.ran_this_boot(event)? => Ok(false),
+        (ClaimKind::Boot, _) if under_any_name(&|row| db.ran_this_boot(row))? => Ok(false),
         (ClaimKind::Boot | ClaimKind::Start, _) => {
             let (boot, instance) = (linux::boot_id(), linux::namespace_instance());
-            entries.push(Entry::Boot {
-                event: attempt.event.clone(),
-                boot: boot.into(),
-                instance: instance.into(),
-            });
-            db.note_boot(event, boot, instance).map(|()| true)
+            for (row, id) in names {
+                entries.push(Entry::Boot { event: id, boot: boot.into(), instance: instance.into() });
+                db.note_boot(row, boot, instance)?;
+            }
+            Ok(true)
         }
         _ => Ok(true),
     }

@@ -11,7 +11,7 @@ use super::{Owner, Result, State, Store};
 use crate::model::job::RunPolicy;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::reason::{LostJob, Reason};
-use crate::model::record::{Attempt, LastSuccess, Record, RunId};
+use crate::model::record::{Attempt, Record, RunId};
 use crate::model::run_kind::RunKind;
 use crate::sys::linux;
 use crate::sys::procfs::ProcessId;
@@ -92,15 +92,11 @@ pub(super) fn open_run(row: &Row) -> Sql<OpenRun> {
         mutex: row.get::<_, Option<Name>>(9)?.map(|name| MutexId(event.sibling(&name))),
         attempt: Attempt {
             id: row.get(0)?,
-            event,
-            slot: from_seconds(row.get(3)?),
-            trigger: kind.trigger_from(row.get(4)?),
             kind,
             number: row.get(5)?,
-            shard: None,
             params: row.get(18)?,
             shared: row.get(14)?,
-            last_success: LastSuccess::NotKnown,
+            ..Attempt::new(event, from_seconds(row.get(3)?), kind.trigger_from(row.get(4)?))
         },
         owner: row.get(6)?,
         boot: row.get(7)?,

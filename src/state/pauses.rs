@@ -48,7 +48,19 @@ impl State {
         };
         let of_event = self.event_file(&job.id, PAUSED);
         let of_app = || pause(PauseScope::App, &of_event.with_file_name(PAUSED));
-        pause(PauseScope::Event, &of_event).or_else(|| (!job.even_when_paused).then(of_app)?)
+        let of_former = || pause(PauseScope::Event, &self.event_file(&job.former_id()?, PAUSED));
+        pause(PauseScope::Event, &of_event)
+            .or_else(of_former)
+            .or_else(|| (!job.even_when_paused).then(of_app)?)
+    }
+
+    /// So that the pause of its former name outlasts `renamed_from`.
+    pub fn inherit_pause(&self, job: &Job) -> Result<()> {
+        let note = job.former_id().and_then(|former| self.unless_over(&self.event_file(&former, PAUSED)));
+        match note.filter(|_| self.unless_over(&self.event_file(&job.id, PAUSED)).is_none()) {
+            Some(note) => self.set_pause(&job.id.app, Some(&job.id.name), Some(&note)).map(drop),
+            None => Ok(()),
+        }
     }
 
     /// One that is over is removed, since release 92f9112 would go on obeying it.

@@ -9,7 +9,9 @@ use super::sql::{Db, EventRow, Sql};
 use super::{Result, Store};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
+use crate::model::name::{EventId, Name};
 use crate::model::timings::{Registration, Timings};
+use crate::timing::Series;
 
 /// The columns that [`timings`] reads.
 pub(super) const SELECT_TIMINGS: &str = "SELECT timings, timing, seen_since";
@@ -19,6 +21,12 @@ pub(super) fn timings(row: &Row) -> Sql<Timings> {
 }
 
 impl Store {
+    pub(super) fn renamed_from(&self, event: &EventId) -> Result<Option<Name>> {
+        self.read(|db| {
+            db.value("SELECT renamed_from FROM events WHERE app = ? AND name = ?", (&event.app, &event.name))
+        })
+    }
+
     /// Records when each event was first seen with this timing. Only later slots can be missed. It
     /// also notes what pruning goes by: the clock, and each event's retention.
     pub fn register_events(&self, events: &[&Event], tick: &Registration) -> Result<()> {
@@ -39,6 +47,9 @@ impl Db<'_> {
     fn register(self, event: &Event, tick: &Registration) -> Sql<EventRow> {
         let row = self.event(event.id())?;
         self.note_timing(row, Some(event), tick)?;
+        if let Some(former) = event.job.former_id() {
+            self.inherit(row, &former)?;
+        }
         let retention = serde_json::to_string(&event.job.retention).ok();
         self.run("UPDATE events SET retention = ?2 WHERE id = ?1 AND retention IS NOT ?2", (row, retention))?;
         self.run(
@@ -58,6 +69,22 @@ impl Db<'_> {
             }
         };
         self.run(note, (row, tick.from)).map(|_| row)
+    }
+
+    /// So that nothing is lost when `renamed_from` is removed. Records and results stay under the former name.
+    fn inherit(self, row: EventRow, former: &EventId) -> Sql<()> {
+        let old = self.event(former)?;
+        self.run(include_str!("inherit.sql"), (row, old))?;
+        self.run(
+            "INSERT OR IGNORE INTO boots SELECT NULL, ?1, boot, instance FROM boots WHERE event = ?2",
+            (row, old),
+        )?;
+        let claims = self.rows(
+            "SELECT first, last, step FROM claims WHERE event = ? AND rehearsal = 0",
+            [old],
+            |row| Ok(Series { first: row.get(0)?, last: row.get(1)?, step: row.get(2)? }),
+        )?;
+        claims.into_iter().try_for_each(|series| self.claim_series(row, false, series).map(drop))
     }
 
     fn note_timing(self, row: EventRow, event: Option<&Event>, tick: &Registration) -> Sql<()> {

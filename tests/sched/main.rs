@@ -23,6 +23,7 @@ mod operating;
 mod output;
 mod params;
 mod processes;
+mod renaming;
 mod retention;
 mod scenarios;
 mod servers;

@@ -42,37 +42,49 @@ local function give_up_abandoned(event, slot)
     end
 end
 
-local function try_claim(run, mode)
-    if latest_claim(run.event, run.slot, mode) == run.slot then
-        return run.trigger == 'catch_up' and is_abandoned(run.event, run.slot)
-            and call('HDEL', 'event:' .. run.event, 'abandoned_slot') == 1
-    end
-    if mode == 'rehearsal' then
-        call('ZADD', 'rehearsals:' .. run.event, run.slot, run.slot)
-        call('ZREMRANGEBYRANK', 'rehearsals:' .. run.event, 0, -CLAIMS_KEPT - 1)
-        call('PEXPIRE', 'rehearsals:' .. run.event, 7 * DAY)
-    else
-        -- Only a real run of a later slot takes the place of an abandoned one.
-        give_up_abandoned(run.event, run.slot)
-        call('ZADD', 'claims:' .. run.event, run.slot, run.slot)
-        drop_claims(run.event, CLAIMS_KEPT)
-    end
-    return true
-end
-
--- Takes a past slot if it is still as the caller saw it.
-local function try_claim_past(run, seen)
-    local event, slot = run.event, run.slot
-    local stored = stored_status(event, slot) or is_abandoned(event, slot) and 'm' or nil
-    local is_claimed = call('ZSCORE', 'claims:' .. event, slot) and true
-    if stored ~= seen.stored or not stored and is_claimed ~= seen.is_claimed then
-        return false
-    end
+local function add_claim(event, slot)
+    -- Only a real run of a later slot takes the place of an abandoned one.
     give_up_abandoned(event, slot)
-    change_status(event, slot, function() return seen.reopened end)
     if slot > tonumber(call('HGET', 'event:' .. event, 'floor') or -1) then
         call('ZADD', 'claims:' .. event, slot, slot)
         drop_claims(event, CLAIMS_KEPT)
+    end
+end
+
+-- `names` are the event's own and its former one. The slot must be free under both, and is taken under both.
+local function try_claim(run, names, mode)
+    local is_free, is_offered = true, false
+    for _, event in ipairs(names) do
+        is_free = is_free and latest_claim(event, run.slot, mode) ~= run.slot
+        if run.trigger == 'catch_up' and is_abandoned(event, run.slot) then
+            is_offered = call('HDEL', 'event:' .. event, 'abandoned_slot') == 1
+        end
+    end
+    for _, event in ipairs(is_free and names or {}) do
+        if mode == 'rehearsal' then
+            call('ZADD', 'rehearsals:' .. event, run.slot, run.slot)
+            call('ZREMRANGEBYRANK', 'rehearsals:' .. event, 0, -CLAIMS_KEPT - 1)
+            call('PEXPIRE', 'rehearsals:' .. event, 7 * DAY)
+        else
+            add_claim(event, run.slot)
+        end
+    end
+    return is_free or is_offered
+end
+
+-- Takes a past slot if it is still as the caller saw it.
+local function try_claim_past(run, names, seen)
+    local stored = stored_status(run.event, run.slot) or is_abandoned(run.event, run.slot) and 'm' or nil
+    local is_claimed = false
+    for _, event in ipairs(names) do
+        is_claimed = is_claimed or call('ZSCORE', 'claims:' .. event, run.slot) and true
+    end
+    if stored ~= seen.stored or not stored and is_claimed ~= seen.is_claimed then
+        return false
+    end
+    change_status(run.event, run.slot, function() return seen.reopened end)
+    for _, event in ipairs(names) do
+        add_claim(event, run.slot)
     end
     return true
 end
@@ -117,6 +129,14 @@ local function is_first_to_ask(run)
     return is_first
 end
 
+-- Whether an executor may still have only the former name. Hosts with different schedules register each minute,
+-- and hosts that agree each hour.
+local function is_still_declared(former, event)
+    local declared_at = tonumber(call('HGET', 'event:' .. former, 'declared_at') or 0)
+    local renamed_at = tonumber(call('HGET', 'event:' .. event, 'renamed_at') or now)
+    return now - declared_at < (now - renamed_at < 120000 and 3900000 or 180000)
+end
+
 local function claim_run(request)
     local run = request.run
     local known = load(run.id)
@@ -126,19 +146,22 @@ local function claim_run(request)
     -- `bidder` is the token of the claim, by which a repeated call is recognised.
     run.bidder = run.token
     run.first_queued_at = now - request.queued_ms
-    local zone = other_zone(request.zone)
+    local zone, names = other_zone(request.zone), { run.event, request.renamed_from }
     if zone then
         return { other_zone = zone }
-    elseif request.mode and not try_claim(run, request.mode) then
+    elseif request.mode and not try_claim(run, names, request.mode) then
         return 'served'
-    elseif request.seen and not try_claim_past(run, request.seen) then
+    elseif request.seen and not try_claim_past(run, names, request.seen) then
         return 'served'
     elseif request.is_retry and not try_claim_for_retry(run) then
         return 'served'
     elseif run.trigger == 'parent' and not is_first_to_ask(run) then
         return 'served'
     end
-    local pause = obeys_pause(run) and pause_of(run.event, request.even_when_paused, run.slot)
+    if run.route and not run.kind and request.renamed_from and is_still_declared(request.renamed_from, run.event) then
+        run.event = request.renamed_from
+    end
+    local pause = obeys_pause(run) and pause_among(request.pauses, run.slot)
     if pause then
         return { won = { close_as(run, 'skipped', REASONS[pause .. '_paused']) } }
     elseif run.route == 'broadcast' and #live_nodes() > 0 then

@@ -136,7 +136,7 @@ function reads.holder()
 end
 
 function reads.pause()
-    local scope, note = pause_of(args.event, args.even_when_paused, args.at)
+    local scope, note = pause_among(args.pauses, args.at)
     return scope and { scope = scope, note = note }
 end
 

@@ -89,7 +89,7 @@ function writes.begin()
     if not run then
         return 'gone'
     elseif run.phase ~= 'running' then
-        local pause = run.attempt == 1 and obeys_pause(run) and pause_of(run.event, args.even_when_paused, run.slot)
+        local pause = run.attempt == 1 and obeys_pause(run) and pause_among(args.pauses, run.slot)
         if run.stop then
             return { stopped = run.stop }
         elseif pause then

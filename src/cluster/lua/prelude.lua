@@ -86,12 +86,12 @@ local function pause_note(key)
     return note
 end
 
--- The scope and the note of the pause that holds the event back now, and still would at that time.
-local function pause_of(event, even_when_paused, at)
-    for _, scope in ipairs({ 'event', not even_when_paused and 'app' or nil }) do
-        local note = pause_note(scope == 'app' and 'app' or 'event:' .. event)
+-- The scope and the note of the first pause in these hashes that holds now, and still would at that time.
+local function pause_among(keys, at)
+    for _, key in ipairs(keys) do
+        local note = pause_note(key)
         if note and (note['until'] or NEVER) > (at or 0) then
-            return scope, note
+            return key == 'app' and 'app' or 'event', note
         end
     end
 end

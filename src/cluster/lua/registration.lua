@@ -15,6 +15,37 @@ function writes.tick()
     return { has_other_zone = has_other_zone, events = events }
 end
 
+local INHERITED = {
+    'first_seen', 'made_up_at', 'last_run', 'last_result', 'last_success', 'last_failure', 'health_slot', 'streak',
+    'alerts', 'alerted',
+}
+
+-- As state/inherit.sql.
+local function inherit(name, former)
+    local event, old = 'event:' .. name, hash('event:' .. former)
+    if call('HGET', event, 'renamed_from') ~= former then
+        call('HSET', event, 'renamed_from', former, 'renamed_at', now)
+        call('HINCRBY', event, 'run_count', old.run_count or 0)
+        if old.timing and old.seen_since and call('HSETNX', event, 'timing', old.timing) == 1 then
+            call('HSET', event, 'seen_since', old.seen_since)
+        end
+        for _, field in ipairs(INHERITED) do
+            if old[field] then
+                call('HSETNX', event, field, old[field])
+            end
+        end
+    end
+    if old.paused then
+        call('HSETNX', event, 'paused', old.paused)
+    end
+    local claims = prefix .. 'claims:' .. name
+    redis.call('ZUNIONSTORE', claims, 2, claims, prefix .. 'claims:' .. former, 'AGGREGATE', 'MAX')
+end
+
+function reads.renamed_from()
+    return call('HGET', 'event:' .. args.event, 'renamed_from') or nil
+end
+
 -- Notes from when each event's slots count as missed, and prunes the events that have stopped running.
 function writes.register_events()
     local is_complete = true
@@ -28,6 +59,9 @@ function writes.register_events()
     end
     for _, seen in ipairs(args.events) do
         local event = 'event:' .. seen.name
+        if seen.renamed_from then
+            inherit(seen.name, seen.renamed_from)
+        end
         local timing, since = unpack(call('HMGET', event, 'timing', 'seen_since'))
         if timing ~= seen.timing then
             if since and timing ~= '' then

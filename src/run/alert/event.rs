@@ -58,7 +58,7 @@ impl HealthCheck {
     fn work(&self, supervisor: &Supervisor, alerting: &Alerting) -> Result<Option<Work>> {
         let (job, backend) = (&*self.job, supervisor.backend(&self.job));
         let Some(rule) = &job.timing else { return Ok(None) };
-        let (summary, holder) = (backend.summary(&job.id)?, backend.holder_for(job)?);
+        let (summary, holder) = (backend.summary_of(job)?, backend.holder_for(job)?);
         let facts = Facts { job, rule, summary: &summary, holder: holder.as_ref(), unserved: self.unserved };
         // The facts may be newer than the tick.
         let change = alarm::of_event(facts, alerting, self.at.renewed(), self.occasion);

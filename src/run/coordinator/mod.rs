@@ -112,6 +112,7 @@ pub(super) fn admit(
 ) -> Vec<Option<QueuedRun>> {
     for WantedRun { attempt, job, claim } in &mut wanted {
         attempt.shared = job.sharing.is_some();
+        attempt.renamed_from.clone_from(&job.renamed_from);
         if matches!(claim, ClaimKind::Boot | ClaimKind::Start) {
             attempt.kind = RunKind::Boot;
         } else if matches!(claim, ClaimKind::PastSlot(_)) && attempt.kind.is_usual() {
@@ -165,14 +166,15 @@ pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun) -> Option<R
 
 /// When each host runs the parent for itself and the follower is shared, all ask for the same run
 /// id, and Redis grants it to one.
-pub(super) fn follower_attempt(parent: &Attempt, follower: &Job) -> Attempt {
+pub(super) fn follower_attempt(Run { attempt: parent, job, .. }: &Run, follower: &Job) -> Attempt {
     let mut attempt = Attempt::new(follower.id.clone(), parent.slot, Trigger::Parent);
     if parent.kind.is_for_past_slot() {
         attempt.kind = RunKind::PastSlot;
     } else if let Some(slot) = parent.slot.filter(|_| follower.sharing.is_some() && !parent.shared) {
         // Hosts of different releases must derive the same id.
         let is_rehearsal = slot > Utc::now();
-        attempt.id = RunId::derived(&format!("{slot} {is_rehearsal} {}/{}", parent.event, follower.id.name));
+        let names = format!("{}/{}/{}", job.id.app, job.common_name(), follower.common_name());
+        attempt.id = RunId::derived(&format!("{slot} {is_rehearsal} {names}"));
     }
     attempt
 }

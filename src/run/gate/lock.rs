@@ -40,7 +40,7 @@ fn naming_other_event(run: &Run, reason: Reason) -> Reason {
     let (Reason::LockHeld(_, holder) | Reason::LockHeldAndAwaited(_, holder)) = &reason else {
         return reason;
     };
-    match holder.event.clone().filter(|event| *event != run.job.id.name) {
+    match holder.event.clone().filter(|event| !run.job.is_named(event)) {
         Some(event) => Reason::HeldByOtherEvent(reason.into(), event),
         None => reason,
     }
@@ -106,7 +106,7 @@ impl LockGate {
             }));
         };
         let reason = match holder.event {
-            Some(event) if event != run.job.id.name => {
+            Some(event) if !run.job.is_named(&event) => {
                 Reason::ReplacedByOtherEvent(run.attempt.id, run.job.id.name.clone())
             }
             _ => Reason::ReplacedBy(run.attempt.id),

@@ -158,7 +158,7 @@ pub fn start_taken(
     taken: &SharedRun,
 ) -> Result<()> {
     let (mut attempt, executor) = (taken.attempt(app), taken.node.clone().unwrap_or_default());
-    let Some(event) = schedule.get(&attempt.event) else {
+    let Some(event) = schedule.successor(&attempt.event) else {
         return refuse(supervisor, app, taken, &Reason::NotDeclared { executor });
     };
     if let Some(reason) = event

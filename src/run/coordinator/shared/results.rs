@@ -71,7 +71,7 @@ pub fn flush_outbox(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Nam
             supervisor.cluster.record_end(app, &result, None, state.kept_log(id).unwrap_or_default())?;
         let attempt = result.attempt(app);
         if state.remove_from_outbox(app, id)?
-            && let Some(event) = schedule.get(&attempt.event)
+            && let Some(event) = schedule.successor(&attempt.event)
         {
             if reply.completes {
                 start_followers(&Run::new(supervisor, attempt, &event.job, &schedule.followers));
@@ -89,7 +89,7 @@ pub fn flush_outbox(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Nam
 /// Finalizes the runs that a call to Redis has ended, whichever host they were on.
 pub fn finalize_swept(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Name, ended: Vec<SharedRun>) {
     for ended in ended {
-        match schedule.get(&ended.attempt(app).event) {
+        match schedule.successor(&ended.attempt(app).event) {
             Some(event) => finalize_remote(supervisor, &event.job, &schedule.followers, &ended),
             None => supervisor.report(Report::ended_without_output(ended.record(app), None)),
         }
