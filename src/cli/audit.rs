@@ -1,5 +1,6 @@
 //! `sched audit`
 
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -14,7 +15,7 @@ use crate::audit::{Stretch, Tally};
 use crate::model::event::Event;
 use crate::model::job::shell_word;
 use crate::model::name::{EventId, Name};
-use crate::model::slot_status::{SlotResult, SlotStatus};
+use crate::model::slot_status::SlotResult;
 use crate::project::Project;
 use crate::text::counted;
 
@@ -146,9 +147,9 @@ struct AuditJson<'a> {
     event: &'a Name,
     expected: u64,
     #[serde(flatten)]
-    counts: std::collections::BTreeMap<SlotResult, u64>,
+    counts: BTreeMap<SlotResult, u64>,
     gaps: Vec<StretchJson>,
-    lost: Vec<StretchJson>,
+    unknowns: Vec<StretchJson>,
     backfill: Option<&'a str>,
 }
 
@@ -177,12 +178,7 @@ impl<'a> AuditJson<'a> {
             expected: tally.expected(),
             counts: SlotResult::ALL.map(|result| (result, tally.count(result))).into(),
             gaps: tally.gaps().map(json).collect(),
-            lost: tally
-                .stretches
-                .iter()
-                .filter(|stretch| stretch.status == SlotStatus::Lost)
-                .map(json)
-                .collect(),
+            unknowns: tally.stretches.iter().filter(|stretch| !stretch.status.is_gap()).map(json).collect(),
             backfill: backfill.as_deref(),
         }
     }

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use super::reason::Cause;
@@ -63,15 +62,9 @@ const LETTERS: [(SlotStatus, char); 10] = [
     (SlotStatus::Failed, 'f'),
 ];
 
-/// A slot that is further than this after its run's start was rehearsed. Clocks may differ by less.
-const EARLY_LIMIT: TimeDelta = TimeDelta::seconds(60);
-
 impl SlotStatus {
     /// The slot whose result this record gives, and that result.
     pub fn of(record: &Record) -> Option<(Slot, Self)> {
-        let is_served = |slot: &Slot| {
-            record.kind.gives_result(record.trigger) && *slot - record.started_at <= EARLY_LIMIT
-        };
         let status = match (record.outcome, record.cause()) {
             (Outcome::Running, _) => Self::Running,
             (Outcome::Succeeded, _) => Self::Succeeded,
@@ -84,7 +77,7 @@ impl SlotStatus {
             (Outcome::Skipped, Cause::NeverStarted | Cause::Shutdown { .. }) => Self::Missed,
             (Outcome::Skipped, _) => Self::Declined,
         };
-        Some((record.slot.filter(is_served)?, status))
+        Some((record.slot.filter(|_| record.kind.gives_result(record.trigger))?, status))
     }
 
     pub fn result(self) -> SlotResult {

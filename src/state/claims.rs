@@ -252,7 +252,7 @@ fn try_claim(
     }
 }
 
-fn is_claimed(db: Db, event: EventRow, slot: i64, mode: TickMode) -> Sql<bool> {
+pub(super) fn is_claimed(db: Db, event: EventRow, slot: i64, mode: TickMode) -> Sql<bool> {
     let among = |rehearsal| {
         Sql::Ok(db.series_at(event, rehearsal, slot)?.is_some_and(|series| series.contains(slot)))
     };

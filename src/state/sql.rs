@@ -5,7 +5,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 
 use super::{Owner, Phase};
-use crate::model::name::{EventId, Name};
+use crate::model::name::{EventId, Name, stable_hash};
 use crate::model::params::Params as RunParams;
 use crate::model::record::{Outcome, RunId, Trigger};
 use crate::model::run_kind::RunKind;
@@ -107,7 +107,10 @@ impl Db<'_> {
         if let Some(row) = self.find_event(id)? {
             return Ok(row);
         }
-        self.run("INSERT INTO events (app, name) VALUES (?, ?)", (&id.app, &id.name))?;
+        // A repair may mix the rows of two databases, so an event has the same number in each if that is free.
+        let number = (stable_hash(id.to_string()) % (1 << 31)) as i64;
+        let insert = "INSERT INTO events (id, app, name) VALUES (nullif(?1, (SELECT id FROM events WHERE id = ?1)), ?2, ?3)";
+        self.run(insert, (number, &id.app, &id.name))?;
         Ok(self.last_inserted())
     }
 }

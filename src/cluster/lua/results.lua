@@ -105,9 +105,10 @@ local function change_status(event, slot, change)
     add_row(event, parts, early + 1, #parts)
 end
 
+-- Release 92f9112 does not say which of its runs are rehearsals, but their claims are not real.
 local function gives_result(run)
     return run.slot and run.trigger ~= 'parent' and (not run.kind or PAST_SLOT[run.kind])
-        and run.slot * 1000 <= (run.started_at or now) + 60000
+        and (run.slot * 1000 <= (run.started_at or now) or call('ZSCORE', 'claims:' .. run.event, run.slot))
 end
 
 local function letter_of(run)
