@@ -217,7 +217,7 @@ fn race(kind: Kind, hosts: [&str; 4], lock: &str) {
     assert_eq!(BTreeSet::from_iter(ran.clone()), (0..RACED).map(minute).collect());
     assert_eq!(ran.len(), RACED as usize);
     let (audit, lost) = (audit(), fleet.lines("doomed"));
-    assert_eq!(column(audit["lost"].as_array().unwrap(), "from"), lost);
+    assert_eq!(column(audit["unknowns"].as_array().unwrap(), "from"), lost);
     assert_eq!(audit["succeeded"], RACED as usize - lost.len(), "{audit:#}");
     assert!(lock.ends_with("false") || !fleet.has("overlapped"));
 }

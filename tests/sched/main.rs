@@ -2,6 +2,7 @@
 
 mod alerts;
 mod as_root;
+mod audit;
 mod backfill;
 mod commands;
 mod control;

@@ -29,6 +29,7 @@ const STEPS: &[Step] = &[
     (&["without_overlapping: true"], a_lost_run_is_closed_by_the_other),
     (&[], a_pause_holds_for_the_other),
     (&[], a_pause_with_an_end_holds_for_both_until_this_build_sees_it_end),
+    (&["retries: 1", "retry_delay: 1ms"], the_audit_stays_true_and_a_backfill_closes_the_gaps_of_both),
     (&["retries: 1", "retry_delay: 1ms", "alert_webhook: ${HOOK}"], an_alert_is_not_repeated_by_the_other),
     (
         &["catch_up: 1h", "cron: '0 */10 * 5 jan ? 2026'", "days: [mon]", "between: ['09:00', '12:00']"],
@@ -152,6 +153,25 @@ fn keep_output_stays_right_when_the_release_adds_and_prunes_runs() {
     assert_eq!((world.history().len(), fs::read_dir(world.path("state/logs")).unwrap().count()), (5, 3));
 }
 
+#[test]
+#[ignore = "needs git"]
+fn a_slot_of_the_release_is_unknown_once_its_record_is_pruned_or_its_timing_is_in_doubt() {
+    let world = World::empty();
+    let tick = |binary: &str, cron: &str, number| {
+        world.schedule(&format!("app: shop\nkeep_runs: 2\nevents:\n{}", event("job", "true", &[cron])));
+        Ran::of(world.program(binary).args(["run", "--at", &minute(number)])).silent();
+    };
+    let (each, even) = ("cron: '* * * * *'", "cron: '*/2 * * * *'");
+    tick(&RELEASED, each, 0);
+    assert_eq!(world.results(0..2), ["succeeded", "missed"]);
+    tick(SCHED, each, 2);
+    tick(&RELEASED, even, 4);
+    tick(&RELEASED, each, 7);
+    tick(SCHED, each, 9);
+    let expected = "unknown missed succeeded unknown unknown unknown unknown succeeded missed succeeded";
+    assert_eq!(world.results(0..10).join(" "), expected);
+}
+
 fn no_slot_runs_twice(upgrade: &mut Upgrade) {
     let (first, second) = upgrade.start();
     for number in 0..10 {
@@ -245,6 +265,31 @@ fn a_missed_slot_is_caught_up_by_the_other(upgrade: &mut Upgrade) {
     assert_eq!(upgrade.fleet.lines("ran"), [minute(10)]);
 }
 
+fn the_audit_stays_true_and_a_backfill_closes_the_gaps_of_both(upgrade: &mut Upgrade) {
+    upgrade.sched(upgrade.first, &["run", "--at", "2026-01-04T23:59Z"]).ok();
+    let (first, second) = upgrade.start();
+    let (fleet, mut runs) = (&upgrade.fleet, 0);
+    for (number, file, attempts) in [(0, "fail-once", 2), (3, "fail", 2), (6, "other", 1)] {
+        for (binary, number) in [(first, number), (second, number + 1)] {
+            fleet.write(file, "");
+            upgrade.tick(binary, number);
+            runs += attempts;
+            fleet.await_ends(runs);
+        }
+        fleet.shell("rm -f fail").ok();
+    }
+    let expected =
+        ["succeeded", "succeeded", "missed", "failed", "failed", "missed", "succeeded", "succeeded"];
+    assert_eq!(fleet.results(0..8), expected);
+    upgrade
+        .sched(SCHED, &["backfill", "job", "--since", &minute(0), "--until", &minute(7)])
+        .ok()
+        .says("4 served");
+    upgrade.tick(&RELEASED, 2);
+    assert_eq!(fleet.results(0..8), ["succeeded"; 8]);
+    assert_eq!(fleet.lines("ran")[runs..], [2, 3, 4, 5].map(minute));
+}
+
 struct Upgrade {
     kind: Kind,
     first: &'static str,
@@ -294,7 +339,11 @@ impl Upgrade {
         eventually(|| ended() && !self.fleet.is_locked(), || format!("{:#?}", self.fleet.history()));
         let ask = |arguments: &[&str]| [SCHED, &RELEASED].map(|binary| self.sched(binary, arguments));
         for arguments in [["history", "--json"], ["list", "--json"]] {
-            let [own, released] = ask(&arguments).map(|answer| answer.ok().json::<Value>());
+            // The release has no word for it.
+            let read = |answer: Ran| {
+                answer.ok().out.replace("\"backfill\"", "\"catch_up\"").parse::<Value>().unwrap()
+            };
+            let [own, released] = ask(&arguments).map(read);
             assert_includes(&own, &released);
         }
         for run in self.fleet.history().iter().filter(|run| run["outcome"] != "skipped") {

@@ -247,14 +247,20 @@ pub fn event(name: &str, command: &str, keys: &[&str]) -> String {
 }
 
 /// For the audit of a single slot.
-pub fn result_of(audit: &Value) -> &'static str {
-    let results = ["succeeded", "failed", "skipped", "missed", "open", "unknown"];
-    match (results.into_iter().find(|result| audit[result] == 1), audit["gaps"][0]["reason"].as_str()) {
-        (Some("skipped"), Some("it was paused")) => "paused",
-        (Some("skipped"), Some("the lock was held")) => "locked",
-        (Some("skipped"), None) => "declined",
-        (Some("unknown"), _) if audit["lost"][0].is_object() => "lost",
-        (result, _) => result.unwrap_or("-"),
+fn result_of(audit: &Value) -> &str {
+    let mut ranges = ["gaps", "unknowns"].into_iter().filter_map(|key| audit[key].get(0));
+    let others = [("succeeded", "succeeded"), ("skipped", "declined"), ("open", "open")];
+    let other = || others.into_iter().find(|(key, _)| audit[key] == 1).map(|(_, word)| word);
+    ranges.next().map(word_for_range).or_else(other).unwrap_or("-")
+}
+
+/// For one of an audit's `gaps` or `unknowns`.
+pub fn word_for_range(range: &Value) -> &str {
+    match range["reason"].as_str().unwrap() {
+        "it was paused" => "paused",
+        "the lock was held" => "locked",
+        reason if reason.contains("lost") => "lost",
+        _ => range["result"].as_str().unwrap(),
     }
 }
 

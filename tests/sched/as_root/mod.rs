@@ -4,6 +4,7 @@ mod daily_storm;
 mod processes;
 mod state;
 mod storm;
+mod storm_audit;
 mod storm_verdict;
 
 use std::os::unix::fs::MetadataExt;

@@ -12,6 +12,7 @@ use std::{env, fs};
 use chrono::{DateTime, Utc};
 use rustix::process::{Signal, kill_process, kill_process_group};
 
+use super::storm_audit::wrong_results;
 use super::storm_verdict::{Excuses, Violation, claimed_slots, violations};
 use crate::upgrade::RELEASED;
 use crate::world::{Ran, SCHED, World, event, eventually, pid_of, with_clock};
@@ -310,7 +311,15 @@ impl Storm {
         }
         self.settle();
 
-        let violations = violations(&self.world.database(), &self.world.read("trace"), &self.excuses);
+        let (database, trace) = (self.world.database(), self.world.read("trace"));
+        let mut violations = violations(&database, &trace, &self.excuses);
+        if self.disabled == DisabledCheck::None {
+            let sched =
+                |arguments: &[&str]| Ran::of(self.sched(arguments).stdout(std::process::Stdio::piped()));
+            let (wrong, compared) = wrong_results(&database, &trace, &self.excuses, sched);
+            println!("the audit was compared on {compared} slots");
+            violations.extend(wrong);
+        }
         let sums = "SELECT group_concat(outcome || ' ' || runs, ', ') FROM (SELECT outcome, count(*) runs FROM runs GROUP BY 1)";
         let outcomes: String = self.world.database().query_row(sums, [], |row| row.get(0)).unwrap();
         println!(

@@ -22,12 +22,14 @@ pub enum Violation {
     FalseSuccess(String),
     StillOpen(String),
     Damaged(String),
+    /// The audit says otherwise of a slot than the trace or the records do.
+    WrongResult(String),
 }
 
 /// Its id, event, slot, outcome and reason.
 type Record = (String, String, Option<i64>, String, Option<String>);
 
-fn rows<T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>>(
+pub fn rows<T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>>(
     database: &Connection,
     query: &str,
 ) -> Vec<T> {
