@@ -1,5 +1,6 @@
 //! The release binary beside its peers and the floor. `benches/run` installs what it needs.
 
+mod audit;
 mod counts;
 mod dashboard;
 mod fleet;
@@ -21,6 +22,7 @@ const SECTIONS: &[Section] = &[
     ("ticks", ticks::run),
     ("processes", processes::run),
     ("records", records::run),
+    ("audit", audit::run),
     ("work", work::run),
     ("soak", work::soak),
     ("library", library::run),

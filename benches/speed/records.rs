@@ -12,10 +12,11 @@ pub fn project_with_runs(runs: i64) -> Project {
     let fill = format!(
         "DELETE FROM runs;
          WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {runs}),
-         times AS (SELECT n, unixepoch() - 604800 + n * 604800 / {runs} AS at, n / 1000 % 50 = 7 AS bad FROM numbers)
+         times AS (SELECT n, unixepoch() - 604800 + n * 604800 / {runs} AS at, n / 1000 % 50 = 7 AS bad FROM numbers),
+         places AS MATERIALIZED (SELECT id, row_number() OVER () - 1 AS place FROM events)
          INSERT INTO runs (id, event, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms, outcome, exit_code)
-         SELECT lower(hex(randomblob(8))), n % 1000 + 1, at, 'schedule', 1, 'bench', 2, at * 1000, at * 1000 + 40, 40,
-                iif(bad, 'failed', 'succeeded'), bad FROM times;
+         SELECT lower(hex(randomblob(8))), id, at, 'schedule', 1, 'bench', 2, at * 1000, at * 1000 + 40, 40,
+                iif(bad, 'failed', 'succeeded'), bad FROM times CROSS JOIN places ON place = n % 1000;
          UPDATE events SET (kept, run_count, last_run, last_result, last_success) =
              (SELECT count(*), count(*), max(seq), max(seq), max(seq) FROM runs WHERE event = events.id);
          REPLACE INTO totals SELECT event, outcome, count(*), sum(duration_ms) FROM runs GROUP BY 1, 2;

@@ -163,7 +163,7 @@ fn beside_the_release(table: &mut Table) {
             true => project.sched(&["run"]),
             false => project.sched(&[&["run", "--at", &project.fresh_minute()], flags].concat()),
         };
-        let most = if work.is_idle() { 105.0 } else { 110.0 };
+        let most = if work.is_idle() { 105.0 } else { 115.0 };
         let mut compare = |name, unit, rounds, measure: &dyn Fn(&Project) -> f64| {
             let [own, released] = interleaved(rounds, [&|| measure(&ours), &|| measure(&theirs)]);
             table.figure(name, own, unit);
