@@ -29,7 +29,6 @@
 // Some queries are used only by the dashboard, and some reasons only by the Redis script.
 #![cfg_attr(not(all(feature = "web", feature = "cluster")), allow(dead_code))]
 
-mod audit;
 #[doc(hidden)]
 pub mod cli;
 mod cluster;

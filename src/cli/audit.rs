@@ -11,7 +11,7 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
 use super::time::{self, Span};
-use crate::audit::{Stretch, Tally};
+use crate::health::audit::{Stretch, Tally};
 use crate::model::event::Event;
 use crate::model::job::shell_word;
 use crate::model::name::{EventId, Name};

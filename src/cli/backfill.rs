@@ -11,7 +11,7 @@ use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{DIM, GREEN, RED, YELLOW, paint, print_error, print_line};
 use super::request::{ParamFlags, close_lost_runs, complete_history};
 use super::time::{self, Span};
-use crate::audit::{SlotHistory, Tally};
+use crate::health::audit::{SlotHistory, Tally};
 use crate::model::claim::{ClaimKind, Seen};
 use crate::model::event::Event;
 use crate::model::params::Params;

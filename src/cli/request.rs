@@ -6,7 +6,7 @@ use super::exit::CommandError;
 use super::options::GlobalOptions;
 use super::reporter::Reporter;
 use super::time::{self, Span};
-use crate::audit::SlotHistory;
+use crate::health::audit::SlotHistory;
 use crate::model::claim::{ClaimKind, Seen};
 use crate::model::event::Event;
 use crate::model::job::Job;

@@ -3,6 +3,7 @@
 
 pub mod alarm;
 pub mod app;
+pub mod audit;
 mod event;
 mod problem;
 

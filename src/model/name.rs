@@ -100,14 +100,6 @@ impl fmt::Display for EventId {
     }
 }
 
-/// What an event is and has been called, the latest first.
-#[derive(Default)]
-pub struct Names {
-    pub all: Vec<EventId>,
-    /// Under how many of them its slots are claimed now.
-    pub claimed: usize,
-}
-
 /// A lock's identity. It is spelled like an event's, and by default is its event's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MutexId(pub EventId);

@@ -12,8 +12,10 @@ pub enum RunKind {
     Rehearsal,
     /// `@reboot`
     Boot,
-    /// `--slot`, `catch_up_all`, or a follower of such a run or of a backfill.
+    /// `--slot`, or a follower of such a run or of a backfill.
     PastSlot,
+    /// Or a follower of such a run.
+    CatchUpAll,
     Backfill,
     BackfillWithFollowers,
     /// `test --no-record`
@@ -38,7 +40,7 @@ impl RunKind {
 
     /// Such a run has no say in its event's health once a later slot has run.
     pub fn is_for_past_slot(self) -> bool {
-        self == Self::PastSlot || self.is_backfill()
+        matches!(self, Self::PastSlot | Self::CatchUpAll) || self.is_backfill()
     }
 
     /// Whether the run's end is the result of its slot, if it has one.

@@ -24,6 +24,13 @@ pub struct SlotFacts {
     pub open: Vec<OpenSlot>,
 }
 
+/// For each name that an event has had, the latest first.
+pub struct FactsByName {
+    pub all: Vec<SlotFacts>,
+    /// Under how many of the names its slots are claimed now.
+    pub claimed: usize,
+}
+
 /// A slot whose run has not been closed.
 pub struct OpenSlot {
     pub slot: i64,

@@ -26,7 +26,7 @@ impl Project {
         let names_in = |backend: &dyn Backend| backend.names_of(&self.schedule, event, declared);
         let in_redis =
             apps.first().and_then(|_| self.query_redis(|cluster| names_in(cluster))).unwrap_or_default();
-        let names: BTreeSet<EventId> = names_in(&*self.state)?.all.into_iter().chain(in_redis.all).collect();
+        let names: BTreeSet<EventId> = names_in(&*self.state)?.into_iter().chain(in_redis).collect();
         let mut records = Vec::new();
         for name in names {
             records = merge(

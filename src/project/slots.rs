@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 
 use super::Project;
-use crate::audit::{Place, SlotHistory};
 use crate::health::CLAIM_GRACE;
+use crate::health::audit::{Place, SlotHistory};
 use crate::model::event::Event;
 use crate::model::name::EventId;
 use crate::model::slot_facts::SlotRange;
@@ -22,7 +22,8 @@ impl Project {
         let mut history =
             SlotHistory::new(*range.start()..=now.timestamp().min(*range.end()), now - CLAIM_GRACE);
         let read = |history: &mut SlotHistory, place, backend: &dyn Backend| {
-            history.read(place, backend, &backend.names_of(&self.schedule, event, declared)?)
+            let found = backend.slot_facts_by_name(&self.schedule, event, declared, history.range());
+            found.map(|found| history.add(place, found))
         };
         let has_redis = self.cluster.options.url.is_some();
         let is_shared = declared.map_or(has_redis, |declared| declared.job.sharing.is_some());

@@ -3,7 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::upkeep::TickSpan;
-use crate::audit::{Place, SlotHistory};
+use crate::health::audit::{Place, SlotHistory};
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::{CatchUp, Event, Schedule};
 use crate::model::record::Trigger;
@@ -43,10 +43,10 @@ pub fn missed<'a>(
     }
     let mut history =
         SlotHistory::new(oldest.max(newest - GREATEST_AGE).timestamp()..=newest.timestamp(), newest);
-    if event.job.sharing.is_some() {
-        history.read(Place::Redis, backend, &backend.names_of(schedule, event.id(), Some(event))?)?;
+    let in_redis = event.job.sharing.map(|_| (Place::Redis, backend));
+    for (place, backend) in in_redis.into_iter().chain([(Place::ThisHost, state as &dyn Backend)]) {
+        history.add(place, backend.slot_facts_by_name(schedule, event.id(), Some(event), history.range())?);
     }
-    history.read(Place::ThisHost, state, &state.names_of(schedule, event.id(), Some(event))?)?;
     if history.is_catching_up() {
         return Ok(Vec::new());
     }

@@ -9,11 +9,11 @@ use crate::model::alert_log::AlertLog;
 use crate::model::claim::TickMode;
 use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
-use crate::model::name::{EventId, MutexId, Name, Names};
+use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::Pause;
 use crate::model::record::RunId;
 use crate::model::secret::Secret;
-use crate::model::slot_facts::{SlotFacts, SlotRange};
+use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Summary};
 use crate::timing::Slot;
 
@@ -74,11 +74,15 @@ pub trait Backend {
     /// The name that its `renamed_from` last gave.
     fn renamed_from(&self, event: &EventId) -> Result<Option<Name>>;
 
-    /// A name that the schedule has given to another event is no longer among them.
-    fn names_of(&self, schedule: &Schedule, event: &EventId, declared: Option<&Event>) -> Result<Names> {
+    /// The latest first. A name that the schedule has given to another event is no longer among them.
+    fn names_of(
+        &self,
+        schedule: &Schedule,
+        event: &EventId,
+        declared: Option<&Event>,
+    ) -> Result<Vec<EventId>> {
         let mut all: Vec<EventId> =
             [event.clone()].into_iter().chain(declared.and_then(|event| event.job.former_id())).collect();
-        let claimed = all.len();
         while let Some(last) = all.last()
             && let Some(former) = self.renamed_from(last)?.map(|name| event.sibling(&name))
             && !all.contains(&former)
@@ -86,7 +90,21 @@ pub trait Backend {
         {
             all.push(former);
         }
-        Ok(Names { all, claimed })
+        Ok(all)
+    }
+
+    fn slot_facts_by_name(
+        &self,
+        schedule: &Schedule,
+        event: &EventId,
+        declared: Option<&Event>,
+        range: &SlotRange,
+    ) -> Result<FactsByName> {
+        let names = self.names_of(schedule, event, declared)?;
+        Ok(FactsByName {
+            all: names.iter().map(|name| self.slot_facts(name, range)).collect::<Result<_>>()?,
+            claimed: if declared.is_some_and(|event| event.job.renamed_from.is_some()) { 2 } else { 1 },
+        })
     }
 
     /// With what hosts that still have its former name have done.

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use crate::fleet::Fleet;
 use crate::scenarios::{JOB, Kind};
-use crate::world::{Ran, Running, World, column, crash, event, eventually, minute, pid_of};
+use crate::world::{Ran, Running, World, column, crash, event, eventually, minute, pid_of, with_clock};
 
 fn arguments(last: u32) -> Vec<String> {
     ["backfill", "job", "--since", &minute(0), "--until", &minute(last)].map(String::from).into()
@@ -301,4 +301,62 @@ fn hosts_that_tick_together_catch_up_on_each_slot_once_and_in_order() {
         assert_eq!(fleet.lines("ran"), (1..=20).map(|count| minute(2 * count)).collect::<Vec<_>>());
         assert!(!fleet.has("overlapped"));
     }
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn the_recipe_for_an_outage_does_what_the_manual_says() {
+    let recipe =
+        include_str!("../../docs/recipes.md").split_once("## The server was down for three days").unwrap().1;
+    let block = |kind| recipe.split_once(&format!("```{kind}\n")).unwrap().1.split_once("```").unwrap().0;
+    let world = World::new(block("yaml"));
+    world.write_program("bin/invoices", "#!/bin/sh\necho $2 >> billed");
+    world.write_program("bin/clean-up", "#!/bin/sh");
+    let run = |time: &str, command: &str| {
+        world.set_clock(time);
+        let script = format!("sched() {{ $SCHED \"$@\"; }}; {command} 2>&1");
+        Ran::of(with_clock(&mut world.program("/bin/sh"), &world.path("clock")).args(["-c", &script])).out
+    };
+    for day in ["09", "10", "14"] {
+        for hour in ["02", "04"] {
+            assert_eq!(run(&format!("2027-03-{day}T{hour}:00:02Z"), "sched run"), "");
+        }
+    }
+    // The present time, and how long a run took, vary.
+    let steady = |text: &str| {
+        let line = |line: &str| {
+            [" succeeded in", " to 2027-03-14"]
+                .iter()
+                .fold(line, |line, end| line.split(end).next().unwrap())
+                .to_owned()
+        };
+        text.lines().map(line).collect::<Vec<_>>()
+    };
+    for step in block("console").split("$ ").skip(1) {
+        let (command, expected) = step.split_once('\n').unwrap();
+        assert_eq!(steady(&run("2027-03-14T09:30:00Z", command)), steady(expected), "{command}");
+    }
+    assert_eq!(
+        world.lines("billed"),
+        ["09", "10", "14", "11", "12", "13"].map(|day| format!("2027-03-{day}"))
+    );
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_shared_follower_runs_once_for_all_hosts_that_catch_up_and_again_on_request() {
+    let fleet = Fleet::new(&[
+        event(
+            "job",
+            "true",
+            &["cron: '*/2 * * * *'", "catch_up: true", "catch_up_all: true", "then_run: next"],
+        ),
+        event("next", "echo $SCHED_SLOT >> ran", &["frequency: never", "on_one_server: true"]),
+    ]);
+    for (host, number) in [("a", 1), ("b", 1), ("a", 3), ("b", 3)] {
+        fleet.tick_on(host, number).ok();
+    }
+    assert_eq!(fleet.lines("ran"), [minute(2)]);
+    fleet.on_host("a", &["test", "job", "--slot", &minute(2), "--again"]).ok();
+    assert_eq!(fleet.lines("ran").len(), 2);
 }

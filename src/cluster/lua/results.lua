@@ -6,7 +6,7 @@ local RESULT_DAYS, MAX_WORDS = 400, 32
 local LETTERS = 'sdkpmulitf'
 local LETTER_OF = { succeeded = 's', failed = 'f', timed_out = 't', interrupted = 'i', lost = 'l' }
 local BACKFILL = { backfill = true, backfill_with_followers = true }
-local PAST_SLOT = { past_slot = true, backfill = true, backfill_with_followers = true }
+local PAST_SLOT = { past_slot = true, catch_up_all = true, backfill = true, backfill_with_followers = true }
 
 local function row_at(event, slot)
     return call('ZREVRANGEBYSCORE', 'results:' .. event, slot, '-inf', 'LIMIT', 0, 1)[1]

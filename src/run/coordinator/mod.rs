@@ -116,7 +116,7 @@ pub(super) fn admit(
         if matches!(claim, ClaimKind::Boot | ClaimKind::Start) {
             attempt.kind = RunKind::Boot;
         } else if matches!(claim, ClaimKind::PastSlot(_)) && attempt.kind.is_usual() {
-            attempt.kind = RunKind::PastSlot;
+            attempt.kind = if attempt.trigger.is_timed() { RunKind::CatchUpAll } else { RunKind::PastSlot };
         } else if mode == TickMode::Rehearsal {
             attempt.kind = RunKind::Rehearsal;
         }
@@ -168,9 +168,14 @@ pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun) -> Option<R
 /// id, and Redis grants it to one.
 pub(super) fn follower_attempt(Run { attempt: parent, job, .. }: &Run, follower: &Job) -> Attempt {
     let mut attempt = Attempt::new(follower.id.clone(), parent.slot, Trigger::Parent);
-    if parent.kind.is_for_past_slot() {
-        attempt.kind = RunKind::PastSlot;
-    } else if let Some(slot) = parent.slot.filter(|_| follower.sharing.is_some() && !parent.shared) {
+    attempt.kind = match parent.kind {
+        RunKind::CatchUpAll => RunKind::CatchUpAll,
+        kind if kind.is_for_past_slot() => RunKind::PastSlot,
+        _ => RunKind::Usual,
+    };
+    // Someone who asks for a slot again wants its followers again.
+    let is_asked_by_all = follower.sharing.is_some() && !parent.shared && attempt.kind != RunKind::PastSlot;
+    if let Some(slot) = parent.slot.filter(|_| is_asked_by_all) {
         // Hosts of different releases must derive the same id.
         let is_rehearsal = slot > Utc::now();
         let names = format!("{}/{}/{}", job.id.app, job.common_name(), follower.common_name());

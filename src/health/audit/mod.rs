@@ -9,11 +9,9 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 
 use crate::model::claim::Seen;
-use crate::model::name::Names;
 use crate::model::record::{Outcome, Record};
-use crate::model::slot_facts::{SlotFacts, SlotRange};
+use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
 use crate::model::slot_status::SlotStatus;
-use crate::state::{Backend, Result};
 use crate::timing::{Rule, Series, Slot};
 use overlay::{Layer, Part, overlay};
 pub use tally::{Stretch, Tally};
@@ -52,15 +50,16 @@ impl SlotHistory {
         }
     }
 
-    /// Adds what one place knows. It counts less than what has been read before.
-    pub fn read(&mut self, place: Place, backend: &dyn Backend, names: &Names) -> Result<()> {
+    /// Adds what one place knows. It counts less than what has been added before.
+    pub fn add(&mut self, place: Place, found: FactsByName) {
         if self.sources.is_empty() {
-            self.claimed_in = names.claimed;
+            self.claimed_in = found.claimed;
         }
-        for name in &names.all {
-            self.sources.push((place, backend.slot_facts(name, &self.range)?));
-        }
-        Ok(())
+        self.sources.extend(found.all.into_iter().map(|facts| (place, facts)));
+    }
+
+    pub fn range(&self) -> &SlotRange {
+        &self.range
     }
 
     fn facts(&self) -> impl Iterator<Item = &SlotFacts> {
