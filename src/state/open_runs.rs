@@ -273,17 +273,16 @@ impl Db<'_> {
         mutex: Option<&MutexId>,
         owner: Owner,
     ) -> Sql<bool> {
-        let start = || {
-            self.value(
-                "UPDATE open_runs SET phase = 'running', mutex = ?, owner = ? WHERE id = ? AND phase = 'queued' RETURNING event",
-                (mutex.map(|mutex| &mutex.0.name), owner, record.id),
-            )
-        };
-        let mut event = start()?;
+        // Here and in `close`, two statements cost half as much as one with RETURNING.
+        let mut event =
+            self.value("SELECT event FROM open_runs WHERE id = ? AND phase = 'queued'", [record.id])?;
         if event.is_none() && self.is_unknown(record.id)? {
-            self.queue(self.event(&attempt.event)?, attempt, owner)?;
-            event = start()?;
+            self.queue(*event.insert(self.event(&attempt.event)?), attempt, owner)?;
         }
+        self.run(
+            "UPDATE open_runs SET phase = 'running', mutex = ?, owner = ? WHERE id = ? AND phase = 'queued'",
+            (mutex.map(|mutex| &mutex.0.name), owner, record.id),
+        )?;
         if let Some(event) = event.filter(|_| record.kind.keeps_record()) {
             self.insert_record(event, record)?;
         }
@@ -302,12 +301,13 @@ impl Db<'_> {
     }
 
     pub(super) fn close(self, record: &Record, retry: Option<(&Attempt, Owner)>) -> Sql<bool> {
-        let take = "DELETE FROM open_runs WHERE id = ? AND phase != 'orphaned' RETURNING event";
-        let event = match self.value(take, [record.id])? {
+        let open = "SELECT event FROM open_runs WHERE id = ? AND phase != 'orphaned'";
+        let event = match self.value(open, [record.id])? {
             Some(event) => event,
             None if self.is_unknown(record.id)? => self.event(&record.event_id())?,
             None => return Ok(false),
         };
+        self.run("DELETE FROM open_runs WHERE id = ?", [record.id])?;
         self.finish_record(event, record, retry.map(|(attempt, _)| attempt))?;
         if let Some((attempt, owner)) = retry {
             self.queue(event, attempt, owner)?;

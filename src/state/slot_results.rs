@@ -58,12 +58,15 @@ impl Store {
     pub(super) fn last_success(&self, event: &EventId, before: Slot) -> Result<Option<Slot>> {
         let last = before.timestamp() - 1;
         self.read(|db| {
-            let query = "SELECT e.id, iif(slot <= ? AND slot * 1000 <= started_at, slot, NULL)
+            let query = "SELECT e.id, iif(slot <= ? AND slot * 1000 <= started_at, slot, NULL), health_slot
                          FROM events e LEFT JOIN runs ON seq = last_success WHERE app = ? AND name = ?";
             let found = db.row(query, (last, &event.app, &event.name), |row| {
-                <(EventRow, Option<i64>)>::try_from(row)
+                <(EventRow, Option<i64>, Option<i64>)>::try_from(row)
             })?;
-            let Some((event, on_record)) = found else { return Ok(None) };
+            let Some((event, on_record, latest_run)) = found else { return Ok(None) };
+            if on_record.is_some() && on_record == latest_run {
+                return Ok(from_seconds(on_record));
+            }
             // The successes of the first of these may all be later.
             let query =
                 format!("{SELECT} AND first <= ?2 AND instr(results, 's') ORDER BY first DESC LIMIT 2");
