@@ -185,3 +185,23 @@ fn alerts_that_were_stored_undelivered_reach_the_addresses_that_were_stored() {
     assert_eq!(column(&server.bodies(), "said"), [" on host-a: false, ", "bad on host-a: false, broken"]);
     assert!(server.requests()[0].headers.contains("x-team: ops"));
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn results_timings_renames_and_a_pause_with_a_reason_of_format_1_carry_over() {
+    let (fixture, redis) = (format!("{FIXTURES}/format-1-results"), Redis::start(""));
+    redis.ask(&format!("--pipe < '{fixture}/redis.resp'"));
+    let schedule = include_str!("../fixtures/format-1-results/schedule.yaml");
+    let world = World::new(&schedule.replace("renamed_from", "description"))
+        .set("FIXTURE", &fixture)
+        .set("SCHED_REDIS_URL", &redis.url());
+    world.shell("cp -R \"$FIXTURE/state\" state").ok();
+    for (event, listed) in ["own", "shared"].into_iter().zip(world.json(&["list"])) {
+        let audit =
+            world.json(&["audit", event, "--since", "2026-01-05", "--until", "2026-01-05 10:06"]).remove(0);
+        assert_includes(&audit, &serde_json::json!({ "expected": 6, "succeeded": 3, "unknown": 0 }));
+        assert_eq!(column(audit["gaps"].as_array().unwrap(), "result"), ["missed", "failed", "skipped"]);
+        assert_eq!(outcomes_of(&world, event), "skipped succeeded failed succeeded");
+        assert_eq!(listed["pause"]["reason"], "moving");
+    }
+}
