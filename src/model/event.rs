@@ -147,6 +147,10 @@ impl Schedule {
         if let Some(error) = own {
             return format!("the event {} is invalid: {error}", quoted(name));
         }
+        let successor = self.events.iter().find(|event| event.job.common_name().as_str() == name);
+        if let Some(event) = successor.filter(|event| event.job.renamed_from.is_some()) {
+            return format!("the event {} has been renamed to `{}`", quoted(name), event.id().name);
+        }
         let hint = suggest(name, self.events.iter().map(|event| event.id().name.as_str()));
         match self.errors.first() {
             Some(error) if hint.is_empty() => format!("no event is named {} ({error})", quoted(typed)),

@@ -132,6 +132,7 @@ fn a_mutex_that_names_the_renamed_event_still_shares_its_lock() {
         event("other", "true", &["mutex: new"]),
     ]);
     assert_eq!(column(&world.json(&["list"]), "mutex"), ["shop/old"; 2]);
+    world.sched(&["test", "old"]).exits(2).complains("has been renamed to `new`");
 }
 
 #[test]
