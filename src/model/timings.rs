@@ -81,9 +81,9 @@ pub struct Timings {
     was_live: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     schedule: Option<String>,
-    /// What they were before the clock was set back, in case it is put right again.
+    /// The time to which the clock was set back, and what they were before, in case it is put right again.
     #[serde(skip_serializing_if = "Option::is_none")]
-    before_set_back: Option<Box<Self>>,
+    before_set_back: Option<(i64, Box<Self>)>,
     /// They come from a restored copy, which may lack an edit.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_restored: bool,
@@ -169,12 +169,19 @@ impl Timings {
 
     fn follow_clock(&mut self, now: i64) {
         let silence = now.saturating_sub(self.seen_at);
-        if let Some(earlier) = self.before_set_back.take_if(|earlier| earlier.seen_at <= now) {
-            if silence > LONGEST_SILENCE {
-                *self = *earlier;
+        let is_before_last_edit = self.periods.last().is_some_and(|last| now < last.since.saturating_sub(60));
+        if let Some((set_back_to, earlier)) =
+            self.before_set_back.take_if(|(_, earlier)| earlier.seen_at <= now)
+        {
+            // If it has run up to here for days, it was the earlier clock that was wrong.
+            if silence > LONGEST_SILENCE || self.seen_at.saturating_sub(set_back_to) < LONGEST_SILENCE {
+                let latest = std::mem::replace(self, *earlier).periods.pop();
+                if self.periods.last().zip(latest).is_some_and(|(last, latest)| !last.goes_on_in(&latest)) {
+                    self.doubt();
+                }
             }
-        } else if silence < -60 && self.before_set_back.is_none() {
-            self.before_set_back = Some(self.clone().into());
+        } else if (is_before_last_edit || silence < -LONGEST_SILENCE) && self.before_set_back.is_none() {
+            self.before_set_back = Some((now, self.clone().into()));
         } else if silence > LONGEST_OUTAGE && self.was_live {
             self.doubt();
         }

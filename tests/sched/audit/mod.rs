@@ -238,3 +238,24 @@ fn redis_and_the_database_write_the_same_rows() {
     assert!(count > 2, "{own}");
     assert_eq!(members.trim(), own);
 }
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn a_clock_that_is_set_back_over_an_edit_for_a_moment_gives_the_past_no_new_slots() {
+    let world = World::empty();
+    for (cron, time) in [
+        ("0 0", "04T00:00"),
+        ("0 0", "05T00:00"),
+        ("0 *", "05T05:00"),
+        ("0 *", "04T21:05"),
+        ("0 *", "05T05:06"),
+    ] {
+        let keys = [&format!("cron: {cron} * * *"), "catch_up: 2d", "catch_up_all: true"];
+        world.schedule(&schedule("", &[event("job", "true", &keys)]));
+        at_time(&world, &format!("2026-01-{time}:01Z"), &["run"]).silent();
+    }
+    assert_includes(
+        &world.audit("2026-01-01", "2026-01-05 05:06"),
+        &json!({ "expected": 3, "succeeded": 3 }),
+    );
+}
