@@ -65,7 +65,7 @@ impl Cluster {
         let absent = stored.into_iter().map(|(name, before)| (name, before, None));
         for (name, before, event) in present.into_iter().chain(absent).filter(|_| !reply.has_other_zone) {
             let mut timings = before.read();
-            if timings.register(event, tick) {
+            if timings.register(&name, event, tick) {
                 changes.push(json!({ "name": name, "before": before.timings, "after": timings.to_json() }));
             }
         }

@@ -40,6 +40,12 @@ pub fn is_suspect(schedule: &Schedule) -> bool {
     !schedule.errors.is_empty() || schedule.files.iter().any(is_empty)
 }
 
+/// The events that its errors name. `None` if a whole file may have lost its events.
+pub fn invalid_events(schedule: &Schedule) -> Option<Vec<&str>> {
+    let named: Option<Vec<&str>> = schedule.errors.iter().map(|error| error.event.as_deref()).collect();
+    named.filter(|_| !schedule.files.iter().any(is_empty))
+}
+
 fn is_empty(file: &ScheduleFile) -> bool {
     matches!(file.content, Content::Blank | Content::EmptyFolder)
 }

@@ -1,9 +1,12 @@
 //! The timings that an event has had, which say what slots it had. They are stored as JSON.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::claim::TickMode;
 use super::event::{Event, SHARED_SUFFIX};
+use super::name::Name;
 use crate::timing::{Rule, Zone};
 
 const DAY: i64 = 86_400;
@@ -66,8 +69,8 @@ pub struct Registration {
     pub mode: TickMode,
     /// Tells its files from another crontab line's. `None` if it has no files.
     pub schedule: Option<String>,
-    /// If not, an event that it lacks may only have a mistake.
-    pub is_sound: bool,
+    /// The events that have a mistake. `None` if a file has one, or is blank, so that any event may be hidden.
+    pub invalid: Option<HashSet<String>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -128,8 +131,10 @@ impl Timings {
     }
 
     /// Notes that a tick has the event, or else lacks it. Says whether there was anything to note.
-    pub fn register(&mut self, event: Option<&Event>, tick: &Registration) -> bool {
-        let is_own = tick.is_sound && tick.schedule.is_some() && tick.schedule == self.schedule;
+    pub fn register(&mut self, name: &Name, event: Option<&Event>, tick: &Registration) -> bool {
+        let is_gone = tick.schedule.is_some()
+            && tick.schedule == self.schedule
+            && tick.invalid.as_ref().is_some_and(|invalid| !invalid.contains(name.as_str()));
         let mut period = match (event, self.periods.last()) {
             _ if tick.mode == TickMode::Rehearsal => return false,
             (Some(event), _) => Period {
@@ -142,7 +147,7 @@ impl Timings {
                     .map(|_| event.rule.zone().clone()),
                 presence: Presence::Declared,
             },
-            (None, Some(last)) if is_own && last.presence != Presence::Removed => {
+            (None, Some(last)) if is_gone && last.presence != Presence::Removed => {
                 Period { since: tick.from, presence: Presence::Removed, ..last.clone() }
             }
             (None, _) => return false,

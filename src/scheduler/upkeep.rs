@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 
 use crate::health::CLAIM_GRACE;
-use crate::health::app::{AppProblem, is_suspect};
+use crate::health::app::{AppProblem, invalid_events};
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
@@ -51,7 +51,7 @@ impl TickSpan {
             now: self.began.timestamp(),
             mode: self.mode,
             schedule: (!schedule.sources.is_empty()).then(|| ScheduleKey::of(schedule, environment).hash()),
-            is_sound: !is_suspect(schedule),
+            invalid: invalid_events(schedule).map(|names| names.into_iter().map(String::from).collect()),
         }
     }
 }
@@ -69,12 +69,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         .any(|app| state.last_tick(app).is_none_or(|last| last.fingerprint != fingerprint));
     let mut noted = fingerprint;
     if changed {
-        let here = |event: &&Event| is_registered(event, &supervisor.environment);
-        let events: Vec<_> = schedule.events.iter().filter(here).collect();
-        let seen =
-            state.store().register_events(&events, &span.registration(schedule, &supervisor.environment));
-        let seen = seen.and_then(|()| events.iter().try_for_each(|event| state.inherit_pause(&event.job)));
-        match supervisor.report_if_err(seen) {
+        match supervisor.report_if_err(register(supervisor, schedule, span)) {
             Some(()) => prune_all(supervisor, schedule),
             None => noted = 0,
         }
@@ -95,6 +90,21 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
     let events = own_events(schedule, &supervisor.environment);
     let missed = events.map(|event| catch_up::missed(schedule, state, state, event, span));
     supervisor.report_if_err(missed.collect::<state::Result<Vec<_>>>()).unwrap_or_default().concat()
+}
+
+fn register(supervisor: &Arc<Supervisor>, schedule: &Schedule, span: TickSpan) -> state::Result<()> {
+    let (state, environment) = (&supervisor.state, &supervisor.environment);
+    let events: Vec<_> = schedule.events.iter().filter(|event| is_registered(event, environment)).collect();
+    let tick = span.registration(schedule, environment);
+    let mut unshared = state.store().register_events(&events, &tick)?;
+    unshared.retain(|app| !schedule.shared_apps().contains(app));
+    if !unshared.is_empty() {
+        // No later tick will go to Redis for these apps. It may have been shut down with their last shared event.
+        supervisor.spawn(move |supervisor| {
+            unshared.iter().for_each(|app| _ = supervisor.cluster.note_tick(app, &[], &tick))
+        });
+    }
+    events.iter().try_for_each(|event| state.inherit_pause(&event.job))
 }
 
 /// Checks the health of the events and the apps. `in_files` is the schedule too, or else an edit of it that
@@ -228,7 +238,8 @@ fn unserved(backend: &dyn Backend, event: &Event, span: TickSpan) -> state::Resu
 /// Changes when the events must be registered again, and at least daily so that old runs are pruned.
 fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
     let mut hasher = fnv::FnvHasher::default();
-    (Utc::now().date_naive(), environment, mode, is_suspect(schedule), env::var_os("PATH")).hash(&mut hasher);
+    (Utc::now().date_naive(), environment, mode, invalid_events(schedule), env::var_os("PATH"))
+        .hash(&mut hasher);
     for event in &schedule.events {
         (
             event.id(),

@@ -10,7 +10,7 @@ use super::{Result, Store};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::name::{EventId, Name};
-use crate::model::timings::{Registration, Timings};
+use crate::model::timings::{Period, Registration, Timings};
 use crate::timing::Series;
 
 /// The columns that [`timings`] reads.
@@ -29,24 +29,29 @@ impl Store {
 
     /// Records when each event was first seen with this timing. Only later slots can be missed. It
     /// also notes what pruning goes by: the clock, and each event's retention.
-    pub fn register_events(&self, events: &[&Event], tick: &Registration) -> Result<()> {
+    /// It gives the apps in which an event has ceased to be shared.
+    pub fn register_events(&self, events: &[&Event], tick: &Registration) -> Result<HashSet<Name>> {
         self.write(|db| {
             db.note_clock(Utc::now())?;
-            let present = events.iter().map(|event| db.register(event, tick)).collect::<Sql<HashSet<_>>>()?;
             let of_schedule =
                 db.rows("SELECT id FROM events WHERE instr(timings, ?)", [&tick.schedule], |row| row.get(0))?;
-            of_schedule
-                .into_iter()
-                .filter(|row| !present.contains(row))
-                .try_for_each(|row| db.note_timing(row, None, tick))
+            let (mut absent, mut unshared) = (HashSet::<EventRow>::from_iter(of_schedule), HashSet::new());
+            for event in events {
+                let row = db.event(event.id())?;
+                absent.remove(&row);
+                unshared.extend(db.note_timing(row, Some(event), tick)?);
+                db.register(row, event, tick)?;
+            }
+            for row in absent {
+                unshared.extend(db.note_timing(row, None, tick)?);
+            }
+            Ok(unshared)
         })
     }
 }
 
 impl Db<'_> {
-    fn register(self, event: &Event, tick: &Registration) -> Sql<EventRow> {
-        let row = self.event(event.id())?;
-        self.note_timing(row, Some(event), tick)?;
+    fn register(self, row: EventRow, event: &Event, tick: &Registration) -> Sql<()> {
         if let Some(former) = event.job.former_id() {
             self.inherit(row, &former)?;
         }
@@ -68,7 +73,7 @@ impl Db<'_> {
                 "UPDATE events SET rehearsed_since = ?2 WHERE id = ?1 AND rehearsed_since IS NULL"
             }
         };
-        self.run(note, (row, tick.from)).map(|_| row)
+        self.run(note, (row, tick.from)).map(drop)
     }
 
     /// So that nothing is lost when `renamed_from` is removed. Records and results stay under the former name.
@@ -87,13 +92,17 @@ impl Db<'_> {
         claims.into_iter().try_for_each(|series| self.claim_series(row, false, series).map(drop))
     }
 
-    fn note_timing(self, row: EventRow, event: Option<&Event>, tick: &Registration) -> Sql<()> {
-        let query = format!("{SELECT_TIMINGS} FROM events WHERE id = ?");
-        let mut timings = self.row(&query, [row], timings)?.unwrap_or_default();
-        if timings.register(event, tick) {
+    /// Gives the event's app if the event has just ceased to be shared.
+    fn note_timing(self, row: EventRow, event: Option<&Event>, tick: &Registration) -> Sql<Option<Name>> {
+        let query = format!("{SELECT_TIMINGS}, app, name FROM events WHERE id = ?");
+        let found = self.row(&query, [row], |row| Ok((timings(row)?, row.get(3)?, row.get(4)?)))?;
+        let (mut timings, app, name): (Timings, Name, Name) = found.unwrap_or_default();
+        let is_shared = |timings: &Timings| timings.periods().last().is_some_and(Period::is_shared);
+        let was_shared = is_shared(&timings);
+        if timings.register(&name, event, tick) {
             self.run("UPDATE events SET timings = ?2 WHERE id = ?1", (row, timings.to_json()))?;
         }
-        Ok(())
+        Ok((was_shared && !is_shared(&timings)).then_some(app))
     }
 
     pub(super) fn note_timings_restored(self) -> Sql<()> {

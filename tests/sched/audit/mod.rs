@@ -77,7 +77,7 @@ fn a_rehearsal_a_follower_and_a_manual_run_give_no_slot_a_result() {
 #[test]
 fn slots_are_missed_while_an_event_has_a_mistake_but_not_while_it_is_removed() {
     let world = World::empty();
-    let other = event("other", "true", &["frequency: never"]);
+    let other = event("other", "true", &["timeout: soon"]);
     let (sound, broken) = (event("job", "true", &[]), event("job", "true", &["timeout: soon"]));
     for (number, job) in [&sound, &broken, "", "", &sound].into_iter().enumerate() {
         world.schedule(&schedule("", &[job.to_owned(), other.clone()]));
@@ -258,4 +258,17 @@ fn a_clock_that_is_set_back_over_an_edit_for_a_moment_gives_the_past_no_new_slot
         &world.audit("2026-01-01", "2026-01-05 05:06"),
         &json!({ "expected": 3, "succeeded": 3 }),
     );
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_new_host_knows_that_the_last_shared_event_was_gone_or_local_for_a_while() {
+    for meanwhile in [Kind::Local.event("job", JOB, &[]), event("other", "true", &[])] {
+        let (fleet, shared) = (Fleet::new(&[]), Kind::OneServer.event("job", JOB, &[]));
+        for (number, event) in [(0, &shared), (1, &meanwhile), (3, &shared)] {
+            fleet.schedule(&schedule("", std::slice::from_ref(event)));
+            fleet.on_host("a", &["run", "--wait", "--at", &minute(number)]).ok();
+        }
+        assert_eq!(fleet.results(0..4), ["succeeded", "-", "-", "succeeded"]);
+    }
 }
