@@ -53,7 +53,7 @@ impl Cluster {
                 "seen": seen.map(|seen| json!({
                     "stored": seen.stored.map(|stored| stored.to_string()),
                     "is_claimed": seen.is_claimed,
-                    "reopened": seen.reopened().to_string(),
+                    "reopened": seen.reopened.to_string(),
                 })),
                 "is_retry": *claim == ClaimKind::Retry,
                 "queued_ms": queued_for.as_millis() as u64,

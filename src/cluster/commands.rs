@@ -191,8 +191,8 @@ impl Backend for Cluster {
         Ok(self.claim_summary(event, "", slot, mode)?.latest == slot.timestamp())
     }
 
-    fn renamed_from(&self, event: &EventId) -> Result<Option<Name>> {
-        self.call(&event.app, "renamed_from", json!({ "event": event.name }))
+    fn linked_names(&self, event: &EventId) -> Result<Vec<Name>> {
+        self.call(&event.app, "linked_names", json!({ "event": event.name }))
     }
 
     fn missed_under_own_name(

@@ -42,14 +42,10 @@ pub struct Seen {
     pub stored: Option<StoredStatus>,
     /// It counts only if no status is stored.
     pub is_claimed: bool,
-    /// What `audit` made of it, and what it goes back to if the run never starts.
+    /// What is stored once it has been claimed.
+    pub reopened: StoredStatus,
+    /// What `audit` made of it.
     pub status: SlotStatus,
-}
-
-impl Seen {
-    pub fn reopened(self) -> StoredStatus {
-        StoredStatus::reopened(self.stored, self.status)
-    }
 }
 
 /// A run that is wanted, if its claim succeeds.

@@ -24,7 +24,7 @@ pub struct SlotFacts {
     pub open: Vec<OpenSlot>,
 }
 
-/// For each name that an event has had, the latest first.
+/// For each name that an event has had, its own first.
 pub struct FactsByName {
     pub all: Vec<SlotFacts>,
     /// Under how many of the names its slots are claimed now.
@@ -40,6 +40,10 @@ pub struct OpenSlot {
 }
 
 impl SlotFacts {
+    pub fn stored(&self) -> impl Iterator<Item = (Series, StoredStatus)> {
+        self.results.iter().flat_map(ResultRow::parts)
+    }
+
     pub fn stored_status(&self, slot: i64) -> Option<StoredStatus> {
         let row = self.results[..self.results.partition_point(|row| row.first <= slot)].last();
         let abandoned = || (self.abandoned == Some(slot)).then_some(StoredStatus::first(SlotStatus::Missed));

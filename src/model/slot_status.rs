@@ -124,6 +124,7 @@ impl SlotStatus {
 pub struct StoredStatus {
     pub status: SlotStatus,
     /// Counts the times that the slot was claimed again, so that a second failure differs from the first.
+    /// Where two names or places have a status for one slot, the higher round counts.
     pub round: u32,
     /// It has been claimed again, and `status` is the one from before.
     pub is_reopened: bool,
@@ -139,13 +140,12 @@ impl StoredStatus {
         !self.is_reopened && self.status != SlotStatus::Unknown
     }
 
-    pub fn reopened(stored: Option<Self>, status: SlotStatus) -> Self {
-        let round = stored.map_or(0, |stored| stored.round.wrapping_add(1));
-        Self {
-            status: if status == SlotStatus::Due { SlotStatus::Missed } else { status },
-            round,
-            is_reopened: true,
-        }
+    /// `status` is what it goes back to if the run never starts.
+    pub fn reopened(latest: Option<Self>, status: SlotStatus) -> Self {
+        // One whose status came from a record has been served before too.
+        let is_first = matches!(status, SlotStatus::Due | SlotStatus::Missed);
+        let round = latest.map_or((!is_first).into(), |latest| latest.round.wrapping_add(1));
+        Self { status: if is_first { SlotStatus::Missed } else { status }, round, is_reopened: true }
     }
 
     /// After a run has ended with `status`. One that was skipped hides neither a success nor a failure.

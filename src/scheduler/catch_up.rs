@@ -50,6 +50,11 @@ pub fn missed<'a>(
     if history.is_catching_up() {
         return Ok(Vec::new());
     }
-    let missed = history.to_claim(|status| status == SlotStatus::Missed).take(MOST_IN_A_TICK);
+    // Redis, which a local event does not wait for, may have served the slots from before that.
+    let local_since = history.local_since().filter(|_| event.job.sharing.is_none());
+    let missed = history.to_claim(|status| status == SlotStatus::Missed);
+    let missed = missed
+        .filter(|(slot, _)| local_since.is_none_or(|since| slot.timestamp() >= since))
+        .take(MOST_IN_A_TICK);
     Ok(missed.map(|(slot, seen)| Due { claim: ClaimKind::PastSlot(seen), ..due(slot) }).collect())
 }

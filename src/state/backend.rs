@@ -71,10 +71,10 @@ pub trait Backend {
     /// What is kept of a run's output.
     fn output_of(&self, event: &EventId, run: RunId) -> Result<KeptOutput>;
 
-    /// The name that its `renamed_from` last gave.
-    fn renamed_from(&self, event: &EventId) -> Result<Option<Name>>;
+    /// The names that it has been renamed from, and to.
+    fn linked_names(&self, event: &EventId) -> Result<Vec<Name>>;
 
-    /// The latest first. A name that the schedule has given to another event is no longer among them.
+    /// Its own first, and then that of its `renamed_from`. A name that the schedule has given to another event is no longer among them.
     fn names_of(
         &self,
         schedule: &Schedule,
@@ -83,12 +83,14 @@ pub trait Backend {
     ) -> Result<Vec<EventId>> {
         let mut all: Vec<EventId> =
             [event.clone()].into_iter().chain(declared.and_then(|event| event.job.former_id())).collect();
-        while let Some(last) = all.last()
-            && let Some(former) = self.renamed_from(last)?.map(|name| event.sibling(&name))
-            && !all.contains(&former)
-            && schedule.get(&former).is_none()
-        {
-            all.push(former);
+        let mut followed = 0;
+        while let Some(name) = all.get(followed) {
+            for other in self.linked_names(name)?.iter().map(|name| event.sibling(name)) {
+                if !all.contains(&other) && schedule.get(&other).is_none() {
+                    all.push(other);
+                }
+            }
+            followed += 1;
         }
         Ok(all)
     }
@@ -188,8 +190,8 @@ impl Backend for State {
         self.query_store(|store| store.is_claimed(event, slot, mode))
     }
 
-    fn renamed_from(&self, event: &EventId) -> Result<Option<Name>> {
-        self.query_store(|store| store.renamed_from(event))
+    fn linked_names(&self, event: &EventId) -> Result<Vec<Name>> {
+        self.query_store(|store| store.linked_names(event))
     }
 
     fn missed_under_own_name(

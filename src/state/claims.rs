@@ -229,7 +229,7 @@ fn try_claim(
                 return Ok(false);
             }
             claim_slot(false, slot)?;
-            db.change_status(event, slot, |_| Some(seen.reopened())).map(|()| true)
+            db.change_status(event, slot, |_| Some(seen.reopened)).map(|()| true)
         }
         (ClaimKind::Retry, Some(slot)) => {
             let stored = db.stored_status(event, slot)?;

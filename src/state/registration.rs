@@ -21,10 +21,15 @@ pub(super) fn timings(row: &Row) -> Sql<Timings> {
 }
 
 impl Store {
-    pub(super) fn renamed_from(&self, event: &EventId) -> Result<Option<Name>> {
-        self.read(|db| {
-            db.value("SELECT renamed_from FROM events WHERE app = ? AND name = ?", (&event.app, &event.name))
-        })
+    pub(super) fn linked_names(&self, event: &EventId) -> Result<Vec<Name>> {
+        let query = "SELECT renamed_from, renamed_to FROM events WHERE app = ? AND name = ?";
+        let names = |row: &Row| Ok([row.get::<_, Option<Name>>(0)?, row.get(1)?]);
+        Ok(self
+            .read(|db| db.row(query, (&event.app, &event.name), names))?
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect())
     }
 
     /// Records when each event was first seen with this timing. Only later slots can be missed. It
@@ -80,6 +85,10 @@ impl Db<'_> {
     fn inherit(self, row: EventRow, former: &EventId) -> Sql<()> {
         let old = self.event(former)?;
         self.run(include_str!("inherit.sql"), (row, old))?;
+        self.run(
+            "UPDATE events SET renamed_to = (SELECT name FROM events WHERE id = ?1) WHERE id = ?2",
+            (row, old),
+        )?;
         self.run(
             "INSERT OR IGNORE INTO boots SELECT NULL, ?1, boot, instance FROM boots WHERE event = ?2",
             (row, old),

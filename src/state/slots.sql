@@ -9,7 +9,8 @@ ALTER TABLE runs ADD COLUMN is_behind INTEGER;      -- it was for a past slot, a
 ALTER TABLE events ADD COLUMN health_slot INTEGER;  -- the latest slot that has had a say
 
 ALTER TABLE events ADD COLUMN timings TEXT;       -- JSON
-ALTER TABLE events ADD COLUMN renamed_from TEXT;  -- it outlasts the key
+ALTER TABLE events ADD COLUMN renamed_from TEXT;  -- these two outlast the key
+ALTER TABLE events ADD COLUMN renamed_to TEXT;
 
 -- The results of the slots from `first` to `last`, in the form of model/result_row.rs. Rows never overlap.
 CREATE TABLE slot_results (

@@ -150,3 +150,23 @@ fn a_former_name_that_is_in_use_is_an_error() {
         World::with_events(&[other, event("new", "true", &[RENAMED])]).sched(&["check"]).exits(2).says(error);
     }
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_gap_that_is_closed_under_one_name_is_closed_under_the_other() {
+    for kind in [Kind::Local, Kind::OneServer] {
+        let fleet = Fleet::new(&[kind.event("new", JOB, &[RENAMED])]);
+        fleet.write("old.yaml", schedule(kind, "old", &[]).replace("$NOTE_PIDS; ", ""));
+        let backfill = |subject: &str| {
+            fleet.shell(&format!("$SCHED backfill {subject} --since {0} --until {0}", minute(0)))
+        };
+        fleet.write("fail", "");
+        fleet.sched(&["run", "--wait", "-s", "old.yaml", "--at", &minute(0)]).exits(1);
+        fleet.tick(0).ok();
+        backfill("new").exits(1);
+        backfill("old -s old.yaml").exits(1);
+        fleet.shell("rm fail").ok();
+        backfill("new").ok().says("1 served");
+        backfill("old -s old.yaml").ok().says("no gap");
+    }
+}

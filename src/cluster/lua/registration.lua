@@ -35,6 +35,7 @@ local function inherit(name, former)
             end
         end
     end
+    call('HSET', 'event:' .. former, 'renamed_to', name)
     if old.paused then
         call('HSETNX', event, 'paused', old.paused)
     end
@@ -42,8 +43,12 @@ local function inherit(name, former)
     redis.call('ZUNIONSTORE', claims, 2, claims, prefix .. 'claims:' .. former, 'AGGREGATE', 'MAX')
 end
 
-function reads.renamed_from()
-    return call('HGET', 'event:' .. args.event, 'renamed_from') or nil
+function reads.linked_names()
+    local names = {}
+    for _, name in ipairs(call('HMGET', 'event:' .. args.event, 'renamed_from', 'renamed_to')) do
+        names[#names + 1] = name or nil
+    end
+    return names
 end
 
 -- Notes from when each event's slots count as missed, and prunes the events that have stopped running.

@@ -4,14 +4,15 @@ mod expected;
 mod overlay;
 mod tally;
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 
 use crate::model::claim::Seen;
 use crate::model::record::{Outcome, Record};
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
-use crate::model::slot_status::SlotStatus;
+use crate::model::slot_status::{SlotStatus, StoredStatus};
 use crate::timing::{Rule, Series, Slot};
 use overlay::{Layer, Part, overlay};
 pub use tally::{Stretch, Tally};
@@ -66,7 +67,13 @@ impl SlotHistory {
         self.sources.iter().map(|(_, facts)| facts)
     }
 
-    /// Whether this host has known it as a shared event.
+    /// When it last ceased to be shared, if this host has known it as a shared event.
+    pub fn local_since(&self) -> Option<i64> {
+        let changes = self.facts().flat_map(|facts| facts.timings.periods().windows(2));
+        changes.filter(|pair| pair[0].is_shared()).map(|pair| pair[1].since).max()
+    }
+
+    /// Also if no tick has seen it become local yet.
     pub fn was_shared(&self) -> bool {
         self.facts().flat_map(|facts| facts.timings.periods()).any(|period| period.is_shared())
     }
@@ -96,15 +103,15 @@ impl SlotHistory {
             by_slot.into_iter().map(|(slot, records)| (slot, status_of_records(&records))).collect();
     }
 
+    /// Of those in all places and under all names.
+    fn latest_stored(&self, slot: i64) -> Option<StoredStatus> {
+        let all = self.facts().filter_map(|facts| facts.stored_status(slot));
+        all.min_by_key(|stored| (!stored.is_final() && !stored.is_reopened, Reverse(stored.round)))
+    }
+
     fn lacks_result(&self, slot: i64) -> bool {
-        let stored: Vec<_> = self.facts().filter_map(|facts| facts.stored_status(slot)).collect();
-        match stored.iter().find(|stored| stored.is_final() || stored.is_reopened) {
-            Some(stored) => stored.is_reopened,
-            None => {
-                !stored.is_empty()
-                    || self.facts().any(|facts| facts.has_claim(slot) || facts.has_forgotten(slot))
-            }
-        }
+        let is_claimed = || self.facts().any(|facts| facts.has_claim(slot) || facts.has_forgotten(slot));
+        self.latest_stored(slot).map_or_else(is_claimed, |stored| !stored.is_final())
     }
 
     /// With this timing's slots, as unknown, from before the event was first seen and while it was off.
@@ -119,9 +126,33 @@ impl SlotHistory {
                 let stored = self.facts().next().and_then(|own| own.stored_status(slot.timestamp()));
                 let is_claimed =
                     self.facts().take(self.claimed_in).any(|facts| facts.has_claim(slot.timestamp()));
-                (slot, Seen { stored, is_claimed, status })
+                let reopened = StoredStatus::reopened(self.latest_stored(slot.timestamp()), status);
+                (slot, Seen { stored, is_claimed, reopened, status })
             })
         })
+    }
+
+    /// The highest round first. Rounds need no sorting if only one place and name has any results.
+    fn stored_layers(&self) -> Vec<Layer<'_>> {
+        let sources: Vec<_> = self.facts().filter(|facts| !facts.results.is_empty()).collect();
+        let rounds: BTreeSet<Option<u32>> = match sources.len() {
+            1 => [None].into(),
+            _ => sources
+                .iter()
+                .flat_map(|facts| facts.stored())
+                .map(|(_, stored)| Some(stored.round))
+                .collect(),
+        };
+        let mut layers: Vec<Layer> = Vec::new();
+        for round in rounds.into_iter().rev() {
+            let part = move |(series, stored): (Series, StoredStatus)| match stored.is_reopened {
+                _ if round.is_some_and(|round| round != stored.round) => None,
+                true => Some((series, SlotStatus::Unknown)),
+                false => stored.is_final().then_some((series, stored.status)),
+            };
+            layers.extend(sources.iter().map(|facts| Box::new(facts.stored().filter_map(part)) as Layer));
+        }
+        layers
     }
 
     /// Every slot in the range, in order.
@@ -135,21 +166,16 @@ impl SlotHistory {
             Box::new(open.into_iter().map(single)),
             Box::new(self.from_records.iter().map(move |(slot, status)| single((*slot, *status)))),
         ];
-        let mut claimed: Vec<Layer> = Vec::new();
+        layers.extend(self.stored_layers());
         for facts in self.facts() {
-            let stored = || facts.results.iter().flat_map(|row| row.parts());
-            layers.push(Box::new(stored().filter_map(|(series, stored)| match stored.is_reopened {
-                true => Some((series, SlotStatus::Unknown)),
-                false => stored.is_final().then_some((series, stored.status)),
-            })));
             layers.push(Box::new(
                 facts.abandoned.into_iter().map(move |slot| single((slot, SlotStatus::Missed))),
             ));
-            let unknown = stored().filter(|(_, stored)| !stored.is_final());
-            claimed.push(Box::new(unknown.map(|(series, _)| (series, SlotStatus::Unknown))));
-            claimed.push(Box::new(facts.claims.iter().map(|series| (*series, SlotStatus::Unknown))));
         }
-        layers.extend(claimed);
+        for facts in self.facts() {
+            layers.push(Box::new(facts.stored().map(|(series, _)| (series, SlotStatus::Unknown))));
+            layers.push(Box::new(facts.claims.iter().map(|series| (*series, SlotStatus::Unknown))));
+        }
         layers.push(Box::new(self.expected()));
         let (first, last) = (*self.range.start(), *self.range.end());
         let in_range = move |(series, status): Part| Some((series.after(first - 1)?.until(last)?, status));

@@ -272,3 +272,22 @@ fn a_new_host_knows_that_the_last_shared_event_was_gone_or_local_for_a_while() {
         assert_eq!(fleet.results(0..4), ["succeeded", "-", "-", "succeeded"]);
     }
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_gap_that_is_closed_while_an_event_is_shared_or_local_stays_closed_when_it_changes_back() {
+    for (kind, other) in [(Kind::Local, Kind::OneServer), (Kind::OneServer, Kind::Local)] {
+        let fleet = Fleet::new(&[]);
+        let tick = |kind: Kind, keys: &[&str], number| {
+            fleet.schedule(&schedule("", &[kind.event("job", JOB, keys)]));
+            fleet.sched(&["run", "--wait", "--at", &minute(number)]);
+        };
+        fleet.write("fail-once", "");
+        tick(kind, &[], 0);
+        tick(other, &[], 2);
+        fleet.sched(&["backfill", "job", "--since", &minute(0), "--until", &minute(2)]).ok().says("2 served");
+        tick(kind, &["catch_up: true", "catch_up_all: true"], 3);
+        assert_eq!(fleet.results(0..4), ["succeeded"; 4]);
+        assert_eq!(fleet.lines("ran"), [0, 2, 0, 1, 3].map(minute));
+    }
+}
