@@ -78,10 +78,15 @@ pub fn exact(seconds: i64) -> String {
     DateTime::from_timestamp_secs(seconds).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-/// A slot in the host's zone.
+/// A slot in the host's zone, with its offset if clocks show that time for the second time.
 pub fn show_slot(seconds: i64) -> String {
     let zone = Zone::host().unwrap_or_else(|_| Zone::utc());
-    show(zone.local(DateTime::from_timestamp_secs(seconds).unwrap_or_default()))
+    let time = zone.local(DateTime::from_timestamp_secs(seconds).unwrap_or_default());
+    if zone.end_of_repeat(seconds).is_some() {
+        format!("{}{}", show(time), time.offset())
+    } else {
+        show(time)
+    }
 }
 
 pub fn check_past(flag: &str, time: DateTime<Utc>, now: DateTime<Utc>) -> Result<(), CommandError> {

@@ -158,6 +158,9 @@ impl Job {
             job.lock = job.lock.map(|lock| Lock { on_overlap: OnOverlap::Queue, ..lock });
         }
         if kind == RunKind::Trial {
+            if let Some(lock) = job.lock.as_mut().filter(|lock| lock.on_overlap == OnOverlap::Replace) {
+                lock.on_overlap = OnOverlap::Skip;
+            }
             (job.notifications, job.alerting) = (Arc::default(), None);
             Arc::make_mut(&mut job.policy).retry_interrupted = false;
         }

@@ -241,7 +241,8 @@ impl Attempt {
         let shard = self.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
         let params = self.params.iter().filter(|_| self.trigger.is_asked_for());
         let params = params.map(|(name, value)| format!("{name}={}", start_of(value, 100)));
-        [trigger, attempt, shard].into_iter().flatten().chain(params).collect()
+        let trial = (!self.kind.keeps_record()).then(|| "no record".to_owned());
+        [trigger, trial, attempt, shard].into_iter().flatten().chain(params).collect()
     }
 }
 

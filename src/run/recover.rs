@@ -173,7 +173,7 @@ fn close_unsupervised(
     };
     let record = record.ended(outcome, Some(&reason));
     let closed = if members.is_some() { store.orphan(&record)? } else { store.close(&record, None)? };
-    if !closed {
+    if !closed || !attempt.kind.keeps_record() {
         return Ok(None);
     }
     supervisor.report_if_err(state.seal_log(record.id));

@@ -92,7 +92,10 @@ fn it_passes_parameters_and_the_tests_and_starts_followers_only_on_request() {
     ]);
     world.tick_at("2026-01-04T23:59Z").silent();
     backfill(&world, 0, "--param region=us").ok().complains("`when` and `skip` are asked now");
-    backfill(&world, 3, "--followers").ok().says("10:02  skipped: the `when` test");
+    backfill(&world, 3, "--followers")
+        .ok()
+        .says("10:02  skipped: the `when` test")
+        .says("2 served, 1 declined");
     let expected =
         [("job", 0, " us"), ("job", 1, " eu"), ("next", 1, ""), ("job", 3, " eu"), ("next", 3, "")];
     assert_eq!(
@@ -359,4 +362,33 @@ fn a_shared_follower_runs_once_for_all_hosts_that_catch_up_and_again_on_request(
     assert_eq!(fleet.lines("ran"), [minute(2)]);
     fleet.on_host("a", &["test", "job", "--slot", &minute(2), "--again"]).ok();
     assert_eq!(fleet.lines("ran").len(), 2);
+}
+
+#[test]
+fn both_passes_of_a_repeated_hour_can_be_told_apart() {
+    let world = World::with_job("true", &["cron: 30 * * * *"]).set("TZ", "Europe/Berlin");
+    let range = "--since 2025-10-26T00:00Z --until 2025-10-26T02:00Z";
+    world
+        .shell(&format!("$SCHED backfill job --again {range}"))
+        .ok()
+        .says("02:30  succ")
+        .says("02:30+01:00  succ");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn ctrl_c_leaves_a_routed_run_to_its_executor_and_says_so() {
+    let fleet = Fleet::new(&[Kind::Routed.event("job", JOB, &[])]);
+    fleet.tick_at("2026-01-04T23:59Z").ok();
+    let _executor = fleet.executor("a");
+    fleet.write("hold", "");
+    let mut running = start_backfill(&fleet, 1);
+    fleet.await_lines("ran", 1);
+    running.signal(Signal::INT);
+    assert_eq!(running.code(), 1);
+    assert!(
+        fleet.read("backfill.out").contains("1 still running, 1 not tried"),
+        "{}",
+        fleet.read("backfill.out")
+    );
 }

@@ -217,7 +217,13 @@ fn ps_shows_a_job_whose_supervisor_has_died_and_a_run_that_waits_for_its_turn() 
 #[test]
 fn a_test_without_a_record_holds_the_lock_and_leaves_nothing_even_if_it_is_lost() {
     let server = HttpServer::start();
-    let keys = ["mutex: db", "then_run: next", "healthcheck: ${HOOK}", "after: cat $SCHED_LOG >> seen"];
+    let keys = [
+        "mutex: db",
+        "on_overlap: replace",
+        "then_run: next",
+        "healthcheck: ${HOOK}",
+        "after: cat $SCHED_LOG >> seen",
+    ];
     let world = World::with_events(&[
         event("job", "echo said; echo $PPID $$ > pids; $AWAIT_GO", &keys),
         event("next", "touch followed", &["frequency: never"]),
@@ -225,9 +231,10 @@ fn a_test_without_a_record_holds_the_lock_and_leaves_nothing_even_if_it_is_lost(
     .set("HOOK", &server.url);
     let _lost = world.start(&["test", "job", "--no-record"]);
     world.await_lines("pids", 1);
+    world.sched(&["ps"]).says("no record");
     world.sched(&["test", "job", "--no-record"]).exits(1).complains("the lock shop/db is held");
     world.read("pids").split(' ').map(pid_of).for_each(crash);
-    world.sched(&["clear-cache"]);
+    world.sched(&["clear-cache"]).ok().hides("lost:");
     world.go();
     world.sched(&["test", "job", "--no-record"]).ok().says("said");
     assert_eq!((world.history().len(), server.requests().len(), world.has("followed")), (0, 0, false));

@@ -50,7 +50,7 @@ impl Backfill<'_> {
         // A closed pipe must not stop the jobs.
         let say = |line: String| drop(print_line(line));
         say(format!("Backfilling {} of {}, oldest first.", counted(total, "slot"), self.event.id()));
-        let (mut served, mut failed, mut taken) = (0, 0, 0);
+        let (mut served, mut declined, mut running, mut failed, mut taken) = (0, 0, 0, 0, 0);
         for ((slot, seen), place) in slots.zip(1..) {
             if self.supervisor.closing.requested().is_some() || (failed > 0 && !self.arguments.keep_going) {
                 break;
@@ -62,9 +62,17 @@ impl Backfill<'_> {
                     taken += 1;
                     line(paint(DIM, "left to the process that has taken it"));
                 }
-                Turn::Served(status @ (SlotStatus::Succeeded | SlotStatus::Declined), text) => {
+                Turn::Served(SlotStatus::Succeeded, text) => {
                     served += 1;
-                    line(paint(if status == SlotStatus::Succeeded { GREEN } else { YELLOW }, text));
+                    line(paint(GREEN, text));
+                }
+                Turn::Served(SlotStatus::Declined, text) => {
+                    declined += 1;
+                    line(paint(YELLOW, text));
+                }
+                Turn::Served(SlotStatus::Running, _) => {
+                    running += 1;
+                    line(paint(YELLOW, "goes on with its executor; `sched kill` stops it"));
                 }
                 Turn::Served(_, text) => {
                     failed += 1;
@@ -72,9 +80,15 @@ impl Backfill<'_> {
                 }
             }
         }
-        let left = total - served - failed - taken;
-        let counts =
-            [(served, "served"), (taken, "taken by others"), (failed, "failed"), (left, "not tried")];
+        let left = total - served - declined - running - failed - taken;
+        let counts = [
+            (served, "served"),
+            (declined, "declined"),
+            (running, "still running"),
+            (taken, "taken by others"),
+            (failed, "failed"),
+            (left, "not tried"),
+        ];
         let counts: Vec<_> = counts
             .iter()
             .filter(|(count, _)| *count > 0)
@@ -86,7 +100,7 @@ impl Backfill<'_> {
             (_, true) => " With --again it would start over; give a later --since to go on.",
         };
         say(format!("{}.{advice}", counts.join(", ")));
-        Ok(failed + left == 0)
+        Ok(running + failed + left == 0)
     }
 
     /// Returns when its run and all that follows from it have ended.

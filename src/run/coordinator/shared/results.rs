@@ -88,7 +88,7 @@ pub fn flush_outbox(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Nam
 
 /// Finalizes the runs that a call to Redis has ended, whichever host they were on.
 pub fn finalize_swept(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Name, ended: Vec<SharedRun>) {
-    for ended in ended {
+    for ended in ended.into_iter().filter(|ended| ended.attempt(app).kind.keeps_record()) {
         match schedule.successor(&ended.attempt(app).event) {
             Some(event) => finalize_remote(supervisor, &event.job, &schedule.followers, &ended),
             None => supervisor.report(Report::ended_without_output(ended.record(app), None)),
