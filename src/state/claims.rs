@@ -118,8 +118,8 @@ impl Store {
             let since = [seen, rehearsed.filter(|_| mode != TickMode::Live)].into_iter().flatten().min();
             let after = from_seconds(since.map(|since| since - 1));
             let Some(slot) = after.and_then(|after| event.rule.latest(after, until)) else { return Ok(None) };
-            let missed = abandoned == Some(slot.timestamp()) || !is_claimed(db, row, slot.timestamp(), mode)?;
-            if !missed {
+            let is_offered = abandoned == Some(slot.timestamp()) && mode != TickMode::Rehearsal;
+            if !is_offered && is_claimed(db, row, slot.timestamp(), mode)? {
                 return Ok(None);
             }
             let noted = db.counter(Counter::Journal)?;
@@ -219,6 +219,8 @@ fn try_claim(
             let is_free = !under_any_name(&|row| is_claimed(db, row, slot, mode))?;
             let is_offered = !is_free
                 && attempt.trigger == Trigger::CatchUp
+                // A rehearsal would leave it without a result.
+                && mode != TickMode::Rehearsal
                 && under_any_name(&|row| db.forget_abandoned(row, slot))?;
             Ok((is_free || is_offered) && claim_slot(is_free && mode == TickMode::Rehearsal, slot)?)
         }
@@ -269,8 +271,8 @@ impl Db<'_> {
         self.run("UPDATE events SET abandoned_slot = NULL WHERE id = ? AND abandoned_slot = ?", (event, slot))
     }
 
-    /// `catch_up` has not served it, and after the claim of this slot it never will.
-    fn give_up_abandoned(self, event: EventRow, slot: i64) -> Sql<()> {
+    /// Notes as missed an abandoned slot up to this one, which `catch_up` will no longer serve.
+    pub(super) fn give_up_abandoned(self, event: EventRow, slot: i64) -> Sql<()> {
         let query = "SELECT abandoned_slot FROM events WHERE id = ? AND abandoned_slot <= ?";
         let Some(abandoned) = self.value(query, (event, slot))? else { return Ok(()) };
         self.forget_abandoned(event, abandoned)?;

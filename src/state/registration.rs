@@ -62,12 +62,15 @@ impl Db<'_> {
         }
         let retention = serde_json::to_string(&event.job.retention).ok();
         self.run("UPDATE events SET retention = ?2 WHERE id = ?1 AND retention IS NOT ?2", (row, retention))?;
-        self.run(
-            "UPDATE events SET timing = ?2, seen_since = NULL, rehearsed_since = NULL, abandoned_slot = NULL,
+        let is_edit = self.run(
+            "UPDATE events SET timing = ?2, seen_since = NULL, rehearsed_since = NULL,
              first_seen = coalesce(first_seen, iif(timing != '', seen_since, NULL))
              WHERE id = ?1 AND timing IS NOT ?2",
             (row, event.signature()),
         )?;
+        if is_edit {
+            self.give_up_abandoned(row, i64::MAX)?;
+        }
         let note = match tick.mode {
             // This also corrects a time that was recorded while the clock was ahead.
             TickMode::Live => {

@@ -44,7 +44,7 @@ pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result
         }
         if is_copy {
             // Whatever ran after the copy was made is unknown, and must not be caught up.
-            db.run("UPDATE events SET timing = NULL", [])?;
+            db.run("UPDATE events SET timing = NULL, abandoned_slot = NULL", [])?;
         }
         if was_behind {
             db.discard_ended_elsewhere(folder)?;
@@ -133,6 +133,10 @@ fn apply(db: Db, entry: &Entry, is_later: bool) -> Sql<bool> {
         Entry::Slots(slots) | Entry::Unrecorded(slots) => {
             let event = db.event(&slots.event)?;
             if is_later && !slots.rehearsal {
+                // After any other entry, a batch that this database lacks may have served it.
+                if matches!(entry, Entry::Unrecorded(_)) {
+                    db.give_up_abandoned(event, slots.series.first.saturating_sub(1))?;
+                }
                 db.forget_abandoned_until(event, slots.series.last)?;
             }
             db.claim_series(event, slots.rehearsal, slots.series)

@@ -1,6 +1,6 @@
 //! Timeouts, retries, overlap, jitter, catch-up, hooks and followers.
 
-use chrono::DateTime;
+use chrono::{DateTime, TimeDelta, Utc};
 use rustix::process::Signal;
 
 use crate::world::{World, await_death, column, crash, event, eventually, is_alive, minute, pid_of};
@@ -375,4 +375,66 @@ pub fn check_that_an_abandoned_slot_is_kept(keys: &[&str], redis_url: &str) {
 #[test]
 fn no_rehearsal_and_no_earlier_slot_makes_up_for_an_abandoned_one() {
     check_that_an_abandoned_slot_is_kept(&[], "");
+}
+
+/// Here the abandoned slot is still the latest at the time of the rehearsal.
+pub fn check_that_a_rehearsal_leaves_an_abandoned_slot(keys: &[&str], redis_url: &str) {
+    let now = Utc::now();
+    let [slot, later, rehearsed] =
+        [-60, -30, 60].map(|minutes| (now + TimeDelta::minutes(minutes)).format("%FT%R:00Z").to_string());
+    let cron = (now - TimeDelta::hours(1)).format("cron: %-M %-H * * *").to_string();
+    let keys = [keys, &[&cron, "catch_up: true", "when: touch begun; $AWAIT_GO"]].concat();
+    let world = World::with_job("echo $SCHED_SLOT >> ran", &keys).set("SCHED_REDIS_URL", redis_url);
+    stop_tick_once_begun(&world, &slot);
+    world.go();
+    world.sched(&["run", "--dry-run", "--at", &rehearsed]).ok().hides(">> ran");
+    world.tick_at(&rehearsed).silent();
+    assert!(!world.has("ran"));
+    assert_eq!(world.audit(&slot, &slot)["missed"], 1);
+    world.tick_at(&later).silent();
+    assert_eq!(world.lines("ran"), [slot.as_str()]);
+    assert_eq!(world.audit(&slot, &slot)["succeeded"], 1);
+}
+
+#[test]
+fn a_rehearsal_does_not_catch_up_an_abandoned_slot() {
+    check_that_a_rehearsal_leaves_an_abandoned_slot(&[], "");
+}
+
+fn assert_missed_without_its_record(world: &World) {
+    world.sched(&["pause"]).ok();
+    world.tick(10).ok();
+    world.tick(11).ok();
+    assert!(!column(&world.history(), "slot").contains(&minute(0)));
+    assert_eq!(world.results(0..1), ["missed"]);
+}
+
+fn keeping_one_run(keys: &[&str]) -> String {
+    let keys = [keys, &["when: touch begun; $AWAIT_GO"]].concat();
+    format!("app: shop\nkeep_runs: 1\nevents:\n{}", event("job", "true", &keys))
+}
+
+pub fn check_that_an_abandoned_slot_outlasts_an_edit(keys: &[&str], redis_url: &str) {
+    let world = World::new(&keeping_one_run(keys)).set("SCHED_REDIS_URL", redis_url);
+    stop_tick_once_begun(&world, &minute(0));
+    world.go();
+    world.schedule(&keeping_one_run(&[keys, &["cron: 1-20 * * * *"]].concat()));
+    assert_missed_without_its_record(&world);
+}
+
+#[test]
+fn an_abandoned_slot_stays_missed_after_an_edit_of_the_timing() {
+    check_that_an_abandoned_slot_outlasts_an_edit(&[], "");
+}
+
+#[test]
+fn an_abandoned_slot_stays_missed_after_a_run_that_the_database_could_not_note() {
+    let world = World::new(&keeping_one_run(&[]));
+    stop_tick_once_begun(&world, &minute(0));
+    world.go();
+    let foreign = world.database();
+    foreign.execute_batch("BEGIN IMMEDIATE").unwrap();
+    world.tick(1).exits(1).complains("write lock");
+    drop(foreign);
+    assert_missed_without_its_record(&world);
 }

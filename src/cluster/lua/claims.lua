@@ -33,7 +33,7 @@ local function drop_claims(event, kept)
     call('ZREMRANGEBYSCORE', 'claims:' .. event, '-inf', old[#old])
 end
 
--- `catch_up` has not served it, and after the claim of this slot it never will.
+-- Notes as missed an abandoned slot up to this one, which `catch_up` will no longer serve.
 local function give_up_abandoned(event, slot)
     local abandoned = tonumber((call('HGET', 'event:' .. event, 'abandoned_slot')))
     if abandoned and abandoned <= slot then
@@ -56,7 +56,8 @@ local function try_claim(run, names, mode)
     local is_free, is_offered = true, false
     for _, event in ipairs(names) do
         is_free = is_free and latest_claim(event, run.slot, mode) ~= run.slot
-        if run.trigger == 'catch_up' and is_abandoned(event, run.slot) then
+        -- A rehearsal would leave it without a result.
+        if run.trigger == 'catch_up' and mode ~= 'rehearsal' and is_abandoned(event, run.slot) then
             is_offered = call('HDEL', 'event:' .. event, 'abandoned_slot') == 1
         end
     end
@@ -194,7 +195,7 @@ function reads.claim_summary()
     end
     return {
         since = timing == args.timing and since or nil,
-        abandoned = tonumber(abandoned),
+        abandoned = args.mode ~= 'rehearsal' and tonumber(abandoned) or nil,
         latest = latest_claim(args.event, args.slot, args.mode),
     }
 end

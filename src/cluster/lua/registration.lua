@@ -72,7 +72,8 @@ function writes.register_events()
             if since and timing ~= '' then
                 call('HSETNX', event, 'first_seen', since)
             end
-            call('HDEL', event, 'seen_since', 'rehearsed_since', 'abandoned_slot')
+            call('HDEL', event, 'seen_since', 'rehearsed_since')
+            give_up_abandoned(seen.name, NEVER)
         end
         call('HSET', event, 'timing', seen.timing, 'declared_at', now, 'keep', cjson.encode(seen.keep))
         call('HSETNX', event, args.mode == 'rehearsal' and 'rehearsed_since' or 'seen_since', args.from)

@@ -431,3 +431,15 @@ fn a_follower_that_a_stopping_host_cannot_start_gets_a_record() {
 fn no_rehearsal_and_no_earlier_slot_makes_up_for_an_abandoned_one() {
     crate::control::check_that_an_abandoned_slot_is_kept(&[SHARED], &Redis::start("").url());
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_rehearsal_does_not_catch_up_an_abandoned_slot() {
+    crate::control::check_that_a_rehearsal_leaves_an_abandoned_slot(&[SHARED], &Redis::start("").url());
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_abandoned_slot_stays_missed_after_an_edit_of_the_timing() {
+    crate::control::check_that_an_abandoned_slot_outlasts_an_edit(&[SHARED], &Redis::start("").url());
+}
