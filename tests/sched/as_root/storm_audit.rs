@@ -93,8 +93,13 @@ pub fn wrong_results(
                 _ => result == outcome,
             };
             if !is_right {
+                let query = format!(
+                    "SELECT outcome, reason, r.kind, started_at FROM runs r JOIN events e ON e.id = event
+                     WHERE name = '{name}' AND slot = {slot} ORDER BY seq"
+                );
+                let records: Vec<(String, Option<String>, Option<String>, i64)> = rows(database, &query);
                 violations.push(Violation::WrongResult(format!(
-                    "{name} at {slot}: {result:?}, recorded as {outcome:?}"
+                    "{name} at {slot}: {result:?}, recorded as {records:?}"
                 )));
             }
         }
