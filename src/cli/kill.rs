@@ -23,7 +23,8 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         _ => {
             let event = project.identify(&arguments.subject)?.map_err(CommandError::Usage)?;
             warn_if_never_ticked(&project, [&event.app]);
-            runs.retain(|run| project.is_same_event(&run.event, &event));
+            let ids = project.schedule.ids_of(&event);
+            runs.retain(|run| ids.contains(&run.event));
         }
     }
     if runs.is_empty() && project.outage.get().is_none() {

@@ -64,12 +64,9 @@ fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, C
         Some(id) => CommandError::Usage(format!("no run {id} is on record; it may have been pruned")),
         None => CommandError::Usage(message_for_cron),
     })?;
-    let last = project.last_run(&event)?;
+    let (last, ids) = (project.last_run(&event)?, project.schedule.ids_of(&event));
     // A run that is about to start is the one that someone who follows is after.
-    let waiting = open
-        .iter()
-        .find(|run| arguments.follow && project.is_same_event(&run.event, &event))
-        .map(|run| run.id);
+    let waiting = open.iter().find(|run| arguments.follow && ids.contains(&run.event)).map(|run| run.id);
     Ok(match last {
         Some(last) if last.outcome == Outcome::Running => Some(last.id),
         last => waiting.or(last.map(|last| last.id)),

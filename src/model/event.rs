@@ -118,6 +118,11 @@ impl Schedule {
         self.events.iter().find(|event| event.id().app == id.app && event.job.is_named(&id.name))
     }
 
+    /// Those under which the event's runs may be open: its own, and that of its `renamed_from`.
+    pub fn ids_of(&self, id: &EventId) -> Vec<EventId> {
+        [id.clone()].into_iter().chain(self.get(id).and_then(|event| event.job.former_id())).collect()
+    }
+
     /// The apps that have events in Redis, in order.
     pub fn shared_apps(&self) -> BTreeSet<&Name> {
         self.events.iter().filter(|event| event.job.sharing.is_some()).map(|event| &event.id().app).collect()

@@ -39,11 +39,6 @@ impl Project {
         Ok(records)
     }
 
-    /// Whether a run of `ran_as` is one of this event.
-    pub fn is_same_event(&self, ran_as: &EventId, event: &EventId) -> bool {
-        ran_as == event || self.schedule.successor(ran_as).is_some_and(|successor| successor.id() == event)
-    }
-
     fn stored_history(&self, filter: &Filter, shared_apps: Vec<Name>) -> Result<Vec<Record>> {
         let unsupervised = self.state.unsupervised()?;
         let (mut answered, mut shared) = (Vec::new(), Vec::new());
