@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use redis::Script;
 
 use crate::model::pause::PauseScope;
-use crate::model::reason::Reason;
+use crate::model::reason::{HELD_BY_EVENT, LOCK, NEVER_STARTED, Reason};
 
 /// Each file uses the locals of those before it. .ci/lint-lua reads this list.
 const FILES: &str = concat!(
@@ -25,7 +25,7 @@ const FILES: &str = concat!(
 pub static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&(reasons() + FILES)));
 
 /// The table `REASONS`, for the runs that the script itself ends or holds back. A record holds the
-/// sentence, because that is what every release reads.
+/// sentence, because that is what every release reads. It also has the words that tell sentences apart.
 fn reasons() -> String {
     let reasons = [
         ("app_paused", Reason::Paused(PauseScope::App)),
@@ -37,6 +37,9 @@ fn reasons() -> String {
         ("host_silent_before_start", Reason::NeverStarted(Reason::HostSilent.into())),
         ("earlier_attempt_succeeded", Reason::EarlierAttemptSucceeded),
     ];
-    let fields = reasons.map(|(name, reason)| format!("{name} = [[{reason}]]"));
+    let words = [("lock", LOCK), ("held_by_event", HELD_BY_EVENT), ("never_started", NEVER_STARTED)];
+    let field = |name: &str, text: &str| format!("{name} = [[{text}]]");
+    let sentences = reasons.map(|(name, reason)| field(name, &reason.to_string()));
+    let fields = [&sentences[..], &words.map(|(name, text)| field(name, text))].concat();
     format!("local REASONS = {{ {} }}\n", fields.join(", "))
 }

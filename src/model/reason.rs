@@ -94,8 +94,9 @@ pub enum Reason {
 }
 
 // Records of every release are told apart by these words, so they must not change.
-const HELD_BY_EVENT: &str = "; the holder is the event ";
-const NEVER_STARTED: &str = "never started: ";
+pub const LOCK: &str = "the lock ";
+pub const HELD_BY_EVENT: &str = "; the holder is the event ";
+pub const NEVER_STARTED: &str = "never started: ";
 const APP_PAUSED: &str = "the app is paused";
 const EVENT_PAUSED: &str = "the event is paused";
 const SIGNALLED: &str = "sched was interrupted by ";
@@ -129,7 +130,7 @@ impl Cause {
             Self::Killed
         } else if sentence.strip_prefix(REPLACED).is_some_and(|run| run.parse::<RunId>().is_ok()) {
             Self::ReplacedByOwnEvent
-        } else if sentence.starts_with("the lock ") {
+        } else if sentence.starts_with(LOCK) {
             if sentence.contains(HELD_BY_EVENT) { Self::LockOfOtherEvent } else { Self::Lock }
         } else if unstarted.is_some() {
             Self::NeverStarted
@@ -186,13 +187,13 @@ impl fmt::Display for Test {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let held =
-            |mutex, holder: &Holder| format!("the lock {mutex} is held by {}", holder.describe(Utc::now()));
+            |mutex, holder: &Holder| format!("{LOCK}{mutex} is held by {}", holder.describe(Utc::now()));
         match self {
             Self::Jitter(delay) => write!(f, "jitter of {}", brief(*delay)),
             Self::ItsTurn => write!(f, "a foreground event before it has not ended"),
             Self::BeforeHookRunning => write!(f, "its `before` hook is running"),
             Self::RetryDelay => write!(f, "the delay before its retry"),
-            Self::LockBusy(mutex) => write!(f, "the lock {mutex} is held"),
+            Self::LockBusy(mutex) => write!(f, "{LOCK}{mutex} is held"),
             Self::NotStartedBy(host) => write!(f, "{host} has not started it yet"),
             Self::QueuedFor(executor) => write!(f, "queued for the executor {executor}"),
             Self::PassedOn => write!(f, "passed to another executor"),

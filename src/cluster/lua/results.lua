@@ -115,8 +115,8 @@ local function letter_of(run)
     local reason = run.reason or ''
     return LETTER_OF[run.outcome]
         or (reason == REASONS.app_paused or reason == REASONS.event_paused) and 'p'
-        or string.match(reason, '^the lock ') and 'k'
-        or string.match(reason, '^never started: ') and 'm'
+        or string.find(reason, REASONS.lock, 1, true) == 1 and 'k'
+        or string.find(reason, REASONS.never_started, 1, true) == 1 and 'm'
         or 'd'
 end
 
