@@ -8,6 +8,8 @@ use std::fmt::Write;
 use super::slot_status::StoredStatus;
 use crate::timing::Series;
 
+pub const KEPT_DAYS: u32 = 400;
+
 /// Each run rewrites one row, so rows stay short.
 const MAX_WORDS: usize = 32;
 

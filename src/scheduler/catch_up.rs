@@ -7,6 +7,7 @@ use crate::health::audit::{Place, SlotHistory};
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::{CatchUp, Event, Schedule};
 use crate::model::record::Trigger;
+use crate::model::result_row::KEPT_DAYS;
 use crate::model::slot_status::SlotStatus;
 use crate::state::{Backend, Result, State};
 
@@ -14,7 +15,7 @@ use crate::state::{Backend, Result, State};
 pub const ABOUT_TO_BE_CLAIMED: TimeDelta = TimeDelta::seconds(5);
 
 /// Results are kept no longer.
-const GREATEST_AGE: TimeDelta = TimeDelta::days(400);
+const GREATEST_AGE: TimeDelta = TimeDelta::days(KEPT_DAYS as i64);
 
 /// Each is queued at once, so the rest are left to later ticks.
 const MOST_IN_A_TICK: usize = 1000;

@@ -11,7 +11,6 @@ use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::name::{EventId, Name};
 use crate::model::timings::{Period, Registration, Timings};
-use crate::timing::Series;
 
 /// The columns that [`timings`] reads.
 pub(super) const SELECT_TIMINGS: &str = "SELECT timings, timing, seen_since";
@@ -96,11 +95,7 @@ impl Db<'_> {
             "INSERT OR IGNORE INTO boots SELECT NULL, ?1, boot, instance FROM boots WHERE event = ?2",
             (row, old),
         )?;
-        let claims = self.rows(
-            "SELECT first, last, step FROM claims WHERE event = ? AND rehearsal = 0",
-            [old],
-            |row| Ok(Series { first: row.get(0)?, last: row.get(1)?, step: row.get(2)? }),
-        )?;
+        let claims = self.series_between(old, i64::MIN, i64::MAX)?;
         claims.into_iter().try_for_each(|series| self.claim_series(row, false, series).map(drop))
     }
 

@@ -1,7 +1,13 @@
 //! The claimed slots of an event, as rows of evenly spaced ones.
 
+use rusqlite::Row;
+
 use super::sql::{Db, EventRow, Sql};
 use crate::timing::Series;
+
+fn series(row: &Row) -> Sql<Series> {
+    Ok(Series { first: row.get(0)?, last: row.get(1)?, step: row.get(2)? })
+}
 
 impl Db<'_> {
     /// The last series that starts at or before the slot.
@@ -10,9 +16,18 @@ impl Db<'_> {
             "SELECT first, last, step FROM claims WHERE event = ? AND rehearsal = ? AND first <= ?
              ORDER BY first DESC LIMIT 1",
             (event, rehearsal, slot),
-            |row| Ok(Series { first: row.get(0)?, last: row.get(1)?, step: row.get(2)? }),
+            series,
         )?;
         Ok(found.filter(|series| series.is_valid()))
+    }
+
+    /// The real claims whose series start in this range, in order.
+    pub(super) fn series_between(self, event: EventRow, from: i64, to: i64) -> Sql<Vec<Series>> {
+        let query = "SELECT first, last, step FROM claims
+                     WHERE event = ? AND rehearsal = 0 AND first BETWEEN ? AND ? ORDER BY first";
+        let mut found = self.rows(query, (event, from, to), series)?;
+        found.retain(|series| series.is_valid());
+        Ok(found)
     }
 
     /// Gives the series that then has the slot, or the slot alone if it was claimed already.

@@ -13,12 +13,10 @@ use super::{OpenRun, Phase, Result, State, Store};
 use crate::model::claim::TickMode;
 use crate::model::name::EventId;
 use crate::model::record::{Record, Trigger};
-use crate::model::result_row::ResultRow;
+use crate::model::result_row::{KEPT_DAYS, ResultRow};
 use crate::model::slot_facts::{OpenSlot, SlotFacts, SlotRange};
 use crate::model::slot_status::{SlotStatus, StoredStatus};
-use crate::timing::{Series, Slot};
-
-const KEPT_DAYS: u32 = 400;
+use crate::timing::Slot;
 
 const SELECT: &str = "SELECT first, last, results FROM slot_results WHERE event = ?1";
 
@@ -100,12 +98,7 @@ impl Db<'_> {
         let query = format!("{SELECT} AND first BETWEEN ?2 AND ?3 ORDER BY first");
         facts.results = self.rows(&query, (event, from, end), result_row)?;
         let from = self.series_at(event, false, start)?.map_or(start, |series| series.first);
-        facts.claims = self.rows(
-            "SELECT first, last, step FROM claims WHERE event = ? AND rehearsal = 0 AND first BETWEEN ? AND ? ORDER BY first",
-            (event, from, end),
-            |row| Ok(Series { first: row.get(0)?, last: row.get(1)?, step: row.get(2)? }),
-        )?;
-        facts.claims.retain(|series| series.is_valid());
+        facts.claims = self.series_between(event, from, end)?;
         let mut open =
             self.rows(&format!("{SELECT_OPEN} WHERE o.event = ? AND NOT shared"), [event], open_run)?;
         open.retain(|run| run.phase != Phase::Orphaned && run.attempt.kind.gives_result(run.attempt.trigger));
