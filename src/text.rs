@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use chrono::{DateTime, SecondsFormat, Utc};
+
 /// The candidate that `typed` most likely misspells.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(100).flat_map(char::to_lowercase).collect();
@@ -119,6 +121,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Ok(_) => Err(format!("{} is longer than 100 years", quoted(text))),
         Err(_) => Err(format!("{} is not a duration; write it like 90s or 1h30m", quoted(text))),
     }
+}
+
+/// To the second, as a job gets its slot: `2027-03-14T02:30:00Z`.
+pub fn rfc3339(instant: DateTime<Utc>) -> String {
+    instant.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Utc};
 
 use super::exit::CommandResult;
 use super::output::{self, DIM, paint, print_line};
@@ -14,7 +14,7 @@ use crate::project::Project;
 use crate::scheduler::tick::Tick;
 use crate::scheduler::{catch_up, plan};
 use crate::state;
-use crate::text::{counted, one_line, quoted};
+use crate::text::{counted, one_line, quoted, rfc3339};
 
 pub fn run(project: &Project, tick: Tick) -> CommandResult {
     let Project { schedule, environment, .. } = project;
@@ -90,13 +90,10 @@ fn placement_note(due: &Due, times: usize) -> String {
     let job = &due.event.job;
     let mut parts = Vec::new();
     parts.extend((times > 1).then(|| counted(times, "time")));
-    parts.extend((due.trigger == Trigger::CatchUp).then(|| {
-        format!(
-            "to catch up {} {}",
-            if times > 1 { "from" } else { "on" },
-            due.slot.to_rfc3339_opts(SecondsFormat::Secs, true)
-        )
-    }));
+    parts.extend(
+        (due.trigger == Trigger::CatchUp)
+            .then(|| format!("to catch up {} {}", if times > 1 { "from" } else { "on" }, rfc3339(due.slot))),
+    );
     parts.extend((job.placement == Placement::Background).then(|| "in the background".to_owned()));
     parts.extend(job.sharing.map(|sharing| sharing.to_string()));
     parts.extend(job.exec.user.as_ref().map(|user| format!("as {user}")));

@@ -1,11 +1,9 @@
 //! Times as people type and read them.
 
-use chrono::{
-    DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, SecondsFormat, SubsecRound, Timelike, Utc,
-};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, SubsecRound, Timelike, Utc};
 
 use super::exit::CommandError;
-use crate::text::parse_duration;
+use crate::text::{parse_duration, rfc3339};
 use crate::timing::Zone;
 
 /// The seconds that a TIME covers: one, or all those of a date.
@@ -66,7 +64,7 @@ pub fn show(time: DateTime<FixedOffset>) -> String {
 
 /// In the host's zone, or in UTC if that is unreadable.
 pub fn show_here(instant: DateTime<Utc>) -> String {
-    Zone::host().unwrap_or_else(|_| Zone::utc()).local(instant).format("%F %T").to_string()
+    Zone::host_or_utc().local(instant).format("%F %T").to_string()
 }
 
 pub fn relative(instant: DateTime<Utc>, now: DateTime<Utc>) -> String {
@@ -75,12 +73,12 @@ pub fn relative(instant: DateTime<Utc>, now: DateTime<Utc>) -> String {
 
 /// In RFC 3339 and UTC, as a job gets it.
 pub fn exact(seconds: i64) -> String {
-    DateTime::from_timestamp_secs(seconds).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Secs, true)
+    rfc3339(DateTime::from_timestamp_secs(seconds).unwrap_or_default())
 }
 
 /// A slot in the host's zone, with its offset if clocks show that time for the second time.
 pub fn show_slot(seconds: i64) -> String {
-    let zone = Zone::host().unwrap_or_else(|_| Zone::utc());
+    let zone = Zone::host_or_utc();
     let time = zone.local(DateTime::from_timestamp_secs(seconds).unwrap_or_default());
     if zone.end_of_repeat(seconds).is_some() {
         format!("{}{}", show(time), time.offset())

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::time::Duration;
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Utc};
 
 use crate::model::alert_log::Topic;
 use crate::model::job::{Deadline, shell_word};
 use crate::model::name::{EventId, MutexId};
 use crate::model::record::{Record, RunId};
 use crate::model::summary::{Holder, Running, Survivors, Waiting};
-use crate::text::brief;
+use crate::text::{brief, rfc3339};
 use crate::timing::Slot;
 
 #[derive(Clone, Debug)]
@@ -90,16 +90,15 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let time = |time: &DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Secs, true);
         let on = |host: &Option<String>| host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
         match self {
             Self::LastRun(record) => write!(f, "its last run ({}) {}", record.id, record.summary()),
             Self::CutShort(record) => {
                 write!(f, "its run ({}) was {}; none has succeeded since", record.id, record.summary())
             }
-            Self::Unserved(slot) => write!(f, "its slot at {} went unserved", time(slot)),
+            Self::Unserved(slot) => write!(f, "its slot at {} went unserved", rfc3339(*slot)),
             Self::LostSlot(slot, skip) => {
-                write!(f, "it lost its slot at {}: {}", time(slot), skip.detail().unwrap_or_default())
+                write!(f, "it lost its slot at {}: {}", rfc3339(*slot), skip.detail().unwrap_or_default())
             }
             Self::QueuedTooLong(waiting, now) => f.write_str(&waiting.describe(*now)),
             Self::NotStopped(survivors) => survivors.fmt(f),
@@ -127,8 +126,9 @@ impl fmt::Display for Problem {
                 brief(*lasted)
             ),
             Self::NoSuccess { within, last } => {
-                let last =
-                    last.as_ref().map_or("none has yet".to_owned(), |at| format!("the last at {}", time(at)));
+                let last = last
+                    .as_ref()
+                    .map_or("none has yet".to_owned(), |at| format!("the last at {}", rfc3339(*at)));
                 write!(f, "no run has succeeded within {} (`expect_success_within`); {last}", within.written)
             }
             Self::Unknown => write!(f, "its health is unknown, since Redis cannot be used"),

@@ -1,12 +1,12 @@
 //! A pause of an event or an app.
 
 use chrono::serde::ts_seconds_option;
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::reason::Reason;
-use crate::text::one_line;
+use crate::text::{one_line, rfc3339};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -52,12 +52,11 @@ impl Pause {
     /// "the event is paused by ann@web-1 since … until …: disk swap"
     pub fn describe(&self) -> String {
         let PauseNote { by, since, until, reason } = &self.note;
-        let time = |time: &DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Secs, true);
         let parts = [
             Some(Reason::Paused(self.scope).to_string()),
             by.as_ref().map(|by| format!(" by {by}")),
-            since.as_ref().map(|since| format!(" since {}", time(since))),
-            until.as_ref().map(|until| format!(" until {}", time(until))),
+            since.as_ref().map(|since| format!(" since {}", rfc3339(*since))),
+            until.as_ref().map(|until| format!(" until {}", rfc3339(*until))),
             reason.as_ref().map(|reason| format!(": {reason}")),
         ];
         one_line(&parts.into_iter().flatten().collect::<String>()).into_owned()

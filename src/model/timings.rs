@@ -48,7 +48,7 @@ impl Period {
 
     /// `None` if the event had no slots.
     pub fn rule(&self) -> Option<Rule> {
-        let zone = self.zone.clone().or_else(|| Zone::host().ok()).unwrap_or_else(Zone::utc);
+        let zone = self.zone.clone().unwrap_or_else(Zone::host_or_utc);
         let signature = self.timing.strip_suffix(SHARED_SUFFIX).unwrap_or(&self.timing);
         Rule::from_signature(signature, &zone).filter(|_| self.presence != Presence::Removed)
     }

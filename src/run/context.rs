@@ -12,7 +12,7 @@ use std::{
     ffi::{OsStr, OsString},
 };
 
-use chrono::{SecondsFormat, Utc};
+use chrono::Utc;
 
 use super::{Supervisor, env_file};
 use crate::model::job::{ExecOptions, Job, Output};
@@ -25,7 +25,7 @@ use crate::sys::account::{self, Account};
 use crate::sys::process::{Process, ProcessEnd, ProcessOptions};
 use crate::sys::signals::Stop;
 use crate::sys::spawn::ChildOptions;
-use crate::timing::Slot;
+use crate::text::rfc3339;
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
@@ -229,16 +229,17 @@ impl Context {
             let date = self.job.zone.as_ref().map(|zone| zone.local(slot).date_naive().to_string());
             command.envs(date.map(|date| ("SCHED_SLOT_DATE", date)));
             command.envs(attempt.params.iter().map(|(name, value)| (params::variable_of(name), value)));
-            let exact = |slot: Slot| slot.to_rfc3339_opts(SecondsFormat::Secs, true);
             match attempt.last_success {
                 LastSuccess::NotKnown => {}
                 LastSuccess::Never => _ = command.env("SCHED_LAST_SUCCESS", ""),
-                LastSuccess::At(slot) => _ = command.env("SCHED_LAST_SUCCESS", exact(slot)),
+                LastSuccess::At(slot) => _ = command.env("SCHED_LAST_SUCCESS", rfc3339(slot)),
             }
             command
                 .env("SCHED_RUN_ID", attempt.id.to_string())
                 .env("SCHED_ATTEMPT", attempt.number.to_string());
-            command.env("SCHED_SLOT", exact(slot)).envs(attempt.shard.into_iter().flat_map(Shard::variables));
+            command
+                .env("SCHED_SLOT", rfc3339(slot))
+                .envs(attempt.shard.into_iter().flat_map(Shard::variables));
         }
         Process::start(
             command,

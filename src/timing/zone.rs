@@ -66,6 +66,10 @@ impl Zone {
         })
     }
 
+    pub fn host_or_utc() -> Self {
+        Self::host().unwrap_or_else(|_| Self::utc())
+    }
+
     /// Makes later look-ups read the rules again, so that a daemon sees an update of them.
     pub fn forget_all() {
         KNOWN.lock().unwrap_or_else(PoisonError::into_inner).clear();

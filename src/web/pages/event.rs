@@ -15,7 +15,7 @@ use crate::model::notification::Channel;
 use crate::model::pause::PauseScope;
 use crate::model::record::Record;
 use crate::project::Project;
-use crate::text::{brief, counted};
+use crate::text::{brief, counted, rfc3339};
 use crate::web::api::{Cursor, RunsQuery, find_event};
 use crate::web::{SiteState, WebResult};
 
@@ -206,7 +206,7 @@ fn durations(runs: &[Record]) -> Markup {
             @for (place, (run, length)) in timed.iter().enumerate() {
                 @let (left, height) = (place as f64 * step, (length.as_secs_f64() / longest.as_secs_f64() * 84.0).max(2.0));
                 a href=(run_link(run.id)) tabindex="-1" {
-                    title data-at=(parts::stamp(run.started_at)) { (run.summary()) }
+                    title data-at=(rfc3339(run.started_at)) { (run.summary()) }
                     rect.(if run.outcome.is_failure() { "failed" } else { "ran" }) x=(percent(left)) y=(percent(100.0 - height))
                         width=(percent(step * 0.8)) height=(percent(height)) rx="1.5" {}
                     @if run.outcome.is_failure() { text x=(percent(left + step * 0.4)) y=(percent(96.0 - height)) { "✕" } }

@@ -15,7 +15,7 @@ use crate::model::app_alerts::Fault;
 use crate::model::event::Event;
 use crate::project::{EventHealth, Project, Status};
 use crate::state::Filter;
-use crate::text::counted;
+use crate::text::{counted, rfc3339};
 use crate::web::{Site, SiteState, WebResult};
 
 const EVENTS_ON_PAGE: usize = 50;
@@ -162,7 +162,7 @@ fn row(project: &Project, health: &EventHealth) -> WebResult<Markup> {
                     // The keyboard reaches the same runs through the event's page.
                     @for run in recent.iter().rev() {
                         a.(parts::tone(run.outcome)) href=(run_link(run.id)) tabindex="-1" aria-label=(run.summary())
-                            title=(run.summary()) data-at=(parts::stamp(run.started_at)) { (parts::sign(run.outcome)) }
+                            title=(run.summary()) data-at=(rfc3339(run.started_at)) { (parts::sign(run.outcome)) }
                     }
                 }
                 @if let Some(last) = &status.summary.last_run {

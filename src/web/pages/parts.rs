@@ -1,6 +1,6 @@
 //! Pieces that several pages use. A state always has a sign or a word besides its colour.
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -8,7 +8,7 @@ use crate::health::Problem;
 use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::project::{ActiveRun, EventHealth, Project};
-use crate::text::{self, brief};
+use crate::text::{self, brief, rfc3339};
 
 pub fn link(page: &str, pairs: &[(&str, &str)]) -> String {
     let pairs = pairs.iter().filter(|(_, value)| !value.is_empty());
@@ -30,17 +30,13 @@ pub fn event_action(event: &EventId, action: &str) -> String {
     format!("api/events/{app}/{name}/{action}")
 }
 
-pub fn stamp(instant: DateTime<Utc>) -> String {
-    instant.to_rfc3339_opts(SecondsFormat::Secs, true)
-}
-
 /// The page's script puts it in the viewer's zone.
 pub fn time(instant: DateTime<Utc>) -> Markup {
-    html! { time datetime=(stamp(instant)) { (instant.format("%F %T")) } }
+    html! { time datetime=(rfc3339(instant)) { (instant.format("%F %T")) } }
 }
 
 pub fn relative(instant: DateTime<Utc>) -> Markup {
-    html! { time.relative datetime=(stamp(instant)) { (text::relative(instant.timestamp() - Utc::now().timestamp())) } }
+    html! { time.relative datetime=(rfc3339(instant)) { (text::relative(instant.timestamp() - Utc::now().timestamp())) } }
 }
 
 /// A message of ours, whose backticks mark code.

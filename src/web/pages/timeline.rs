@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 
-use super::parts::{event_link, stamp, time};
+use super::parts::{event_link, time};
 use crate::model::event::Event;
 use crate::model::record::Outcome;
 use crate::project::{EventHealth, Project};
 use crate::scheduler::plan::SECOND;
 use crate::state::{QUARTER_SECONDS, Quarter, quarter_of};
-use crate::text::counted;
+use crate::text::{counted, rfc3339};
 use crate::timing::Rule;
 use crate::web::WebResult;
 
@@ -116,7 +116,7 @@ impl<'a> Timeline<'a> {
                 @for (place, count) in counts.iter().copied().enumerate().filter(|(_, count)| *count > 0) {
                     @let failed = self.active(place).filter(|(_, row)| row[place] == Mark::Failed).count();
                     g {
-                        title data-at=(stamp(self.start_of(place))) { (self.caption(place, count, failed)) }
+                        title data-at=(rfc3339(self.start_of(place))) { (self.caption(place, count, failed)) }
                         rect.(if place > DAY { "due" } else { "ran" }) x=(place) y=(HEIGHT - height(count)) width="0.8" height=(height(count)) {}
                         @if failed > 0 { rect.failed x=(place) y=(HEIGHT - height(count)) width="0.8" height=(height(failed)) {} }
                     }
@@ -147,7 +147,7 @@ impl<'a> Timeline<'a> {
         html! {
             div.axis {
                 @for place in (0..=WIDTH).step_by(DAY / 4) {
-                    span { @if place == DAY { b { "now" } } @else { time.clock datetime=(stamp(self.start_of(place))) { (self.start_of(place).format("%R")) } } }
+                    span { @if place == DAY { b { "now" } } @else { time.clock datetime=(rfc3339(self.start_of(place))) { (self.start_of(place).format("%R")) } } }
                 }
             }
         }
