@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use crate::fleet::Fleet;
 use crate::scenarios::{JOB, Kind};
-use crate::world::{Ran, Running, World, column, crash, event, eventually, minute, pid_of, with_clock};
+use crate::world::{Ran, Running, World, column, crash, event, eventually, minute, pid_of};
 
 fn arguments(last: u32) -> Vec<String> {
     ["backfill", "job", "--since", &minute(0), "--until", &minute(last)].map(String::from).into()
@@ -318,7 +318,7 @@ fn the_recipe_for_an_outage_does_what_the_manual_says() {
     let run = |time: &str, command: &str| {
         world.set_clock(time);
         let script = format!("sched() {{ $SCHED \"$@\"; }}; {command} 2>&1");
-        Ran::of(with_clock(&mut world.program("/bin/sh"), &world.path("clock")).args(["-c", &script])).out
+        world.run_with_clock("/bin/sh", &["-c", &script]).out
     };
     for day in ["09", "10", "14"] {
         for hour in ["02", "04"] {

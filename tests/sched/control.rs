@@ -3,7 +3,9 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use rustix::process::Signal;
 
-use crate::world::{World, await_death, column, crash, event, eventually, is_alive, minute, pid_of};
+use crate::world::{
+    World, await_death, column, crash, event, eventually, is_alive, minute, pid_of, schedule_file,
+};
 
 /// Runs the event `job` in each way that there is, until a hook writes `ended`.
 fn in_every_way(command: &str, keys: &[&str], check: impl Fn(&World) + Sync) {
@@ -411,7 +413,7 @@ fn assert_missed_without_its_record(world: &World) {
 
 fn keeping_one_run(keys: &[&str]) -> String {
     let keys = [keys, &["when: touch begun; $AWAIT_GO"]].concat();
-    format!("app: shop\nkeep_runs: 1\nevents:\n{}", event("job", "true", &keys))
+    schedule_file("keep_runs: 1", &[event("job", "true", &keys)])
 }
 
 pub fn check_that_an_abandoned_slot_outlasts_an_edit(keys: &[&str], redis_url: &str) {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::fleet::Redis;
 use crate::servers::HttpServer;
-use crate::world::{World, assert_includes, column};
+use crate::world::{World, assert_includes, column, outcomes_of};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
@@ -20,10 +20,6 @@ fn restored(wanted: fn(&str) -> bool) -> World {
 }
 
 /// Newest first.
-fn outcomes_of(world: &World, event: &str) -> String {
-    column(&world.json(&["history", event]), "outcome").join(" ")
-}
-
 /// The claims, the time of registration and the pauses still hold, for the events with this prefix.
 fn assert_claims_and_pauses_hold(world: &World, prefix: &str) {
     let [good, held] = ["good", "held"].map(|name| format!("{prefix}{name}"));

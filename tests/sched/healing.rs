@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::world::{Ran, Running, SCHED, World, column, event, eventually, minute, with_clock, within};
+use crate::world::{Ran, Running, SCHED, World, column, event, eventually, minute, within};
 
 const NOTE_SLOT: &str = "echo $SCHED_SLOT | tee -a ran";
 const LOCKED: &str = "without_overlapping: true";
@@ -313,9 +313,7 @@ fn damage_that_no_query_meets_is_found_the_next_day() {
         .shell(&format!("dd if=/dev/zero of=state/state.db bs=4096 seek={} count=1 conv=notrunc", page - 1))
         .ok();
     world.write("clock", "+86400");
-    Ran::of(with_clock(&mut world.program(SCHED), &world.path("clock")).args(["run", "--at", &minute(9)]))
-        .ok()
-        .complains("was damaged");
+    world.run_with_clock(SCHED, &["run", "--at", &minute(9)]).ok().complains("was damaged");
     assert_goes_on_at_10(&world, "a page that is not in use");
     assert_eq!(world.history().len(), 6);
 }

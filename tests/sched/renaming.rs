@@ -4,16 +4,12 @@ use crate::fleet::Fleet;
 use crate::scenarios::{JOB, Kind};
 use crate::servers::HttpServer;
 use crate::upgrade::RELEASED;
-use crate::world::{Ran, SCHED, World, column, event, eventually, minute};
+use crate::world::{Ran, SCHED, World, column, event, eventually, minute, outcomes_of};
 
 const RENAMED: &str = "renamed_from: old";
 
 fn schedule(kind: Kind, name: &str, keys: &[&str]) -> String {
     format!("app: shop\nevents:\n{}", kind.event(name, JOB, keys))
-}
-
-fn outcomes_of(world: &World, event: &str) -> String {
-    column(&world.json(&["history", event]), "outcome").join(" ")
 }
 
 #[track_caller]

@@ -1,13 +1,9 @@
 //! What is pruned, and what no accident may prune.
 
 use crate::fleet::Fleet;
-use crate::world::{Ran, SCHED, World, column, event, minute, with_clock};
+use crate::world::{SCHED, World, column, event, minute, schedule_file};
 
 const SHARED: &str = "on_one_server: true";
-
-fn file(head: &str, events: &[String]) -> String {
-    format!("app: shop\n{head}\nevents:\n{}", events.concat())
-}
 
 fn count(world: &World, event: &str, outcome: &str) -> usize {
     world.json(&["history", event, "--limit", "1000"]).iter().filter(|run| run["outcome"] == outcome).count()
@@ -15,12 +11,7 @@ fn count(world: &World, event: &str, outcome: &str) -> usize {
 
 fn tick_days_ahead(world: &World, days: i64, number: u32) {
     world.write("clock", format!("{:+}", days * 86_400));
-    Ran::of(with_clock(&mut world.program(SCHED), &world.path("clock")).args([
-        "run",
-        "--at",
-        &minute(number),
-    ]))
-    .silent();
+    world.run_with_clock(SCHED, &["run", "--at", &minute(number)]).silent();
 }
 
 /// Runs the test with the keys of a local event, and then with those of a shared one.
@@ -33,7 +24,7 @@ fn locally_and_in_redis(test: fn(&World, &[&str])) {
 #[ignore = "needs redis-server"]
 fn skips_push_out_no_real_run() {
     locally_and_in_redis(|world, keys| {
-        world.schedule(&file("keep_runs: 20", &[event("job", "true", keys)]));
+        world.schedule(&schedule_file("keep_runs: 20", &[event("job", "true", keys)]));
         let counts = || ["succeeded", "skipped"].map(|outcome| count(world, "job", outcome));
         (0..6).for_each(|number| world.tick(number).silent());
         world.sched(&["pause"]).ok();
@@ -50,8 +41,8 @@ fn skips_push_out_no_real_run() {
 #[ignore = "needs redis-server"]
 fn a_missing_file_or_a_mistyped_key_prunes_nothing() {
     locally_and_in_redis(|world, keys| {
-        let b = file("keep_runs: 5", &[event("b", "true", keys)]);
-        world.schedule(&file("keep_runs: 1", &[event("a", "true", keys)]));
+        let b = schedule_file("keep_runs: 5", &[event("b", "true", keys)]);
+        world.schedule(&schedule_file("keep_runs: 1", &[event("a", "true", keys)]));
         world.write("schedules/b.yaml", &b);
         (0..7).for_each(|number| world.tick(number).silent());
         world.sched(&["run", "-s", "schedules/main.yaml", "--at", &minute(7)]).silent();
@@ -69,12 +60,13 @@ fn a_missing_file_or_a_mistyped_key_prunes_nothing() {
 #[test]
 #[ignore = "needs libfaketime"]
 fn a_wrong_clock_prunes_nothing_and_the_days_that_ticks_see_still_count() {
-    let world = World::new(&file("keep_days: 3", &[event("job", "true", &[]), event("gone", "true", &[])]));
+    let world =
+        World::new(&schedule_file("keep_days: 3", &[event("job", "true", &[]), event("gone", "true", &[])]));
     (0..4).for_each(|number| world.tick(number).silent());
-    world.schedule(&file("keep_days: 3", &[event("job", "true", &[])]));
+    world.schedule(&schedule_file("keep_days: 3", &[event("job", "true", &[])]));
     let counts = || ["job", "shop/gone"].map(|event| count(&world, event, "succeeded"));
     world.write("clock", "+31536000");
-    Ran::of(with_clock(&mut world.program(SCHED), &world.path("clock")).args(["test", "job"])).ok();
+    world.run_with_clock(SCHED, &["test", "job"]).ok();
     for (number, days) in [(4, 365), (5, 180), (6, 0), (7, -365), (8, 0)] {
         tick_days_ahead(&world, days, number);
     }
@@ -113,8 +105,8 @@ fn a_jump_of_the_clock_of_redis_prunes_nothing() {
 fn keep_output_removes_the_oldest_output_of_its_own_file_and_keeps_the_records() {
     locally_and_in_redis(|world, keys| {
         let chatty = |name| event(name, "head -c 10000 /dev/zero", keys);
-        world.schedule(&file("keep_output: 35K", &[chatty("a"), chatty("b")]));
-        world.write("schedules/other.yaml", file("", &[chatty("other")]));
+        world.schedule(&schedule_file("keep_output: 35K", &[chatty("a"), chatty("b")]));
+        world.write("schedules/other.yaml", schedule_file("", &[chatty("other")]));
         (0..4).for_each(|number| world.tick(number).silent());
         let kept = |event| {
             let runs = column(&world.json(&["history", event]), "id");
@@ -128,16 +120,16 @@ fn keep_output_removes_the_oldest_output_of_its_own_file_and_keeps_the_records()
 #[test]
 fn keep_output_counts_earlier_logs_and_leaves_a_hook_its_own() {
     let job = [event("job", "head -c 10000 /dev/zero", &["after: wc -c < $SCHED_LOG >> seen"])];
-    let world = World::new(&file("", &job));
+    let world = World::new(&schedule_file("", &job));
     let logs = || std::fs::read_dir(world.path("state/logs")).unwrap().count();
     (0..5).for_each(|number| world.tick(number).silent());
-    world.schedule(&file("keep_output: 25K\nkeep_runs: 4", &job));
+    world.schedule(&schedule_file("keep_output: 25K\nkeep_runs: 4", &job));
     (5..12).for_each(|number| world.tick(number).silent());
     assert_eq!((logs(), world.history().len()), (2, 4));
-    world.schedule(&file("keep_output: 0", &job));
+    world.schedule(&schedule_file("keep_output: 0", &job));
     world.tick(12).silent();
     assert_eq!((logs(), world.lines("seen")), (0, vec!["10000".to_owned(); 13]));
-    world.schedule(&file("keep_output: 100", &job));
+    world.schedule(&schedule_file("keep_output: 100", &job));
     world.sched(&["check"]).exits(2).says("has no unit");
 }
 

@@ -128,6 +128,11 @@ impl World {
         command
     }
 
+    /// Runs a program under the clock of the file `clock`.
+    pub fn run_with_clock(&self, program: &str, arguments: &[&str]) -> Ran {
+        Ran::of(with_clock(&mut self.program(program), &self.path("clock")).args(arguments))
+    }
+
     pub fn sched(&self, arguments: &[&str]) -> Ran {
         Ran::of(self.program(SCHED).args(arguments))
     }
@@ -244,6 +249,21 @@ pub fn event(name: &str, command: &str, keys: &[&str]) -> String {
     let keys = keys.iter().chain(["cron: '* * * * *'"].iter().filter(|_| !timed));
     let command = serde_json::to_string(command).unwrap();
     keys.fold(format!("  - name: {name}\n    command: {command}\n"), |text, key| format!("{text}    {key}\n"))
+}
+
+/// A schedule of the app `shop`, with the top-level keys in `head`.
+pub fn schedule_file(head: &str, events: &[String]) -> String {
+    format!("app: shop\n{head}\nevents:\n{}", events.concat())
+}
+
+/// Of a time in RFC 3339.
+pub fn unix_seconds(time: &str) -> i64 {
+    chrono::DateTime::parse_from_rfc3339(time).unwrap().timestamp()
+}
+
+/// Newest first.
+pub fn outcomes_of(world: &World, event: &str) -> String {
+    column(&world.json(&["history", event]), "outcome").join(" ")
 }
 
 /// For the audit of a single slot.

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use serde_json::Value;
 
 use super::storm_verdict::{Excuses, Violation, rows};
-use crate::world::Ran;
+use crate::world::{Ran, unix_seconds};
 
 /// What the jobs of one event wrote of their slots.
 #[derive(Default)]
@@ -17,18 +17,14 @@ struct Traced {
     ended: HashSet<i64>,
 }
 
-fn seconds(time: &str) -> i64 {
-    DateTime::parse_from_rfc3339(time).unwrap().timestamp()
-}
-
 fn traced(trace: &str, name: &str, rehearsals: &HashSet<String>) -> Traced {
     let (mut traced, mut slots) = (Traced::default(), HashMap::new());
     // The first run is the one by hand, which made the store.
     for (place, entry) in trace.split('@').enumerate().skip(2) {
         match entry.trim().strip_suffix(" .").unwrap_or_default().split(' ').collect::<Vec<_>>()[..] {
             ["begin", id, event, slot, ..] if event == name && !rehearsals.contains(id) => {
-                slots.insert(id, seconds(slot));
-                traced.begun.insert(seconds(slot), place);
+                slots.insert(id, unix_seconds(slot));
+                traced.begun.insert(unix_seconds(slot), place);
             }
             ["end", id] => traced.ended.extend(slots.get(id)),
             _ => {}
@@ -61,7 +57,7 @@ pub fn wrong_results(
         let listed = sched(&[&["backfill", "--again", "--dry-run"], &range[..]].concat()).ok().out;
         let results: HashMap<i64, &str> = listed
             .lines()
-            .map(|line| line.split_once("  ").map(|(slot, result)| (seconds(slot), result)).unwrap())
+            .map(|line| line.split_once("  ").map(|(slot, result)| (unix_seconds(slot), result)).unwrap())
             .collect();
         for result in ["succeeded", "failed", "skipped", "missed", "open"] {
             if audit[result] != results.values().filter(|other| **other == result).count() {

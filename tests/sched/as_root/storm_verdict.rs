@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use chrono::DateTime;
 use rusqlite::Connection;
+
+use crate::world::unix_seconds;
 
 /// Each names the event and slot, or the run, that it is about.
 #[derive(Debug)]
@@ -79,7 +80,7 @@ pub fn violations(database: &Connection, trace: &str, excuses: &Excuses) -> Vec<
         let Some(line) = entry.trim().strip_suffix(" .") else { continue };
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["begin", id, event, slot, attempt, mutex] => {
-                let slot = DateTime::parse_from_rfc3339(slot).unwrap().timestamp();
+                let slot = unix_seconds(slot);
                 let is_excused = mutex == "-" && excuses.full_disk_minutes.contains(&(slot / 60));
                 unlocked_events.extend((mutex == "-").then_some(event));
                 has_resumed |=

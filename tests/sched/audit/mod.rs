@@ -9,15 +9,11 @@ use serde_json::json;
 use crate::fleet::Fleet;
 use crate::scenarios::{JOB, Kind};
 use crate::upgrade::RELEASED;
-use crate::world::{Ran, SCHED, World, assert_includes, event, eventually, minute, with_clock};
-
-fn schedule(head: &str, events: &[String]) -> String {
-    format!("app: shop\n{head}\nevents:\n{}", events.concat())
-}
+use crate::world::{Ran, SCHED, World, assert_includes, event, eventually, minute, schedule_file};
 
 fn at_time(world: &World, time: &str, arguments: &[&str]) -> Ran {
     world.set_clock(time);
-    Ran::of(with_clock(&mut world.program(SCHED), &world.path("clock")).args(arguments))
+    world.run_with_clock(SCHED, arguments)
 }
 
 #[test]
@@ -80,7 +76,7 @@ fn slots_are_missed_while_an_event_has_a_mistake_but_not_while_it_is_removed() {
     let other = event("other", "true", &["timeout: soon"]);
     let (sound, broken) = (event("job", "true", &[]), event("job", "true", &["timeout: soon"]));
     for (number, job) in [&sound, &broken, "", "", &sound].into_iter().enumerate() {
-        world.schedule(&schedule("", &[job.to_owned(), other.clone()]));
+        world.schedule(&schedule_file("", &[job.to_owned(), other.clone()]));
         world.tick(number as u32);
         if number == 3 {
             world
@@ -98,7 +94,7 @@ fn slots_are_missed_while_an_event_has_a_mistake_but_not_while_it_is_removed() {
 fn results_go_with_an_event_that_is_shared_for_a_while() {
     let fleet = Fleet::new(&[]);
     for (number, kind) in [(0, Kind::Local), (2, Kind::OneServer), (4, Kind::Local), (6, Kind::OneServer)] {
-        fleet.schedule(&schedule("keep_runs: 1", &[kind.event("job", JOB, &[])]));
+        fleet.schedule(&schedule_file("keep_runs: 1", &[kind.event("job", JOB, &[])]));
         fleet.sched(&["run", "--wait", "--at", &minute(number)]).ok();
         assert_eq!(fleet.results(0..number + 1), ["succeeded", "missed"].repeat(4)[..=number as usize]);
     }
@@ -110,7 +106,7 @@ fn results_go_with_an_event_that_is_shared_for_a_while() {
 #[test]
 #[ignore = "needs libfaketime"]
 fn results_are_kept_for_400_days_of_ticks_and_are_then_unknown() {
-    let world = World::new(&schedule("keep_days: 1", &[event("job", "false", &["cron: 0 10 5 1 *"])]));
+    let world = World::new(&schedule_file("keep_days: 1", &[event("job", "false", &["cron: 0 10 5 1 *"])]));
     at_time(&world, "2026-01-05T10:00:01Z", &["run"]).exits(1);
     let result_after = |time| {
         // As if a tick had come on each day before.
@@ -190,7 +186,7 @@ fn a_broadcast_has_the_result_of_its_worst_shard() {
 fn a_slot_whose_claim_redis_has_dropped_keeps_its_result_unless_the_release_dropped_it() {
     let keys = ["route: first", "timezone: UTC", "cron: '* * * 5 jan ? 2026'"];
     let fleet = Fleet::new(&[]);
-    fleet.schedule(&schedule("keep_runs: 10", &[event("job", "true", &keys)]));
+    fleet.schedule(&schedule_file("keep_runs: 10", &[event("job", "true", &keys)]));
     fleet.sched(&["pause"]).ok();
     (0..40).filter(|number| ![1, 7].contains(number)).for_each(|number| drop(fleet.tick(number).ok()));
     assert_eq!(fleet.redis.ask("zcard 'sched:{shop}:claims:job'").trim(), "2000");
@@ -251,7 +247,7 @@ fn a_clock_that_is_set_back_over_an_edit_for_a_moment_gives_the_past_no_new_slot
         ("0 *", "05T05:06"),
     ] {
         let keys = [&format!("cron: {cron} * * *"), "catch_up: 2d", "catch_up_all: true"];
-        world.schedule(&schedule("", &[event("job", "true", &keys)]));
+        world.schedule(&schedule_file("", &[event("job", "true", &keys)]));
         at_time(&world, &format!("2026-01-{time}:01Z"), &["run"]).silent();
     }
     assert_includes(
@@ -266,7 +262,7 @@ fn a_new_host_knows_that_the_last_shared_event_was_gone_or_local_for_a_while() {
     for meanwhile in [Kind::Local.event("job", JOB, &[]), event("other", "true", &[])] {
         let (fleet, shared) = (Fleet::new(&[]), Kind::OneServer.event("job", JOB, &[]));
         for (number, event) in [(0, &shared), (1, &meanwhile), (3, &shared)] {
-            fleet.schedule(&schedule("", std::slice::from_ref(event)));
+            fleet.schedule(&schedule_file("", std::slice::from_ref(event)));
             fleet.on_host("a", &["run", "--wait", "--at", &minute(number)]).ok();
         }
         assert_eq!(fleet.results(0..4), ["succeeded", "-", "-", "succeeded"]);
@@ -279,7 +275,7 @@ fn a_gap_that_is_closed_while_an_event_is_shared_or_local_stays_closed_when_it_c
     for (kind, other) in [(Kind::Local, Kind::OneServer), (Kind::OneServer, Kind::Local)] {
         let fleet = Fleet::new(&[]);
         let tick = |kind: Kind, keys: &[&str], number| {
-            fleet.schedule(&schedule("", &[kind.event("job", JOB, keys)]));
+            fleet.schedule(&schedule_file("", &[kind.event("job", JOB, keys)]));
             fleet.sched(&["run", "--wait", "--at", &minute(number)]);
         };
         fleet.write("fail-once", "");

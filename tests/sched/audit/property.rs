@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::fleet::Fleet;
 use crate::upgrade::RELEASED;
-use crate::world::{Ran, SCHED, column, event, with_clock, word_for_range};
+use crate::world::{Ran, SCHED, column, event, unix_seconds, word_for_range};
 
 const TIMINGS: [&str; 6] =
     ["*/10 * * * *", "5,20 * * * *", "*/15 1-4 * * *", "30 2,3,7 * * *", "@every 25m", "*/30 */20 * * * *"];
@@ -47,10 +47,6 @@ struct Life {
     has_release_seen_edit: bool,
 }
 
-fn seconds(time: &str) -> i64 {
-    DateTime::parse_from_rfc3339(time).unwrap().timestamp()
-}
-
 fn time(seconds: i64) -> String {
     DateTime::from_timestamp_secs(seconds).unwrap().to_rfc3339()
 }
@@ -69,7 +65,7 @@ impl Life {
                 "--timezone",
                 "Europe/Berlin",
             ]);
-            column(&next, "at").iter().map(|at| seconds(at)).collect()
+            column(&next, "at").iter().map(|at| unix_seconds(at)).collect()
         };
         let mut life = Self {
             slots: TIMINGS.map(slots_of).into(),
@@ -77,7 +73,7 @@ impl Life {
             random: fastrand::Rng::with_seed(seed),
             is_shared,
             has_release: seed % 3 == 2,
-            now: seconds(start) + 60,
+            now: unix_seconds(start) + 60,
             latest: 0,
             edition: Edition::Disabled,
             is_paused: false,
@@ -92,7 +88,7 @@ impl Life {
     }
 
     fn sched(&self, binary: &str, arguments: &[&str]) -> Ran {
-        Ran::of(with_clock(&mut self.fleet.program(binary), &self.fleet.path("clock")).args(arguments))
+        self.fleet.run_with_clock(binary, arguments)
     }
 
     fn edit(&mut self, edition: Edition) {
@@ -146,8 +142,9 @@ impl Life {
         let unrun =
             expected.map(|slot| (slot, "missed")).chain(self.paused.iter().map(|slot| (*slot, "paused")));
         let trace = self.fleet.read("trace");
-        let traced =
-            trace.lines().map(|line| line.split_once(' ').map(|(slot, end)| (seconds(slot), end)).unwrap());
+        let traced = trace
+            .lines()
+            .map(|line| line.split_once(' ').map(|(slot, end)| (unix_seconds(slot), end)).unwrap());
         unrun.chain(traced).map(|(slot, result)| (slot, result.to_owned())).collect()
     }
 
@@ -165,7 +162,7 @@ impl Life {
             &["backfill", "job", "--since", &time(first), "--until", &time(last), "--keep-going"],
         );
         let ran: Vec<i64> =
-            self.fleet.lines("trace")[before..].iter().map(|line| seconds(&line[..20])).collect();
+            self.fleet.lines("trace")[before..].iter().map(|line| unix_seconds(&line[..20])).collect();
         assert!(
             ran == gaps || (self.has_release && ran.iter().all(|slot| gaps.contains(slot))),
             "{ran:?} for {gaps:?}"
@@ -215,7 +212,7 @@ impl Life {
         let ranges: Vec<&Value> =
             ["gaps", "unknowns"].iter().flat_map(|key| audit[key].as_array().unwrap()).collect();
         let has = |range: &Value, slot: &i64| {
-            (seconds(range["from"].as_str().unwrap())..=seconds(range["until"].as_str().unwrap()))
+            (unix_seconds(range["from"].as_str().unwrap())..=unix_seconds(range["until"].as_str().unwrap()))
                 .contains(slot)
         };
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
