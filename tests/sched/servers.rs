@@ -88,6 +88,7 @@ impl HttpServer {
         let target = lines.next()?.rsplit_once(' ')?.0.to_owned();
         let headers = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
         let length = headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let stays_open = !headers.contains("connection: close");
         let mut body = vec![0; length.unwrap_or(0)];
         // A sender that is killed before its body is out has sent no request.
         reader.read_exact(&mut body).ok()?;
@@ -102,7 +103,10 @@ impl HttpServer {
         }
         let usual = || answer(if target.contains("/broken") { "500" } else { "200" }, "");
         let answer = self.answers.lock().unwrap().pop_front().unwrap_or_else(usual);
-        if target.contains("/silent") { Some(()) } else { stream.write_all(answer.as_bytes()).ok() }
+        if target.contains("/silent") {
+            return Some(());
+        }
+        stream.write_all(answer.as_bytes()).ok().filter(|()| stays_open)
     }
 }
 
