@@ -213,6 +213,8 @@ fn a_sentinel_failover_is_followed_without_a_restart() {
     eventually(replicated, || replica.ask("info replication"));
 
     master.crash();
+    // A promotion disconnects the replica's clients, so it is asked only afterwards.
+    sentinel.folder.await_text("redis.out", "+switch-master");
     eventually(|| replica.ask("role").starts_with("master"), || sentinel.folder.read("redis.out"));
     eventually(|| world.read("work.out").matches("joined shop").count() > 1, || world.read("work.err"));
     world.tick(0).silent();
