@@ -29,6 +29,10 @@ impl Diagnostic {
         let file = file.to_string_lossy().into_owned();
         Self { severity: Severity::Error, file, line, event: None, key: None, message: message.into() }
     }
+
+    pub fn warning(file: &Path, line: Option<u32>, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(file, line, message) }
+    }
 }
 
 impl fmt::Display for Diagnostic {

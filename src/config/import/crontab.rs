@@ -7,7 +7,7 @@ use super::crontab_time::{self, Translation};
 use super::naming::Names;
 use super::{Imported, ImportedEvent};
 use crate::config::node::Node;
-use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::diagnostic::Diagnostic;
 use crate::model::job::ExecOptions;
 use crate::model::key::Key;
 use crate::sys::account::Account;
@@ -96,8 +96,7 @@ impl<'a> Reader<'a> {
     }
 
     fn warn(&mut self, number: u32, message: impl Into<String>) {
-        let warning =
-            Diagnostic { severity: Severity::Warning, ..Diagnostic::error(self.file, Some(number), message) };
+        let warning = Diagnostic::warning(self.file, Some(number), message);
         self.comments.push(format!("Note: {}", warning.message));
         self.imported.diagnostics.push(warning);
     }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::naming::Names;
 use super::{Imported, ImportedEvent};
-use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::diagnostic::Diagnostic;
 use crate::model::key::Key;
 use crate::text::quoted;
 use crate::timing::{Draft, Zone};
@@ -35,9 +35,7 @@ pub fn read(text: &str, file: &Path) -> Result<Imported, Diagnostic> {
     })?;
     let mut imported =
         Imported { preamble: vec![format!("{}.", UNKNOWNS.join(". Also, "))], ..Imported::default() };
-    let warning =
-        |message| Diagnostic { severity: Severity::Warning, ..Diagnostic::error(file, None, message) };
-    imported.diagnostics.extend(UNKNOWNS.map(warning));
+    imported.diagnostics.extend(UNKNOWNS.map(|message| Diagnostic::warning(file, None, message)));
     let mut names = Names::default();
     let (mut line, mut counted) = (1, 0);
     for (entry, number) in entries.into_iter().zip(1..) {

@@ -50,10 +50,7 @@ fn about_emptiness(file: &ScheduleFile) -> Option<Diagnostic> {
         _ => return None,
     };
     let message = format!("{message}; {}", file.advice());
-    Some(Diagnostic {
-        severity: Severity::Warning,
-        ..Diagnostic::error(Path::new(&file.label), None, message)
-    })
+    Some(Diagnostic::warning(Path::new(&file.label), None, message))
 }
 
 fn about_timing(event: &Event, now: DateTime<Utc>) -> Vec<Finding> {
