@@ -56,6 +56,12 @@ impl From<String> for ValueError {
     }
 }
 
+impl ValueError {
+    pub fn at(line: u32) -> impl Fn(String) -> Self {
+        move |message| Self { line: Some(line), message }
+    }
+}
+
 impl<'a> Node<'a> {
     pub fn new(line: u32, value: Value<'a>) -> Self {
         Self { line, value, is_literal: false }
@@ -185,6 +191,24 @@ impl<'a> Node<'a> {
         for map in merged {
             map.collect(entries, layers, errors);
         }
+    }
+
+    /// Reads a value that is a small map of its own. `set` gets each key that is not null.
+    pub fn read_keys<K>(
+        &self,
+        parse: impl Fn(&str) -> Result<K, String>,
+        mut set: impl FnMut(K, &Self) -> Result<(), String>,
+    ) -> Result<(), ValueError> {
+        let entries = self.entries(&mut Vec::new());
+        for (written, value) in self.pairs().map_err(ValueError::at(self.line))? {
+            let line =
+                entries.iter().find(|entry| entry.key == written).map_or(self.line, |entry| entry.line);
+            let key = parse(written).map_err(ValueError::at(line))?;
+            if !value.is_null() {
+                set(key, value).map_err(|message| ValueError::at(line)(format!("`{written}`: {message}")))?;
+            }
+        }
+        Ok(())
     }
 
     /// The keys that win, for a map whose values are not themselves merged.

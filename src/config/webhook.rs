@@ -15,38 +15,28 @@ pub fn read_all(node: &Node) -> Result<Vec<Target>, ValueError> {
     node.items().iter().map(|item| read(item).map(Target::Webhook)).collect()
 }
 
-fn at(line: u32) -> impl Fn(String) -> ValueError {
-    move |message| ValueError { line: Some(line), message }
-}
-
 fn read(node: &Node) -> Result<Webhook, ValueError> {
     let (mut url, mut headers, mut payload) = (None, Vec::new(), Payload::ByUrl);
     if !matches!(node.value, Value::Map(_)) {
-        let url = node.filled_text().and_then(values::url).map_err(at(node.line))?;
+        let url = node.filled_text().and_then(values::url).map_err(ValueError::at(node.line))?;
         return Ok(Webhook { url, headers, payload });
     }
-    let entries = node.entries(&mut Vec::new());
-    for (written, value) in node.pairs().map_err(at(node.line))? {
-        let line = entries.iter().find(|entry| entry.key == written).map_or(node.line, |entry| entry.line);
-        let mut set = |key| {
-            match key {
-                _ if value.is_null() => {}
-                WebhookKey::Url => url = Some(values::url(value.filled_text()?)?),
-                WebhookKey::Headers => {
-                    headers = value.pairs()?.into_iter().map(header).collect::<Result<_, _>>()?
-                }
-                _ if payload != Payload::ByUrl => {
-                    return Err("give either `format` or `body`, not both".to_owned());
-                }
-                WebhookKey::Format => payload = Payload::Format(values::choice(value, &Format::NAMED)?),
-                WebhookKey::Body => payload = Payload::Body(body(value)?),
+    let parse = |written: &str| WebhookKey::parse(written).ok_or_else(|| unknown_key(written));
+    node.read_keys(parse, |key, value| {
+        match key {
+            WebhookKey::Url => url = Some(values::url(value.filled_text()?)?),
+            WebhookKey::Headers => {
+                headers = value.pairs()?.into_iter().map(header).collect::<Result<_, _>>()?
             }
-            Ok(())
-        };
-        let key = WebhookKey::parse(written).ok_or_else(|| unknown_key(written)).map_err(at(line))?;
-        set(key).map_err(|message| format!("`{written}`: {message}")).map_err(at(line))?;
-    }
-    let url = url.ok_or_else(|| "it has no `url`".to_owned()).map_err(at(node.line))?;
+            _ if payload != Payload::ByUrl => {
+                return Err("give either `format` or `body`, not both".to_owned());
+            }
+            WebhookKey::Format => payload = Payload::Format(values::choice(value, &Format::NAMED)?),
+            WebhookKey::Body => payload = Payload::Body(body(value)?),
+        }
+        Ok(())
+    })?;
+    let url = url.ok_or_else(|| "it has no `url`".to_owned()).map_err(ValueError::at(node.line))?;
     Ok(Webhook { url, headers, payload })
 }
 
