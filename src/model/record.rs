@@ -203,6 +203,11 @@ pub enum LastSuccess {
 }
 
 impl Attempt {
+    /// A run without a slot is for the present.
+    pub fn slot_or_now(&self) -> DateTime<Utc> {
+        self.slot.unwrap_or_else(Utc::now)
+    }
+
     pub fn new(event: EventId, slot: Option<Slot>, trigger: Trigger) -> Self {
         Self {
             id: RunId::random(),

@@ -1,5 +1,6 @@
 //! The account, folder and variables of a run, as they are at the moment that it starts.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
@@ -11,8 +12,6 @@ use std::{
     env,
     ffi::{OsStr, OsString},
 };
-
-use chrono::Utc;
 
 use super::{Supervisor, env_file};
 use crate::model::job::{ExecOptions, Job, Output};
@@ -29,6 +28,8 @@ use crate::text::rfc3339;
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
+
+const REDIS_URL: &str = "SCHED_REDIS_URL";
 
 /// Never inherited: the dashboard's token, and what was set for a job that now calls `sched`.
 const OWN: [&str; 9] = [
@@ -56,7 +57,7 @@ pub struct Context {
     account: Result<Option<Account>, String>,
     home: Option<PathBuf>,
     folder: PathBuf,
-    state_folder: PathBuf,
+    state_folder: Option<PathBuf>,
     /// Where its lock is, if not in the state folder.
     redis: Option<Secret>,
     variables: BTreeMap<String, String>,
@@ -69,7 +70,7 @@ pub struct Context {
 impl Context {
     pub fn prepare(supervisor: &Supervisor, job: &Arc<Job>) -> Self {
         Self {
-            state_folder: supervisor.state.folder().to_owned(),
+            state_folder: Some(supervisor.state.folder().to_owned()),
             redis: supervisor.backend(job).redis_url().filter(|_| job.lock.is_some()).cloned(),
             ..Self::of(job)
         }
@@ -86,7 +87,7 @@ impl Context {
             account,
             folder: exec.folder(home.as_deref()),
             home,
-            state_folder: PathBuf::new(),
+            state_folder: None,
             redis: None,
             variables: BTreeMap::new(),
             masker: Masker::default(),
@@ -198,17 +199,41 @@ impl Context {
         variables: &[(&str, &OsStr)],
         options: ProcessOptions,
     ) -> io::Result<Process> {
-        let account = self.account.as_ref().map_err(|reason| io::Error::other(reason.clone()))?.as_ref();
+        let mut command = self.shell_command(script)?;
+        command.envs(variables.iter().copied());
+        self.start_for(command, attempt, options)
+    }
+
+    /// Adds the run's variables.
+    pub fn start_for(
+        &self,
+        mut command: Command,
+        attempt: Option<&Attempt>,
+        options: ProcessOptions,
+    ) -> io::Result<Process> {
+        command.envs(self.run_variables(attempt).iter().map(|(name, value)| (&**name, value)));
+        self.spawn(command, options)
+    }
+
+    pub fn shell_command(&self, script: &str) -> io::Result<Command> {
         let (shell, flags) = self.job.exec.shell.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let mut command = Command::new(match shell.contains('/') {
+        let mut command = self.command(match shell.contains('/') {
             true => self.job.exec.resolve(shell, self.home.as_deref()),
             false => shell.into(),
         });
-        command.args(flags).arg("-c").arg(script).current_dir(&self.folder);
-        if let Some(account) = account {
-            command.env_clear().envs(environment_of(account, &self.job.exec)).env("SHELL", shell);
+        command.args(flags).arg("-c").arg(script);
+        Ok(command)
+    }
+
+    /// In the job's folder, and with all its variables but [`Context::run_variables`].
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let (mut command, exec) = (Command::new(program), &self.job.exec);
+        command.current_dir(&self.folder);
+        if let Some(account) = self.account() {
+            command.env_clear().envs(environment_of(account, exec));
+            command.envs(exec.shell.first().map(|shell| ("SHELL", shell)));
         } else {
-            if let Some(inherited) = &self.job.exec.inherited {
+            if let Some(inherited) = &exec.inherited {
                 command.env_clear().envs(inherited.iter().cloned());
             }
             for name in OWN {
@@ -218,34 +243,52 @@ impl Context {
                 command.env_remove(name);
             }
             // So that `sched finish "$SCHED_MUTEX"` in the job finds its lock.
-            command.env("SCHED_STATE_DIR", &self.state_folder);
-            command.envs(self.redis.as_ref().map(|url| ("SCHED_REDIS_URL", url.reveal())));
+            command.envs(self.state_folder.as_ref().map(|folder| ("SCHED_STATE_DIR", folder)));
         }
-        command.envs(&self.variables).envs(variables.iter().copied());
-        command.env("SCHED_APP", self.job.id.app.as_str()).env("SCHED_EVENT", self.job.id.name.as_str());
-        command.envs(self.job.mutex().map(|mutex| ("SCHED_MUTEX", mutex.to_string())));
-        if let Some(attempt) = attempt {
-            let slot = attempt.slot.unwrap_or_else(Utc::now);
-            let date = self.job.zone.as_ref().map(|zone| zone.local(slot).date_naive().to_string());
-            command.envs(date.map(|date| ("SCHED_SLOT_DATE", date)));
-            command.envs(attempt.params.iter().map(|(name, value)| (params::variable_of(name), value)));
-            match attempt.last_success {
-                LastSuccess::NotKnown => {}
-                LastSuccess::Never => _ = command.env("SCHED_LAST_SUCCESS", ""),
-                LastSuccess::At(slot) => _ = command.env("SCHED_LAST_SUCCESS", rfc3339(slot)),
-            }
-            command
-                .env("SCHED_RUN_ID", attempt.id.to_string())
-                .env("SCHED_ATTEMPT", attempt.number.to_string());
-            command
-                .env("SCHED_SLOT", rfc3339(slot))
-                .envs(attempt.shard.into_iter().flat_map(Shard::variables));
+        command.envs(&self.variables);
+        command
+    }
+
+    /// Those that say which event and which run this is.
+    pub fn run_variables(&self, attempt: Option<&Attempt>) -> Vec<(Cow<'static, str>, String)> {
+        let (job, mut variables) = (&self.job, Vec::with_capacity(10));
+        let mut set =
+            |name: &'static str, value: Option<String>| variables.extend(Some(name.into()).zip(value));
+        let redis = self
+            .redis
+            .as_ref()
+            .filter(|_| self.account().is_none() && !self.variables.contains_key(REDIS_URL));
+        set(REDIS_URL, redis.map(|url| url.reveal().to_owned()));
+        set("SCHED_APP", Some(job.id.app.to_string()));
+        set("SCHED_EVENT", Some(job.id.name.to_string()));
+        set("SCHED_MUTEX", job.mutex().map(|mutex| mutex.to_string()));
+        let Some(attempt) = attempt else { return variables };
+        let slot = attempt.slot_or_now();
+        set("SCHED_SLOT", Some(rfc3339(slot)));
+        set("SCHED_SLOT_DATE", job.zone.as_ref().map(|zone| zone.local(slot).date_naive().to_string()));
+        set("SCHED_RUN_ID", Some(attempt.id.to_string()));
+        set("SCHED_ATTEMPT", Some(attempt.number.to_string()));
+        match attempt.last_success {
+            LastSuccess::NotKnown => {}
+            LastSuccess::Never => set("SCHED_LAST_SUCCESS", Some(String::new())),
+            LastSuccess::At(slot) => set("SCHED_LAST_SUCCESS", Some(rfc3339(slot))),
         }
+        attempt.shard.into_iter().flat_map(Shard::variables).for_each(|(name, value)| set(name, Some(value)));
+        let params =
+            attempt.params.iter().map(|(name, value)| (params::variable_of(name).into(), value.to_owned()));
+        variables.extend(params);
+        variables
+    }
+
+    /// As the job's account.
+    pub fn spawn(&self, command: Command, options: ProcessOptions) -> io::Result<Process> {
+        let account = self.account.as_ref().map_err(|reason| io::Error::other(reason.clone()))?.as_ref();
+        let program = command.get_program().to_owned();
         Process::start(
             command,
             ProcessOptions { child: ChildOptions { account, ..options.child }, ..options },
         )
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot start {shell}: {error}")))
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot start {}: {error}", program.display())))
     }
 }
 

@@ -25,7 +25,6 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 pub use alert::{AppCheck, Busy, HealthCheck, check_health, test_addresses, unusable_addresses};
@@ -124,8 +123,7 @@ impl Run {
 
     /// For `SCHED_LAST_SUCCESS`. It is due after each wait, in which another run may have ended.
     fn look_up_last_success(&mut self) {
-        let (backend, before) =
-            (self.supervisor.backend(&self.job), self.attempt.slot.unwrap_or_else(Utc::now));
+        let (backend, before) = (self.supervisor.backend(&self.job), self.attempt.slot_or_now());
         // Whatever keeps it from being read is reported when the run is recorded.
         let mut names = [self.job.id.clone()].into_iter().chain(self.job.former_id());
         let latest = || {
