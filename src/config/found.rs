@@ -24,9 +24,9 @@ impl Found {
             Format::Yaml => document.has_empty_list || text.lines().any(is_event_in_comment),
             Format::Crontab(_) => !text.trim().is_empty(),
         };
-        let content = match document.events.is_empty() {
+        let content = match document.events.valid.is_empty() {
             false => Content::Events,
-            true if !document.errors.is_empty() => Content::Unreadable,
+            true if !document.events.errors.is_empty() => Content::Unreadable,
             true if is_deliberate() => Content::NoEvents,
             true => Content::Blank,
         };
@@ -38,7 +38,7 @@ impl Found {
         let in_folder = file.strip_prefix(&source.path).ok().filter(|name| !name.as_os_str().is_empty());
         ScheduleFile {
             label: file.to_string_lossy().into_owned(),
-            is_crontab: source.format != Format::Yaml,
+            is_crontab: matches!(source.format, Format::Crontab(_)),
             path: in_folder
                 .map_or_else(|| lasting.to_owned(), |name| format!("{lasting}/{}", name.display())),
             base: self.base.map(|base| base.to_string_lossy().into_owned()),

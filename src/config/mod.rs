@@ -2,8 +2,10 @@
 
 mod document;
 mod event_builder;
+mod event_reader;
 mod found;
 pub mod import;
+mod keys;
 mod limits;
 mod links;
 pub mod lint;
@@ -70,8 +72,8 @@ pub fn from_tree(root: &Node, label: &Path, base: &Path) -> Schedule {
 
 fn add(schedule: &mut Schedule, mut document: Document) {
     schedule.apps.extend(document.app);
-    schedule.events.append(&mut document.events);
-    schedule.errors.append(&mut document.errors);
+    schedule.events.append(&mut document.events.valid);
+    schedule.errors.append(&mut document.events.errors);
 }
 
 fn link(mut schedule: Schedule) -> Schedule {
@@ -90,7 +92,7 @@ fn add_file(schedule: &mut Schedule, file: &Path, format: Format, events_left: &
     });
     let found = match read {
         Ok((found, document)) => {
-            *events_left -= document.declared;
+            *events_left -= document.events.declared;
             add(schedule, document);
             found
         }
@@ -132,7 +134,7 @@ fn read_text(
         let mut document = document::read(&imported.tree(app.as_str()), &label, base, events_left)?;
         let (errors, others): (Vec<_>, Vec<_>) =
             imported.diagnostics.into_iter().partition(|diagnostic| diagnostic.severity == Severity::Error);
-        document.errors.extend(errors);
+        document.events.errors.extend(errors);
         warnings.extend(others);
         return Ok(document);
     }

@@ -62,6 +62,12 @@ impl ValueError {
     }
 }
 
+impl KeyError {
+    pub fn new(line: u32, key: &str, message: impl Into<String>) -> Self {
+        Self { line, key: Some(key.to_owned()), message: message.into() }
+    }
+}
+
 impl<'a> Node<'a> {
     pub fn new(line: u32, value: Value<'a>) -> Self {
         Self { line, value, is_literal: false }

@@ -1,0 +1,115 @@
+//! A list of events under one file's `defaults` .
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::event_builder::EventBuilder;
+use super::keys::apply;
+use super::node::{KeyError, Node};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::{Event, Origin};
+use crate::model::key::Key;
+use crate::model::name::Name;
+
+#[derive(Clone, Default)]
+pub struct Events {
+    pub valid: Vec<Event>,
+    pub errors: Vec<Diagnostic>,
+    /// Valid or not.
+    pub declared: usize,
+}
+
+#[derive(Clone)]
+pub struct EventReader {
+    pub file: Arc<Path>,
+    defaults: EventBuilder,
+    /// An event is unharmed by a bad default that it overrides. `None` harms every event.
+    bad_defaults: Vec<Option<Key>>,
+}
+
+/// An event's keys, each with its line in the file.
+type Lines = Box<[(Key, u32)]>;
+
+impl EventReader {
+    /// `is_ambiguous` holds back every event.
+    pub fn new(
+        file: &Arc<Path>,
+        mut defaults: EventBuilder,
+        node: Option<&Node>,
+        is_ambiguous: bool,
+        problems: &mut Vec<KeyError>,
+    ) -> Self {
+        let earlier = problems.len();
+        if let Some(node) = node {
+            let keys = apply(&mut defaults, node, problems);
+            if let Some((_, line)) = keys.iter().find(|(key, _)| *key == Key::Name) {
+                problems.push(KeyError::new(*line, "name", "`defaults` cannot give a name"));
+            }
+        }
+        let overridable =
+            |error: &KeyError| Key::parse(error.key.as_deref()?).filter(|key| !matches!(key, Key::Env));
+        let mut bad_defaults: Vec<Option<Key>> = problems[earlier..].iter().map(overridable).collect();
+        bad_defaults.extend(is_ambiguous.then_some(None));
+        bad_defaults.dedup();
+        Self { file: file.clone(), defaults, bad_defaults }
+    }
+
+    /// `None` if there are more than `events_left`.
+    pub fn read(&self, nodes: &[Node], events_left: usize) -> Option<Events> {
+        (nodes.len() <= events_left).then_some(())?;
+        let mut events =
+            Events { valid: Vec::with_capacity(nodes.len()), declared: nodes.len(), ..Events::default() };
+        let mut problems = Vec::new();
+        for node in nodes.iter().filter(|node| !node.is_null()) {
+            let mut builder = self.defaults.clone();
+            let keys = apply(&mut builder, node, &mut problems);
+            let line = keys.iter().rfind(|(key, _)| *key == Key::Name).map(|(_, line)| *line);
+            let line = line.unwrap_or(node.line);
+            if problems.is_empty() {
+                self.build(builder, keys, line, &mut events.valid, &mut problems);
+            }
+            if !problems.is_empty() {
+                problems.sort_by_key(|error| error.line);
+                let entries = node.entries(&mut Vec::new());
+                let name = entries
+                    .iter()
+                    .find(|entry| entry.key == "name")
+                    .and_then(|entry| entry.value.text().ok());
+                let name = name.filter(|name| !name.is_empty());
+                events.errors.extend(problems.drain(..).map(|error| self.locate(error, name)));
+            }
+        }
+        Some(events)
+    }
+
+    fn build(
+        &self,
+        builder: EventBuilder,
+        keys: Lines,
+        line: u32,
+        valid: &mut Vec<Event>,
+        problems: &mut Vec<KeyError>,
+    ) {
+        let overrides = |bad: Key| keys.iter().any(|(key, _)| *key == bad || key.alternative() == Some(bad));
+        if !self.bad_defaults.iter().all(|bad| bad.is_some_and(overrides)) {
+            return;
+        }
+        let origin =
+            Origin { file: self.file.clone(), line: Some(line).filter(|line| *line > 0), keys: keys.clone() };
+        match builder.build(origin) {
+            Ok(event) => valid.push(event),
+            Err(lacks) => problems.extend(lacks.iter().map(|(key, message)| {
+                let written = keys.iter().rfind(|(written, _)| written == key);
+                KeyError::new(written.map_or(line, |(_, line)| *line), key.name(), message)
+            })),
+        }
+    }
+
+    pub fn locate(&self, error: KeyError, event: Option<&str>) -> Diagnostic {
+        Diagnostic {
+            event: event.map(|name| name.chars().take(Name::MAX_LENGTH).collect()),
+            key: error.key.map(|key| key.chars().take(Name::MAX_LENGTH).collect()),
+            ..Diagnostic::error(&self.file, Some(error.line).filter(|line| *line > 0), error.message)
+        }
+    }
+}
