@@ -57,8 +57,9 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let schedule = &project.schedule;
     let (events, exit): (Vec<(EventId, Option<&Event>)>, _) = match &arguments.event {
         Some(typed) => {
-            let id = project.identify(typed)?.map_err(CommandError::Usage)?;
-            (vec![(id.clone(), schedule.get(&id))], CommandStatus::Fine)
+            let mut declared = schedule.matching(typed);
+            let ids = project.identify_all(typed)?.map_err(CommandError::Usage)?;
+            (ids.into_iter().map(|id| (id, declared.next())).collect(), CommandStatus::Fine)
         }
         // An event with a mistake is not among them, and its slots are being missed.
         None => {

@@ -25,11 +25,14 @@ pub struct Arguments {
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project()?;
     project.state.check_format()?;
-    let mutex = resolve(&project, &arguments.mutex)?;
+    let mutexes = resolve(&project, &arguments.mutex)?;
     let own_run = std::env::var("SCHED_RUN_ID").ok().and_then(|id| id.parse::<RunId>().ok());
     let supervisor = options.supervisor(Background::Detached, Reporter::default())?;
-    let finished = run::finish_lock(&supervisor, &mutex, arguments.code, own_run, &project.schedule)?;
-    let printed = print_result(&mutex, &finished);
+    let mut printed = Ok(());
+    for mutex in &mutexes {
+        let finished = run::finish_lock(&supervisor, mutex, arguments.code, own_run, &project.schedule)?;
+        printed = printed.and_then(|()| print_result(mutex, &finished));
+    }
     // The code that it was given is not this command's own failure.
     supervisor.join();
     printed?;
@@ -53,7 +56,8 @@ pub fn print_result(mutex: &MutexId, finished: &Finished) -> std::io::Result<()>
         .try_for_each(|record| print_line(format_args!("Closed run {} as {}.", record.id, record.outcome)))
 }
 
-fn resolve(project: &Project, typed: &str) -> Result<MutexId, CommandError> {
+/// Several only for a family's name.
+fn resolve(project: &Project, typed: &str) -> Result<Vec<MutexId>, CommandError> {
     let schedule = &project.schedule;
     let full = EventId::parse(typed).map(MutexId);
     let declared: Vec<MutexId> = schedule.events.iter().filter_map(|event| event.job.mutex()).collect();
@@ -78,9 +82,9 @@ fn resolve(project: &Project, typed: &str) -> Result<MutexId, CommandError> {
     }
     found.sort_by(|a, b| a.0.cmp(&b.0));
     found.dedup();
-    match found.len() {
-        1 => Ok(found.remove(0)),
-        0 => {
+    match found.first() {
+        Some(first) if found.iter().all(|mutex| mutex.0.app == first.0.app) => Ok(found),
+        None => {
             let hint = match suggest(typed, declared.iter().map(|mutex| mutex.0.name.as_str())) {
                 hint if hint.is_empty() && !schedule.errors.is_empty() => {
                     "; the schedule has errors, so write APP/NAME".to_owned()

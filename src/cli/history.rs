@@ -46,16 +46,19 @@ fn outcome_parser() -> impl TypedValueParser<Value = Outcome> {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project()?;
-    let event =
-        arguments.event.map(|typed| project.identify(&typed)?.map_err(CommandError::Usage)).transpose()?;
+    let events = arguments
+        .event
+        .map(|typed| project.identify_all(&typed)?.map_err(CommandError::Usage))
+        .transpose()?;
     let limit = arguments.limit.unwrap_or(if arguments.json { 1000 } else { 20 });
     let Arguments { failed, since, outcome: outcomes, host, .. } = arguments;
     let until = arguments.until.map(|until| until.last);
     if let Some((since, until)) = since.zip(until) {
         time::check_order(since, until)?;
     }
-    let filter = Filter { event, failed, before: None, limit, since, until, outcomes, host };
-    let records = project.history(&filter)?;
+    let filter = Filter { event: None, failed, before: None, limit, since, until, outcomes, host };
+    let records =
+        events.map_or_else(|| project.history(&filter), |events| project.history_of(&events, &filter))?;
     if arguments.json {
         output::json(&records)?;
     } else if records.is_empty() && filter.is_narrowed() {

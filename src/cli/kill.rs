@@ -21,9 +21,9 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             runs.retain(|run| run.id == id)
         }
         _ => {
-            let event = project.identify(&arguments.subject)?.map_err(CommandError::Usage)?;
-            warn_if_never_ticked(&project, [&event.app]);
-            let ids = project.schedule.ids_of(&event);
+            let events = project.identify_all(&arguments.subject)?.map_err(CommandError::Usage)?;
+            warn_if_never_ticked(&project, events.first().map(|event| &event.app));
+            let ids = project.schedule.ids_of(&events);
             runs.retain(|run| ids.contains(&run.event));
         }
     }

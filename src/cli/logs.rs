@@ -60,11 +60,11 @@ fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, C
     {
         return Ok(Some(id));
     }
-    let event = project.identify(typed)?.map_err(|message_for_cron| match id {
+    let events = project.identify_all(typed)?.map_err(|message_for_cron| match id {
         Some(id) => CommandError::Usage(format!("no run {id} is on record; it may have been pruned")),
         None => CommandError::Usage(message_for_cron),
     })?;
-    let (last, ids) = (project.last_run(&event)?, project.schedule.ids_of(&event));
+    let (last, ids) = (project.last_run(&events)?, project.schedule.ids_of(&events));
     // A run that is about to start is the one that someone who follows is after.
     let waiting = open.iter().find(|run| arguments.follow && ids.contains(&run.event)).map(|run| run.id);
     Ok(match last {

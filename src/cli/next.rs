@@ -42,7 +42,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let events: Vec<&Event> = match subject {
         None => schedule.events.iter().collect(),
         Some(text) if schedule.matching(text).next().is_some() => {
-            vec![schedule.find(text).map_err(CommandError::Usage)?]
+            schedule.find_all(text).map_err(CommandError::Usage)?
         }
         Some(text) => {
             let rule = Draft::parse(text).and_then(|draft| draft.in_zone(arguments.timezone.clone()));

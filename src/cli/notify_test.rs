@@ -16,7 +16,7 @@ pub struct Arguments {
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let schedule = options.schedule();
     let (events, validity) = match &arguments.event {
-        Some(typed) => (vec![schedule.find(typed).map_err(CommandError::Usage)?], CommandStatus::Fine),
+        Some(typed) => (schedule.find_all(typed).map_err(CommandError::Usage)?, CommandStatus::Fine),
         None => {
             let active = schedule.events.iter().filter(|event| event.is_active(&options.environment));
             (active.collect(), output::schedule_errors(&schedule))

@@ -104,8 +104,11 @@ fn targets<'a>(
     let schedule = &project.schedule;
     let (targets, exit): (Vec<PauseTarget>, _) = match &subject.event {
         Some(typed) => {
-            let id = schedule.find(typed).map_err(CommandError::Usage)?.id();
-            (vec![(&id.app, Some(&id.name))], CommandStatus::Fine)
+            let events = schedule.find_all(typed).map_err(CommandError::Usage)?;
+            (
+                events.iter().map(|event| (&event.id().app, Some(&event.id().name))).collect(),
+                CommandStatus::Fine,
+            )
         }
         // A file that cannot be read may belong to an app that is now left out.
         None => (schedule.apps.iter().map(|app| (app, None)).collect(), output::schedule_errors(schedule)),

@@ -49,7 +49,19 @@ pub struct RequestFlags {
 }
 
 impl RequestFlags {
-    pub fn request(
+    /// One for each event that `typed` means. If one is refused, none starts.
+    pub fn requests<'a>(
+        &self,
+        options: &GlobalOptions,
+        project: &'a Project,
+        typed: &str,
+        kind: RunKind,
+    ) -> Result<Vec<(&'a Event, Request)>, CommandError> {
+        let events = project.schedule.find_all(typed).map_err(CommandError::Usage)?;
+        events.into_iter().map(|event| Ok((event, self.request(options, project, event, kind)?))).collect()
+    }
+
+    fn request(
         &self,
         options: &GlobalOptions,
         project: &Project,

@@ -3,16 +3,17 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, OnceLock};
 
-use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_error;
 use super::request::RequestFlags;
+use crate::model::event::Event;
 use crate::model::job::ExecOptions;
 use crate::model::name::Name;
 use crate::model::record::{Attempt, Outcome, Record, Trigger};
 use crate::model::run_kind::RunKind;
 use crate::project::Project;
-use crate::run::{self, Background, Observer, Report};
+use crate::run::{self, Background, Observer, Report, Request};
 use crate::sys::account::Account;
 
 #[derive(clap::Args)]
@@ -35,15 +36,29 @@ pub struct Arguments {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project()?;
-    let schedule = &project.schedule;
-    let event = schedule
-        .find(&arguments.event.or(arguments.name).unwrap_or_default())
-        .map_err(CommandError::Usage)?;
     let kind = if arguments.no_record { RunKind::Trial } else { RunKind::Usual };
-    let request = arguments.request.request(options, &project, event, kind)?;
-    let (mut job, mut followers) = (Arc::new(event.job.unrouted()), schedule.followers.clone());
-    if arguments.cron_env {
-        let bare = cron_environment(&project, &job.id.app);
+    let typed = arguments.event.or(arguments.name).unwrap_or_default();
+    let mut status = CommandStatus::Fine;
+    // The first that fails gives the exit status.
+    for (event, request) in arguments.request.requests(options, &project, &typed, kind)? {
+        let own = run_one(options, &project, event, request, arguments.cron_env)?;
+        if matches!(status, CommandStatus::Fine | CommandStatus::Status(0)) {
+            status = own;
+        }
+    }
+    Ok(status)
+}
+
+fn run_one(
+    options: &GlobalOptions,
+    project: &Project,
+    event: &Event,
+    request: Request,
+    cron_env: bool,
+) -> CommandResult {
+    let (mut job, mut followers) = (Arc::new(event.job.unrouted()), project.schedule.followers.clone());
+    if cron_env {
+        let bare = cron_environment(project, &job.id.app);
         for job in Arc::make_mut(&mut followers).values_mut().chain([&mut job]) {
             Arc::make_mut(&mut Arc::make_mut(job).exec).inherited = Some(bare.clone());
         }

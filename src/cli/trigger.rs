@@ -1,6 +1,6 @@
 //! `sched trigger`
 
-use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::exit::{CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
 use super::request::RequestFlags;
@@ -17,12 +17,14 @@ pub struct Arguments {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project()?;
-    let event = project.schedule.find(&arguments.event).map_err(CommandError::Usage)?;
-    let request = arguments.request.request(options, &project, event, RunKind::Usual)?;
-    warn_if_never_ticked(&project, [&event.id().app]);
+    let requests = arguments.request.requests(options, &project, &arguments.event, RunKind::Usual)?;
+    warn_if_never_ticked(&project, requests.first().map(|(event, _)| &event.id().app));
     let supervisor = options.supervisor(Background::Detached, StartPrinter)?;
     // `StartPrinter` has printed the report or the error.
-    let reported = run::trigger(&supervisor, &event.job, &project.schedule.followers, request).is_ok();
+    let mut reported = true;
+    for (event, request) in requests {
+        reported &= run::trigger(&supervisor, &event.job, &project.schedule.followers, request).is_ok();
+    }
     Ok(CommandStatus::unless_failed(supervisor.join() && reported))
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::for_each::{Combination, ForEach};
 use super::{values, webhook};
 use crate::config::node::{Node, ValueError};
 use crate::model::alerting::Alerting;
@@ -35,6 +36,8 @@ pub struct EventBuilder {
     catch_up_all: bool,
     /// `None` until a key sets any of it.
     alerting: Option<Arc<Alerting>>,
+    for_each: Option<Arc<ForEach>>,
+    family: Option<Name>,
 }
 
 /// Which keys ask for a lock. A null `mutex` or `on_overlap` takes back only its own request.
@@ -64,6 +67,8 @@ impl EventBuilder {
             catch_up: None,
             catch_up_all: false,
             alerting: None,
+            for_each: None,
+            family: None,
         }
     }
 
@@ -73,6 +78,37 @@ impl EventBuilder {
 
     pub fn app(&self) -> &Name {
         &self.job.id.app
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.job.id.name
+    }
+
+    pub fn family(&self) -> Option<&Name> {
+        self.family.as_ref()
+    }
+
+    pub fn has_copies(&self) -> bool {
+        self.for_each.is_some()
+    }
+
+    /// How many events it stands for.
+    pub fn copies(&self) -> usize {
+        self.for_each.as_ref().map_or(1, |for_each| for_each.count())
+    }
+
+    pub fn each_copy(&self) -> impl Iterator<Item = Self> {
+        let combinations =
+            self.for_each.iter().flat_map(|all| (0..all.count()).map(|number| all.combination(number)));
+        combinations.map(|Combination { suffix, variables }| {
+            // `build` checks the length.
+            let with_suffix = |name: &Name| Name::stored(&format!("{name}{suffix}"));
+            let mut copy = Self { family: Some(self.name().clone()), ..self.clone() };
+            copy.job.id.name = with_suffix(self.name());
+            copy.job.renamed_from = self.job.renamed_from.as_ref().map(with_suffix);
+            Arc::make_mut(&mut copy.job.exec).env.push(variables);
+            copy
+        })
     }
 
     pub fn set(&mut self, key: Key, node: &Node) -> Result<(), ValueError> {
@@ -100,6 +136,7 @@ impl EventBuilder {
             Key::Description => job.description = node.optional(|node| Ok(node.text()?.trim().into()))?,
             Key::Enabled => job.enabled = flag(true)?,
             Key::Command => job.command = shared_text()?.unwrap_or_default(),
+            Key::ForEach => self.for_each = node.optional(ForEach::read)?.map(Arc::new),
             Key::Args => job.args = values::args(node)?,
             Key::Params => job.params = values::params(node)?,
             Key::Cron => self.timing = node.optional(|node| Draft::cron(node.text()?))?,
@@ -213,8 +250,13 @@ impl EventBuilder {
     /// The event, or each key that it lacks or contradicts.
     pub fn build(mut self, origin: Origin) -> Result<Event, Vec<(Key, String)>> {
         let mut problems = Vec::new();
-        if self.job.id.name.as_str().is_empty() {
+        if self.family().unwrap_or(self.name()).as_str().is_empty() {
             problems.push((Key::Name, "every event needs a `name`".to_owned()));
+        }
+        if self.has_copies() && Name::parse(self.name().as_str()).is_err() {
+            let message =
+                format!("with its values, a name would have more than {} characters", Name::MAX_LENGTH);
+            problems.push((Key::ForEach, message));
         }
         if self.job.command.is_empty() {
             problems.push((Key::Command, "every event needs a `command`".to_owned()));
@@ -254,12 +296,12 @@ impl EventBuilder {
         }
         match rule {
             Ok(rule) if problems.is_empty() => {
-                let Self { catch_up, catch_up_all, job, alerting, .. } = self;
+                let Self { catch_up, catch_up_all, job, alerting, family, .. } = self;
                 let alerting = alerting.filter(|alerting| !alerting.addresses.is_empty());
                 let timing = alerting.is_some().then(|| Arc::new(rule.clone()));
                 let zone = Some(rule.zone().clone());
                 let job = Job { catches_up: catch_up.is_some(), alerting, timing, zone, ..job };
-                return Ok(Event { rule, catch_up, catch_up_all, job: Arc::new(job), origin });
+                return Ok(Event { rule, catch_up, catch_up_all, job: Arc::new(job), family, origin });
             }
             Ok(_) => {}
             Err(message) => problems.push((Key::Timezone, message)),

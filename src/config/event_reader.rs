@@ -57,15 +57,22 @@ impl EventReader {
     /// `None` if there are more than `events_left`.
     pub fn read(&self, nodes: &[Node], events_left: usize) -> Option<Events> {
         (nodes.len() <= events_left).then_some(())?;
-        let mut events =
-            Events { valid: Vec::with_capacity(nodes.len()), declared: nodes.len(), ..Events::default() };
+        let mut events = Events { valid: Vec::with_capacity(nodes.len()), ..Events::default() };
         let mut problems = Vec::new();
         for node in nodes.iter().filter(|node| !node.is_null()) {
             let mut builder = self.defaults.clone();
             let keys = apply(&mut builder, node, &mut problems);
+            events.declared = events.declared.saturating_add(builder.copies());
+            (events.declared <= events_left).then_some(())?;
             let line = keys.iter().rfind(|(key, _)| *key == Key::Name).map(|(_, line)| *line);
             let line = line.unwrap_or(node.line);
-            if problems.is_empty() {
+            if problems.is_empty() && builder.has_copies() {
+                for copy in builder.each_copy() {
+                    if problems.is_empty() {
+                        self.build(copy, keys.clone(), line, &mut events.valid, &mut problems);
+                    }
+                }
+            } else if problems.is_empty() {
                 self.build(builder, keys, line, &mut events.valid, &mut problems);
             }
             if !problems.is_empty() {

@@ -13,6 +13,8 @@ use crate::model::key::Key;
 use crate::model::name::{EventId, Name};
 use crate::text::suggest;
 
+const MOST_LINKS: usize = 1_000_000;
+
 /// Removes the events that these checks refuse, and gathers the followers.
 pub fn resolve(schedule: &mut Schedule) {
     follow_renamed_locks(&mut schedule.events);
@@ -46,11 +48,30 @@ pub fn resolve(schedule: &mut Schedule) {
         refused.push((position, event.diagnostic(Severity::Error, Key::RenamedFrom, message)));
     }
 
-    let mut links = Vec::new();
+    let mut families: HashMap<EventId, Vec<usize>> = HashMap::new();
+    for (position, event) in events.iter().enumerate() {
+        if let Some(family) = &event.family {
+            families.entry(event.id().sibling(family)).or_default().push(position);
+        }
+    }
+    families.retain(|name, _| !positions.contains_key(name));
+    let (mut links, mut lead_to_family) = (Vec::new(), Vec::new());
     for (position, event) in events.iter().enumerate() {
         for name in event.job.hooks.then_run.iter() {
             if let Some(follower) = positions.get(&event.id().sibling(name)) {
                 links.push((position, *follower));
+            } else if let Some(copies) = families.get(&event.id().sibling(name)) {
+                if links.len() + copies.len() > MOST_LINKS {
+                    let message =
+                        "with all their copies, there are more than 1,000,000 followers, which is the limit";
+                    refused.push((
+                        position,
+                        event.diagnostic(Severity::Error, Key::ThenRun, message.to_owned()),
+                    ));
+                    continue;
+                }
+                links.extend(copies.iter().map(|follower| (position, *follower)));
+                lead_to_family.push(position);
             } else if !may_be_invalid(&schedule.errors, name.as_str()) {
                 let names = events.iter().take(1000).map(|other| other.id().name.as_str());
                 let message = format!("this app has no event `{name}`{}", suggest(name.as_str(), names));
@@ -63,6 +84,18 @@ pub fn resolve(schedule: &mut Schedule) {
         refused.push((position, events[position].diagnostic(Severity::Error, Key::ThenRun, message)));
     }
 
+    lead_to_family.dedup();
+    for position in lead_to_family {
+        let events = &mut schedule.events;
+        let names_of = |name: &Name| match families.get(&events[position].id().sibling(name)) {
+            Some(copies) => copies.iter().map(|copy| events[*copy].id().name.clone()).collect(),
+            _ => vec![name.clone()],
+        };
+        let then_run = events[position].job.hooks.then_run.iter().flat_map(names_of).collect();
+        Arc::make_mut(&mut Arc::make_mut(&mut events[position].job).hooks).then_run = then_run;
+    }
+
+    let events = &schedule.events;
     let mut valid = vec![true; events.len()];
     refused.iter().for_each(|(position, _)| valid[*position] = false);
     let followers =

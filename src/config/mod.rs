@@ -3,6 +3,7 @@
 mod document;
 mod event_builder;
 mod event_reader;
+mod for_each;
 mod found;
 pub mod import;
 mod keys;

@@ -61,6 +61,10 @@ fn shape(key: Key) -> (Value, Value) {
         Key::ThenRun => (one_or_many(name()), json!(["report"])),
         Key::Description | Key::Stdin => (text(), json!("Some text")),
         Key::Command => (text(), json!("echo hello")),
+        Key::ForEach => (
+            json!({ "type": "object", "additionalProperties": texts, "minProperties": 1 }),
+            json!({ "TENANT": ["north", "south"] }),
+        ),
         Key::Cron => (json!({ "type": "string" }), json!("30 2 * * *")),
         Key::Frequency => (json!({ "type": "string" }), json!("weekdays()->dailyAt('13:00')")),
         Key::Timezone => (json!({ "type": "string" }), json!("Europe/Berlin")),

@@ -1,6 +1,6 @@
 //! A validated event, and the schedule that holds them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +25,8 @@ pub struct Event {
     /// It counts only with `catch_up`.
     pub catch_up_all: bool,
     pub job: Arc<Job>,
+    /// The name that means it and its fellows: the copies of `for_each`.
+    pub family: Option<Name>,
     pub origin: Origin,
 }
 
@@ -118,9 +120,13 @@ impl Schedule {
         self.events.iter().find(|event| event.id().app == id.app && event.job.is_named(&id.name))
     }
 
-    /// Those under which the event's runs may be open: its own, and that of its `renamed_from`.
-    pub fn ids_of(&self, id: &EventId) -> Vec<EventId> {
-        [id.clone()].into_iter().chain(self.get(id).and_then(|event| event.job.former_id())).collect()
+    /// Those under which these events' runs may be open: their own, and those of their `renamed_from`.
+    pub fn ids_of(&self, ids: &[EventId]) -> HashSet<EventId> {
+        let mut all: HashSet<EventId> = ids.iter().cloned().collect();
+        let events = self.events.iter().filter(|event| all.contains(event.id()));
+        let formers: Vec<EventId> = events.filter_map(|event| event.job.former_id()).collect();
+        all.extend(formers);
+        all
     }
 
     /// The apps that have events in Redis, in order.
@@ -128,20 +134,34 @@ impl Schedule {
         self.events.iter().filter(|event| event.job.sharing.is_some()).map(|event| &event.id().app).collect()
     }
 
-    /// The events that `NAME` or `APP/NAME` may mean.
+    /// The events that `NAME` or `APP/NAME` may mean: those of that name, or else of that family.
     pub fn matching(&self, typed: &str) -> impl Iterator<Item = &Event> {
         let id = EventId::parse(typed);
-        self.events.iter().filter(move |event| match &id {
-            Some(id) => event.id() == id,
-            None => event.id().name.as_str() == typed,
+        let is_meant = move |event: &Event, name: &Name| match &id {
+            Some(id) => event.id().app == id.app && *name == id.name,
+            None => name.as_str() == typed,
+        };
+        let is_name = self.events.iter().any(|event| is_meant(event, &event.id().name));
+        self.events.iter().filter(move |event| {
+            let name = if is_name { Some(&event.id().name) } else { event.family.as_ref() };
+            name.is_some_and(|name| is_meant(event, name))
         })
+    }
+
+    /// The same, if they are all of one app.
+    pub fn find_all(&self, typed: &str) -> Result<Vec<&Event>, String> {
+        let events: Vec<&Event> = self.matching(typed).collect();
+        match events.first() {
+            None => Err(self.explain_missing(typed)),
+            Some(first) if events.iter().all(|event| event.id().app == first.id().app) => Ok(events),
+            Some(_) => Err(ambiguous(typed, events.iter().map(|event| event.id()))),
+        }
     }
 
     /// The one event that `NAME` or `APP/NAME` means.
     pub fn find(&self, typed: &str) -> Result<&Event, String> {
-        match self.matching(typed).collect::<Vec<_>>()[..] {
+        match self.find_all(typed)?[..] {
             [event] => Ok(event),
-            [] => Err(self.explain_missing(typed)),
             ref several => Err(ambiguous(typed, several.iter().map(|event| event.id()))),
         }
     }

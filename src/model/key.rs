@@ -47,6 +47,7 @@ keys!(Key {
     Description "description" "Shown by `sched list`",
     Enabled "enabled" "`false` keeps the event listed but never due",
     Command "command" "Shell text, handed unchanged to the shell",
+    ForEach "for_each" "Variables with lists of values; there is one event, NAME:VALUE, for each",
     Args "args" "Escaped and appended to the command",
     Params "params" "Values that `--param` can set for one run, each with a default or a list of allowed ones",
     Cron "cron" "A cron expression or a descriptor such as @daily",

@@ -39,6 +39,15 @@ impl Name {
         unicode_ident::is_xid_continue(letter) || matches!(letter, ' ' | '.' | ':' | '-')
     }
 
+    /// Any text as a part of a name, with `-` for what a name cannot hold. It may be empty.
+    pub fn part_from(text: &str, most_letters: usize) -> String {
+        let pieces =
+            text.split(|letter| !Self::allows(letter)).map(str::trim).filter(|piece| !piece.is_empty());
+        let joined = pieces.collect::<Vec<_>>().join("-");
+        let start: String = joined.trim_start_matches('-').chars().take(most_letters).collect();
+        start.trim_end_matches([' ', '-']).to_owned()
+    }
+
     /// The app of a schedule that names none: its folder's name, and a hash of the whole path.
     pub fn of_folder(base: &Path) -> Self {
         let folder = base.file_name().unwrap_or_default().to_string_lossy();

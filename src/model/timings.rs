@@ -132,9 +132,12 @@ impl Timings {
 
     /// Notes that a tick has the event, or else lacks it. Says whether there was anything to note.
     pub fn register(&mut self, name: &Name, event: Option<&Event>, tick: &Registration) -> bool {
+        // The mistake of a copy is reported under the name that `for_each` has added to.
+        let name = name.as_str();
+        let mut spellings = name.match_indices(':').map(|(end, _)| &name[..end]).chain([name]);
         let is_gone = tick.schedule.is_some()
             && tick.schedule == self.schedule
-            && tick.invalid.as_ref().is_some_and(|invalid| !invalid.contains(name.as_str()));
+            && tick.invalid.as_ref().is_some_and(|invalid| !spellings.any(|name| invalid.contains(name)));
         let mut period = match (event, self.periods.last()) {
             _ if tick.mode == TickMode::Rehearsal => return false,
             (Some(event), _) => Period {

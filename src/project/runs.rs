@@ -39,6 +39,16 @@ impl Project {
         Ok(records)
     }
 
+    /// The same for these events, in place of the filter's.
+    pub fn history_of(&self, events: &[EventId], filter: &Filter) -> Result<Vec<Record>> {
+        events.iter().try_fold(Vec::new(), |records, event| {
+            let mut records =
+                merge(records, self.history(&Filter { event: Some(event.clone()), ..filter.clone() })?);
+            records.truncate(filter.limit as usize);
+            Ok(records)
+        })
+    }
+
     fn stored_history(&self, filter: &Filter, shared_apps: Vec<Name>) -> Result<Vec<Record>> {
         let unsupervised = self.state.unsupervised()?;
         let (mut answered, mut shared) = (Vec::new(), Vec::new());
@@ -77,11 +87,9 @@ impl Project {
     }
 
     /// The latest run that was not skipped.
-    pub fn last_run(&self, event: &EventId) -> Result<Option<Record>> {
+    pub fn last_run(&self, events: &[EventId]) -> Result<Option<Record>> {
         let outcomes = Outcome::ALL.iter().copied().filter(|outcome| *outcome != Outcome::Skipped).collect();
-        Ok(self
-            .history(&Filter { event: Some(event.clone()), outcomes, limit: 1, ..Filter::default() })?
-            .pop())
+        Ok(self.history_of(events, &Filter { outcomes, limit: 1, ..Filter::default() })?.pop())
     }
 
     /// The processes that keep a stopped run of the event from ending.
@@ -110,15 +118,23 @@ impl Project {
 
     /// The event that someone means, among the schedule's or else among those with records.
     pub fn identify(&self, typed: &str) -> Result<std::result::Result<EventId, String>> {
-        let error_text = match self.schedule.find(typed) {
-            Ok(event) => return Ok(Ok(event.id().clone())),
+        Ok(self.identify_all(typed)?.and_then(|events| match &events[..] {
+            [event] => Ok(event.clone()),
+            several => Err(ambiguous(typed, several.iter())),
+        }))
+    }
+
+    /// The same, where a family's name means all of it.
+    pub fn identify_all(&self, typed: &str) -> Result<std::result::Result<Vec<EventId>, String>> {
+        let error_text = match self.schedule.find_all(typed) {
+            Ok(events) => return Ok(Ok(events.iter().map(|event| event.id().clone()).collect())),
             Err(error_text) if self.schedule.matching(typed).next().is_some() => return Ok(Err(error_text)),
             Err(error_text) => error_text,
         };
         if let Some(id) = EventId::parse(typed)
             && !self.history(&Filter { event: Some(id.clone()), limit: 1, ..Filter::default() })?.is_empty()
         {
-            return Ok(Ok(id));
+            return Ok(Ok(vec![id]));
         }
         let mut known: Vec<EventId> =
             self.state.query_store(Store::events_with_runs)?.into_iter().map(|(id, _)| id).collect();
@@ -127,7 +143,7 @@ impl Project {
         known.retain(|id| id.name.as_str() == typed && ours(id));
         Ok(match known.len() {
             0 => Err(error_text),
-            1 => Ok(known.remove(0)),
+            1 => Ok(known),
             _ => Err(ambiguous(typed, known.iter())),
         })
     }

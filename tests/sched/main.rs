@@ -10,6 +10,7 @@ mod dashboard;
 mod editors;
 mod fleet;
 mod formats;
+mod generated;
 mod healing;
 mod health;
 mod import;

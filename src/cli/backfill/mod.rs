@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{DIM, paint, print_error, print_line};
+use super::output::{BOLD, DIM, paint, print_error, print_line};
 use super::request::{ParamFlags, close_lost_runs, complete_history};
 use super::time::{self, Span};
 use crate::health::audit::{SlotHistory, Tally};
@@ -68,25 +68,47 @@ impl Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
+    let (span, project) = (arguments.span(Utc::now())?, options.project()?);
+    let events = project.schedule.find_all(&arguments.event).map_err(CommandError::Usage)?;
+    // Of a family, those that do not run here have no gaps.
+    let is_left_out = |event: &&Event| events.len() > 1 && !event.is_active(&project.environment);
+    let mut status = CommandStatus::Fine;
+    for event in events.iter().copied().filter(|event| !is_left_out(event)) {
+        if events.len() > 1 {
+            print_line(paint(BOLD, event.id()))?;
+        }
+        status = status.max(backfill(options, &project, event, &arguments, span)?);
+        if status != CommandStatus::Fine && !arguments.keep_going {
+            break;
+        }
+    }
+    Ok(status)
+}
+
+fn backfill(
+    options: &GlobalOptions,
+    project: &Project,
+    event: &Event,
+    arguments: &Arguments,
+    span: Span,
+) -> CommandResult {
     let began = Utc::now();
-    let (span, project) = (arguments.span(began)?, options.project()?);
-    let event = project.schedule.find(&arguments.event).map_err(CommandError::Usage)?;
     let params = arguments.params.resolve(&event.job)?;
     if let Some(reason) = event.job.inactive_reason(&project.environment) {
         return Err(CommandError::Usage(format!("{} cannot be backfilled: {reason}", event.id())));
     }
-    warn_if_never_ticked(&project, [&event.id().app]);
+    warn_if_never_ticked(project, [&event.id().app]);
     if !arguments.dry_run {
-        close_lost_runs(options, &project, event)?;
+        close_lost_runs(options, project, event)?;
     }
-    let history = complete_history(&project, event, span)?;
+    let history = complete_history(project, event, span)?;
     let history = if arguments.again { history.with_fallback(&event.rule) } else { history };
     let total = history
         .parts()
         .filter(|(_, status)| arguments.wants(*status))
         .map(|(series, _)| series.count())
         .sum();
-    print_warnings(event, &arguments, &history, total);
+    print_warnings(event, arguments, &history, total);
     if arguments.dry_run {
         return list(history.to_claim(|status| arguments.wants(status)), total);
     } else if total > MOST_UNCONFIRMED && !arguments.yes {
@@ -100,11 +122,11 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     }
     let progress = Progress::default();
     let supervisor = options.supervisor(Background::Attached, progress.clone())?;
-    let backfill = Backfill { project: &project, event, arguments: &arguments, params, supervisor, progress };
+    let backfill = Backfill { project, event, arguments, params, supervisor, progress };
     let is_done = backfill.serve_all(history.to_claim(|status| arguments.wants(status)), total);
     let is_fine = backfill.supervisor.join();
     let is_done = is_done?;
-    note_new_gaps(&project, event, began)?;
+    note_new_gaps(project, event, began)?;
     Ok(CommandStatus::unless_failed(is_done && is_fine))
 }
 

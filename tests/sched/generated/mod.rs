@@ -1,0 +1,3 @@
+//! `for_each`.
+
+mod for_each;
