@@ -17,6 +17,7 @@ use crate::model::job::shell_word;
 use crate::model::name::{EventId, Name};
 use crate::model::slot_status::SlotResult;
 use crate::project::Project;
+use crate::run::Purpose;
 use crate::text::counted;
 
 const DEFAULT_LENGTH: TimeDelta = TimeDelta::days(7);
@@ -53,7 +54,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let since = arguments.since.unwrap_or(until.min(now) - DEFAULT_LENGTH + TimeDelta::seconds(1));
     time::check_past("--since", since, now)?;
     time::check_order(since, until)?;
-    let project = options.project()?;
+    let project = options.project(Purpose::Health)?;
     let schedule = &project.schedule;
     let (events, exit): (Vec<(EventId, Option<&Event>)>, _) = match &arguments.event {
         Some(typed) => {

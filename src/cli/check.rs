@@ -7,6 +7,7 @@ use super::options::GlobalOptions;
 use super::output::{self, GREEN, RED, YELLOW, paint, print_line};
 use crate::config::lint;
 use crate::model::diagnostic::Severity;
+use crate::run::Purpose;
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let schedule = options.schedule();
+    let schedule = options.schedule(Purpose::Check);
     let warnings = lint::warnings(&schedule, Utc::now());
     let mut all: Vec<_> = schedule.errors.iter().chain(&warnings).collect();
     all.sort_by_key(|diagnostic| (&diagnostic.file, diagnostic.line));

@@ -8,7 +8,7 @@ use super::exit::{CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, print_line};
 use super::reporter::Reporter;
-use crate::run::{self, Background};
+use crate::run::{self, Background, Purpose};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Records)?;
     let schedule = &project.schedule;
     let exit = output::schedule_errors(schedule);
     warn_if_never_ticked(&project, &schedule.apps);

@@ -10,7 +10,7 @@ use crate::model::event::ambiguous;
 use crate::model::name::{EventId, MutexId};
 use crate::model::record::RunId;
 use crate::project::Project;
-use crate::run::{self, Background, Finished};
+use crate::run::{self, Background, Finished, Purpose};
 use crate::state::Released;
 use crate::text::{quoted, suggest};
 
@@ -23,7 +23,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Records)?;
     project.state.check_format()?;
     let mutexes = resolve(&project, &arguments.mutex)?;
     let own_run = std::env::var("SCHED_RUN_ID").ok().and_then(|id| id.parse::<RunId>().ok());

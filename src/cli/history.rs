@@ -9,6 +9,7 @@ use super::output::{self, BOLD, DIM, PLAIN, style_of};
 use super::table::{Fit, Table, cell};
 use super::time::{self, Span};
 use crate::model::record::Outcome;
+use crate::run::Purpose;
 use crate::state::Filter;
 use crate::text::brief;
 
@@ -45,7 +46,7 @@ fn outcome_parser() -> impl TypedValueParser<Value = Outcome> {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Records)?;
     let events = arguments
         .event
         .map(|typed| project.identify_all(&typed)?.map_err(CommandError::Usage))

@@ -3,9 +3,10 @@
 use super::exit::CommandResult;
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, print_line};
+use crate::run::Purpose;
 
 pub fn run(options: &GlobalOptions) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Records)?;
     let apps = &project.schedule.apps;
     let exit = output::schedule_errors(&project.schedule);
     warn_if_never_ticked(&project, apps);

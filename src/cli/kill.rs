@@ -5,6 +5,7 @@ use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
 use crate::model::record::RunId;
 use crate::project::ActiveRun;
+use crate::run::Purpose;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,7 +15,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Records)?;
     let mut runs = project.open_runs()?;
     match arguments.subject.parse::<RunId>() {
         Ok(id) if runs.iter().any(|run| run.id == id) || project.record(id)?.is_some() => {

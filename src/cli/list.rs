@@ -8,6 +8,7 @@ use super::output::{self, BOLD, CYAN, DIM, PLAIN, YELLOW, style_of};
 use super::table::{Cell, Fit, Table, blank, cell};
 use super::time;
 use crate::project::{EventStatus, Project};
+use crate::run::Purpose;
 use crate::timing::Zone;
 
 #[derive(clap::Args)]
@@ -33,7 +34,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let mut project = options.project()?;
+    let mut project = options.project(Purpose::Look)?;
     project.environment = arguments.environment.clone().unwrap_or(project.environment);
     let exit = output::schedule_errors(&project.schedule);
     let now = arguments.at.unwrap_or_else(Utc::now);

@@ -8,6 +8,7 @@ use super::options::GlobalOptions;
 use super::output::print_error;
 use crate::model::record::{Outcome, RunId};
 use crate::project::Project;
+use crate::run::Purpose;
 use crate::state::LogReader;
 
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Records)?;
     let Some(id) = find_run(&project, &arguments)? else {
         print_error(format_args!("sched: {} has not run yet", arguments.subject));
         return Ok(CommandStatus::Fine);

@@ -14,6 +14,7 @@ use super::table::{Fit, Table, cell};
 use super::time;
 use crate::model::event::{Event, Schedule};
 use crate::model::name::{EventId, Name};
+use crate::run::Purpose;
 use crate::timing::{Draft, Rule, Slot, Zone};
 
 #[derive(clap::Args)]
@@ -38,7 +39,7 @@ pub struct Arguments {
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let subject = arguments.subject.as_deref();
     let may_be_event = subject.is_none_or(|text| Name::parse(text).is_ok() || EventId::parse(text).is_some());
-    let schedule = if may_be_event { options.schedule() } else { Schedule::default() };
+    let schedule = if may_be_event { options.schedule(Purpose::Look) } else { Schedule::default() };
     let events: Vec<&Event> = match subject {
         None => schedule.events.iter().collect(),
         Some(text) if schedule.matching(text).next().is_some() => {

@@ -7,6 +7,7 @@ use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN};
 use super::table::{Fit, Table, cell};
 use super::time::relative;
+use crate::run::Purpose;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,7 +18,7 @@ pub struct Arguments {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     options.require_redis("`nodes`")?;
-    let project = options.project()?;
+    let project = options.project(Purpose::Records)?;
     let nodes = project.nodes();
     if project.outage.get().is_some() {
         return Ok(CommandStatus::Failed);

@@ -5,7 +5,7 @@ use super::options::GlobalOptions;
 use super::output::{self, BOLD, GREEN, PLAIN, RED, YELLOW};
 use super::reporter::Reporter;
 use super::table::{Fit, Table, cell};
-use crate::run::{self, Background};
+use crate::run::{self, Background, Purpose};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,7 +14,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let schedule = options.schedule();
+    let schedule = options.schedule(Purpose::Look);
     let (events, validity) = match &arguments.event {
         Some(typed) => (schedule.find_all(typed).map_err(CommandError::Usage)?, CommandStatus::Fine),
         None => {

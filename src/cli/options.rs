@@ -11,12 +11,12 @@ use crate::config;
 use crate::config::import::crontab::Form;
 use crate::config::source::{Format, Source, as_typed};
 use crate::model::diagnostic::Diagnostic;
-use crate::model::event::Schedule;
+use crate::model::event::{DEFAULT_ENVIRONMENT, Schedule};
 use crate::model::job::shell_word;
 use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::project::Project;
-use crate::run::{Background, Observer, Supervisor, SupervisorOptions};
+use crate::run::{Background, GeneratorRunner, Observer, Purpose, Supervisor, SupervisorOptions};
 use crate::state::{self, ScheduleKey, State};
 use crate::sys::signals::Stop;
 use crate::text::parse_duration;
@@ -35,6 +35,7 @@ pub struct Flags {
     /// The same with a user column: /etc/crontab, or the folder /etc/cron.d
     #[arg(long, value_name = "FILE")]
     system_crontab: Vec<PathBuf>,
+
     /// The folder of locks, run records and logs [env: SCHED_STATE_DIR] [default: ~/.local/state/sched]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -68,6 +69,8 @@ impl Flags {
 pub struct GlobalOptions {
     /// Empty if none was named.
     schedules: Vec<Source>,
+    /// Looked for once, since that may read the user database.
+    usual_source: OnceLock<Result<Source, Diagnostic>>,
     state_dir: Option<PathBuf>,
     redis: Option<String>,
     pub environment: String,
@@ -82,6 +85,18 @@ pub struct GlobalOptions {
 fn usual_folders() -> Vec<PathBuf> {
     let personal = state::user_folder("XDG_CONFIG_HOME", ".config");
     [Some("schedules".into()), personal, Some("/etc/sched".into())].into_iter().flatten().collect()
+}
+
+fn usual_source() -> Result<Source, Diagnostic> {
+    let usual = usual_folders();
+    usual.iter().find(|path| path.exists()).map(|path| Source::yaml(path)).ok_or_else(|| {
+        let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
+        let message = format!(
+            "no schedule found here or in {}; name one with --schedule, or start one with `sched init`",
+            others.join(" or ")
+        );
+        Diagnostic::error(Path::new("./schedules"), None, message)
+    })
 }
 
 /// An empty variable counts as unset.
@@ -118,12 +133,13 @@ impl GlobalOptions {
         let environment = environment.or_else(|| text_variable("SCHED_ENV"));
         Self {
             schedules,
+            usual_source: OnceLock::new(),
             state_dir: state_dir.or_else(|| variable("SCHED_STATE_DIR")),
             redis: redis.or_else(|| text_variable("SCHED_REDIS_URL")),
             typed,
             outage: Arc::default(),
             stop: OnceLock::new(),
-            environment: environment.unwrap_or_else(|| "production".to_owned()),
+            environment: environment.unwrap_or_else(|| DEFAULT_ENVIRONMENT.to_owned()),
         }
     }
 
@@ -136,21 +152,16 @@ impl GlobalOptions {
         if !self.schedules.is_empty() {
             return Ok(self.schedules.clone());
         }
-        let usual = usual_folders();
-        let found = usual.iter().find(|path| path.exists());
-        found.map(|path| vec![Source::yaml(path)]).ok_or_else(|| {
-            let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
-            let message = format!(
-                "no schedule found here or in {}; name one with --schedule, or start one with `sched init`",
-                others.join(" or ")
-            );
-            Diagnostic::error(Path::new("./schedules"), None, message)
-        })
+        Ok(vec![self.usual_source.get_or_init(usual_source).clone()?])
     }
 
-    pub fn schedule(&self) -> Schedule {
+    pub fn generators(&self, purpose: Purpose) -> GeneratorRunner {
+        GeneratorRunner::new(purpose, self.state().ok(), &self.environment)
+    }
+
+    pub fn schedule(&self, purpose: Purpose) -> Schedule {
         match self.sources() {
-            Ok(sources) => config::load(&sources),
+            Ok(sources) => config::read(&sources).with_generated(&self.generators(purpose)),
             Err(error) => {
                 Schedule { errors: vec![error], sources: self.vanished_folder(), ..Schedule::default() }
             }
@@ -205,8 +216,8 @@ impl GlobalOptions {
         Cluster::new(&self.redis()?).check_url().map_err(|error| CommandError::Usage(error.to_string()))
     }
 
-    pub fn project(&self) -> Result<Project, CommandError> {
-        self.project_of(Arc::new(self.schedule()))
+    pub fn project(&self, purpose: Purpose) -> Result<Project, CommandError> {
+        self.project_of(Arc::new(self.schedule(purpose)))
     }
 
     pub fn project_of(&self, schedule: Arc<Schedule>) -> Result<Project, CommandError> {

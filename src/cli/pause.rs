@@ -11,6 +11,7 @@ use super::time::{self, Span};
 use crate::model::name::Name;
 use crate::model::pause::{PauseNote, PauseScope};
 use crate::project::Project;
+use crate::run::Purpose;
 use crate::sys::account::{self, Account};
 use crate::text::parse_duration;
 
@@ -60,7 +61,7 @@ type PauseTarget<'a> = (&'a Name, Option<&'a Name>);
 
 pub fn pause(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let note = arguments.note(Utc::now()).map_err(CommandError::Usage)?;
-    let project = options.project()?;
+    let project = options.project(Purpose::Look)?;
     let (targets, exit) = targets(&project, &arguments.subject)?;
     targets.iter().try_for_each(|(app, event)| project.set_pause(app, *event, Some(&note)).map(drop))?;
     let until = note.until.map(|until| format!(" until {}", time::show_here(until))).unwrap_or_default();
@@ -71,7 +72,7 @@ pub fn pause(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
 }
 
 pub fn resume(options: &GlobalOptions, subject: Subject) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Look)?;
     let (targets, exit) = targets(&project, &subject)?;
     let resumed: Result<Vec<bool>, _> =
         targets.iter().map(|(app, event)| project.set_pause(app, *event, None)).collect();

@@ -12,6 +12,7 @@ use super::table::{Fit, Table, cell};
 use super::time;
 use crate::model::reason::Reason;
 use crate::project::RunDetails;
+use crate::run::Purpose;
 use crate::text::brief;
 
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Records)?;
     let (runs, now) = (project.run_details()?, Utc::now());
     if arguments.json {
         output::json(&runs.iter().map(|run| as_json(run, now)).collect::<Vec<_>>())?;

@@ -13,7 +13,7 @@ use crate::model::app_alerts::Fault;
 use crate::model::event::Schedule;
 use crate::model::name::stable_hash;
 use crate::project::schedule_problems;
-use crate::run::Background;
+use crate::run::{Background, Purpose};
 use crate::scheduler::tick::Tick;
 use crate::state::State;
 use crate::sys::init;
@@ -46,10 +46,11 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         })?));
     }
     let tick = Tick::new(arguments.at);
+    let purpose = if arguments.dry_run { Purpose::Check } else { Purpose::Tick };
+    let schedule = Arc::new(options.schedule(purpose));
     if arguments.dry_run {
-        return dry_run::run(&options.project()?, tick);
+        return dry_run::run(&options.project_of(schedule)?, tick);
     }
-    let schedule = Arc::new(options.schedule());
     let watched = arguments.verbose || io::stdout().is_terminal();
     let reporter = if watched { Reporter::verbose(&schedule) } else { Reporter::default() };
     let background = if arguments.wait { Background::Attached } else { Background::Detached };

@@ -9,7 +9,7 @@ use super::options::{GlobalOptions, text_variable};
 use super::output::{self, print_error, print_line};
 use super::reporter::Reporter;
 use crate::model::secret::Secret;
-use crate::run::{Background, Supervisor};
+use crate::run::{Background, Purpose, Supervisor};
 use crate::scheduler::daemon::{OnError, WatchedSchedule};
 use crate::sys::init;
 use crate::web::{Auth, Site, random_secret};
@@ -32,7 +32,9 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
         return Ok(CommandStatus::Status(init::run_as_parent(&[])?));
     }
-    let watched = Arc::new(WatchedSchedule::new(options.lasting_sources()?, OnError::TakeWhatIsValid));
+    let generators = options.generators(Purpose::Health);
+    let watched =
+        Arc::new(WatchedSchedule::new(options.lasting_sources()?, generators, OnError::TakeWhatIsValid));
     output::schedule_errors(&watched.current());
     // What it triggers outlives it, as with `sched trigger`.
     let supervisor = options.supervisor(Background::Detached, Reporter::default())?;

@@ -11,6 +11,7 @@ use super::time;
 use crate::health::Problem;
 use crate::model::pause::Pause;
 use crate::project::{EventHealth, Project, Status};
+use crate::run::Purpose;
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Health)?;
     let now = arguments.at.unwrap_or_else(Utc::now);
     let status = project.status(now)?;
     let printed =

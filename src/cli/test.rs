@@ -13,7 +13,7 @@ use crate::model::name::Name;
 use crate::model::record::{Attempt, Outcome, Record, Trigger};
 use crate::model::run_kind::RunKind;
 use crate::project::Project;
-use crate::run::{self, Background, Observer, Report, Request};
+use crate::run::{self, Background, Observer, Purpose, Report, Request};
 use crate::sys::account::Account;
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Look)?;
     let kind = if arguments.no_record { RunKind::Trial } else { RunKind::Usual };
     let typed = arguments.event.or(arguments.name).unwrap_or_default();
     let mut status = CommandStatus::Fine;

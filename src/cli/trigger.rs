@@ -5,7 +5,7 @@ use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
 use super::request::RequestFlags;
 use crate::model::run_kind::RunKind;
-use crate::run::{self, Background, Observer, Report};
+use crate::run::{self, Background, Observer, Purpose, Report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,7 +16,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let project = options.project()?;
+    let project = options.project(Purpose::Look)?;
     let requests = arguments.request.requests(options, &project, &arguments.event, RunKind::Usual)?;
     warn_if_never_ticked(&project, requests.first().map(|(event, _)| &event.id().app));
     let supervisor = options.supervisor(Background::Detached, StartPrinter)?;

@@ -14,7 +14,7 @@ use super::work_log::{Log, LogFormat};
 use crate::model::event::Schedule;
 use crate::model::moment::Moment;
 use crate::model::name::Name;
-use crate::run::{AppCheck, Background, Report, Supervisor, SupervisorOptions};
+use crate::run::{AppCheck, Background, Purpose, Report, Supervisor, SupervisorOptions};
 use crate::scheduler::daemon::{self, OnError, WatchedSchedule};
 use crate::sys::signals::{Signal, Stop};
 use crate::sys::{host_name, init, mark};
@@ -56,9 +56,11 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let reload = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(libc::SIGHUP, reload.clone())?;
 
-    let watched = Arc::new(WatchedSchedule::new(options.lasting_sources()?, OnError::KeepLastGood));
+    let generators = options.generators(Purpose::Tick);
+    let watched =
+        Arc::new(WatchedSchedule::new(options.lasting_sources()?, generators, OnError::KeepLastGood));
     let schedule = watched.current();
-    if schedule.events.is_empty() && !schedule.errors.is_empty() {
+    if schedule.events.is_empty() && schedule.has_errors_in_files() {
         alert_before_exit(options, &schedule)?;
         return Ok(output::schedule_errors(&schedule));
     }

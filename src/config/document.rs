@@ -1,12 +1,14 @@
-//! One file's tree to its events . A mistake costs only the events that it touches.
+//! One file's tree to its events and its generators. A mistake costs only the events that it touches.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use super::event_builder::EventBuilder;
 use super::event_reader::{EventReader, Events};
+use super::generator::{self, Declared};
 use super::keys::apply;
 use super::limits;
+use super::overrides::Overrides;
 use crate::config::node::{KeyError, MapEntry, Node, Value};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::job::Job;
@@ -16,6 +18,7 @@ use crate::model::retention::{OutputLimit, Retention};
 use crate::model::size::Size;
 use crate::text::{listed, nearest};
 
+#[derive(Clone)]
 pub struct Document {
     /// `None` if the file's `app` is unreadable.
     pub app: Option<Name>,
@@ -23,6 +26,9 @@ pub struct Document {
     pub base: Arc<Path>,
     /// It says `events: []`.
     pub has_empty_list: bool,
+    /// Their events follow the file's own.
+    pub generators: Vec<Declared>,
+    pub reader: EventReader,
 }
 
 /// The top-level keys.
@@ -34,8 +40,10 @@ struct Head<'n, 'a> {
     /// It may be a mistyped wish to keep more.
     has_unknown_key: bool,
     defaults: Option<&'n Node<'a>>,
+    overrides: Option<&'n Node<'a>>,
     events: &'n [Node<'a>],
     has_empty_list: bool,
+    generators: Vec<(TopKey, u32, &'n Node<'a>)>,
     /// A mistake leaves unclear what the events mean or whose they are.
     is_ambiguous: bool,
 }
@@ -51,15 +59,29 @@ pub fn read(
     let mut defaults = EventBuilder::new(head.app.clone(), base.clone());
     let app = defaults.app().clone();
     defaults.set_retention(head.retention_for(&app, file));
-    let reader = EventReader::new(file, defaults, head.defaults, head.is_ambiguous, &mut problems);
+    let mut reader = EventReader::new(file, defaults, head.defaults, head.is_ambiguous, &mut problems);
+    if let Some(node) = head.overrides {
+        reader.overrides = Overrides::read(node, reader.defaults(), &mut problems);
+    }
+    let mut generators = Vec::new();
+    for &(key, line, node) in &head.generators {
+        match generator::read(node, file, reader.defaults()) {
+            // The mistake may be in the `user` that it is to run as.
+            Ok(_) if reader.has_bad_defaults() => {}
+            Ok(generator) => generators.push(Declared { generator, key, line }),
+            Err(error) => problems.push(KeyError::new(error.line.unwrap_or(line), key.name(), error.message)),
+        }
+    }
     let too_many = || Diagnostic::error(file, None, limits::too_many_events());
-    let mut events = reader.read(head.events, events_left).ok_or_else(too_many)?;
+    let mut events = reader.read(head.events, None, events_left).ok_or_else(too_many)?;
     events.errors.splice(..0, problems.into_iter().map(|error| reader.locate(error, None)));
     Ok(Document {
         app: Some(app).filter(|_| head.app.is_some() || !head.is_ambiguous),
         events,
         base,
         has_empty_list: head.has_empty_list,
+        generators,
+        reader,
     })
 }
 
@@ -120,7 +142,7 @@ fn read_head<'n, 'a>(root: &'n Node<'a>, problems: &mut Vec<KeyError>) -> Head<'
             }
             continue;
         };
-        if let Err(message) = head.set(key, value) {
+        if let Err(message) = head.set(key, line, value) {
             head.is_ambiguous |= key == TopKey::App;
             problems.push(KeyError::new(line, written, message));
         }
@@ -137,7 +159,7 @@ impl<'n, 'a> Head<'n, 'a> {
         if self.has_unknown_key { Retention::FOREVER } else { Retention { output, ..self.retention } }
     }
 
-    fn set(&mut self, key: TopKey, node: &'n Node<'a>) -> Result<(), String> {
+    fn set(&mut self, key: TopKey, line: u32, node: &'n Node<'a>) -> Result<(), String> {
         let keep = |limit: &mut u32| {
             let wanted = node.optional(Node::count);
             // Nothing is pruned on the strength of a mistake.
@@ -151,6 +173,12 @@ impl<'n, 'a> Head<'n, 'a> {
                 (self.events, self.has_empty_list) =
                     (node.items(), node.items().is_empty() && !node.is_null())
             }
+            TopKey::EventsFrom => {
+                self.generators.retain(|(merged, ..)| *merged != key);
+                self.generators.extend((!node.is_null()).then_some((key, line, node)));
+                self.generators.sort_by_key(|(_, line, _)| *line);
+            }
+            TopKey::Overrides => self.overrides = Some(node),
             TopKey::KeepDays => keep(&mut self.retention.days)?,
             TopKey::KeepRuns => keep(&mut self.retention.runs)?,
             TopKey::KeepOutput => self.keep_output = node.optional(|node| Size::parse(node.text()?))?,

@@ -1,4 +1,4 @@
-//! A list of events under one file's `defaults` .
+//! A list of events under one file's `defaults` and `overrides`, whether the file holds it or a generator does.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::event_builder::EventBuilder;
 use super::keys::apply;
 use super::node::{KeyError, Node};
+use super::overrides::Overrides;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Origin};
 use crate::model::key::Key;
@@ -25,6 +26,7 @@ pub struct EventReader {
     defaults: EventBuilder,
     /// An event is unharmed by a bad default that it overrides. `None` harms every event.
     bad_defaults: Vec<Option<Key>>,
+    pub overrides: Overrides,
 }
 
 /// An event's keys, each with its line in the file.
@@ -51,28 +53,43 @@ impl EventReader {
         let mut bad_defaults: Vec<Option<Key>> = problems[earlier..].iter().map(overridable).collect();
         bad_defaults.extend(is_ambiguous.then_some(None));
         bad_defaults.dedup();
-        Self { file: file.clone(), defaults, bad_defaults }
+        Self { file: file.clone(), defaults, bad_defaults, overrides: Overrides::default() }
     }
 
-    /// `None` if there are more than `events_left`.
-    pub fn read(&self, nodes: &[Node], events_left: usize) -> Option<Events> {
+    pub fn defaults(&self) -> &EventBuilder {
+        &self.defaults
+    }
+
+    pub fn has_bad_defaults(&self) -> bool {
+        !self.bad_defaults.is_empty()
+    }
+
+    /// Generated events count as written on `generator_line`. `None` if there are more than `events_left`.
+    pub fn read(&self, nodes: &[Node], generator_line: Option<u32>, events_left: usize) -> Option<Events> {
         (nodes.len() <= events_left).then_some(())?;
         let mut events = Events { valid: Vec::with_capacity(nodes.len()), ..Events::default() };
         let mut problems = Vec::new();
         for node in nodes.iter().filter(|node| !node.is_null()) {
             let mut builder = self.defaults.clone();
-            let keys = apply(&mut builder, node, &mut problems);
+            let mut keys = apply(&mut builder, node, &mut problems);
+            if let Some(line) = generator_line {
+                move_to_line(line, &mut keys, &mut problems);
+            }
             events.declared = events.declared.saturating_add(builder.copies());
             (events.declared <= events_left).then_some(())?;
             let line = keys.iter().rfind(|(key, _)| *key == Key::Name).map(|(_, line)| *line);
-            let line = line.unwrap_or(node.line);
-            if problems.is_empty() && builder.has_copies() {
-                for copy in builder.each_copy() {
-                    if problems.is_empty() {
-                        self.build(copy, keys.clone(), line, &mut events.valid, &mut problems);
+            let line = line.or(generator_line).unwrap_or(node.line);
+            if !problems.is_empty() {
+                // Its overrides are not to be reported as unused too.
+                self.overrides.apply(&mut builder, &mut keys);
+            } else if builder.has_copies() {
+                for mut copy in builder.each_copy() {
+                    let mut keys = keys.clone();
+                    if problems.is_empty() && self.overrides.apply(&mut copy, &mut keys) {
+                        self.build(copy, keys, line, &mut events.valid, &mut problems);
                     }
                 }
-            } else if problems.is_empty() {
+            } else if generator_line.is_none() || self.overrides.apply(&mut builder, &mut keys) {
                 self.build(builder, keys, line, &mut events.valid, &mut problems);
             }
             if !problems.is_empty() {
@@ -117,6 +134,16 @@ impl EventReader {
             event: event.map(|name| name.chars().take(Name::MAX_LENGTH).collect()),
             key: error.key.map(|key| key.chars().take(Name::MAX_LENGTH).collect()),
             ..Diagnostic::error(&self.file, Some(error.line).filter(|line| *line > 0), error.message)
+        }
+    }
+}
+
+fn move_to_line(line: u32, keys: &mut Lines, problems: &mut [KeyError]) {
+    keys.iter_mut().for_each(|(_, own)| *own = line);
+    for problem in problems {
+        let own = std::mem::replace(&mut problem.line, line);
+        if own > 0 {
+            problem.message += &format!(" (line {own} of the generator's output)");
         }
     }
 }

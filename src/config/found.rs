@@ -24,7 +24,7 @@ impl Found {
             Format::Yaml => document.has_empty_list || text.lines().any(is_event_in_comment),
             Format::Crontab(_) => !text.trim().is_empty(),
         };
-        let content = match document.events.valid.is_empty() {
+        let content = match document.events.valid.is_empty() && document.generators.is_empty() {
             false => Content::Events,
             true if !document.events.errors.is_empty() => Content::Unreadable,
             true if is_deliberate() => Content::NoEvents,

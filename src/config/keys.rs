@@ -1,4 +1,4 @@
-//! One map's keys onto an event, whether that map is the event or `defaults`.
+//! One map's keys onto an event, whether that map is the event, `defaults` or an override.
 
 use super::event_builder::EventBuilder;
 use super::node::{KeyError, MapEntry, Node};

@@ -30,6 +30,8 @@ pub fn check_limits(text: &str, events_left: usize) -> Result<(), String> {
     }
     let (mut depth, mut nodes, mut events) = (0usize, 0, 0);
     let mut in_events = false;
+    // A generator may print the bare list.
+    let events_depth = if Tokens::new(text).next() == Some(Token::List) { 1 } else { 2 };
     for token in Tokens::new(text) {
         if token == Token::Close {
             depth = depth.saturating_sub(1);
@@ -37,9 +39,9 @@ pub fn check_limits(text: &str, events_left: usize) -> Result<(), String> {
             continue;
         }
         nodes += 1;
-        events += usize::from(in_events && depth == 2);
+        events += usize::from((in_events || events_depth == 1) && depth == events_depth);
         match token {
-            Token::Open => depth += 1,
+            Token::List | Token::Map => depth += 1,
             Token::Word { is_events } if depth == 1 => in_events = is_events,
             _ => {}
         }

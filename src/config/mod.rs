@@ -3,14 +3,18 @@
 mod document;
 mod event_builder;
 mod event_reader;
+mod files;
 mod for_each;
 mod found;
+mod generated;
+mod generator;
 pub mod import;
 mod keys;
-mod limits;
+pub mod limits;
 mod links;
 pub mod lint;
 pub mod node;
+mod overrides;
 pub mod salvage;
 pub mod schema;
 mod shell;
@@ -31,93 +35,72 @@ use crate::model::event::Schedule;
 use crate::model::known_schedule::Content;
 use crate::model::name::Name;
 use document::Document;
+pub use files::Files;
 use found::Found;
 use source::{Format, Source};
 
-/// Reads every file that `sources` name. It cannot fail: what is wrong is listed beside what is valid.
-pub fn load(sources: &[Source]) -> Schedule {
-    let mut schedule = Schedule::default();
-    let mut events_left = limits::MAX_EVENTS;
-    let mut seen = HashSet::new();
+/// Reads every file that `sources` name, and runs nothing. It cannot fail: what is wrong is listed beside what
+/// is valid.
+pub fn read(sources: &[Source]) -> Files {
+    let (mut files, mut seen) = (Files::default(), HashSet::new());
     for source in sources {
-        let files = source.files().unwrap_or_else(|error| {
-            schedule.errors.push(error);
+        let paths = source.files().unwrap_or_else(|error| {
+            files.schedule.errors.push(error);
             Vec::new()
         });
         let lasting = source.lasting_path();
         let mut found = Vec::new();
-        if files.is_empty() {
+        if paths.is_empty() {
             found.push((source.path.clone(), Found::nothing(&source.path.join("any"), Content::EmptyFolder)));
         }
-        for file in files.into_iter().filter(|file| seen.insert(file.clone())) {
-            let held = add_file(&mut schedule, &file, source.format, &mut events_left);
+        for file in paths.into_iter().filter(|file| seen.insert(file.clone())) {
+            let held = add_file(&mut files, &file, source.format);
             found.push((file, held));
         }
         if let Some(lasting) = lasting {
-            schedule.files.extend(found.into_iter().map(|(file, found)| found.at(&file, source, &lasting)));
-            schedule.sources.push(lasting);
+            let found = found.into_iter().map(|(file, found)| found.at(&file, source, &lasting));
+            files.schedule.files.extend(found);
+            files.schedule.sources.push(lasting);
         }
     }
-    link(schedule)
+    files
 }
 
-/// The schedule in a tree that no file holds. Messages call it `label`.
+/// The schedule in a tree that no file holds, and that has no generator. Messages call it `label`.
 pub fn from_tree(root: &Node, label: &Path, base: &Path) -> Schedule {
-    let mut schedule = Schedule::default();
-    match document::read(root, &label.into(), base.into(), limits::MAX_EVENTS) {
-        Ok(document) => add(&mut schedule, document),
-        Err(error) => schedule.errors.push(error),
-    }
-    link(schedule)
-}
-
-fn add(schedule: &mut Schedule, mut document: Document) {
-    schedule.apps.extend(document.app);
-    schedule.events.append(&mut document.events.valid);
-    schedule.errors.append(&mut document.events.errors);
-}
-
-fn link(mut schedule: Schedule) -> Schedule {
-    schedule.apps.sort();
-    schedule.apps.dedup();
-    links::resolve(&mut schedule);
-    schedule
-}
-
-fn add_file(schedule: &mut Schedule, file: &Path, format: Format, events_left: &mut usize) -> Found {
-    let (text, earlier_errors) = (source::read(file), schedule.errors.len());
-    let read = text.as_ref().map_err(Diagnostic::clone).and_then(|text| {
-        let place = (file, source::base(file)?.into());
-        let document = read_text(text, place, format, *events_left, &mut schedule.warnings)?;
-        Ok((Found::in_document(&document, text, format), document))
-    });
-    let found = match read {
-        Ok((found, document)) => {
-            *events_left -= document.events.declared;
-            add(schedule, document);
-            found
-        }
-        Err(error) => {
-            schedule.errors.push(error);
-            Found::nothing(file, Content::Unreadable)
-        }
-    };
-    if let Some(text) = text.ok().filter(|_| schedule.errors.len() > earlier_errors && source::is_pipe(file))
-    {
-        schedule.salvaged.extend(salvage::jobs_in_text(&text, file));
-    }
-    found
+    Files::of(document::read(root, &label.into(), base.into(), limits::MAX_EVENTS)).without_generated()
 }
 
 /// The schedule that a file of this text would give.
 #[cfg(any(test, fuzzing))]
 pub fn from_text(text: &str, format: Format) -> Schedule {
-    let (mut schedule, place) = (Schedule::default(), (Path::new("text"), Path::new("/").into()));
-    match read_text(text, place, format, limits::MAX_EVENTS, &mut schedule.warnings) {
-        Ok(document) => add(&mut schedule, document),
-        Err(error) => schedule.errors.push(error),
+    let place = (Path::new("text"), Path::new("/").into());
+    Files::of(read_text(text, place, format, limits::MAX_EVENTS, &mut Vec::new())).without_generated()
+}
+
+fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
+    let text = source::read(file);
+    let (earlier_errors, events_left) = (files.schedule.errors.len(), files.events_left());
+    let read = text.as_ref().map_err(Diagnostic::clone).and_then(|text| {
+        let place = (file, source::base(file)?.into());
+        let document = read_text(text, place, format, events_left, &mut files.schedule.warnings)?;
+        Ok((Found::in_document(&document, text, format), document))
+    });
+    let found = match read {
+        Ok((found, document)) => {
+            files.add(document);
+            found
+        }
+        Err(error) => {
+            files.schedule.errors.push(error);
+            Found::nothing(file, Content::Unreadable)
+        }
+    };
+    let has_errors = files.schedule.errors.len() > earlier_errors;
+    if let Some(text) = text.ok().filter(|_| has_errors && source::is_pipe(file)) {
+        files.schedule.salvaged.extend(salvage::jobs_in_text(&text, file));
     }
-    link(schedule)
+    found
 }
 
 fn read_text(
@@ -139,7 +122,11 @@ fn read_text(
         warnings.extend(others);
         return Ok(document);
     }
-    limits::check_limits(text, events_left).map_err(|message| Diagnostic::error(&label, None, message))?;
-    let root = yaml::parse(text).map_err(|error| syntax::explain(&label, text, &error))?;
-    document::read(&root, &label, base, events_left)
+    document::read(&parse(text, &label, events_left)?, &label, base, events_left)
+}
+
+/// YAML or JSON within the limits of a file.
+fn parse<'a>(text: &'a str, label: &Path, events_left: usize) -> Result<Node<'a>, Diagnostic> {
+    limits::check_limits(text, events_left).map_err(|message| Diagnostic::error(label, None, message))?;
+    yaml::parse(text).map_err(|error| syntax::explain(label, text, &error))
 }

@@ -85,6 +85,22 @@ impl<'a> Node<'a> {
         Self::new(0, Value::Map(pairs.into_iter().map(|(key, value)| (Self::of_text(key), value)).collect()))
     }
 
+    /// A copy that outlives the file's text.
+    pub fn detached(&self) -> Node<'static> {
+        let value = match &self.value {
+            Value::Null(spelling) => Value::Null(
+                ["~", "null", "Null", "NULL"].into_iter().find(|known| known == spelling).unwrap_or(""),
+            ),
+            Value::Text(text) => Value::Text(text.to_string().into()),
+            Value::List(items) => Value::List(items.iter().map(Self::detached).collect()),
+            Value::Map(pairs) => {
+                Value::Map(pairs.iter().map(|(key, value)| (key.detached(), value.detached())).collect())
+            }
+            Value::Tagged => Value::Tagged,
+        };
+        Node { line: self.line, value, is_literal: self.is_literal }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.value, Value::Null(_))
     }

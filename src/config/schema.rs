@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::alerting::Format;
-use crate::model::key::{Key, TopKey, Warning, WebhookKey, camel_case};
+use crate::model::key::{EventsFromKey, Key, TopKey, Warning, WebhookKey, camel_case};
 use crate::model::name::Name;
 use crate::model::sharing::Route;
 
@@ -48,6 +48,11 @@ fn top_level_shape(key: TopKey) -> (Value, Value) {
             let named = json!({ "anyOf": [{ "required": ["name"] }, { "required": ["<<"] }] });
             (one_or_many(json!({ "allOf": [settings, named] })), json!([]))
         }
+        TopKey::EventsFrom => (json!({ "anyOf": [text(), events_from()] }), json!("echo []")),
+        TopKey::Overrides => (
+            json!({ "type": "object", "additionalProperties": settings }),
+            json!({ "reports:*": { "retries": 2 } }),
+        ),
         TopKey::KeepDays | TopKey::KeepRuns => (count(), json!(30)),
         TopKey::KeepOutput => (json!({ "anyOf": [size(), { "enum": [0, "0"] }] }), json!("500M")),
     }
@@ -148,7 +153,21 @@ fn webhook() -> Value {
             (json!({ "type": ["object", "array", "string"] }), json!({ "message": "{text}" }))
         }
     };
-    let mut keys = properties(WebhookKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))));
+    map_of(WebhookKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))))
+}
+
+fn events_from() -> Value {
+    let shape = |key| match key {
+        EventsFromKey::Command => (text(), json!("./list-events")),
+        EventsFromKey::Refresh => (duration(), json!("10m")),
+        EventsFromKey::Watch => (one_or_many(text()), json!(["tenants.csv"])),
+    };
+    map_of(EventsFromKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))))
+}
+
+/// A value that is a small map of its own.
+fn map_of<'a>(keys: impl Iterator<Item = (&'a str, &'a str, (Value, Value))>) -> Value {
+    let mut keys = properties(keys);
     keys.insert("<<".to_owned(), json!({}));
     json!({ "type": "object", "properties": keys, "additionalProperties": false })
 }

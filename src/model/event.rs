@@ -8,12 +8,15 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::generator::Generated;
 use crate::model::job::{Job, Placement};
 use crate::model::key::Key;
 use crate::model::known_schedule::ScheduleFile;
 use crate::model::name::{EventId, Name};
 use crate::text::{quoted, suggest};
 use crate::timing::{Rule, Slot};
+
+pub const DEFAULT_ENVIRONMENT: &str = "production";
 
 /// Ends the signature of a shared event.
 pub const SHARED_SUFFIX: &str = " shared";
@@ -67,7 +70,7 @@ impl Event {
         Diagnostic {
             severity,
             file: self.origin.file.to_string_lossy().into_owned(),
-            line: line.map(|(_, line)| *line).or(self.origin.line),
+            line: line.map(|(_, line)| *line).filter(|line| *line > 0).or(self.origin.line),
             event: Some(self.id().name.to_string()),
             key: Some(key.name().to_owned()),
             message,
@@ -108,9 +111,15 @@ pub struct Schedule {
     pub files: Vec<ScheduleFile>,
     /// The alert addresses in a pipe that had errors, since it cannot be read again.
     pub salvaged: Vec<Job>,
+    pub generated: Generated,
 }
 
 impl Schedule {
+    /// As opposed to its generators' failures, which may pass with no edit.
+    pub fn has_errors_in_files(&self) -> bool {
+        self.errors.len() > self.generated.errors
+    }
+
     pub fn get(&self, id: &EventId) -> Option<&Event> {
         self.events.iter().find(|event| event.id() == id)
     }

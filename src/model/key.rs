@@ -36,6 +36,8 @@ keys!(TopKey {
     App "app" "The name that identifies this project's events, whatever folder it is in",
     Defaults "defaults" "Keys that every event of this file starts from",
     Events "events" "The events, in the order in which foreground ones run",
+    EventsFrom "events_from" "A command that prints further events, as YAML or JSON",
+    Overrides "overrides" "Keys for generated events, by name; * matches any text",
     KeepDays "keep_days" "Days for which runs and their output are kept",
     KeepRuns "keep_runs" "Runs that are kept of each event",
     KeepOutput "keep_output" "The most that this file's events keep in logs, such as 500M",
@@ -108,6 +110,12 @@ keys!(Key {
     EmailOutputOnFailure "email_output_on_failure" "Addresses that get the output of a failure",
     OnOneServer "on_one_server" "One run for each slot among all hosts with this app; needs Redis",
     Route "route" "How to choose the executor that runs it; needs Redis",
+});
+
+keys!(EventsFromKey {
+    Command "command" "Shell text that prints a list of events",
+    Refresh "refresh" "How long an answer serves; without this and `watch` it is asked at every tick",
+    Watch "watch" "Files and folders; it is asked again when one changes",
 });
 
 keys!(WebhookKey {

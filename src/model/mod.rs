@@ -7,6 +7,7 @@ pub mod app_alerts;
 pub mod claim;
 pub mod diagnostic;
 pub mod event;
+pub mod generator;
 pub mod job;
 pub mod key;
 pub mod known_schedule;

@@ -9,6 +9,8 @@ pub use clean::{Cleaner, clean};
 pub use mask::Masker;
 pub use pattern::{LineMatcher, MatchedLine, Pattern};
 
+use crate::text::start_of;
+
 /// The last few kilobytes of some output.
 #[derive(Clone, Default)]
 pub struct Tail(Vec<u8>);
@@ -29,6 +31,18 @@ impl Tail {
 
     pub fn bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    /// The message, followed by this on the same line. Both ends are kept, since some programs put their error
+    /// before the stack trace and some after.
+    pub fn after(&self, message: String) -> String {
+        const EACH_END: usize = 500;
+        let text = clean(&self.0).split_whitespace().collect::<Vec<_>>().join(" ");
+        match text.len() {
+            0 => message,
+            length if length <= 2 * EACH_END => format!("{message}: {text}"),
+            _ => format!("{message}: {} {}", start_of(&text, EACH_END), end_of(&text, EACH_END)),
+        }
     }
 
     /// The last lines without terminal codes, as many as suit a message.

@@ -94,8 +94,11 @@ impl Attempts {
             let limits =
                 Limits { kill_after: run.job.policy.kill_after, ..Limits::of_helper(hooks::TIMEOUT) };
             let child = ChildOptions::marked(run.attempt.id.hook_mark());
-            let mut process =
-                self.start_process(run, script, ProcessOptions { input: &[], limits, run_id: None, child })?;
+            let mut process = self.start_process(
+                run,
+                script,
+                ProcessOptions { input: &[], limits, run_id: None, child, answers: None },
+            )?;
             let ((end, stopped), tail) =
                 run.context().with_masked_tail(|sink| wait(run, lane, &mut process, sink))?;
             process.release(None)?;
@@ -137,6 +140,7 @@ impl Attempts {
             limits: Limits { timeout, memory: memory_limit.map(|limit| limit.0), kill_after },
             run_id: None,
             child: ChildOptions { nice, ..ChildOptions::marked(run.attempt.id.command_mark()) },
+            answers: None,
         };
         let mut process = self.start_process(run, &job.script(), options)?;
         let pid = process.pid();

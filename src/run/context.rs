@@ -76,7 +76,7 @@ impl Context {
         }
     }
 
-    /// Enough to read its variables.
+    /// Enough to read its variables, and for a generator.
     pub fn of(job: &Arc<Job>) -> Self {
         let exec = &job.exec;
         let account = exec.user.as_deref().map_or(Ok(None), other_account);

@@ -11,6 +11,7 @@ mod detach;
 mod env_file;
 mod finalize;
 mod gate;
+mod generate;
 mod hooks;
 mod kill;
 mod lane;
@@ -32,6 +33,7 @@ pub use coordinator::shared::{
     WATCHDOG_COMMAND, finalize_swept, flush_outbox, run_watchdog, start_taken, sweep,
 };
 pub use detach::{SUPERVISE_COMMAND, run_detached};
+pub use generate::{GeneratorRunner, Purpose};
 pub use kill::kill_run;
 pub use recover::{Finished, close_lost_runs, finish_lock};
 pub use report::{Observer, Report};

@@ -1,6 +1,7 @@
 //! The state folder: locks, run records and logs. docs/state.md describes its layout.
 
 mod activity;
+mod answers;
 mod app_alerts;
 mod apps;
 mod backend;

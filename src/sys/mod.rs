@@ -10,6 +10,7 @@ pub mod process;
 pub mod procfs;
 pub mod signals;
 pub mod spawn;
+mod streams;
 pub mod termination;
 pub mod tree;
 pub mod yaml;

@@ -1,9 +1,8 @@
 //! One child process: starting it, and reading its output until it has ended.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, mpsc};
 use std::thread;
@@ -14,13 +13,12 @@ use rustix::process::Pid;
 use super::child::{Child, Step};
 pub use super::child::{Exit, Limits, StopCause};
 use super::mark::Mark;
-use super::signals::{Stop, await_readable};
+use super::signals::{Signal, Stop};
 use super::spawn::{self, ChildOptions};
+pub use super::streams::AnswerStream;
+use super::streams::{Answers, LINGER, Output};
 use super::tree::{Findings, Tree, TreeId};
 use super::{linux, lock_unpoisoned, procfs};
-
-/// How long output is awaited after the exit, for a command that ends in `&` or a slow `tee`.
-const LINGER: Duration = Duration::from_millis(100);
 
 pub struct ProcessEnd {
     pub exit: Exit,
@@ -35,13 +33,14 @@ pub struct ProcessOptions<'a> {
     /// For a process that others may have to find: the run's id.
     pub run_id: Option<&'a str>,
     pub child: ChildOptions<'a>,
+    pub answers: Option<AnswerStream>,
 }
 
 impl ProcessOptions<'_> {
     /// For a hook, a test or a mail program, which only its own parent stops.
     pub fn of_helper(timeout: Duration) -> Self {
         let child = ChildOptions::marked(Mark::from_hash(fastrand::u64(..)));
-        Self { input: &[], limits: Limits::of_helper(timeout), run_id: None, child }
+        Self { input: &[], limits: Limits::of_helper(timeout), run_id: None, child, answers: None }
     }
 }
 
@@ -49,10 +48,8 @@ pub struct Process {
     pid: Pid,
     child: Mutex<Child>,
     output: Output,
+    answers: Option<Answers>,
 }
-
-/// `None` once every writer has closed it.
-struct Output(Option<PipeReader>);
 
 impl Process {
     /// Standard output and error share one pipe, which keeps their order. A file in its place
@@ -75,6 +72,14 @@ impl Process {
             thread::Builder::new().spawn(move || writer.write_all(&input))?;
             command.stdin(reader);
         }
+        let answers = match options.answers {
+            None => None,
+            Some(AnswerStream::Stdout(limit)) => {
+                let (reader, writer) = own_pipe()?;
+                command.stdout(writer);
+                Some(Answers::on_pipe(reader, limit))
+            }
+        };
         let pipe = Some(rustix::fs::fstat(&output)?.st_ino);
         let pid = Pid::from_child(&spawn::in_own_group(&mut command, options.child)?);
         let id = TreeId {
@@ -84,7 +89,7 @@ impl Process {
             pipe,
         };
         let child = Mutex::new(Child::new(pid, Tree::of_child(id, pid), options.limits));
-        Ok(Self { pid, child, output: Output(Some(output)) })
+        Ok(Self { pid, child, output: Output(Some(output)), answers })
     }
 
     pub fn pid(&self) -> i32 {
@@ -99,6 +104,10 @@ impl Process {
         lock_unpoisoned(&self.child).tree.findings.clone()
     }
 
+    pub fn answers(&mut self) -> Option<&mut Answers> {
+        self.answers.as_mut()
+    }
+
     /// After someone else has signalled the tree: the next [`Process::wait`] is for all of it.
     pub fn end_tree(&mut self, grace: Duration, findings: Findings) {
         let mut child = lock_unpoisoned(&self.child);
@@ -109,15 +118,17 @@ impl Process {
     /// Waits for the exit, not for end-of-file, which a daemon that it left would put off for ever.
     /// Once it has been told to end, the wait is for its whole tree. It gives `None` whenever the
     /// survivors of KILL change, and can then be called again.
+
     pub fn wait(
         &mut self,
         stop: Option<&Stop>,
         sink: &mut dyn FnMut(&[u8]),
     ) -> io::Result<Option<ProcessEnd>> {
-        let Self { pid, child, output } = self;
+        let Self { pid, child, output, answers } = self;
         let (child, limits) = (&*child, lock_unpoisoned(child).limits);
+        let mut read = || read_until_end(*pid, child, (output, answers.as_mut()), stop, sink);
         if limits.timeout.is_none() && limits.memory.is_none() {
-            return read_until_end(*pid, child, output, stop, sink);
+            return read();
         }
         // A sink that blocks, as a pager does, must not put off the limits.
         thread::scope(|scope| {
@@ -131,7 +142,7 @@ impl Process {
                     }
                 }
             });
-            read_until_end(*pid, child, output, stop, sink)
+            read()
         })
     }
 
@@ -141,12 +152,21 @@ impl Process {
     }
 
     /// It does not wait for survivors of KILL.
-    pub fn run_to_end(mut self, stop: Option<&Stop>, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
-        let end = self.wait(stop, sink)?.unwrap_or_else(|| {
+    pub fn wait_for_helper(
+        &mut self,
+        stop: Option<&Stop>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> io::Result<ProcessEnd> {
+        Ok(self.wait(stop, sink)?.unwrap_or_else(|| {
             let child = lock_unpoisoned(&self.child);
             let exit = child.exit.unwrap_or(Exit::Signal(libc::SIGKILL));
             ProcessEnd { exit, stopped_by: child.stopped_by, at: Instant::now() }
-        });
+        }))
+    }
+
+    /// The same, and it is released.
+    pub fn run_to_end(mut self, stop: Option<&Stop>, sink: &mut dyn FnMut(&[u8])) -> io::Result<ProcessEnd> {
+        let end = self.wait_for_helper(stop, sink)?;
         self.release(None)?;
         Ok(end)
     }
@@ -163,7 +183,7 @@ pub fn relay(pipe: OwnedFd, destination: Option<File>) -> io::Result<()> {
 fn read_until_end(
     pid: Pid,
     child: &Mutex<Child>,
-    output: &mut Output,
+    (output, mut answers): (&mut Output, Option<&mut Answers>),
     stop: Option<&Stop>,
     sink: &mut dyn FnMut(&[u8]),
 ) -> io::Result<Option<ProcessEnd>> {
@@ -176,7 +196,8 @@ fn read_until_end(
     };
     loop {
         let mut child = lock_unpoisoned(child);
-        if let Some(signal) = stop.and_then(Stop::requested) {
+        let has_said_too_much = answers.as_ref().is_some_and(|answers| answers.is_too_long());
+        if let Some(signal) = stop.and_then(Stop::requested).or(has_said_too_much.then_some(Signal::TERM)) {
             child.stop(StopCause::Stop(signal))?;
         }
         let next = match child.step()? {
@@ -184,6 +205,7 @@ fn read_until_end(
                 let end = ProcessEnd { exit, stopped_by: child.stopped_by, at: Instant::now() };
                 drop(child);
                 output.drain(sink);
+                answers.iter_mut().for_each(|answers| answers.drain());
                 return Ok(Some(end));
             }
             Step::Again(next) => next,
@@ -198,41 +220,8 @@ fn read_until_end(
         let notice = notice.as_ref().filter(|_| child.exit.is_none()).map(AsFd::as_fd);
         let stop = stop.filter(|_| child.is_running()).map(AsFd::as_fd);
         drop(child);
-        output.read([notice, stop], pause, sink);
-    }
-}
-
-impl Output {
-    fn drain(&mut self, sink: &mut dyn FnMut(&[u8])) {
-        // All that it wrote before its exit is read, however long the sink takes.
-        let mut unread = self.0.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0);
-        while unread > 0 && self.0.is_some() {
-            unread = unread.saturating_sub(self.read([None, None], Some(Duration::ZERO), sink).max(1) as u64);
-        }
-        let end = Instant::now() + LINGER;
-        while let (Some(left), Some(_)) = (end.checked_duration_since(Instant::now()), &self.0) {
-            self.read([None, None], Some(left), sink);
-        }
-    }
-
-    /// Waits for output or for either of `others`, and returns how many bytes it passed on.
-    fn read(
-        &mut self,
-        others: [Option<BorrowedFd>; 2],
-        limit: Option<Duration>,
-        sink: &mut dyn FnMut(&[u8]),
-    ) -> usize {
-        let [readable, ..] = await_readable([self.0.as_ref().map(AsFd::as_fd), others[0], others[1]], limit);
-        let Some(pipe) = self.0.as_mut().filter(|_| readable) else { return 0 };
-        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-        match rustix::io::read(pipe, &mut buffer) {
-            Ok((bytes @ [_, ..], _)) => {
-                sink(bytes);
-                return bytes.len();
-            }
-            Err(rustix::io::Errno::INTR) => {}
-            _ => self.0 = None,
-        }
-        0
+        let answer = answers.as_ref().and_then(|answers| answers.source.descriptor());
+        output.read([notice, stop, answer], pause, sink);
+        answers.iter_mut().for_each(|answers| answers.read());
     }
 }

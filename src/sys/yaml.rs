@@ -5,8 +5,9 @@ use std::mem::MaybeUninit;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Token {
-    /// A list or a map begins.
-    Open,
+    /// It begins.
+    List,
+    Map,
     Close,
     /// A scalar or an alias.
     Word {
@@ -63,9 +64,8 @@ impl Iterator for Tokens<'_> {
                 (kind, is_events)
             };
             return Some(match kind {
-                unsafe_libyaml::YAML_SEQUENCE_START_EVENT | unsafe_libyaml::YAML_MAPPING_START_EVENT => {
-                    Token::Open
-                }
+                unsafe_libyaml::YAML_SEQUENCE_START_EVENT => Token::List,
+                unsafe_libyaml::YAML_MAPPING_START_EVENT => Token::Map,
                 unsafe_libyaml::YAML_SEQUENCE_END_EVENT | unsafe_libyaml::YAML_MAPPING_END_EVENT => {
                     Token::Close
                 }

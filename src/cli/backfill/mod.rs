@@ -16,7 +16,7 @@ use crate::model::claim::Seen;
 use crate::model::event::Event;
 use crate::model::slot_status::{SlotResult, SlotStatus};
 use crate::project::Project;
-use crate::run::Background;
+use crate::run::{Background, Purpose};
 use crate::text::counted;
 use crate::timing::Slot;
 use serve::{Backfill, Progress};
@@ -68,7 +68,7 @@ impl Arguments {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let (span, project) = (arguments.span(Utc::now())?, options.project()?);
+    let (span, project) = (arguments.span(Utc::now())?, options.project(Purpose::Look)?);
     let events = project.schedule.find_all(&arguments.event).map_err(CommandError::Usage)?;
     // Of a family, those that do not run here have no gaps.
     let is_left_out = |event: &&Event| events.len() > 1 && !event.is_active(&project.environment);

@@ -12,6 +12,7 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::{self, print_error, print_line};
 use crate::config::source::{self, Source, as_typed};
+use crate::run::Purpose;
 use crate::sys::{account, find_program};
 use invocation::Invocation;
 
@@ -39,7 +40,7 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if sources.iter().any(|source| source.path == Path::new(source::STDIN)) {
         return Err(CommandError::Usage("a schedule from stdin cannot be installed".to_owned()));
     }
-    let schedule = options.schedule();
+    let schedule = options.schedule(Purpose::Check);
     if output::schedule_errors(&schedule) != CommandStatus::Fine {
         return Err(CommandError::Usage("the schedule is invalid, so nothing was installed".to_owned()));
     }

@@ -1,6 +1,7 @@
 //! `sched work`: the engine in place of cron, over the same claims, locks and records as a tick.
 
 mod executor;
+mod generate;
 mod watch;
 
 use std::sync::Arc;

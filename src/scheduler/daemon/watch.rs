@@ -1,4 +1,4 @@
-//! A schedule that follows its files.
+//! A schedule that follows its files and its generators.
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::generate::{Generating, Loaded};
 use crate::config::{
-    self,
+    self, Files,
     source::{self, Source},
 };
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::Schedule;
+use crate::run::GeneratorRunner;
 use crate::sys::lock_unpoisoned;
 use crate::timing::Zone;
 
@@ -51,6 +53,9 @@ struct FileChecks {
     /// The files at the last check, if they differed from those.
     changed: Option<Vec<Stamp>>,
     last: Instant,
+    /// Someone has asked for them to be read again.
+    is_forced: bool,
+    generating: Generating,
 }
 
 /// A file's path, where that leads, and its inode, size and change time.
@@ -58,12 +63,14 @@ type Stamp = (PathBuf, Option<PathBuf>, Option<(u64, u64, i64, i64)>);
 
 impl WatchedSchedule {
     /// Each check resolves the paths again, so a link that a deploy moves is followed.
-    pub fn new(sources: Vec<Source>, on_error: OnError) -> Self {
+    pub fn new(sources: Vec<Source>, generators: GeneratorRunner, on_error: OnError) -> Self {
         let is_pipe = |Source { path, .. }: &Source| {
             path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())
         };
-        let checks = FileChecks { read: stamps(&sources), changed: None, last: Instant::now() };
-        let current = Mutex::new(Arc::new(config::load(&sources)));
+        let read = stamps(&sources);
+        let (generating, schedule) = Generating::start(generators, config::read(&sources));
+        let checks = FileChecks { read, changed: None, last: Instant::now(), is_forced: false, generating };
+        let current = Mutex::new(Arc::new(schedule));
         Self {
             sources: Some(sources).filter(|sources| !sources.iter().any(is_pipe)),
             on_error,
@@ -85,34 +92,60 @@ impl WatchedSchedule {
         self.refused().unwrap_or_else(|| self.current())
     }
 
+    /// Whether [`WatchedSchedule::refresh`] is soon to have news.
     pub fn is_settling(&self) -> bool {
-        lock_unpoisoned(&self.checks).changed.is_some()
+        let checks = lock_unpoisoned(&self.checks);
+        checks.changed.is_some() || checks.generating.is_under_way()
     }
 
     /// Reads the schedule again if it has changed, or if `forced`.
     pub fn refresh(&self, forced: bool) -> Change {
-        let Some(sources) = &self.sources else { return Change::None };
-        let mut checks = lock_unpoisoned(&self.checks);
-        if !forced && checks.last.elapsed() < if checks.changed.is_some() { SETTLE } else { INTERVAL } {
-            return Change::None;
-        }
+        let checks = &mut *lock_unpoisoned(&self.checks);
+        checks.is_forced |= forced;
+        let pause = if checks.changed.is_some() { SETTLE } else { INTERVAL };
+        let loaded = if checks.generating.is_under_way() {
+            checks.generating.finished()
+        } else if checks.is_forced || checks.last.elapsed() >= pause {
+            checks.last = Instant::now();
+            match self.read_if_changed(checks) {
+                Some(files) => checks.generating.load(files, true),
+                None => checks.generating.renew(&self.current()),
+            }
+        } else {
+            None
+        };
+        loaded.map_or(Change::None, |loaded| self.apply(loaded, &mut checks.generating))
+    }
+
+    fn read_if_changed(&self, checks: &mut FileChecks) -> Option<Files> {
+        let is_forced = std::mem::take(&mut checks.is_forced);
+        let sources = self.sources.as_ref()?;
         let now = stamps(sources);
-        checks.last = Instant::now();
-        if !forced && checks.changed.take().as_ref() != Some(&now) {
+        if !is_forced && checks.changed.take().as_ref() != Some(&now) {
             checks.changed = Some(now).filter(|now| *now != checks.read);
-            return Change::None;
+            return None;
         }
         (checks.read, checks.changed) = (now, None);
         Zone::forget_all();
-        let new = config::load(sources);
-        let mut current = lock_unpoisoned(&self.current);
-        if self.on_error == OnError::KeepLastGood && !new.errors.is_empty() && !is_no_worse(&new, &current) {
+        Some(config::read(sources))
+    }
+
+    fn apply(&self, mut loaded: Loaded, generating: &mut Generating) -> Change {
+        let (mut current, new) = (lock_unpoisoned(&self.current), &loaded.schedule);
+        // A generator that fails keeps its last good events anyway.
+        let is_invalid = loaded.is_edit && new.has_errors_in_files();
+        if self.on_error == OnError::KeepLastGood && is_invalid && !is_no_worse(new, &current) {
             let errors = new.errors.clone();
-            *lock_unpoisoned(&self.refused) = Some(Arc::new(new));
+            *lock_unpoisoned(&self.refused) = Some(Arc::new(loaded.schedule));
             return Change::Refused(errors);
         }
-        *lock_unpoisoned(&self.refused) = None;
-        *current = Arc::new(new);
+        generating.accept(&mut loaded);
+        if loaded.is_edit {
+            *lock_unpoisoned(&self.refused) = None;
+        } else if loaded.schedule.generated.hash == current.generated.hash {
+            return Change::None;
+        }
+        *current = Arc::new(loaded.schedule);
         Change::Applied
     }
 }
@@ -120,7 +153,7 @@ impl WatchedSchedule {
 /// A schedule that had errors from the start may be replaced by one that loses none of its events.
 fn is_no_worse(new: &Schedule, old: &Schedule) -> bool {
     let kept: HashSet<_> = new.events.iter().map(|event| event.id()).collect();
-    !old.errors.is_empty() && old.events.iter().all(|event| kept.contains(event.id()))
+    old.has_errors_in_files() && old.events.iter().all(|event| kept.contains(event.id()))
 }
 
 fn stamps(sources: &[Source]) -> Vec<Stamp> {

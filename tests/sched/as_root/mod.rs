@@ -1,6 +1,7 @@
 //! What takes root to set up. Mounts are made in a namespace of the test's own.
 
 mod daily_storm;
+mod generators;
 mod processes;
 mod state;
 mod storm;

@@ -66,6 +66,20 @@ fn then_run_starts_every_copy_and_a_rename_carries_each_history() {
 }
 
 #[test]
+fn an_override_reaches_a_copy_but_no_event_that_the_file_spells_out() {
+    let overrides = "overrides:\n  job:south: {enabled: false}\n  plain: {enabled: false}";
+    let world = World::new(&schedule_file(
+        overrides,
+        &[event("job", "true", &[TENANTS]), event("plain", "true", &[])],
+    ));
+    assert_eq!(column(&world.json(&["list"]), "enabled"), ["true", "false", "true"]);
+    world
+        .sched(&["check"])
+        .ok()
+        .says("main.yaml:4: warning: key `overrides`: `plain` matches no generated event");
+}
+
+#[test]
 fn a_mistake_names_its_line_and_costs_only_that_event() {
     let long = format!("{{A: [{}]}}", "x".repeat(98));
     for (value, message) in [

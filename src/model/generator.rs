@@ -1,0 +1,80 @@
+//! What gives a file further events: `events_from` .
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::job::Job;
+
+#[derive(Clone, Debug)]
+pub struct Generator {
+    /// Tells it from its app's others, and stays the same through edits and deploys.
+    pub key: String,
+    pub kind: GeneratorKind,
+    /// How long an answer serves. Without it, the generator is asked at every tick.
+    pub refresh: Option<Duration>,
+    /// The app, and the account, shell and variables of the file's `defaults`.
+    pub job: Arc<Job>,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub enum GeneratorKind {
+    Command { script: String, watch: Vec<PathBuf> },
+}
+
+/// What a generator has said. The state keeps the last good one as JSON.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    /// A command's output.
+    pub text: String,
+    /// `None` if it serves only the tick that asked.
+    pub basis: Option<Basis>,
+    /// If some of its events have mistakes, the text of the last answer in which none had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<String>,
+}
+
+/// What tells whether an answer still holds.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Basis {
+    pub asked_at: DateTime<Utc>,
+    /// A hash of the generator and of its watched files.
+    pub stamp: u64,
+    /// A person's shell may have other variables than cron, so a tick trusts only a tick's answer.
+    pub is_of_tick: bool,
+}
+
+/// An answer, or why there is none.
+pub type Reply = Result<Arc<Answer>, String>;
+
+/// What there is to read of a generator now.
+pub struct Answers {
+    /// `None` if the kept one still holds.
+    pub new: Option<Reply>,
+    /// The last good one.
+    pub kept: Option<Arc<Answer>>,
+}
+
+/// Runs generators and remembers their answers, for a loader that itself only reads.
+pub trait Generators: Sync {
+    fn ask(&self, generator: &Generator) -> Answers;
+
+    /// Its new answer is a good one, though single events may have mistakes.
+    fn keep(&self, generator: &Generator, answer: &Arc<Answer>);
+
+    fn note_failure(&self, generator: &Generator, reply: &Reply);
+}
+
+/// What a schedule's generators have contributed to it.
+#[derive(Clone, Debug, Default)]
+pub struct Generated {
+    pub generators: Vec<Generator>,
+    /// How many of the schedule's errors are theirs.
+    pub errors: usize,
+    /// Changes when their answers or their errors do.
+    pub hash: u64,
+}
