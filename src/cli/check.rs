@@ -4,7 +4,7 @@ use chrono::Utc;
 
 use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::{self, GREEN, RED, YELLOW, paint, print_line};
+use super::output::{self, DIM, GREEN, RED, YELLOW, paint, print_line};
 use crate::config::lint;
 use crate::model::diagnostic::Severity;
 use crate::run::Purpose;
@@ -30,6 +30,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     for diagnostic in &all {
         print_line(paint(if diagnostic.severity == Severity::Error { RED } else { YELLOW }, diagnostic))?;
     }
+    schedule.generated.notes.iter().try_for_each(|note| print_line(paint(DIM, format!("note: {note}"))))?;
     let events = counted(schedule.events.len(), "valid event");
     print_line(match all.len() {
         0 => paint(GREEN, format!("{events}; all is well.")),

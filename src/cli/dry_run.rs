@@ -56,7 +56,10 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
             (_, Some(reason)) => comment(format!("would not run: {reason}"))?,
             (Some(first), None) => {
                 comment(format!("would run{}", placement_note(first, open.len())))?;
-                print_line(command_line(&event.job))?;
+                match event.job.callee {
+                    Some(_) => comment(event.job.command.to_string())?,
+                    None => print_line(command_line(&event.job))?,
+                }
             }
         }
     }
@@ -102,6 +105,7 @@ fn placement_note(due: &Due, times: usize) -> String {
     parts.extend((!names.is_empty()).then(|| format!("with {} set", names.join(", "))));
     parts.extend(job.hooks.when.iter().map(|test| format!("if {} succeeds", quoted(test))));
     parts.extend(job.hooks.skip.iter().map(|test| format!("unless {} succeeds", quoted(test))));
+    parts.extend(job.laravel_task().map(|_| "unless Laravel holds it back".to_owned()));
     parts.iter().map(|part| format!(" {part}")).collect::<Vec<_>>().join(",")
 }
 

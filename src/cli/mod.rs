@@ -57,6 +57,7 @@ use options::GlobalOptions;
     after_help = "\
 Example:
   * * * * * sched run --schedule /srv/shop/schedules     the one crontab line
+  * * * * * sched run --laravel /srv/shop                the same for a Laravel application
   sched list                                             see what it will run"
 )]
 struct Cli {

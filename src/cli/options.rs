@@ -4,6 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use chrono::{DateTime, Utc};
+
 use super::exit::CommandError;
 use super::output;
 use crate::cluster::{Cluster, RedisOptions};
@@ -35,7 +37,9 @@ pub struct Flags {
     /// The same with a user column: /etc/crontab, or the folder /etc/cron.d
     #[arg(long, value_name = "FILE")]
     system_crontab: Vec<PathBuf>,
-
+    /// A Laravel application whose tasks to run; repeatable
+    #[arg(long, value_name = "DIR")]
+    laravel: Vec<PathBuf>,
     /// The folder of locks, run records and logs [env: SCHED_STATE_DIR] [default: ~/.local/state/sched]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -54,6 +58,7 @@ impl Flags {
             ("schedule", &self.schedule[..]),
             ("crontab", &self.crontab),
             ("system-crontab", &self.system_crontab),
+            ("laravel", &self.laravel),
             ("state-dir", self.state_dir.as_slice()),
         ];
         let paths = paths
@@ -123,6 +128,7 @@ impl GlobalOptions {
             ] {
                 schedules.extend(paths.into_iter().map(|path| Source { path, format }));
             }
+            schedules.extend(flags.laravel.iter().map(|folder| Source::laravel(folder)));
             state_dir = flags.state_dir.or(state_dir);
             environment = flags.env.or(environment);
             redis = flags.redis.or(redis);
@@ -155,13 +161,18 @@ impl GlobalOptions {
         Ok(vec![self.usual_source.get_or_init(usual_source).clone()?])
     }
 
-    pub fn generators(&self, purpose: Purpose) -> GeneratorRunner {
-        GeneratorRunner::new(purpose, self.state().ok(), &self.environment)
+    pub fn generators(&self, purpose: Purpose, at: Option<DateTime<Utc>>) -> GeneratorRunner {
+        GeneratorRunner::new(purpose, self.state().ok(), &self.environment, at)
     }
 
     pub fn schedule(&self, purpose: Purpose) -> Schedule {
+        self.schedule_at(purpose, None)
+    }
+
+    /// A Laravel application defines its schedule as of that time.
+    pub fn schedule_at(&self, purpose: Purpose, at: Option<DateTime<Utc>>) -> Schedule {
         match self.sources() {
-            Ok(sources) => config::read(&sources).with_generated(&self.generators(purpose)),
+            Ok(sources) => config::read(&sources).with_generated(&self.generators(purpose, at)),
             Err(error) => {
                 Schedule { errors: vec![error], sources: self.vanished_folder(), ..Schedule::default() }
             }

@@ -47,7 +47,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     }
     let tick = Tick::new(arguments.at);
     let purpose = if arguments.dry_run { Purpose::Check } else { Purpose::Tick };
-    let schedule = Arc::new(options.schedule(purpose));
+    let schedule = Arc::new(options.schedule_at(purpose, Some(tick.minute.start())));
     if arguments.dry_run {
         return dry_run::run(&options.project_of(schedule)?, tick);
     }

@@ -32,7 +32,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
         return Ok(CommandStatus::Status(init::run_as_parent(&[])?));
     }
-    let generators = options.generators(Purpose::Health);
+    let generators = options.generators(Purpose::Health, None);
     let watched =
         Arc::new(WatchedSchedule::new(options.lasting_sources()?, generators, OnError::TakeWhatIsValid));
     output::schedule_errors(&watched.current());

@@ -56,7 +56,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let reload = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(libc::SIGHUP, reload.clone())?;
 
-    let generators = options.generators(Purpose::Tick);
+    let generators = options.generators(Purpose::Tick, None);
     let watched =
         Arc::new(WatchedSchedule::new(options.lasting_sources()?, generators, OnError::KeepLastGood));
     let schedule = watched.current();

@@ -65,7 +65,7 @@ pub fn read(
     }
     let mut generators = Vec::new();
     for &(key, line, node) in &head.generators {
-        match generator::read(node, file, reader.defaults()) {
+        match generator::read(key, node, file, reader.defaults()) {
             // The mistake may be in the `user` that it is to run as.
             Ok(_) if reader.has_bad_defaults() => {}
             Ok(generator) => generators.push(Declared { generator, key, line }),
@@ -173,7 +173,7 @@ impl<'n, 'a> Head<'n, 'a> {
                 (self.events, self.has_empty_list) =
                     (node.items(), node.items().is_empty() && !node.is_null())
             }
-            TopKey::EventsFrom => {
+            TopKey::EventsFrom | TopKey::Laravel => {
                 self.generators.retain(|(merged, ..)| *merged != key);
                 self.generators.extend((!node.is_null()).then_some((key, line, node)));
                 self.generators.sort_by_key(|(_, line, _)| *line);

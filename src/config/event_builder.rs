@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::for_each::{Combination, ForEach};
-use super::{values, webhook};
-use crate::config::node::{Node, ValueError};
+use super::{generator, values, webhook};
+use crate::config::node::{Node, Value, ValueError};
 use crate::model::alerting::Alerting;
+use crate::model::callee::Callee;
 use crate::model::event::{CatchUp, Event, Origin};
 use crate::model::job::{ExecOptions, Job, Lock, OnOverlap, Output, Placement, RunPolicy};
 use crate::model::key::Key;
@@ -111,6 +112,12 @@ impl EventBuilder {
         })
     }
 
+    fn set_callee(&mut self, callee: Option<Arc<Callee>>) {
+        self.job.command = callee.as_ref().map(|callee| callee.summary().into()).unwrap_or_default();
+        self.family = self.family.take().or_else(|| callee.as_ref()?.family().cloned());
+        self.job.callee = callee;
+    }
+
     pub fn set(&mut self, key: Key, node: &Node) -> Result<(), ValueError> {
         let job = &mut self.job;
         let shared_text = || node.optional(|node| Ok(Arc::from(node.filled_text()?)));
@@ -135,7 +142,15 @@ impl EventBuilder {
             Key::RenamedFrom => job.renamed_from = node.optional(|node| Name::parse(node.text()?))?,
             Key::Description => job.description = node.optional(|node| Ok(node.text()?.trim().into()))?,
             Key::Enabled => job.enabled = flag(true)?,
-            Key::Command => job.command = shared_text()?.unwrap_or_default(),
+            Key::Command => match &node.value {
+                Value::Callee(callee) => self.set_callee(Some(callee.clone())),
+                _ => (job.command, job.callee) = (shared_text()?.unwrap_or_default(), None),
+            },
+            Key::LaravelTask if node.is_null() => self.set_callee(None),
+            Key::LaravelTask => {
+                let task = generator::laravel_task(node, &job.exec)?;
+                self.set_callee(Some(Callee::Laravel(task).into()));
+            }
             Key::ForEach => self.for_each = node.optional(ForEach::read)?.map(Arc::new),
             Key::Args => job.args = values::args(node)?,
             Key::Params => job.params = values::params(node)?,
@@ -257,6 +272,14 @@ impl EventBuilder {
             let message =
                 format!("with its values, a name would have more than {} characters", Name::MAX_LENGTH);
             problems.push((Key::ForEach, message));
+        }
+        if self.job.callee.is_some() {
+            // Those of `defaults` are for the events that have a command.
+            self.job.args = Arc::default();
+            let is_unused =
+                |key: &Key| *key == Key::Args || (*key == Key::Stdin && self.job.laravel_task().is_some());
+            let unused = origin.keys.iter().map(|(key, _)| *key).filter(is_unused);
+            problems.extend(unused.map(|key| (key, "only a shell command can take this".to_owned())));
         }
         if self.job.command.is_empty() {
             problems.push((Key::Command, "every event needs a `command`".to_owned()));

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use super::event_reader::{EventReader, Events};
 use super::generator::Declared;
 use super::node::{KeyError, Node, Value};
-use super::{limits, parse};
+use super::{laravel, limits, parse};
 use crate::model::generator::{Answer, Answers, Generated, GeneratorKind, Generators};
 use crate::model::key::TopKey;
 
@@ -21,10 +21,10 @@ impl Reading<'_> {
     pub fn events(&self, answers: Answers, generators: &dyn Generators, summary: &mut Generated) -> Events {
         let (generator, Answers { new, kept }) = (&self.declared.generator, answers);
         let events = match &new {
-            None => self.read_kept(kept.as_deref()),
+            None => self.read_kept(kept.as_deref(), summary),
             Some(reply) => {
                 let mut events = match reply {
-                    Ok(answer) => self.read(&answer.text),
+                    Ok(answer) => self.read(&answer.text, summary),
                     Err(cause) => self.failure(cause),
                 };
                 match reply {
@@ -39,7 +39,7 @@ impl Reading<'_> {
                     _ => generators.note_failure(generator, reply),
                 }
                 if !events.errors.is_empty() {
-                    fill_from(&mut events, self.read_kept(kept.as_deref()), self.events_left);
+                    fill_from(&mut events, self.read_kept(kept.as_deref(), summary), self.events_left);
                 }
                 events
             }
@@ -53,16 +53,16 @@ impl Reading<'_> {
         events
     }
 
-    fn read_kept(&self, kept: Option<&Answer>) -> Events {
+    fn read_kept(&self, kept: Option<&Answer>, summary: &mut Generated) -> Events {
         let Some(kept) = kept else { return Events::default() };
-        let mut events = self.read(&kept.text);
+        let mut events = self.read(&kept.text, summary);
         if let Some(earlier) = &kept.earlier {
-            fill_from(&mut events, self.read(earlier), self.events_left);
+            fill_from(&mut events, self.read(earlier, &mut Generated::default()), self.events_left);
         }
         events
     }
 
-    fn read(&self, text: &str) -> Events {
+    fn read(&self, text: &str, summary: &mut Generated) -> Events {
         let read = |nodes: &[Node]| {
             self.reader
                 .read(nodes, Some(self.declared.line), self.events_left)
@@ -75,6 +75,17 @@ impl Reading<'_> {
                     format!("{}{}", error.message, line.unwrap_or_default())
                 })
                 .and_then(|root| read(list_in(&root)?)),
+            GeneratorKind::Laravel(app) => laravel::events(app, text).and_then(|listed| {
+                summary.notes.extend(listed.note.filter(|note| !summary.notes.contains(note)));
+                summary.is_for_present_minute |= listed.reads_system_clock;
+                let mut events = read(&listed.nodes)?;
+                let errors = listed
+                    .errors
+                    .into_iter()
+                    .map(|(name, message)| self.reader.locate(self.key_error(&message), Some(name.as_str())));
+                events.errors.extend(errors);
+                Ok(events)
+            }),
         };
         events.unwrap_or_else(|cause| self.failure(&cause))
     }

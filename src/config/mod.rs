@@ -10,6 +10,7 @@ mod generated;
 mod generator;
 pub mod import;
 mod keys;
+pub mod laravel;
 pub mod limits;
 mod links;
 pub mod lint;
@@ -32,6 +33,7 @@ use crate::config::import::crontab;
 use crate::config::node::Node;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::event::Schedule;
+use crate::model::key::TopKey;
 use crate::model::known_schedule::Content;
 use crate::model::name::Name;
 use document::Document;
@@ -79,11 +81,16 @@ pub fn from_text(text: &str, format: Format) -> Schedule {
 }
 
 fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
-    let text = source::read(file);
+    let text = if format.is_text() { source::read(file) } else { Ok(String::new()) };
     let (earlier_errors, events_left) = (files.schedule.errors.len(), files.events_left());
     let read = text.as_ref().map_err(Diagnostic::clone).and_then(|text| {
-        let place = (file, source::base(file)?.into());
-        let document = read_text(text, place, format, events_left, &mut files.schedule.warnings)?;
+        let document = match format {
+            Format::Laravel => document::read(&laravel_tree(file), &file.into(), file.into(), events_left)?,
+            _ => {
+                let place = (file, source::base(file)?.into());
+                read_text(text, place, format, events_left, &mut files.schedule.warnings)?
+            }
+        };
         Ok((Found::in_document(&document, text, format), document))
     });
     let found = match read {
@@ -101,6 +108,12 @@ fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
         files.schedule.salvaged.extend(salvage::jobs_in_text(&text, file));
     }
     found
+}
+
+/// The file that `--laravel` stands for.
+fn laravel_tree(folder: &Path) -> Node<'static> {
+    let app = Node::of_text(Name::of_linked_folder(folder).as_str());
+    Node::of_map([(TopKey::App.name(), app), (TopKey::Laravel.name(), Node::of_text("."))])
 }
 
 fn read_text(

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::callee::Callee;
 use crate::text::{parse_duration, quoted};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +27,8 @@ pub enum Value<'a> {
     Map(Box<[(Node<'a>, Node<'a>)]>),
     /// A value that starts with `!`. YAML drops that sign, which would invert a shell test.
     Tagged,
+    /// A `command` that is not shell text. No file holds one.
+    Callee(Arc<Callee>),
 }
 
 /// One key of a map, with `<<` merges resolved.
@@ -85,6 +89,10 @@ impl<'a> Node<'a> {
         Self::new(0, Value::Map(pairs.into_iter().map(|(key, value)| (Self::of_text(key), value)).collect()))
     }
 
+    pub fn of_callee(callee: Callee) -> Self {
+        Self::new(0, Value::Callee(callee.into()))
+    }
+
     /// A copy that outlives the file's text.
     pub fn detached(&self) -> Node<'static> {
         let value = match &self.value {
@@ -97,6 +105,7 @@ impl<'a> Node<'a> {
                 Value::Map(pairs.iter().map(|(key, value)| (key.detached(), value.detached())).collect())
             }
             Value::Tagged => Value::Tagged,
+            Value::Callee(callee) => Value::Callee(callee.clone()),
         };
         Node { line: self.line, value, is_literal: self.is_literal }
     }
@@ -120,6 +129,7 @@ impl<'a> Node<'a> {
                 "expected text, not a map; if it starts with `{` or holds `: `, put it in quotes"
             }
             Value::Tagged => "YAML reads a leading `!` as a tag; put the value in quotes",
+            Value::Callee(_) => "expected text",
         };
         Err(reason.to_owned())
     }

@@ -3,7 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::alerting::Format;
-use crate::model::key::{EventsFromKey, Key, TopKey, Warning, WebhookKey, camel_case};
+use crate::model::key::{
+    EventsFromKey, Key, LaravelKey, LaravelTaskKey, TopKey, Warning, WebhookKey, camel_case,
+};
 use crate::model::name::Name;
 use crate::model::sharing::Route;
 
@@ -49,6 +51,7 @@ fn top_level_shape(key: TopKey) -> (Value, Value) {
             (one_or_many(json!({ "allOf": [settings, named] })), json!([]))
         }
         TopKey::EventsFrom => (json!({ "anyOf": [text(), events_from()] }), json!("echo []")),
+        TopKey::Laravel => (json!({ "anyOf": [{ "type": "string" }, laravel()] }), json!(".")),
         TopKey::Overrides => (
             json!({ "type": "object", "additionalProperties": settings }),
             json!({ "reports:*": { "retries": 2 } }),
@@ -66,6 +69,9 @@ fn shape(key: Key) -> (Value, Value) {
         Key::ThenRun => (one_or_many(name()), json!(["report"])),
         Key::Description | Key::Stdin => (text(), json!("Some text")),
         Key::Command => (text(), json!("echo hello")),
+        Key::LaravelTask => {
+            (laravel_task(), json!({ "path": "/srv/shop", "id": "job.5e1f03ab-9c41d2e7-only" }))
+        }
         Key::ForEach => (
             json!({ "type": "object", "additionalProperties": texts, "minProperties": 1 }),
             json!({ "TENANT": ["north", "south"] }),
@@ -163,6 +169,24 @@ fn events_from() -> Value {
         EventsFromKey::Watch => (one_or_many(text()), json!(["tenants.csv"])),
     };
     map_of(EventsFromKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))))
+}
+
+fn laravel() -> Value {
+    let shape = |key| match key {
+        LaravelKey::Path => (text(), json!("/srv/shop")),
+        LaravelKey::Php => (one_or_many(text()), json!("php8.3")),
+        LaravelKey::Refresh => (duration(), json!("1h")),
+    };
+    map_of(LaravelKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))))
+}
+
+fn laravel_task() -> Value {
+    let shape = |key| match key {
+        LaravelTaskKey::Path => (text(), json!("/srv/shop")),
+        LaravelTaskKey::Php => (one_or_many(text()), json!("php8.3")),
+        LaravelTaskKey::Id => (text(), json!("job.5e1f03ab-9c41d2e7-only")),
+    };
+    map_of(LaravelTaskKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))))
 }
 
 /// A value that is a small map of its own.

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::limits::MAX_BYTES;
 use super::syntax::line_at;
@@ -14,10 +14,12 @@ use crate::sys::account;
 /// The path that stands for standard input.
 pub const STDIN: &str = "-";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     Yaml,
     Crontab(Form),
+    /// An application's folder.
+    Laravel,
 }
 
 impl Format {
@@ -27,7 +29,13 @@ impl Format {
             Self::Yaml => "--schedule",
             Self::Crontab(Form::User) => "--crontab",
             Self::Crontab(Form::System) => "--system-crontab",
+            Self::Laravel => "--laravel",
         }
+    }
+
+    /// Whether its path holds the schedule as text.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Yaml | Self::Crontab(_))
     }
 }
 
@@ -43,6 +51,21 @@ impl Source {
         Self { path: path.to_owned(), format: Format::Yaml }
     }
 
+    /// Its app derives from its path, so `../shop` becomes what `cd` would make of it.
+    pub fn laravel(folder: &Path) -> Self {
+        let mut path = PathBuf::new();
+        for part in as_typed(folder).unwrap_or_else(|_| folder.to_owned()).components() {
+            if part != Component::ParentDir || !path.pop() {
+                path.push(part);
+            }
+        }
+        // The script is an easy thing to name in place of its folder.
+        if path.ends_with("artisan") && path.is_file() {
+            path.pop();
+        }
+        Self { path, format: Format::Laravel }
+    }
+
     /// What it is known by from one tick to the next. `None` for a pipe.
     pub fn lasting_path(&self) -> Option<String> {
         Some(as_typed(&self.path).ok().filter(|_| !is_pipe(&self.path))?.to_string_lossy().into_owned())
@@ -51,7 +74,7 @@ impl Source {
     /// Itself, or a folder's files in name order.
     pub fn files(&self) -> Result<Vec<PathBuf>, Diagnostic> {
         let path = &self.path;
-        if path == Path::new(STDIN) || !path.is_dir() {
+        if path == Path::new(STDIN) || !self.format.is_text() || !path.is_dir() {
             return Ok(vec![path.to_owned()]);
         }
         let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
@@ -59,11 +82,11 @@ impl Source {
         files.retain(|file| {
             let name = file.file_name().unwrap_or_default().as_encoded_bytes();
             let wanted = match self.format {
-                Format::Yaml => is_yaml(file) && !name.starts_with(b"."),
                 // As cron reads /etc/cron.d, where this passes over backups such as `x.dpkg-old`.
                 Format::Crontab(_) => {
                     name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
                 }
+                _ => is_yaml(file) && !name.starts_with(b"."),
             };
             wanted && !file.is_dir()
         });

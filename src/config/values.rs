@@ -157,12 +157,16 @@ pub fn warning(name: &str) -> Result<Warning, String> {
         .ok_or_else(|| format!("there is no warning {}{}", quoted(name), suggest(name, Warning::names())))
 }
 
+/// A program and its flags.
+pub fn words(node: &Node) -> Result<Vec<String>, String> {
+    match &node.value {
+        Value::List(_) => node.each(|word| Ok(word.to_owned())),
+        _ => Ok(shlex::split(node.text()?).ok_or("a quote is never closed")?),
+    }
+}
+
 pub fn shell(node: &Node) -> Result<Arc<[String]>, String> {
-    let mut words: Vec<String> = match &node.value {
-        Value::Null(_) => vec![ExecOptions::DEFAULT_SHELL.to_owned()],
-        Value::List(_) => node.each(|word| Ok(word.to_owned()))?,
-        _ => shlex::split(node.text()?).ok_or("a quote is never closed")?,
-    };
+    let mut words = node.optional(words)?.unwrap_or_else(|| vec![ExecOptions::DEFAULT_SHELL.to_owned()]);
     words.pop_if(|last| last == "-c");
     if words.is_empty() {
         return Err("name a shell, such as `bash -o pipefail`".to_owned());

@@ -1,4 +1,4 @@
-//! What gives a file further events: `events_from` .
+//! What gives a file further events: `events_from` or `laravel`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
+use super::laravel::LaravelApp;
 
 #[derive(Clone, Debug)]
 pub struct Generator {
@@ -23,14 +24,17 @@ pub struct Generator {
 #[derive(Clone, Debug, Hash)]
 pub enum GeneratorKind {
     Command { script: String, watch: Vec<PathBuf> },
+    Laravel(LaravelApp),
 }
 
 /// What a generator has said. The state keeps the last good one as JSON.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Answer {
-    /// A command's output.
+    /// A command's output, or a Laravel application's listing.
     pub text: String,
+    /// The files that a Laravel application has named, from its folder.
+    pub files: Vec<String>,
     /// `None` if it serves only the tick that asked.
     pub basis: Option<Basis>,
     /// If some of its events have mistakes, the text of the last answer in which none had.
@@ -77,4 +81,8 @@ pub struct Generated {
     pub errors: usize,
     /// Changes when their answers or their errors do.
     pub hash: u64,
+    /// For `check`: why an application is listed at every tick.
+    pub notes: Vec<String>,
+    /// An answer depends on the real clock, so a daemon cannot ask for it ahead of its minute.
+    pub is_for_present_minute: bool,
 }

@@ -10,7 +10,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::alerting::Alerting;
+use crate::model::callee::Callee;
 use crate::model::key::Warning;
+use crate::model::laravel::LaravelTask;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::notification::Notifications;
 use crate::model::params::Param;
@@ -38,7 +40,10 @@ pub struct Job {
     /// Empty means every environment.
     pub environments: Arc<[String]>,
     pub even_when_paused: bool,
+    /// Shell text. With a callee it is only shown.
     pub command: Arc<str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub callee: Option<Arc<Callee>>,
     pub args: Arc<[String]>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub params: Arc<[Param]>,
@@ -76,6 +81,7 @@ impl Job {
             environments: Arc::default(),
             even_when_paused: false,
             command: Arc::default(),
+            callee: None,
             args: Arc::default(),
             params: Arc::default(),
             placement: Placement::Foreground,
@@ -105,6 +111,12 @@ impl Job {
             script.push_str(&shell_word(argument));
         }
         Cow::Owned(script)
+    }
+
+    pub fn laravel_task(&self) -> Option<&LaravelTask> {
+        match self.callee.as_deref()? {
+            Callee::Laravel(task) => Some(task),
+        }
     }
 
     pub fn is_success(&self, code: i32) -> bool {

@@ -37,6 +37,7 @@ keys!(TopKey {
     Defaults "defaults" "Keys that every event of this file starts from",
     Events "events" "The events, in the order in which foreground ones run",
     EventsFrom "events_from" "A command that prints further events, as YAML or JSON",
+    Laravel "laravel" "The folder of a Laravel application, whose tasks become events",
     Overrides "overrides" "Keys for generated events, by name; * matches any text",
     KeepDays "keep_days" "Days for which runs and their output are kept",
     KeepRuns "keep_runs" "Runs that are kept of each event",
@@ -49,6 +50,7 @@ keys!(Key {
     Description "description" "Shown by `sched list`",
     Enabled "enabled" "`false` keeps the event listed but never due",
     Command "command" "Shell text, handed unchanged to the shell",
+    LaravelTask "laravel_task" "In place of a command: a task of a Laravel application, as `sched import` writes it",
     ForEach "for_each" "Variables with lists of values; there is one event, NAME:VALUE, for each",
     Args "args" "Escaped and appended to the command",
     Params "params" "Values that `--param` can set for one run, each with a default or a list of allowed ones",
@@ -118,6 +120,18 @@ keys!(EventsFromKey {
     Watch "watch" "Files and folders; it is asked again when one changes",
 });
 
+keys!(LaravelKey {
+    Path "path" "The application's folder",
+    Php "php" "The PHP program and its flags; php by default",
+    Refresh "refresh" "How long a list of its tasks serves while no file changes; 1h by default",
+});
+
+keys!(LaravelTaskKey {
+    Path "path" "The application's folder",
+    Php "php" "The PHP program and its flags; php by default",
+    Id "id" "Which of its tasks",
+});
+
 keys!(WebhookKey {
     Url "url" "Where to POST",
     Headers "headers" "Further HTTP headers",
@@ -148,6 +162,8 @@ impl Key {
     /// The key that sets the same thing in another way.
     pub fn alternative(self) -> Option<Self> {
         match self {
+            Self::Command => Some(Self::LaravelTask),
+            Self::LaravelTask => Some(Self::Command),
             Self::Cron => Some(Self::Frequency),
             Self::Frequency => Some(Self::Cron),
             Self::SendOutputTo => Some(Self::AppendOutputTo),

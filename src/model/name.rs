@@ -50,7 +50,16 @@ impl Name {
 
     /// The app of a schedule that names none: its folder's name, and a hash of the whole path.
     pub fn of_folder(base: &Path) -> Self {
-        let folder = base.file_name().unwrap_or_default().to_string_lossy();
+        Self::of_path(base, base)
+    }
+
+    /// The same for a path whose links are kept. Every deploy tool calls its link `current`.
+    pub fn of_linked_folder(path: &Path) -> Self {
+        Self::of_path(path, path.parent().filter(|_| path.ends_with("current")).unwrap_or(path))
+    }
+
+    fn of_path(base: &Path, shown: &Path) -> Self {
+        let folder = shown.file_name().unwrap_or_default().to_string_lossy();
         let readable: String = folder.chars().filter(|letter| Self::allows(*letter)).take(24).collect();
         let readable = readable.trim_matches([' ', '.', '-']);
         let hash = stable_hash(base.as_os_str().as_bytes());

@@ -46,6 +46,7 @@ pub enum Reason {
     NeverStarted(Box<Reason>),
     TickDied,
     EarlierAttemptSucceeded,
+    LaravelDeclined(Declined),
 
     // It fails.
     CannotStart(String),
@@ -62,6 +63,10 @@ pub enum Reason {
         pattern: String,
         line: Option<String>,
     },
+    /// What a Laravel task has thrown.
+    TaskFailed(String),
+    PhpEnded(Exit),
+    LaravelSilent(Duration),
     NoExecutor,
     NotDeclared {
         executor: Name,
@@ -171,6 +176,33 @@ impl fmt::Display for LostJob {
     }
 }
 
+/// Why Laravel does not run a task.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(tag = "why", rename_all = "snake_case")]
+pub enum Declined {
+    Gone,
+    Environment,
+    Maintenance,
+    Paused,
+    Filter { filter: String },
+    Overlap,
+    OtherServer,
+}
+
+impl fmt::Display for Declined {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Gone => write!(f, "its schedule no longer has this task"),
+            Self::Environment => write!(f, "the task is not for the application's environment"),
+            Self::Maintenance => write!(f, "the application is in maintenance mode"),
+            Self::Paused => write!(f, "its schedule is paused"),
+            Self::Filter { filter } => write!(f, "the filter {filter} declined it"),
+            Self::Overlap => write!(f, "its `withoutOverlapping` lock is held, perhaps by another server"),
+            Self::OtherServer => write!(f, "another server has this slot"),
+        }
+    }
+}
+
 /// A shell test under `when` or `skip`.
 #[derive(Clone, Debug)]
 pub struct Test {
@@ -213,6 +245,7 @@ impl fmt::Display for Reason {
             Self::NeverStarted(cause) => write!(f, "{NEVER_STARTED}{cause}"),
             Self::TickDied => write!(f, "its tick died first"),
             Self::EarlierAttemptSucceeded => write!(f, "the attempt before it had succeeded after all"),
+            Self::LaravelDeclined(declined) => write!(f, "Laravel held it back: {declined}"),
 
             Self::CannotStart(error) => write!(f, "could not start: {error}"),
             Self::TestCannotStart(test, error) => write!(f, "could not start {test}: {error}"),
@@ -230,6 +263,11 @@ impl fmt::Display for Reason {
             Self::OutputMatched { pattern, line } => {
                 write!(f, "its output matched `fail_on_output` {}", quoted(pattern))?;
                 line.iter().try_for_each(|line| write!(f, ": {}", quoted(line)))
+            }
+            Self::TaskFailed(error) => write!(f, "the task failed: {error}"),
+            Self::PhpEnded(exit) => write!(f, "PHP ended before the task did: {exit}"),
+            Self::LaravelSilent(limit) => {
+                write!(f, "Laravel did not boot and ask the task's filters in {}", brief(*limit))
             }
             Self::NoExecutor => write!(f, "no executor is live; start one with `sched work --executor`"),
             Self::NotDeclared { executor } => {

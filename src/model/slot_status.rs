@@ -94,7 +94,7 @@ impl SlotStatus {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Succeeded => "the run succeeded",
-            Self::Declined => "`when` or `skip` declined it",
+            Self::Declined => "`when`, `skip` or Laravel declined it",
             Self::Locked => "the lock was held",
             Self::Paused => "it was paused",
             Self::Missed => "nobody served it",

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
+use super::action::Action;
 use super::capture::Capture;
 use super::finalize::{End, StartNotifications, notify_start};
 use super::gate::Held;
@@ -25,6 +26,8 @@ pub(super) struct Attempts {
     held: Held,
     /// How many of the `before` hooks have succeeded. A retry does not repeat them.
     hooks_done: usize,
+    /// Whether Laravel has let its task run. A retry does not ask again.
+    is_admitted: bool,
     start_notifications: Option<StartNotifications>,
 }
 
@@ -32,14 +35,17 @@ pub(super) struct Attempts {
 type Verdict = (Outcome, Option<Reason>);
 
 impl Attempts {
-    pub fn new(held: Held) -> Self {
-        Self { held, hooks_done: 0, start_notifications: None }
+    pub fn new(run: &Run, held: Held) -> Self {
+        Self { held, hooks_done: 0, is_admitted: run.attempt.number > 1, start_notifications: None }
     }
 
     pub fn make_one(&mut self, run: &Run, lane: &mut Lane) -> Result<End, NotStarted> {
         let closing = &run.supervisor.closing;
         if let Some(signal) = closing.requested() {
             return Err(Cancel::Closing(signal).into());
+        }
+        if let Some(task) = run.job.laravel_task() {
+            self.is_admitted = lane.worker.lock(run, task, self.is_admitted)?;
         }
         let mut record = Record::begin(&run.attempt);
         run.coordinator.record_start(run, &record)?;
@@ -54,6 +60,8 @@ impl Attempts {
         };
         let (outcome, reason) =
             verdict.unwrap_or_else(|error| (Outcome::Failed, Some(Reason::CannotStart(error.to_string()))));
+        // A hook may have kept the task from starting.
+        lane.worker.close_unless_idle(&run.supervisor);
         let end = End::new(record.ended(outcome, reason.as_ref()), capture.close());
         let wants_retry = matches!(outcome, Outcome::Failed | Outcome::TimedOut)
             && run.attempt.number <= run.job.policy.retries
@@ -94,11 +102,10 @@ impl Attempts {
             let limits =
                 Limits { kill_after: run.job.policy.kill_after, ..Limits::of_helper(hooks::TIMEOUT) };
             let child = ChildOptions::marked(run.attempt.id.hook_mark());
-            let mut process = self.start_process(
-                run,
-                script,
-                ProcessOptions { input: &[], limits, run_id: None, child, answers: None },
-            )?;
+            let options = ProcessOptions { limits, child, ..ProcessOptions::of_helper(hooks::TIMEOUT) };
+            let start =
+                |options: ProcessOptions| run.context().start(script, Some(&run.attempt), &[], options);
+            let mut process = self.start_process(run, options, start, |process| process)?;
             let ((end, stopped), tail) =
                 run.context().with_masked_tail(|sink| wait(run, lane, &mut process, sink))?;
             process.release(None)?;
@@ -142,23 +149,23 @@ impl Attempts {
             child: ChildOptions { nice, ..ChildOptions::marked(run.attempt.id.command_mark()) },
             answers: None,
         };
-        let mut process = self.start_process(run, &job.script(), options)?;
-        let pid = process.pid();
-        record.pid = Some(pid);
-        run.supervisor.report(Report::Started { attempt: run.attempt.clone(), pid });
-        let (end, stopped) = wait(run, lane, &mut process, &mut |bytes| {
+        let mut sink = |bytes: &[u8]| {
             capture.write(bytes);
             if let Some(matcher) = &mut matcher {
                 matcher.push(bytes);
             }
-        })?;
-        record.set_exit(end.exit);
-        record.set_usage(process.findings().usage);
+        };
+        let start = |options: ProcessOptions| Action::start(run, lane, options, &mut sink);
+        let mut action = self.start_process(run, options, start, Action::process)?;
+        let pid = action.process().pid();
+        record.pid = Some(pid);
+        run.supervisor.report(Report::Started { attempt: run.attempt.clone(), pid });
+        let (end, stopped) = wait(run, lane, action.process(), &mut sink)?;
+        let result = action.result(run, &end);
+        record.set_exit(result.exit);
+        record.set_usage(result.usage.unwrap_or_else(|| action.process().findings().usage));
         record.duration_ms = i64::try_from((end.at - started).as_millis()).ok();
-        if let Err(error) = process.release(capture.file.take()) {
-            run.supervisor.warn(&job.id, format!("a process that it left has lost its output: {error}"));
-        }
-        let succeeded = matches!(end.exit, Exit::Code(code) if job.is_success(code));
+        let succeeded = matches!(result.exit, Exit::Code(code) if job.is_success(code));
         let matched = pattern.zip(matcher.and_then(LineMatcher::finish)).map(|(pattern, line)| {
             let line = match line {
                 MatchedLine::Whole(line) => Some(run.context().masker.mask(&line)),
@@ -166,37 +173,47 @@ impl Attempts {
             };
             Reason::OutputMatched { pattern: pattern.text().to_owned(), line }
         });
-        Ok(match (stopped, end.stopped_by, &capture.file_error) {
+        let verdict = match (stopped, end.stopped_by, &capture.file_error) {
             (Some(verdict), ..) => verdict,
             (_, Some(StopCause::Memory), _) => (Outcome::Failed, memory_limit.map(Reason::OverMemoryLimit)),
             (_, Some(_), _) => (Outcome::TimedOut, Some(Reason::TimedOut(timeout.unwrap_or_default()))),
-            _ if !succeeded => (Outcome::Failed, None),
+            _ if !succeeded || result.failure.is_some() => (Outcome::Failed, result.failure),
             _ if matched.is_some() => (Outcome::Failed, matched),
             (.., Some(error)) => {
                 (Outcome::Failed, Some(Reason::CannotWriteOutput(output, error.to_string())))
             }
             _ => (Outcome::Succeeded, None),
-        })
+        };
+        if let Err(error) = action.release(run, lane, verdict.0, capture.file.take()) {
+            run.supervisor.warn(&job.id, format!("a process that it left has lost its output: {error}"));
+        }
+        Ok(verdict)
     }
 
     /// Starts a process that inherits the lock, and records what others need to stop it.
-    fn start_process(&mut self, run: &Run, script: &str, options: ProcessOptions) -> io::Result<Process> {
+    fn start_process<T>(
+        &mut self,
+        run: &Run,
+        options: ProcessOptions,
+        start: impl FnOnce(ProcessOptions) -> io::Result<T>,
+        process_of: fn(&mut T) -> &mut Process,
+    ) -> io::Result<T> {
         let (Limits { timeout, kill_after, .. }, run_id) = (options.limits, run.attempt.id.to_string());
         let child = ChildOptions { lock: self.held.lock.as_deref().map(AsFd::as_fd), ..options.child };
         let options = ProcessOptions { run_id: Some(&run_id), child, ..options };
         run.coordinator.process_starting(run)?;
-        let process = match run.context().start(script, Some(&run.attempt), &[], options) {
-            Ok(process) => process,
+        let mut started = match start(options) {
+            Ok(started) => started,
             Err(error) => {
                 run.coordinator.process_ended(run);
                 return Err(error);
             }
         };
-        let deadline = timeout.map(|timeout| Utc::now() + timeout);
+        let (process, deadline) = (process_of(&mut started), timeout.map(|timeout| Utc::now() + timeout));
         let info = ProcessInfo { pid: process.pid(), tree: process.tree_id(), deadline, kill_after };
         self.update_holder(run, Some(&info));
         run.coordinator.process_started(run, &info);
-        Ok(process)
+        Ok(started)
     }
 
     /// Says whether the lock, if there is one, is still this run's.
@@ -226,6 +243,9 @@ fn wait(
         (Some((Outcome::Interrupted, Some(Reason::Signalled(signal)))), None)
     } else if let Some(reason) = run.coordinator.stop_reason(run) {
         (Some((Outcome::Interrupted, Some(reason))), Some(run.job.policy.kill_after))
+    } else if end.stopped_by.is_none() && process.answers().is_some_and(|answers| !answers.has_line()) {
+        // PHP has died, and the command that it was waiting for must not outlive the lock.
+        (None, Some(Duration::ZERO))
     } else {
         (None, None)
     };

@@ -191,6 +191,17 @@ impl Context {
         Ok((result, tail))
     }
 
+    pub fn masked(&self, output: &Tail) -> Tail {
+        Tail::of(self.masker.mask(&String::from_utf8_lossy(output.bytes())).as_bytes())
+    }
+
+    /// Whether a process that was started under the one would have started alike under the other.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let (own, others) = (&self.job, &other.job);
+        (&own.exec.user, &own.exec.inherited, own.policy.nice, &self.variables)
+            == (&others.exec.user, &others.exec.inherited, others.policy.nice, &other.variables)
+    }
+
     /// Starts `script` in the job's shell.
     pub fn start(
         &self,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::laravel::LaneWorker;
 use super::pipeline::{execute_run, fail_run};
 use super::{Busy, QueuedRun, Run, Supervisor};
 use crate::model::name::EventId;
@@ -13,11 +14,14 @@ use crate::model::name::EventId;
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Lane {
     pub runs: VecDeque<QueuedRun>,
+    /// For its Laravel tasks.
+    #[serde(skip)]
+    pub worker: LaneWorker,
 }
 
 impl Lane {
     pub fn of(run: QueuedRun) -> Self {
-        Self { runs: [run].into() }
+        Self { runs: [run].into(), ..Self::default() }
     }
 
     /// Returns at once.
@@ -32,7 +36,7 @@ impl Lane {
     pub fn yield_to_rest(&mut self, Run { supervisor, attempt, .. }: &Run) {
         let own =
             self.runs.iter().take_while(|later| attempt.fills_gap() && later.attempt.event == attempt.event);
-        let rest = Self { runs: self.runs.split_off(own.count()) };
+        let rest = Self { runs: self.runs.split_off(own.count()), ..Self::default() };
         self.runs.extend(rest.try_start(supervisor).into_iter().flat_map(|(rest, _)| rest.runs));
     }
 
@@ -55,7 +59,9 @@ impl Lane {
             let _busy = busy;
             while let Some(run) = lane.runs.pop_front() {
                 execute_run(supervisor, run, &mut lane);
+                lane.worker.close_unless_idle(supervisor);
             }
+            lane.worker.close(supervisor);
         })
     }
 }

@@ -1,6 +1,7 @@
 //! One run's life. `start` puts runs in lanes, and `pipeline` takes each from its claim to its
 //! notifications.
 
+mod action;
 mod alert;
 mod attempt;
 mod capture;
@@ -15,6 +16,7 @@ mod generate;
 mod hooks;
 mod kill;
 mod lane;
+mod laravel;
 mod own_runs;
 mod pipeline;
 mod recover;
@@ -99,6 +101,12 @@ impl From<Cancel> for NotStarted {
 
 impl From<state::Error> for NotStarted {
     fn from(error: state::Error) -> Self {
+        Self::Failed(Reason::CannotStart(error.to_string()))
+    }
+}
+
+impl From<std::io::Error> for NotStarted {
+    fn from(error: std::io::Error) -> Self {
         Self::Failed(Reason::CannotStart(error.to_string()))
     }
 }

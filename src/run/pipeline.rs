@@ -20,7 +20,7 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
         return backlog.iter().for_each(|event| lane.drop_gaps_of(event));
     };
 
-    // Pass the gates: jitter, pause, `when` and `skip`, and the lock.
+    // Pass the gates: jitter, pause, `when` and `skip`, Laravel's filters, and the lock.
     if run.job.hooks.has_tests() {
         run.look_up_last_success();
     }
@@ -30,7 +30,7 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
     };
 
     // Attempt and record, again for as long as a retry follows.
-    let mut attempts = Attempts::new(held);
+    let mut attempts = Attempts::new(&run, held);
     let last = loop {
         run.look_up_last_success();
         let mut end = match attempts.make_one(&run, lane) {

@@ -90,6 +90,15 @@ impl State {
         read_stamp(self.app_file(app, "interrupt")).map(|stamp| stamp.fingerprint)
     }
 
+    /// Has the app's generators asked again, since an answer has proved to be stale.
+    pub fn outdate_answers(&self, app: &Name) -> Result<()> {
+        self.folder.write_stamp(self.app_file(app, "outdated"), Heartbeat { at: Utc::now(), fingerprint: 0 })
+    }
+
+    pub fn answers_outdated_at(&self, app: &Name) -> Option<DateTime<Utc>> {
+        read_stamp(self.app_file(app, "outdated")).map(|stamp| stamp.at)
+    }
+
     fn complaint_file(&self, schedule: &str) -> PathBuf {
         self.folder.join("complaints").join(file_name(schedule))
     }

@@ -86,6 +86,13 @@ impl Child {
         Self { pid, tree, limits, started: Instant::now(), exit: None, stopped_by: None, stage }
     }
 
+    /// From now on it works for another run, or under other limits.
+    pub fn begin_again(&mut self, tree: Tree, limits: Limits) {
+        if self.is_running() {
+            *self = Self::new(self.pid, tree, limits);
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         matches!(self.stage, Stage::Running { .. })
     }

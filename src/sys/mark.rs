@@ -6,7 +6,7 @@
 
 use std::sync::{LazyLock, Once};
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, prlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,12 @@ impl Mark {
     pub(super) fn put_on_self(self) {
         // It fails only under a hard limit. The other signs of `Tree` then have to do.
         let _ = setrlimit(Resource::Locks, Rlimit { current: Some(self.0), maximum: None });
+    }
+
+    /// Marks a process that has started already, and so all that it starts from now on.
+    pub(super) fn put_on(self, pid: Pid) -> std::io::Result<()> {
+        prlimit(Some(pid), Resource::Locks, Rlimit { current: Some(self.0), maximum: None })?;
+        Ok(())
     }
 }
 

@@ -79,6 +79,11 @@ impl Process {
                 command.stdout(writer);
                 Some(Answers::on_pipe(reader, limit))
             }
+            Some(AnswerStream::Stdin(limit)) => {
+                let (answers, childs) = Answers::on_socket(limit)?;
+                command.stdin(childs);
+                Some(answers)
+            }
         };
         let pipe = Some(rustix::fs::fstat(&output)?.st_ino);
         let pid = Pid::from_child(&spawn::in_own_group(&mut command, options.child)?);
@@ -108,6 +113,39 @@ impl Process {
         self.answers.as_mut()
     }
 
+    /// It has neither ended nor been told to.
+    pub fn is_running(&self) -> bool {
+        let mut child = lock_unpoisoned(&self.child);
+        matches!(child.step(), Ok(Step::Again(_))) && child.is_running()
+    }
+
+    pub fn stop(&mut self) -> io::Result<()> {
+        lock_unpoisoned(&self.child).stop(StopCause::Stop(Signal::TERM))
+    }
+
+    /// Its limits count from now.
+    pub fn set_limits(&mut self, limits: Limits) {
+        let mut child = lock_unpoisoned(&self.child);
+        let tree = Tree::of_child(child.tree.id().clone(), self.pid);
+        child.begin_again(tree, limits);
+    }
+
+    /// Makes it another run's, but not what it has started so far. `inner` is the process that does its work,
+    /// which a wrapper script may have started.
+    pub fn pass_to(&mut self, mark: Mark, run_id: &str, inner: i32) -> io::Result<()> {
+        let parent = |pid: &i32| (*pid != self.pid()).then(|| Some(procfs::process_status(*pid)?.parent))?;
+        let chain: Vec<Pid> = std::iter::successors(Some(inner), parent).map_while(Pid::from_raw).collect();
+        if chain.last() != Some(&self.pid) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        chain.into_iter().try_for_each(|pid| mark.put_on(pid))?;
+        let mut child = lock_unpoisoned(&self.child);
+        let id = TreeId { marks: vec![mark], run_id: Some(run_id.to_owned()), ..child.tree.id().clone() };
+        let limits = child.limits;
+        child.begin_again(Tree::of_child(id, self.pid), limits);
+        Ok(())
+    }
+
     /// After someone else has signalled the tree: the next [`Process::wait`] is for all of it.
     pub fn end_tree(&mut self, grace: Duration, findings: Findings) {
         let mut child = lock_unpoisoned(&self.child);
@@ -118,15 +156,26 @@ impl Process {
     /// Waits for the exit, not for end-of-file, which a daemon that it left would put off for ever.
     /// Once it has been told to end, the wait is for its whole tree. It gives `None` whenever the
     /// survivors of KILL change, and can then be called again.
-
+    ///
+    /// For a process that answers in lines, a line counts as an exit with 0.
     pub fn wait(
         &mut self,
         stop: Option<&Stop>,
         sink: &mut dyn FnMut(&[u8]),
     ) -> io::Result<Option<ProcessEnd>> {
+        self.wait_until(None, stop, sink)
+    }
+
+    /// The same, which also gives `None` at that time.
+    pub fn wait_until(
+        &mut self,
+        until: Option<Instant>,
+        stop: Option<&Stop>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> io::Result<Option<ProcessEnd>> {
         let Self { pid, child, output, answers } = self;
         let (child, limits) = (&*child, lock_unpoisoned(child).limits);
-        let mut read = || read_until_end(*pid, child, (output, answers.as_mut()), stop, sink);
+        let mut read = || read_until_end(*pid, child, (output, answers.as_mut()), until, stop, sink);
         if limits.timeout.is_none() && limits.memory.is_none() {
             return read();
         }
@@ -184,6 +233,7 @@ fn read_until_end(
     pid: Pid,
     child: &Mutex<Child>,
     (output, mut answers): (&mut Output, Option<&mut Answers>),
+    until: Option<Instant>,
     stop: Option<&Stop>,
     sink: &mut dyn FnMut(&[u8]),
 ) -> io::Result<Option<ProcessEnd>> {
@@ -196,6 +246,14 @@ fn read_until_end(
     };
     loop {
         let mut child = lock_unpoisoned(child);
+        if child.is_running() && answers.as_ref().is_some_and(|answers| answers.has_line()) {
+            let at = Instant::now();
+            // Its limits were for this answer, and the thread that enforces them may be about to.
+            child.limits = Limits { timeout: None, memory: None, ..child.limits };
+            drop(child);
+            output.read_pending(sink);
+            return Ok(Some(ProcessEnd { exit: Exit::Code(0), stopped_by: None, at }));
+        }
         let has_said_too_much = answers.as_ref().is_some_and(|answers| answers.is_too_long());
         if let Some(signal) = stop.and_then(Stop::requested).or(has_said_too_much.then_some(Signal::TERM)) {
             child.stop(StopCause::Stop(signal))?;
@@ -210,10 +268,11 @@ fn read_until_end(
             }
             Step::Again(next) => next,
         };
-        if child.tree.findings.survivors != survivors {
+        if child.tree.findings.survivors != survivors || until.is_some_and(|until| until <= Instant::now()) {
             return Ok(None);
         }
-        let left = next.map(|next| next.saturating_duration_since(Instant::now()));
+        let left =
+            next.into_iter().chain(until).min().map(|next| next.saturating_duration_since(Instant::now()));
         let pause =
             if notice.is_some() || child.exit.is_some() { left } else { Some(Duration::from_millis(10)) };
         // Each of these stays readable, so it is watched only until it has been acted on.

@@ -1,14 +1,19 @@
 //! What a child writes: its output, and the answers that it gives apart from that.
 
-use std::io::PipeReader;
+use std::io::{self, PipeReader, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use super::signals::await_readable;
 
 /// How long output is awaited after the exit, for a command that ends in `&` or a slow `tee`.
 pub(super) const LINGER: Duration = Duration::from_millis(100);
+
+/// For a child that does not read.
+const SEND_LIMIT: Duration = Duration::from_secs(30);
 
 /// `None` once every writer has closed it.
 pub(super) struct Output(pub Option<PipeReader>);
@@ -62,17 +67,29 @@ impl Output {
 pub enum AnswerStream {
     /// Once, by all of its standard output.
     Stdout(usize),
+    /// By a line for each line that it is sent. Its standard input is a socket.
+    Stdin(usize),
 }
 
 pub struct Answers {
     pub(super) source: Output,
+    /// Only of [`AnswerStream::Stdin`].
+    socket: Option<UnixStream>,
     bytes: Vec<u8>,
     limit: usize,
 }
 
 impl Answers {
     pub(super) fn on_pipe(pipe: PipeReader, limit: usize) -> Self {
-        Self { source: Output(Some(pipe)), bytes: Vec::new(), limit }
+        Self { source: Output(Some(pipe)), socket: None, bytes: Vec::new(), limit }
+    }
+
+    /// And the child's end.
+    pub(super) fn on_socket(limit: usize) -> io::Result<(Self, OwnedFd)> {
+        let (socket, childs) = UnixStream::pair()?;
+        socket.set_write_timeout(Some(SEND_LIMIT))?;
+        let reader = OwnedFd::from(socket.try_clone()?).into();
+        Ok((Self { socket: Some(socket), ..Self::on_pipe(reader, limit) }, childs.into()))
     }
 
     pub(super) fn read(&mut self) {
@@ -87,7 +104,12 @@ impl Answers {
                 self.bytes.extend(bytes);
             }
         };
-        self.source.drain(keep)
+        // Its commands inherit the socket, and have nothing to say on it.
+        if self.socket.is_some() { self.source.read_pending(keep) } else { self.source.drain(keep) }
+    }
+
+    pub fn has_line(&self) -> bool {
+        self.socket.is_some() && self.bytes.ends_with(b"\n")
     }
 
     pub fn is_too_long(&self) -> bool {
@@ -96,5 +118,19 @@ impl Answers {
 
     pub fn take(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.bytes)
+    }
+
+    /// A child that cannot be written to has ended or hangs, which the wait for its answer shows.
+    pub fn send(&mut self, line: &str) {
+        if let Some(socket) = &mut self.socket {
+            let _ = socket.write_all(format!("{line}\n").as_bytes());
+        }
+    }
+
+    /// The child then reads end-of-file.
+    pub fn stop_sending(&mut self) {
+        if let Some(socket) = self.socket.take() {
+            let _ = socket.shutdown(Shutdown::Write);
+        }
     }
 }

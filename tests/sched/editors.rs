@@ -23,6 +23,9 @@ fn examples() -> Vec<Value> {
     let schema = schema();
     let of_events = event_keys(&schema).into_iter().map(|(key, property)| {
         let mut event = json!({"name": "job", "command": "true"});
+        if key.starts_with("laravel") {
+            event["command"] = Value::Null;
+        }
         event[if key == "frequency" { "frequency" } else { "cron" }] = json!("@daily");
         event[&key] = property["examples"][0].clone();
         json!({"app": "shop", "defaults": {"timezone": "UTC"}, "events": [event, {"name": "report", "command": "true", "frequency": "never"}]})
@@ -65,7 +68,7 @@ fn the_schema_the_loader_and_the_docs_know_the_same_keys() {
     assert_eq!(in_schema, in_docs);
 
     let world = World::empty();
-    for example in examples() {
+    for example in examples().into_iter().filter(|example| example["laravel"].is_null()) {
         world.write("schedules/a.yaml", example.to_string());
         world.sched(&["check"]).ok();
     }

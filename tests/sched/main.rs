@@ -15,6 +15,7 @@ mod healing;
 mod health;
 mod import;
 mod install;
+mod laravel;
 mod library;
 mod lint;
 mod loading;

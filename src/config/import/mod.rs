@@ -3,7 +3,7 @@
 pub mod crontab;
 mod crontab_time;
 pub mod laravel;
-mod naming;
+pub(super) mod naming;
 mod print;
 
 use crate::config::node::{Node, Value};
@@ -30,25 +30,27 @@ pub struct ImportedEvent {
 }
 
 impl ImportedEvent {
-    fn set(&mut self, key: Key, text: impl Into<String>) {
+    pub(super) fn set(&mut self, key: Key, text: impl Into<String>) {
         self.keys.push((key, Node::of_text(text)));
     }
 
     fn set_list(&mut self, key: Key, items: impl IntoIterator<Item = impl Into<String>>) {
         self.keys.push((key, Node::of_list(items.into_iter().map(Node::of_text).collect())));
     }
+
+    /// Its keys all count as written on its line.
+    pub(super) fn node(&self) -> Node<'static> {
+        let key_node = |key: &Key| Node { line: self.line, ..Node::of_text(key.name()) };
+        Node::new(
+            self.line,
+            Value::Map(self.keys.iter().map(|(key, value)| (key_node(key), value.clone())).collect()),
+        )
+    }
 }
 
 impl Imported {
-    /// Each event's keys all count as written on its line.
     pub fn tree(&self, app: &str) -> Node<'static> {
-        let event = |ImportedEvent { line, keys, .. }: &ImportedEvent| {
-            let pairs = keys
-                .iter()
-                .map(|(key, value)| (Node { line: *line, ..Node::of_text(key.name()) }, value.clone()));
-            Node::new(*line, Value::Map(pairs.collect()))
-        };
-        let events = Node::of_list(self.events.iter().map(event).collect());
+        let events = Node::of_list(self.events.iter().map(ImportedEvent::node).collect());
         Node::of_map([(TopKey::App.name(), Node::of_text(app)), (TopKey::Events.name(), events)])
     }
 }

@@ -34,7 +34,7 @@ impl Names {
 }
 
 /// The program, and its first argument that reads like a word.
-fn words_of(command: &str) -> Option<String> {
+pub fn words_of(command: &str) -> Option<String> {
     let script = shell::scan(command);
     let doing =
         script.commands.iter().find(|words| words.first().is_some_and(|first| !GUARDS.contains(first)));

@@ -31,7 +31,7 @@ pub fn about(job: &Job, programs: &mut Programs) -> Vec<Finding> {
     let shell = &job.exec.shell;
     let shell_name =
         shell.first().and_then(|program| Path::new(program).file_name()?.to_str()).unwrap_or_default();
-    if !["sh", "dash", "ash", "bash", "ksh", "zsh"].contains(&shell_name) {
+    if job.callee.is_some() || !["sh", "dash", "ash", "bash", "ksh", "zsh"].contains(&shell_name) {
         return Vec::new();
     }
     let script = shell::scan(&job.command);

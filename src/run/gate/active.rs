@@ -5,13 +5,14 @@ use std::time::Duration;
 use super::{Decision, Gate};
 use crate::model::reason::Reason;
 use crate::model::record::Trigger;
+use crate::run::lane::Lane;
 use crate::run::{Cancel, Run};
 
 /// The run has not been stopped, and its event is enabled, in this environment and not paused.
 pub struct Active;
 
 impl Gate for Active {
-    fn decide(&mut self, run: &Run) -> Result<Decision, Cancel> {
+    fn decide(&mut self, run: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
         run.wait_cancellable(Duration::ZERO)?;
         if run.attempt.trigger == Trigger::Manual {
             return Ok(Decision::GO);
@@ -27,7 +28,7 @@ impl Gate for Active {
 pub struct ContextReady;
 
 impl Gate for ContextReady {
-    fn decide(&mut self, run: &Run) -> Result<Decision, Cancel> {
+    fn decide(&mut self, run: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
         let error = run.context().error.clone();
         Ok(error.map_or(Decision::GO, |error| Decision::Fail(Reason::CannotStart(error))))
     }

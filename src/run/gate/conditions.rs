@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Decision, Gate};
 use crate::model::key::Key;
 use crate::model::reason::{Reason, Test};
+use crate::run::lane::Lane;
 use crate::run::{Cancel, Run};
 use crate::sys::process::{Exit, ProcessOptions, StopCause};
 
@@ -13,7 +14,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Conditions;
 
 impl Gate for Conditions {
-    fn decide(&mut self, run: &Run) -> Result<Decision, Cancel> {
+    fn decide(&mut self, run: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
         for (key, scripts) in [(Key::When, &run.job.hooks.when), (Key::Skip, &run.job.hooks.skip)] {
             for script in scripts.iter() {
                 let decision = run_test(run, Test { key, script: script.clone() })?;

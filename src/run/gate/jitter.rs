@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Decision, Gate};
 use crate::model::name::{EventId, stable_hash};
 use crate::model::reason::Reason;
+use crate::run::lane::Lane;
 use crate::run::{Cancel, Run};
 use crate::sys::host_name;
 
@@ -21,7 +22,7 @@ impl Jitter {
 }
 
 impl Gate for Jitter {
-    fn decide(&mut self, _: &Run) -> Result<Decision, Cancel> {
+    fn decide(&mut self, _: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
         Ok(match self.delay.take() {
             Some(delay) => Decision::Wait { reason: Reason::Jitter(delay), ask_again_in: delay },
             None => Decision::GO,

@@ -11,6 +11,7 @@ use crate::model::name::MutexId;
 use crate::model::reason::Reason;
 use crate::model::record::RunId;
 use crate::model::summary::Holder;
+use crate::run::lane::Lane;
 use crate::run::{Cancel, Run, kill_run};
 use crate::state::{self, FileLock, TryLock};
 
@@ -27,7 +28,7 @@ pub struct LockGate {
 }
 
 impl Gate for LockGate {
-    fn decide(&mut self, run: &Run) -> Result<Decision, Cancel> {
+    fn decide(&mut self, run: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
         Ok(match self.lock(run)? {
             Decision::Skip(reason) => Decision::Skip(naming_other_event(run, reason)),
             other => other,

@@ -3,6 +3,7 @@
 mod active;
 mod conditions;
 mod jitter;
+mod laravel;
 mod lock;
 
 use std::time::Duration;
@@ -15,11 +16,12 @@ use crate::state::LockGuard;
 use active::{Active, ContextReady};
 use conditions::Conditions;
 use jitter::Jitter;
+use laravel::LaravelFilters;
 use lock::LockGate;
 
 trait Gate {
     /// After [`Decision::Wait`] it is asked again.
-    fn decide(&mut self, run: &Run) -> Result<Decision, Cancel>;
+    fn decide(&mut self, run: &Run, lane: &mut Lane) -> Result<Decision, Cancel>;
 }
 
 pub(super) enum Decision {
@@ -56,8 +58,13 @@ fn gates_of(Run { job, attempt, .. }: &Run) -> Vec<Box<dyn Gate>> {
     gates.push(Box::new(ContextReady));
     let quick_gates = gates.len();
     // As in Laravel, a run that was asked for is not subject to `when` and `skip`. Nor is a retry.
-    if job.hooks.has_tests() && attempt.trigger != Trigger::Manual && attempt.number == 1 {
-        gates.push(Box::new(Conditions));
+    if attempt.trigger != Trigger::Manual && attempt.number == 1 {
+        if job.hooks.has_tests() {
+            gates.push(Box::new(Conditions));
+        }
+        if job.laravel_task().is_some() {
+            gates.push(Box::new(LaravelFilters));
+        }
     }
     if let Some((lock, mutex)) = job.lock.as_ref().zip(job.mutex()) {
         gates.push(Box::new(LockGate::new(mutex, lock.on_overlap)));
@@ -80,7 +87,7 @@ pub(super) fn pass_all(run: &Run, lane: &mut Lane) -> Result<Held, NotStarted> {
 fn pass(mut gate: Box<dyn Gate>, run: &Run, lane: &mut Lane) -> Result<Held, NotStarted> {
     let mut has_waited = false;
     loop {
-        match gate.decide(run)? {
+        match gate.decide(run, lane)? {
             Decision::Go(held) => return Ok(held),
             Decision::Skip(reason) => return Err(NotStarted::Skipped(reason)),
             Decision::Fail(reason) => return Err(NotStarted::Failed(reason)),

@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 
 use crate::model::generator::{Answer, Answers, Basis, Generator, Generators, Reply};
 use crate::model::name::Name;
@@ -36,7 +36,8 @@ pub struct GeneratorRunner {
     purpose: Purpose,
     state: Option<State>,
     environment: String,
-
+    /// The time for which schedules are defined, if not the present.
+    at: Option<DateTime<Utc>>,
     /// For a daemon whose state cannot keep them.
     kept: Mutex<HashMap<(Name, String), Arc<Answer>>>,
 }
@@ -45,15 +46,16 @@ impl GeneratorRunner {
     /// A daemon asks this long before a minute begins, and so for that minute.
     pub const LEAD: Duration = Duration::from_secs(5);
 
-    pub fn new(purpose: Purpose, state: Option<State>, environment: &str) -> Self {
-        Self { purpose, state, environment: environment.to_owned(), kept: Mutex::default() }
+    pub fn new(purpose: Purpose, state: Option<State>, environment: &str, at: Option<DateTime<Utc>>) -> Self {
+        Self { purpose, state, environment: environment.to_owned(), at, kept: Mutex::default() }
     }
 
     /// Changes when there is cause to load the schedule again, other than the passing of time.
     pub fn stamp(&self, generators: &[Generator]) -> u64 {
         let mut hasher = fnv::FnvHasher::default();
         for generator in generators {
-            Stamp::of(generator).value().hash(&mut hasher);
+            let kept = lock_unpoisoned(&self.kept).get(&key_of(generator)).cloned();
+            Stamp::of(generator, kept.as_ref().map_or(&[], |kept| &kept.files)).value().hash(&mut hasher);
             (self.purpose == Purpose::Health && self.failed_reply(generator).is_some()).hash(&mut hasher);
         }
         hasher.finish()
@@ -75,21 +77,23 @@ impl GeneratorRunner {
     }
 
     fn still_holds(&self, generator: &Generator, kept: &Answer) -> bool {
+        let outdated_at = || self.state.as_ref()?.answers_outdated_at(&generator.job.id.app);
         kept.basis.zip(generator.refresh).is_some_and(|(basis, refresh)| {
             (basis.is_of_tick || self.purpose != Purpose::Tick)
                 && (Utc::now() - basis.asked_at).to_std().is_ok_and(|age| age < refresh)
-                && basis.stamp == Stamp::of(generator).value()
+                && outdated_at().is_none_or(|at| !(basis.asked_at..=Utc::now()).contains(&at))
+                && basis.stamp == Stamp::of(generator, &kept.files).value()
         })
     }
 
-    fn ask_now(&self, generator: &Generator) -> Reply {
+    fn ask_now(&self, generator: &Generator, kept: Option<&Answer>) -> Reply {
         if std::env::var_os(GENERATING).is_some() {
             return Err("a generator cannot be asked from within one".to_owned());
         }
         let asked_at = Utc::now();
         let basis = Basis { asked_at, stamp: 0, is_of_tick: self.purpose == Purpose::Tick };
-        let mut answer = ask::ask(generator, basis)?;
-        let stamp = Stamp::of(generator);
+        let mut answer = ask::ask(generator, kept, self.at.unwrap_or(asked_at + Self::LEAD), basis)?;
+        let stamp = Stamp::of(generator, &answer.files);
         let can_last = generator.refresh.is_some() && stamp.vouches_for(asked_at..=Utc::now());
         answer.basis = answer.basis.filter(|_| can_last).map(|basis| Basis { stamp: stamp.value(), ..basis });
         Ok(answer.into())
@@ -109,7 +113,7 @@ impl Generators for GeneratorRunner {
             Purpose::Health | Purpose::Records if failed.is_some() => failed,
             Purpose::Records if kept.is_some() => None,
             Purpose::Tick | Purpose::Look | Purpose::Health if failed.is_none() && holds() => None,
-            _ => Some(self.ask_now(generator)),
+            _ => Some(self.ask_now(generator, kept.as_deref())),
         };
         Answers { new, kept }
     }

@@ -20,13 +20,19 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    pub fn of(generator: &Generator) -> Self {
+    /// `files` are those that a Laravel application has named.
+    pub fn of(generator: &Generator, files: &[String]) -> Self {
         let (mut stamp, exec) = (Self::default(), &generator.job.exec);
         (&generator.kind, &exec.base, &exec.shell, &exec.user).hash(&mut stamp.hasher);
         exec.variables().for_each(|variable| variable.hash(&mut stamp.hasher));
         exec.env_files.iter().for_each(|file| _ = stamp.add(&exec.resolve(file, exec.home().as_deref())));
         match &generator.kind {
             GeneratorKind::Command { watch, .. } => stamp.add_trees(watch.clone()),
+            GeneratorKind::Laravel(app) => {
+                // The variable chooses Laravel's `.env` file.
+                (std::env::var_os("APP_ENV"), app.folder.canonicalize().ok()).hash(&mut stamp.hasher);
+                files.iter().for_each(|file| _ = stamp.add(&app.folder.join(file)));
+            }
         }
         stamp
     }

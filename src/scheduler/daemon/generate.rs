@@ -3,11 +3,12 @@
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use chrono::{Timelike, Utc};
+use chrono::{DateTime, Timelike, Utc};
 
 use crate::config::Files;
 use crate::model::event::Schedule;
 use crate::run::GeneratorRunner;
+use crate::scheduler::plan::Minute;
 
 pub struct Generating {
     runner: Arc<GeneratorRunner>,
@@ -16,6 +17,8 @@ pub struct Generating {
     /// Of what those generators watch.
     stamp: u64,
     next_time: Instant,
+    /// The only minute for which their answers hold, if they read the real clock.
+    only_minute: Option<Minute>,
     under_way: Option<mpsc::Receiver<Loaded>>,
 }
 
@@ -25,6 +28,7 @@ pub struct Loaded {
     files: Option<Files>,
     /// The files were read anew, rather than only their generators asked.
     pub is_edit: bool,
+    began_in: Minute,
 }
 
 impl Generating {
@@ -32,8 +36,14 @@ impl Generating {
     pub fn start(runner: GeneratorRunner, files: Files) -> (Self, Schedule) {
         let mut loaded = load(&runner, files, true);
         let stamp = runner.stamp(&loaded.schedule.generated.generators);
-        let mut generating =
-            Self { runner: runner.into(), files: None, stamp, next_time: Instant::now(), under_way: None };
+        let mut generating = Self {
+            runner: runner.into(),
+            files: None,
+            stamp,
+            next_time: Instant::now(),
+            only_minute: None,
+            under_way: None,
+        };
         generating.accept(&mut loaded);
         (generating, loaded.schedule)
     }
@@ -55,6 +65,11 @@ impl Generating {
         self.under_way.is_some()
     }
 
+    /// Whether they must be asked again before any slot of this minute is known.
+    pub fn is_behind(&self, now: DateTime<Utc>) -> bool {
+        self.only_minute.is_some_and(|minute| minute != Minute::of(now))
+    }
+
     pub fn finished(&mut self) -> Option<Loaded> {
         let received = self.under_way.as_ref()?.try_recv();
         self.under_way.take_if(|_| !matches!(received, Err(mpsc::TryRecvError::Empty)));
@@ -65,7 +80,7 @@ impl Generating {
     pub fn renew(&mut self, current: &Schedule) -> Option<Loaded> {
         let files = self.files.as_ref()?;
         let stamp = self.runner.stamp(&current.generated.generators);
-        let is_due = Instant::now() >= self.next_time;
+        let is_due = Instant::now() >= self.next_time || self.is_behind(Utc::now());
         if std::mem::replace(&mut self.stamp, stamp) == stamp && !is_due {
             return None;
         }
@@ -79,12 +94,14 @@ impl Generating {
             Duration::from_secs(60).saturating_sub(Duration::new(now.second().into(), now.nanosecond()));
         let refreshes = generators.iter().filter_map(|generator| generator.refresh);
         self.next_time = Instant::now() + refreshes.fold(until_minute, Duration::min);
+        self.only_minute = loaded.schedule.generated.is_for_present_minute.then_some(loaded.began_in);
         self.files = loaded.files.take();
     }
 }
 
 fn load(runner: &GeneratorRunner, files: Files, is_edit: bool) -> Loaded {
     Loaded {
+        began_in: Minute::of(Utc::now()),
         files: files.has_generators().then(|| files.clone()),
         schedule: files.with_generated(runner),
         is_edit,

@@ -40,6 +40,9 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
     loop {
         // Slots first: nothing else that is done here should make them late.
         let now = Utc::now();
+        // Time stands still for the engine and the upkeep until this minute's events are known.
+        let is_behind = watched.is_behind(now);
+        let now = if is_behind { engine.cursor() } else { now };
         let dues = engine.advance(now).into_iter();
         let dues =
             dues.filter_map(|(position, slot)| Some(Due::at(position, schedule.events.get(position)?, slot)));
@@ -81,7 +84,9 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
         }
 
         let mut sleep = engine.sleep(Utc::now());
-        if watched.is_settling() {
+        if is_behind {
+            sleep = watch::SETTLE;
+        } else if watched.is_settling() {
             sleep = sleep.min(watch::SETTLE);
         }
         // The kernel lets a sleep run over by a thousandth, so a long one stops short of its slot.

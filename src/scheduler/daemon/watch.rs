@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
+
 use super::generate::{Generating, Loaded};
 use crate::config::{
     self, Files,
@@ -98,6 +100,11 @@ impl WatchedSchedule {
         checks.changed.is_some() || checks.generating.is_under_way()
     }
 
+    /// Whether the slots from this time on must wait for a generator.
+    pub fn is_behind(&self, now: DateTime<Utc>) -> bool {
+        lock_unpoisoned(&self.checks).generating.is_behind(now)
+    }
+
     /// Reads the schedule again if it has changed, or if `forced`.
     pub fn refresh(&self, forced: bool) -> Change {
         let checks = &mut *lock_unpoisoned(&self.checks);
@@ -157,8 +164,8 @@ fn is_no_worse(new: &Schedule, old: &Schedule) -> bool {
 }
 
 fn stamps(sources: &[Source]) -> Vec<Stamp> {
-    let files =
-        sources.iter().flat_map(|source| source.files().unwrap_or_else(|_| vec![source.path.clone()]));
+    let in_files = sources.iter().filter(|source| source.format.is_text());
+    let files = in_files.flat_map(|source| source.files().unwrap_or_else(|_| vec![source.path.clone()]));
     let stamp = |file: PathBuf| {
         let metadata =
             file.metadata().ok().map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()));

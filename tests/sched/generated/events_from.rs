@@ -218,6 +218,8 @@ fn mistakes_in_its_keys_and_in_overrides_name_their_lines() {
             ":4: error: key `events_from`: `refresh`: `5` has no unit",
         ),
         ("events_from: [python3, list.py]", "expected text, not a list"),
+        ("laravel: true", "give the application's folder"),
+        ("laravel: {pth: .}", "did you mean `path`?"),
         ("events_from: cat list\noverrides: [a]", ":3: error: key `overrides`"),
         ("events_from: cat list\noverrides:\n  a: {name: c}", ":4: error: key `name`: an override cannot"),
     ] {
