@@ -1,5 +1,6 @@
 //! A real Laravel application, tests/fixtures/laravel-app. `LARAVEL_PHP` names a PHP with another version of it.
 
+mod differential;
 mod listing;
 mod locks;
 mod tasks;
