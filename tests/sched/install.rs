@@ -2,7 +2,7 @@
 
 use crate::world::{Ran, SCHED, World, column, event};
 
-const CRONTAB: &str = r#"#!/bin/sh
+pub const CRONTAB: &str = r#"#!/bin/sh
 [ -e "$HOME/denied" ] && { echo "You are not allowed to use this program" >&2; exit 1; }
 [ "$1" = -l ] || exec cat > "$HOME/table"
 [ -e "$HOME/table" ] || { echo "no crontab for you" >&2; exit 1; }

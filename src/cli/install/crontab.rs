@@ -55,7 +55,7 @@ pub fn set(label: &str, line: Option<&str>) -> io::Result<bool> {
 
 /// Any failure but the absence of a crontab is an error, since taking it for an empty one would
 /// wipe the real one.
-fn read() -> io::Result<Vec<u8>> {
+pub fn read() -> io::Result<Vec<u8>> {
     let output = crontab("-l", b"")?;
     let error_text = String::from_utf8_lossy(&output.stderr);
     let absent = error_text.contains("no crontab")

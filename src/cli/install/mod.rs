@@ -2,6 +2,7 @@
 
 mod crontab;
 mod invocation;
+mod schedule_run;
 mod systemd;
 
 use std::collections::HashSet;
@@ -54,6 +55,7 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             "sched: warning: set SCHED_REDIS_URL {place}; it may hold a password, so it is not written"
         ));
     }
+    schedule_run::check(&schedule, arguments.print)?;
     let (invocation, label) = (invocation(options, &sources)?, label(&sources));
     if arguments.target.systemd {
         return install_unit(&arguments, &systemd::unit(&invocation, &label), &label);

@@ -3,6 +3,7 @@
 mod differential;
 mod listing;
 mod locks;
+mod moving_in;
 mod tasks;
 
 use std::ops::Deref;
