@@ -6,17 +6,23 @@ use std::path::PathBuf;
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::output::print_error;
 use crate::config::import::crontab::{self, Form};
-use crate::config::import::laravel;
+use crate::config::import::{laravel, laravel_app};
 use crate::config::lint;
+use crate::config::source::Source;
 use crate::config::{self, source};
-use crate::model::diagnostic::Severity;
+use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::laravel::LaravelApp;
+use crate::run::list_laravel;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// What the file is
     kind: Kind,
-    /// The file, or - for stdin
+    /// The file, or - for stdin; or a Laravel application's folder
     file: PathBuf,
+    /// The PHP program for a Laravel application [default: php]
+    #[arg(long, value_name = "PROGRAM")]
+    php: Option<String>,
     /// The crontab has a user column, as /etc/crontab and /etc/cron.d do
     #[arg(long)]
     system: bool,
@@ -26,19 +32,31 @@ pub struct Arguments {
 enum Kind {
     /// A crontab
     Crontab,
-    /// The output of `php artisan schedule:list --json`
+    /// An application, or the output of its `php artisan schedule:list --json`
     Laravel,
 }
 
 pub fn run(arguments: Arguments) -> CommandResult {
     let label = source::label(&arguments.file);
-    let invalid = |error: crate::model::diagnostic::Diagnostic| CommandError::Usage(error.to_string());
-    let text = source::read(&arguments.file).map_err(invalid)?;
+    let invalid = |error: Diagnostic| CommandError::Usage(error.to_string());
+    let text = || source::read(&arguments.file).map_err(invalid);
+    let app = Source::laravel(&arguments.file).path;
+    let is_app = matches!(arguments.kind, Kind::Laravel) && app.is_dir();
     let imported = match (arguments.kind, arguments.system) {
-        (Kind::Crontab, system) => {
-            crontab::read(&text, if system { Form::System } else { Form::User }, label)
+        _ if arguments.php.is_some() && !is_app => {
+            return Err(CommandError::Usage("--php is for a Laravel application's folder".to_owned()));
         }
-        (Kind::Laravel, false) => laravel::read(&text, label).map_err(invalid)?,
+        (Kind::Crontab, system) => {
+            crontab::read(&text()?, if system { Form::System } else { Form::User }, label)
+        }
+        (Kind::Laravel, false) if is_app => {
+            let mut app = LaravelApp::at(app);
+            app.php = arguments.php.clone().map_or(app.php, |php| vec![php]);
+            let listing =
+                list_laravel(&app).map_err(|cause| invalid(Diagnostic::error(label, None, cause)))?;
+            laravel_app::read(&app, &listing)
+        }
+        (Kind::Laravel, false) => laravel::read(&text()?, label).map_err(invalid)?,
         (Kind::Laravel, true) => return Err(CommandError::Usage("--system is for a crontab".to_owned())),
     };
     // Show the result's errors and warnings now, while they have the line numbers of the input.

@@ -146,7 +146,7 @@ enum Command {
     /// Remove what `install` added for this schedule
     #[command(after_help = "Example:\n  sched uninstall --schedule /srv/shop/schedules")]
     Uninstall(install::Target),
-    /// Print a crontab or a Laravel schedule as a schedule file
+    /// Print a crontab or a Laravel application's tasks as a schedule file
     #[command(after_help = "Example:\n  crontab -l | sched import crontab - > schedules/cron.yaml")]
     Import(import::Arguments),
     /// Print a shell's completion script

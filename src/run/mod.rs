@@ -35,7 +35,7 @@ pub use coordinator::shared::{
     WATCHDOG_COMMAND, finalize_swept, flush_outbox, run_watchdog, start_taken, sweep,
 };
 pub use detach::{SUPERVISE_COMMAND, run_detached};
-pub use generate::{GeneratorRunner, Purpose};
+pub use generate::{GeneratorRunner, Purpose, list_laravel};
 pub use kill::kill_run;
 pub use recover::{Finished, close_lost_runs, finish_lock};
 pub use report::{Observer, Report};

@@ -3,6 +3,7 @@
 pub mod crontab;
 mod crontab_time;
 pub mod laravel;
+pub mod laravel_app;
 pub(super) mod naming;
 mod print;
 

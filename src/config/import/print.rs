@@ -7,8 +7,19 @@ use crate::config::node::{Node, Value};
 use crate::model::key::Key;
 
 /// Keys that say what an event is, and so stay with it even when all events agree.
-const OWN: [Key; 7] =
-    [Key::Name, Key::Description, Key::Command, Key::Stdin, Key::Cron, Key::Days, Key::Enabled];
+const OWN: [Key; 8] = [
+    Key::Name,
+    Key::Description,
+    Key::Command,
+    Key::LaravelTask,
+    Key::Stdin,
+    Key::Cron,
+    Key::Days,
+    Key::Enabled,
+];
+
+/// Their values need no quotes.
+const FLAGS: [Key; 4] = [Key::Enabled, Key::RunInBackground, Key::WithoutOverlapping, Key::EvenWhenPaused];
 
 impl Imported {
     pub fn into_yaml(mut self) -> String {
@@ -89,7 +100,7 @@ fn comment(yaml: &mut String, indent: &str, text: &str) {
 fn pair(yaml: &mut String, indent: &str, key: Key, node: &Node) {
     let text = |node: &Node| scalar(node.text().unwrap_or_default());
     let value = match &node.value {
-        Value::Text(flag) if matches!(key, Key::Enabled | Key::RunInBackground) => format!(" {flag}"),
+        Value::Text(flag) if FLAGS.contains(&key) => format!(" {flag}"),
         Value::List(items) => {
             let item = |item| {
                 Some(text(item))

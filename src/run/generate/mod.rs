@@ -10,8 +10,11 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+use super::context::Context;
 use crate::model::generator::{Answer, Answers, Basis, Generator, Generators, Reply};
-use crate::model::name::Name;
+use crate::model::job::{ExecOptions, Job};
+use crate::model::laravel::{LaravelApp, Listing};
+use crate::model::name::{EventId, Name};
 use crate::state::State;
 use crate::sys::lock_unpoisoned;
 pub(super) use ask::GENERATING;
@@ -134,4 +137,10 @@ impl Generators for GeneratorRunner {
             let _ = state.note_failed_reply(generator, &self.environment, Some(reply));
         }
     }
+}
+
+/// For `import`: the application's tasks, with the names that a first tick would give them.
+pub fn list_laravel(app: &LaravelApp) -> Result<Listing, String> {
+    let job = Job::new(EventId::default(), ExecOptions::new(std::path::Path::new("/").into()).into());
+    ask::named_listing(&Context::of(&job.into()), app, Utc::now(), &Listing::default())
 }

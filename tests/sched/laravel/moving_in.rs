@@ -1,7 +1,10 @@
-//! `install --laravel` .
+//! `install --laravel` and `import laravel DIR`.
+
+use serde_json::json;
 
 use super::Shop;
 use crate::install::CRONTAB;
+use crate::world::{assert_includes, column, minute};
 
 #[test]
 #[ignore = "needs php-laravel-framework"]
@@ -36,4 +39,41 @@ fn install_refuses_while_a_line_would_run_the_same_tasks() {
     shop.shell(&format!("cd /; {}", shop.lines("table")[2].trim_start_matches(['*', ' ']))).silent();
     assert_eq!(shop.trace(), ["ran"]);
     shop.sched(&["uninstall", "--laravel", "shop"]).ok().says("Removed");
+}
+
+#[test]
+#[ignore = "needs php-laravel-framework"]
+fn an_import_has_the_same_tasks_and_needs_the_bridge_only_for_those_with_php() {
+    let php_tasks = "$schedule->call(fn () => trace('closure'))->name('closure')->withoutOverlapping();
+        $schedule->job(new App\\Jobs\\Report('north'));
+        $schedule->command('reports:send')->when(fn () => false);";
+    let shop = Shop::new(&format!(
+        r#"$schedule->command('say', ["it's: #1"])->withoutOverlapping(90)->timezone('Asia/Tokyo')->appendOutputTo(storage_path('said'));
+        $schedule->exec('touch storage/detached')->runInBackground()->evenInMaintenanceMode()->environments('production');
+        {php_tasks}"#
+    ));
+    let (live, yaml) = (shop.json(&["list"]), shop.sched(&["import", "laravel", "shop"]).ok().out);
+    assert_eq!(yaml.matches("laravel_task:").count(), 3, "{yaml}");
+    shop.schedule(&format!("app: shop\n{yaml}"));
+    let imported = shop.json(&["list"]);
+    for key in ["name", "expression", "timezone", "mutex"] {
+        assert_eq!(column(&imported, key), column(&live, key));
+    }
+
+    shop.define(php_tasks);
+    shop.sched(&["run", "--wait", "--at", &minute(0)]).silent();
+    assert_eq!(shop.trace(), ["said it's: #1", "closure", "report for north"]);
+    assert!(shop.has("shop/storage/detached") && shop.read("shop/storage/said") == "it's: #1\n");
+    shop.write("shop/storage/framework/down", "{}");
+    shop.sched(&["run", "--wait", "--at", &minute(1)]).silent();
+    assert_eq!(shop.trace().len(), 3);
+    assert_includes(
+        &shop.json(&["history", "touch"])[0],
+        &json!({"outcome": "succeeded", "slot": minute(1)}),
+    );
+
+    shop.write("shop/.env", "APP_ENV=local");
+    shop.define("$schedule->command('say a')->environments('local');");
+    shop.sched(&["import", "laravel", "shop"]).ok().complains("give sched the same name with --env");
+    shop.sched(&["import", "laravel", "bin"]).exits(2).complains("it has no `artisan`");
 }
