@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::fleet::Redis;
+use crate::laravel::Shop;
 use crate::servers::HttpServer;
 use crate::world::{World, assert_includes, column, outcomes_of};
 
@@ -200,4 +201,23 @@ fn results_timings_renames_and_a_pause_with_a_reason_of_format_1_carry_over() {
         assert_eq!(outcomes_of(&world, event), "skipped succeeded failed succeeded");
         assert_eq!(listed["pause"]["reason"], "moving");
     }
+}
+
+/// Two ticks wrote it, the second with the generator failing. `list` had the event `printed`.
+#[test]
+#[ignore = "needs php-laravel-framework"]
+fn the_kept_answers_of_format_1_serve_and_their_tasks_keep_their_names_and_ids() {
+    let shop = Shop::new(
+        "$schedule->command('say a')->dailyAt('17:00'); $schedule->command('say a')->dailyAt('09:00');",
+    );
+    shop.schedule(include_str!("../fixtures/format-1-generators/schedule.yaml"));
+    shop.shell(&format!("cp -R '{FIXTURES}/format-1-generators/state' state")).ok();
+    shop.sched(&["status"]).exits(1).says("cat: list: No such file");
+    assert_eq!(column(&shop.json(&["list"]), "name"), ["printed", "say:2", "say"]);
+
+    // An imported schedule holds such ids.
+    shop.schedule(
+        "events: [{name: a, frequency: never, laravel_task: {path: shop, id: artisan.dc01c6b7-c748d946-1}}]",
+    );
+    shop.sched(&["test", "a"]).ok().says("a");
 }
