@@ -14,7 +14,8 @@
 //! # Ok::<(), sched::Error>(())
 //! ```
 //!
-//! A [`Schedule`] runs shell commands with the claims, locks and records of `sched run`:
+//! A [`Schedule`] runs shell commands, and with [`Schedule::main`] your own functions, with the claims, locks
+//! and records of `sched run`:
 //!
 //! ```
 //! # let state = tempfile::tempdir().unwrap();
@@ -53,6 +54,7 @@ mod web;
 
 /// The crate of the times in this API.
 pub use chrono;
+pub use library::call::Call;
 pub use library::clock::ManualClock;
 pub use library::error::Error;
 pub use library::event::Event;

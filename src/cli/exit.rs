@@ -1,7 +1,6 @@
 //! How a command ends.
 
 use std::io;
-use std::process::ExitCode;
 
 use crate::state;
 
@@ -24,14 +23,14 @@ impl CommandStatus {
     }
 }
 
-impl From<CommandStatus> for ExitCode {
+impl From<CommandStatus> for u8 {
     fn from(exit: CommandStatus) -> Self {
-        Self::from(match exit {
+        match exit {
             CommandStatus::Fine => 0,
             CommandStatus::Failed => 1,
             CommandStatus::Invalid => 2,
             CommandStatus::Status(status) => status,
-        })
+        }
     }
 }
 

@@ -46,6 +46,8 @@ use crate::run::{SUPERVISE_COMMAND, WATCHDOG_COMMAND, run_detached, run_watchdog
 use crate::state::State;
 use crate::sys::{mark, signals};
 use exit::{CommandResult, CommandStatus};
+pub(crate) use install::own_path;
+pub(crate) use options::Defaults;
 use options::GlobalOptions;
 
 /// Laravel's task scheduler as one fast binary, for any project in any language
@@ -176,9 +178,14 @@ fn definition_for(is_wanted: impl Fn(&str) -> bool) -> clap::Command {
 
 /// Runs the `sched` command.
 pub fn main() -> ExitCode {
+    main_with(Defaults::default()).into()
+}
+
+/// Gives the exit status.
+pub(crate) fn main_with(defaults: Defaults) -> u8 {
     signals::prepare_process();
     mark::note_own_process();
-    match dispatch() {
+    match dispatch(defaults) {
         Ok(exit) => exit.into(),
         Err(failure) => {
             if let Some(message) = failure.message() {
@@ -189,21 +196,23 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch() -> CommandResult {
+fn dispatch(defaults: Defaults) -> CommandResult {
     let words: Vec<_> = std::env::args_os().collect();
-    match words.get(1).and_then(|word| word.to_str()) {
-        Some(SUPERVISE_COMMAND) => return Ok(run_detached().map(|()| CommandStatus::Fine)?),
-        Some(WATCHDOG_COMMAND) => {
-            let state = State::at(words.get(2).cloned().unwrap_or_default().as_ref());
-            return Ok(run_watchdog(&state).map(|()| CommandStatus::Fine)?);
+    if let Some(hidden @ (SUPERVISE_COMMAND | WATCHDOG_COMMAND)) = words.get(1).and_then(|word| word.to_str())
+    {
+        // Only now, since a program that embeds this may have needed its folder to build its schedule.
+        std::env::set_current_dir("/")?;
+        match hidden {
+            SUPERVISE_COMMAND => run_detached()?,
+            _ => run_watchdog(&State::at(words.get(2).cloned().unwrap_or_default().as_ref()))?,
         }
-        _ => {}
+        return Ok(CommandStatus::Fine);
     }
     let matches = definition_for(|name| words.iter().any(|word| word == name)).get_matches_from(&words);
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     let flags =
         levels.map(|level| options::Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()));
-    let options = &GlobalOptions::new(flags);
+    let options = &GlobalOptions::new(defaults, flags);
     let answer =
         run_command(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command, options);
     let Some(outage) = options.outage.get() else { return answer };

@@ -71,6 +71,14 @@ impl Flags {
     }
 }
 
+/// What a program that embeds the commands has settled. Flags still win.
+#[derive(Default)]
+pub struct Defaults {
+    pub source: Option<Source>,
+    pub state_dir: Option<PathBuf>,
+    pub environment: Option<String>,
+}
+
 pub struct GlobalOptions {
     /// Empty if none was named.
     schedules: Vec<Source>,
@@ -115,9 +123,9 @@ pub fn text_variable(name: &str) -> Option<String> {
 
 impl GlobalOptions {
     /// Takes the flags from before the command and then those from after it.
-    pub fn new(levels: impl Iterator<Item = Flags>) -> Self {
-        let (mut schedules, mut state_dir, mut environment, mut redis) = (Vec::new(), None, None, None);
-        let mut typed = Vec::new();
+    pub fn new(defaults: Defaults, levels: impl Iterator<Item = Flags>) -> Self {
+        let Defaults { source, mut state_dir, mut environment } = defaults;
+        let (mut schedules, mut redis, mut typed) = (Vec::from_iter(source), None, Vec::new());
         for flags in levels {
             typed.extend(flags.as_words());
             let crontab = Format::Crontab;

@@ -42,7 +42,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     // The first that fails gives the exit status.
     for (event, request) in arguments.request.requests(options, &project, &typed, kind)? {
         let own = run_one(options, &project, event, request, arguments.cron_env)?;
-        if matches!(status, CommandStatus::Fine | CommandStatus::Status(0)) {
+        if u8::from(status) == 0 {
             status = own;
         }
     }

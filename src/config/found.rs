@@ -22,7 +22,7 @@ impl Found {
     pub fn in_document(document: &Document, text: &str, format: Format) -> Self {
         let is_deliberate = || match format {
             Format::Yaml => document.has_empty_list || text.lines().any(is_event_in_comment),
-            Format::Laravel => true,
+            Format::Laravel | Format::Program(_) => true,
             Format::Crontab(_) => !text.trim().is_empty(),
         };
         let content = match document.events.valid.is_empty() && document.generators.is_empty() {

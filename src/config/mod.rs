@@ -86,6 +86,9 @@ fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
     let read = text.as_ref().map_err(Diagnostic::clone).and_then(|text| {
         let document = match format {
             Format::Laravel => document::read(&laravel_tree(file), &file.into(), file.into(), events_left)?,
+            Format::Program(program) => {
+                document::read(&program.tree, &file.into(), program.base.as_path().into(), events_left)?
+            }
             _ => {
                 let place = (file, source::base(file)?.into());
                 read_text(text, place, format, events_left, &mut files.schedule.warnings)?

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::limits::MAX_BYTES;
+use super::node::Node;
 use super::syntax::line_at;
 use crate::config::import::crontab::Form;
 use crate::model::diagnostic::Diagnostic;
@@ -20,16 +21,25 @@ pub enum Format {
     Crontab(Form),
     /// An application's folder.
     Laravel,
+    /// The schedule that this very program has built.
+    Program(&'static Program),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Program {
+    pub tree: Node<'static>,
+    pub base: PathBuf,
 }
 
 impl Format {
     /// The flag that names a source of this format.
-    pub fn flag(self) -> &'static str {
+    pub fn flag(self) -> Option<&'static str> {
         match self {
-            Self::Yaml => "--schedule",
-            Self::Crontab(Form::User) => "--crontab",
-            Self::Crontab(Form::System) => "--system-crontab",
-            Self::Laravel => "--laravel",
+            Self::Yaml => Some("--schedule"),
+            Self::Crontab(Form::User) => Some("--crontab"),
+            Self::Crontab(Form::System) => Some("--system-crontab"),
+            Self::Laravel => Some("--laravel"),
+            Self::Program(_) => None,
         }
     }
 

@@ -1,11 +1,12 @@
-//! The fluent builder of a shell event. It only gathers keys; the schedule's loader checks them.
+//! The fluent builder of an event. It only gathers keys; the schedule's loader checks them.
 
 use std::time::Duration;
 
 use crate::config::node::Node;
 use crate::model::key::Key;
 
-/// Builds a shell event. It comes from [`Schedule::exec`](crate::Schedule::exec).
+/// Builds an event. It comes from [`Schedule::exec`](crate::Schedule::exec) or
+/// [`Schedule::call`](crate::Schedule::call).
 ///
 /// Each method sets the schedule file's key of the same name, and [`Event::set`] any other. The
 /// frequency methods chain as they do in Laravel.
@@ -30,6 +31,7 @@ pub struct Event {
     keys: Vec<(String, Node<'static>)>,
     chain: String,
     variables: Vec<(String, String)>,
+    params: Vec<(String, Node<'static>)>,
 }
 
 macro_rules! frequencies {
@@ -60,12 +62,12 @@ macro_rules! scripts {
 }
 
 impl Event {
-    pub(super) fn new(name: String, command: String) -> Self {
+    pub(super) fn new(name: String, command: Node<'static>) -> Self {
         let keys = vec![
             (Key::Name.name().to_owned(), Node::of_text(name)),
-            (Key::Command.name().to_owned(), Node::of_text(command)),
+            (Key::Command.name().to_owned(), command),
         ];
-        Self { keys, chain: String::new(), variables: Vec::new() }
+        Self { keys, chain: String::new(), variables: Vec::new(), params: Vec::new() }
     }
 
     frequencies! {
@@ -90,6 +92,7 @@ impl Event {
         cwd Cwd "The working folder.",
         shell Shell "The shell and its flags.",
         user User "The account to run as.",
+        route Route "How to choose its executor, such as `round_robin`. Only under [`Schedule::main`](crate::Schedule::main).",
         mutex Mutex "A lock that other events share.",
         send_output_to SendOutputTo "A file that each run's output replaces.",
         append_output_to AppendOutputTo "A file that each run's output is added to.",
@@ -128,6 +131,25 @@ impl Event {
         self
     }
 
+    /// Declares a parameter that `--param` can set to any text.
+    pub fn param(&mut self, name: impl Into<String>, default: impl Into<String>) -> &mut Self {
+        self.declare(name.into(), Node::of_text(default))
+    }
+
+    /// Declares a parameter that can have only these values. The first is its default.
+    pub fn param_of(
+        &mut self,
+        name: impl Into<String>,
+        allowed: impl IntoIterator<Item = impl Into<String>>,
+    ) -> &mut Self {
+        self.declare(name.into(), Node::of_list(allowed.into_iter().map(Node::of_text).collect()))
+    }
+
+    /// One run for each slot among all hosts. Only under [`Schedule::main`](crate::Schedule::main).
+    pub fn on_one_server(&mut self) -> &mut Self {
+        self.set(Key::OnOneServer.name(), ["true"])
+    }
+
     /// Skips a run while the last one lives.
     pub fn without_overlapping(&mut self) -> &mut Self {
         self.set(Key::WithoutOverlapping.name(), ["true"])
@@ -153,6 +175,12 @@ impl Event {
         let mut values: Vec<Node> = values.into_iter().map(Node::of_text).collect();
         let node = if values.len() == 1 { values.remove(0) } else { Node::of_list(values) };
         self.put(key, node)
+    }
+
+    fn declare(&mut self, param: String, values: Node<'static>) -> &mut Self {
+        self.params.retain(|(earlier, _)| *earlier != param);
+        self.params.push((param, values));
+        self.put(Key::Params.name(), Node::of_map(self.params.clone()))
     }
 
     fn put(&mut self, key: &str, node: Node<'static>) -> &mut Self {

@@ -1,5 +1,6 @@
 //! The public API. Everything that it exports is a promise.
 
+pub mod call;
 pub mod clock;
 mod dispatch;
 pub mod error;

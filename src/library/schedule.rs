@@ -1,25 +1,33 @@
-//! Shell events that a program builds from its own data.
+//! Events that a program builds from its own data.
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use chrono::{DateTime, Utc};
 
+use super::call::{self, Call, Function};
 use super::error::Error;
 use super::event::Event;
+use crate::cli::{self, Defaults};
 use crate::cluster::RedisOptions;
 use crate::config;
 use crate::config::node::Node;
-use crate::model::event;
+use crate::config::source::{Format, Program, Source};
+use crate::model::callee::Callee;
+use crate::model::event::{self, DEFAULT_ENVIRONMENT};
 use crate::model::key::TopKey;
 use crate::model::record::Outcome;
-use crate::run::{self, Background, Observer, Report, Supervisor, SupervisorOptions};
+use crate::run::{self, Background, CALL_COMMAND, Observer, Report, Supervisor, SupervisorOptions};
 use crate::scheduler::tick;
 use crate::state::{self, State};
 use crate::sys::signals::Stop;
 
-/// Shell events with the claims, locks and records of the `sched` command, which can be pointed
+/// What messages call a schedule that no file holds.
+const LABEL: &str = "<schedule>";
+
+/// Events with the claims, locks and records of the `sched` command, which can be pointed
 /// at the same state folder.
 ///
 /// ```
@@ -41,8 +49,9 @@ pub struct Schedule {
     app: String,
     base: PathBuf,
     state_dir: Option<PathBuf>,
-    environment: String,
+    environment: Option<String>,
     events: Vec<Event>,
+    functions: Vec<Arc<Function>>,
 }
 
 /// What came of a tick.
@@ -83,8 +92,9 @@ impl Schedule {
             app: app.into(),
             base: ".".into(),
             state_dir: None,
-            environment: "production".to_owned(),
+            environment: None,
             events: Vec::new(),
+            functions: Vec::new(),
         }
     }
 
@@ -100,17 +110,56 @@ impl Schedule {
 
     /// The name that `environments` is matched against, in place of `production`.
     pub fn environment(self, name: impl Into<String>) -> Self {
-        Self { environment: name.into(), ..self }
+        Self { environment: Some(name.into()), ..self }
     }
 
     /// Adds an event that hands `command` to the shell. It still needs a timing.
     pub fn exec(&mut self, name: impl Into<String>, command: impl Into<String>) -> &mut Event {
-        self.events.push_mut(Event::new(name.into(), command.into()))
+        self.events.push_mut(Event::new(name.into(), Node::of_text(command)))
+    }
+
+    /// Adds an event that calls `function`. It still needs a timing.
+    ///
+    /// Each run starts this program again, which must come to [`Schedule::main`] with the same function
+    /// declared. So a timeout can stop it, and a panic fails only that run. What it prints is the run's output.
+    pub fn call(
+        &mut self,
+        name: impl Into<String>,
+        function: impl Fn(&Call) -> Result<(), Box<dyn std::error::Error>> + Send + Sync + 'static,
+    ) -> &mut Event {
+        let name = name.into();
+        self.functions
+            .push(Function { name: name.clone(), body: AssertUnwindSafe(Box::new(function)) }.into());
+        self.events.push_mut(Event::new(name.clone(), Node::of_callee(Callee::Function(name))))
+    }
+
+    /// Makes this program a `sched` for this schedule: it takes the command from the program's arguments, runs
+    /// it, and exits with its status.
+    ///
+    /// ```no_run
+    /// let mut schedule = sched::Schedule::new("shop");
+    /// schedule.call("sweep", |_| Ok(std::fs::remove_dir_all("/srv/shop/tmp")?)).daily_at("04:00");
+    /// schedule.main()
+    /// ```
+    pub fn main(&self) -> ! {
+        let mut arguments = std::env::args_os().skip(1);
+        let status = if arguments.next().is_some_and(|first| first == CALL_COMMAND) {
+            call::run(&self.functions, &arguments.next().unwrap_or_default().to_string_lossy())
+        } else {
+            let base = std::path::absolute(&self.base).unwrap_or_else(|_| self.base.clone());
+            let format = Format::Program(Box::leak(Box::new(Program { tree: self.tree(), base })));
+            cli::main_with(Defaults {
+                source: Some(Source { path: cli::own_path().unwrap_or_else(|_| LABEL.into()), format }),
+                state_dir: self.state_dir.clone(),
+                environment: self.environment.clone(),
+            })
+        };
+        std::process::exit(status.into())
     }
 
     /// Fails with every mistake in the events, one to a line.
     pub fn check(&self) -> Result<(), Error> {
-        let errors: Vec<String> = self.load()?.errors.iter().map(ToString::to_string).collect();
+        let errors: Vec<String> = self.read()?.errors.iter().map(ToString::to_string).collect();
         if errors.is_empty() { Ok(()) } else { Err(Error::Invalid(errors.join("\n"))) }
     }
 
@@ -146,16 +195,26 @@ impl Schedule {
         Ok(ticked)
     }
 
-    fn load(&self) -> Result<event::Schedule, Error> {
+    fn tree(&self) -> Node<'static> {
         let events = Node::of_list(self.events.iter().map(Event::node).collect());
-        let root =
-            Node::of_map([(TopKey::App.name(), Node::of_text(&*self.app)), (TopKey::Events.name(), events)]);
-        let schedule = config::from_tree(&root, Path::new("<schedule>"), &std::path::absolute(&self.base)?);
-        // Their watchdog is another copy of the running program, which here is not `sched`.
-        if !schedule.shared_apps().is_empty() {
-            return Err(Error::Invalid(
-                "`on_one_server` and `route` work only under the `sched` command".to_owned(),
-            ));
+        Node::of_map([(TopKey::App.name(), Node::of_text(&*self.app)), (TopKey::Events.name(), events)])
+    }
+
+    fn read(&self) -> Result<event::Schedule, Error> {
+        Ok(config::from_tree(&self.tree(), Path::new(LABEL), &std::path::absolute(&self.base)?))
+    }
+
+    /// A function, and the watchdog of a shared event, is another copy of the running program. Without `main`
+    /// that would do the program's whole work again.
+    fn load(&self) -> Result<event::Schedule, Error> {
+        let schedule = self.read()?;
+        if let Some(function) = self.functions.first() {
+            let name = &function.name;
+            return Err(Error::Invalid(format!("the function `{name}` can run only under `Schedule::main`")));
+        } else if !schedule.shared_apps().is_empty() {
+            let message =
+                "`on_one_server` and `route` work only under the `sched` command or `Schedule::main`";
+            return Err(Error::Invalid(message.to_owned()));
         }
         Ok(schedule)
     }
@@ -167,7 +226,7 @@ impl Schedule {
             folder.ok_or_else(|| Error::Invalid("there is no home folder; call `state_dir`".to_owned()))?;
         let (reports, received) = mpsc::channel();
         let options = SupervisorOptions::new(
-            &self.environment,
+            self.environment.as_deref().unwrap_or(DEFAULT_ENVIRONMENT),
             Background::Attached,
             RedisOptions::default(),
             Stop::new()?,

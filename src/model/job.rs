@@ -116,6 +116,7 @@ impl Job {
     pub fn laravel_task(&self) -> Option<&LaravelTask> {
         match self.callee.as_deref()? {
             Callee::Laravel(task) => Some(task),
+            Callee::Function(_) => None,
         }
     }
 

@@ -1,7 +1,8 @@
-//! The process that does an attempt's work: a shell, or PHP for a Laravel task.
+//! The process that does an attempt's work: a shell, this program for a function, or PHP for a Laravel task.
 
 use std::fs::File;
 use std::io;
+use std::os::unix::process::CommandExt;
 
 use super::Run;
 use super::lane::Lane;
@@ -9,8 +10,12 @@ use super::laravel::Worker;
 use crate::model::callee::Callee;
 use crate::model::reason::Reason;
 use crate::model::record::Outcome;
+use crate::sys::linux;
 use crate::sys::process::{Exit, Process, ProcessEnd, ProcessOptions};
 use crate::sys::tree::Usage;
+
+/// The hidden command that runs one of a program's functions.
+pub const CALL_COMMAND: &str = "__call";
 
 pub(super) enum Action {
     Own(Box<Process>),
@@ -36,6 +41,11 @@ impl Action {
         let context = run.context();
         let command = match run.job.callee.as_deref() {
             None => context.shell_command(&run.job.script())?,
+            Some(Callee::Function(name)) => {
+                let mut command = context.command(linux::OWN_PROGRAM);
+                command.arg0(std::env::args_os().next().unwrap_or_default()).args([CALL_COMMAND, name]);
+                command
+            }
             Some(Callee::Laravel(_)) => {
                 let mut worker = lane.worker.take().ok_or(io::ErrorKind::NotConnected)?;
                 sink(worker.go(run, options.limits).bytes());

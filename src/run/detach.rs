@@ -106,7 +106,8 @@ fn relay_reports(
     unanswered: &mut HashSet<RunId>,
 ) -> io::Result<()> {
     for line in BufReader::new(answers).lines() {
-        let report: Report = serde_json::from_str(&line?)?;
+        // A program that embeds `sched` may print before it hands over.
+        let Ok(report) = serde_json::from_str::<Report>(&line?) else { continue };
         if let Some(run) = report.run() {
             unanswered.remove(&run);
         }
@@ -172,7 +173,7 @@ impl Observer for DetachedObserver {
             let awaited = report.run().is_none_or(|run| unanswered.remove(&run));
             awaited
                 && serde_json::to_string(report)
-                    .is_ok_and(|line| pipe.write_all((line + "\n").as_bytes()).is_ok())
+                    .is_ok_and(|line| pipe.write_all(format!("\n{line}\n").as_bytes()).is_ok())
         });
         if tick.as_ref().is_some_and(|(_, unanswered)| unanswered.is_empty()) {
             // Closing the pipe lets the tick exit.

@@ -30,6 +30,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+pub use action::CALL_COMMAND;
 pub use alert::{AppCheck, Busy, HealthCheck, check_health, test_addresses, unusable_addresses};
 pub use coordinator::shared::{
     WATCHDOG_COMMAND, finalize_swept, flush_outbox, run_watchdog, start_taken, sweep,

@@ -128,7 +128,7 @@ pub fn detached(command: &mut Command) -> io::Result<Child> {
 /// This program, to be started under one of its hidden commands.
 pub fn own_program(hidden_command: &str) -> Command {
     let mut command = Command::new(linux::OWN_PROGRAM);
-    command.arg0("sched").arg(hidden_command).current_dir("/").stdin(Stdio::piped()).stderr(Stdio::null());
+    command.arg0("sched").arg(hidden_command).stdin(Stdio::piped()).stderr(Stdio::null());
     command
 }
 

@@ -10,6 +10,7 @@ mod dashboard;
 mod editors;
 mod fleet;
 mod formats;
+mod functions;
 mod generated;
 mod healing;
 mod health;

@@ -153,7 +153,9 @@ fn invocation(options: &GlobalOptions, sources: &[Source]) -> Result<Invocation,
     };
     let mut arguments = Vec::new();
     for source in sources {
-        arguments.extend([source.format.flag().to_owned(), text(&source.path)?]);
+        if let Some(flag) = source.format.flag() {
+            arguments.extend([flag.to_owned(), text(&source.path)?]);
+        }
     }
     arguments.extend(["--state-dir".to_owned(), text(&as_typed(&options.state_folder()?)?)?]);
     arguments.extend(["--env".to_owned(), text(Path::new(&options.environment))?]);
@@ -168,14 +170,14 @@ fn invocation(options: &GlobalOptions, sources: &[Source]) -> Result<Invocation,
     for (name, value) in [("PATH", folders.join(":")), ("TZ", env::var("TZ").unwrap_or_default())] {
         variables.extend(Some((name, text(Path::new(&value))?)).filter(|_| !value.is_empty()));
     }
-    Ok(Invocation { program: text(&own_path(&path)?)?, arguments, variables })
+    Ok(Invocation { program: text(&own_path()?)?, arguments, variables })
 }
 
 /// The path by which we were called, so that a link that upgrades move stays in it.
-fn own_path(path: &str) -> std::io::Result<PathBuf> {
-    let real = env::current_exe()?;
+pub fn own_path() -> std::io::Result<PathBuf> {
+    let (real, path) = (env::current_exe()?, env::var("PATH").unwrap_or_default());
     let called = env::args_os().next().and_then(|called| called.into_string().ok()).unwrap_or_default();
     let found =
-        if called.contains('/') { as_typed(Path::new(&called)).ok() } else { find_program(&called, path) };
+        if called.contains('/') { as_typed(Path::new(&called)).ok() } else { find_program(&called, &path) };
     Ok(found.filter(|found| found.canonicalize().is_ok_and(|target| target == real)).unwrap_or(real))
 }
