@@ -77,3 +77,17 @@ fn an_import_has_the_same_tasks_and_needs_the_bridge_only_for_those_with_php() {
     shop.sched(&["import", "laravel", "shop"]).ok().complains("give sched the same name with --env");
     shop.sched(&["import", "laravel", "bin"]).exits(2).complains("it has no `artisan`");
 }
+
+#[test]
+#[ignore = "needs php-laravel-framework"]
+fn the_manuals_schedule_file_works_inside_the_application() {
+    let shop = Shop::new("$schedule->command('reports:send');");
+    let manual = include_str!("../../../docs/from-laravel.md");
+    shop.write(
+        "shop/schedules/main.yaml",
+        manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap(),
+    );
+    shop.write("shop/.env", "SLACK_URL=http://127.0.0.1:1/never-called");
+    shop.shell("cd shop && $SCHED check && $SCHED run").ok().says("1 valid event; all is well");
+    assert_eq!(shop.trace(), ["reports to "]);
+}
