@@ -5,6 +5,7 @@ mod counts;
 mod dashboard;
 mod fleet;
 mod import;
+mod laravel;
 mod library;
 mod measure;
 mod processes;
@@ -20,6 +21,7 @@ type Section = (&'static str, fn(&mut Table));
 
 const SECTIONS: &[Section] = &[
     ("ticks", ticks::run),
+    ("laravel", laravel::run),
     ("processes", processes::run),
     ("records", records::run),
     ("audit", audit::run),
