@@ -6,45 +6,40 @@ use chrono::{DateTime, Utc};
 
 use crate::config::laravel::names;
 use crate::config::limits::MAX_BYTES;
-use crate::model::generator::{Answer, Basis, Generator, GeneratorKind};
+use crate::model::generator::{Answer, Generator, GeneratorKind};
 use crate::model::laravel::{LaravelApp, Listing};
 use crate::output::Tail;
 use crate::run::context::Context;
 use crate::run::laravel;
 use crate::sys::process::{AnswerStream, Exit, ProcessEnd, ProcessOptions};
 
-pub const TIMEOUT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Set for a generator, so that a `sched` which it calls does not ask it again.
 pub const GENERATING: &str = "SCHED_GENERATING";
 
-/// `at` is the time for which Laravel defines its schedule. The answer has this `basis`, if it can last.
-pub fn ask(
-    generator: &Generator,
-    earlier: Option<&Answer>,
-    at: DateTime<Utc>,
-    basis: Basis,
-) -> Result<Answer, String> {
+pub struct Asked {
+    pub text: String,
+    /// Those that a Laravel application has named.
+    pub files: Vec<String>,
+    /// It has read data or the clock, which can change while no file does.
+    pub is_volatile: bool,
+}
+
+/// `at` is the time for which Laravel defines its schedule.
+pub fn ask(generator: &Generator, earlier: Option<&Answer>, at: DateTime<Utc>) -> Result<Asked, String> {
     let context = Context::of(&generator.job);
     context.error.clone().map_or(Ok(()), Err)?;
     match &generator.kind {
-        GeneratorKind::Command { script, .. } => Ok(Answer {
-            text: output_of(&context, script)?,
-            files: Vec::new(),
-            basis: Some(basis),
-            earlier: None,
-        }),
+        GeneratorKind::Command { script, .. } => {
+            Ok(Asked { text: output_of(&context, script)?, files: Vec::new(), is_volatile: false })
+        }
         GeneratorKind::Laravel(app) => {
             let earlier =
                 earlier.and_then(|answer| serde_json::from_str(&answer.text).ok()).unwrap_or_default();
             let listing = named_listing(&context, app, at, &earlier)?;
             let text = serde_json::to_string(&listing).map_err(|error| error.to_string())?;
-            Ok(Answer {
-                text,
-                basis: listing.reads.any().is_none().then_some(basis),
-                files: listing.files,
-                earlier: None,
-            })
+            Ok(Asked { text, is_volatile: listing.reads.any().is_some(), files: listing.files })
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::model::laravel::{LaravelApp, Listing};
 use crate::model::name::{EventId, Name};
 use crate::state::State;
 use crate::sys::lock_unpoisoned;
+use ask::Asked;
 pub(super) use ask::GENERATING;
 use stamp::Stamp;
 
@@ -94,12 +95,13 @@ impl GeneratorRunner {
             return Err("a generator cannot be asked from within one".to_owned());
         }
         let asked_at = Utc::now();
-        let basis = Basis { asked_at, stamp: 0, is_of_tick: self.purpose == Purpose::Tick };
-        let mut answer = ask::ask(generator, kept, self.at.unwrap_or(asked_at + Self::LEAD), basis)?;
-        let stamp = Stamp::of(generator, &answer.files);
-        let can_last = generator.refresh.is_some() && stamp.vouches_for(asked_at..=Utc::now());
-        answer.basis = answer.basis.filter(|_| can_last).map(|basis| Basis { stamp: stamp.value(), ..basis });
-        Ok(answer.into())
+        let Asked { text, files, is_volatile } =
+            ask::ask(generator, kept, self.at.unwrap_or(asked_at + Self::LEAD))?;
+        let stamp = Stamp::of(generator, &files);
+        let can_last =
+            !is_volatile && generator.refresh.is_some() && stamp.vouches_for(asked_at..=Utc::now());
+        let basis = Basis { asked_at, stamp: stamp.value(), is_of_tick: self.purpose == Purpose::Tick };
+        Ok(Answer { text, files, basis: can_last.then_some(basis), earlier: None }.into())
     }
 }
 
