@@ -18,7 +18,6 @@ use crate::model::retention::{OutputLimit, Retention};
 use crate::model::size::Size;
 use crate::text::{listed, nearest};
 
-#[derive(Clone)]
 pub struct Document {
     /// `None` if the file's `app` is unreadable.
     pub app: Option<Name>,

@@ -12,7 +12,7 @@ use crate::model::event::{Event, Origin};
 use crate::model::key::Key;
 use crate::model::name::Name;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Events {
     pub valid: Vec<Event>,
     pub errors: Vec<Diagnostic>,
