@@ -78,6 +78,7 @@ fn row(project: &Project, status: &EventStatus, now: DateTime<Utc>) -> Vec<Cell>
         None if !event.is_active(&project.environment) => {
             (cell(format!("not in {}", project.environment), DIM), blank())
         }
+        None if status.is_done => (cell("done", DIM), blank()),
         None => (
             cell(if event.rule.is_reboot() { "at boot" } else { "never" }, DIM),
             status.pause.as_ref().map_or_else(blank, |_| cell("paused", YELLOW)),
@@ -100,7 +101,7 @@ fn row(project: &Project, status: &EventStatus, now: DateTime<Utc>) -> Vec<Cell>
 fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
     let (job, rule) = (&status.event.job, &status.event.rule);
     let mut notes = vec![cell(job.description.as_deref().map_or_else(|| job.script(), Into::into), DIM)];
-    let mut conditions: Vec<String> = rule.limits().iter().map(ToString::to_string).collect();
+    let mut conditions: Vec<String> = rule.conditions();
     if !Zone::host().is_ok_and(|host| host.name() == rule.zone().name()) {
         conditions.push(format!("{} time", rule.zone().name()));
     }

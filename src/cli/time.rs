@@ -1,10 +1,10 @@
 //! Times as people type and read them.
 
-use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, SubsecRound, Timelike, Utc};
+use chrono::{DateTime, Datelike, FixedOffset, SubsecRound, Timelike, Utc};
 
 use super::exit::CommandError;
 use crate::text::{parse_duration, rfc3339};
-use crate::timing::Zone;
+use crate::timing::{WrittenTime, Zone};
 
 /// The seconds that a TIME covers: one, or all those of a date.
 #[derive(Clone, Copy)]
@@ -16,11 +16,10 @@ pub struct Span {
 impl Span {
     pub fn parse(text: &str) -> Result<Self, String> {
         let first = parse(text)?.trunc_subsecs(0);
-        let Ok(date) = NaiveDate::parse_from_str(text.trim(), "%F") else {
+        let date @ WrittenTime::Date(_) = WrittenTime::parse(text)? else {
             return Ok(Self { first, last: first });
         };
-        let next_day = Zone::host()?.resolve(NaiveDateTime::from(date).and_utc().timestamp() + 86_400);
-        Ok(Self { first, last: DateTime::from_timestamp_secs(next_day - 1).unwrap_or(first) })
+        Ok(Self { first, last: DateTime::from_timestamp_secs(date.last(&Zone::host()?)).unwrap_or(first) })
     }
 }
 
@@ -41,16 +40,9 @@ pub fn check_order(since: DateTime<Utc>, until: DateTime<Utc>) -> Result<(), Com
 
 /// Reads RFC 3339, or a date and time in the host's zone.
 pub fn parse(text: &str) -> Result<DateTime<Utc>, String> {
-    let text = text.trim().replacen('T', " ", 1).replace('Z', "+00:00");
-    let with_offset =
-        DateTime::parse_from_rfc3339(&text).or_else(|_| DateTime::parse_from_str(&text, "%F %R%:z"));
-    let local = NaiveDateTime::parse_from_str(&text, "%F %T")
-        .or_else(|_| NaiveDateTime::parse_from_str(&text, "%F %R"))
-        .or_else(|_| NaiveDate::parse_from_str(&text, "%F").map(NaiveDateTime::from));
-    let instant = match (with_offset, local) {
-        (Ok(instant), _) => Some(instant.to_utc()),
-        (_, Ok(local)) => DateTime::from_timestamp_secs(Zone::host()?.resolve(local.and_utc().timestamp())),
-        _ => return Err("write it like 2027-03-14, '2027-03-14 02:30' or 2027-03-14T02:30:00Z".to_owned()),
+    let instant = match WrittenTime::parse(text)? {
+        WrittenTime::Instant(instant) => return Ok(instant),
+        local => DateTime::from_timestamp_secs(local.first(&Zone::host()?)),
     };
     instant
         .filter(|instant| (1970..=9999).contains(&instant.year()))

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::for_each::{Combination, ForEach};
+use super::timing_keys::{self, TimingKeys};
 use super::{generator, values, webhook};
 use crate::config::node::{Node, Value, ValueError};
 use crate::model::alerting::Alerting;
@@ -28,11 +29,7 @@ pub struct EventBuilder {
     route: Option<Route>,
     /// The file names its app, so other hosts can have the same one.
     has_named_app: bool,
-    timing: Option<Draft>,
-    zone: Option<Zone>,
-    days: Option<Limit>,
-    between: Option<Limit>,
-    unless_between: Option<Limit>,
+    timing: TimingKeys,
     catch_up: Option<CatchUp>,
     catch_up_all: bool,
     /// `None` until a key sets any of it.
@@ -60,11 +57,7 @@ impl EventBuilder {
             on_one_server: false,
             route: None,
             has_named_app,
-            timing: None,
-            zone: None,
-            days: None,
-            between: None,
-            unless_between: None,
+            timing: TimingKeys::default(),
             catch_up: None,
             catch_up_all: false,
             alerting: None,
@@ -154,13 +147,16 @@ impl EventBuilder {
             Key::ForEach => self.for_each = node.optional(ForEach::read)?.map(Arc::new),
             Key::Args => job.args = values::args(node)?,
             Key::Params => job.params = values::params(node)?,
-            Key::Cron => self.timing = node.optional(|node| Draft::cron(node.text()?))?,
-            Key::Frequency => self.timing = node.optional(|node| Draft::frequency(node.text()?))?,
-            Key::Timezone => self.zone = node.optional(|node| Zone::named(node.text()?))?,
-            Key::Days => self.days = node.optional(values::days)?,
-            Key::Between => self.between = node.optional(values::window)?.map(Limit::Between),
+            Key::Cron => self.timing.draft = timing_keys::drafts(node, Draft::cron)?,
+            Key::Frequency => self.timing.draft = timing_keys::drafts(node, Draft::frequency)?,
+            Key::Once => self.timing.draft = node.optional(|node| Draft::once(node.text()?))?,
+            Key::StartsAt => self.timing.starts_at = node.optional(timing_keys::time)?,
+            Key::EndsAt => self.timing.ends_at = node.optional(timing_keys::time)?,
+            Key::Timezone => self.timing.zone = node.optional(|node| Zone::named(node.text()?))?,
+            Key::Days => self.timing.days = node.optional(values::days)?,
+            Key::Between => self.timing.between = node.optional(values::window)?.map(Limit::Between),
             Key::UnlessBetween => {
-                self.unless_between = node.optional(values::window)?.map(Limit::UnlessBetween)
+                self.timing.unless_between = node.optional(values::window)?.map(Limit::UnlessBetween)
             }
             Key::Environments => job.environments = values::environments(node)?,
             Key::CatchUp => self.catch_up = node.optional(values::catch_up)?.flatten(),
@@ -284,51 +280,30 @@ impl EventBuilder {
         if self.job.command.is_empty() {
             problems.push((Key::Command, "every event needs a `command`".to_owned()));
         }
-        let Some(mut timing) = self.timing else {
-            let message = "say when it runs, with `cron: \"0 3 * * *\"` or `frequency: dailyAt('03:00')`";
-            problems.push((Key::Cron, message.to_owned()));
-            return Err(problems);
-        };
-        let has_own_zone = origin.keys.iter().any(|(key, _)| *key == Key::Timezone);
-        if let (Some(inner), Some(outer), true) = (&timing.zone, &self.zone, has_own_zone)
-            && inner.name() != outer.name()
-        {
-            problems
-                .push((Key::Timezone, format!("the timing names another zone, {}; keep one", inner.name())));
-        }
+        let is_own = |wanted| origin.keys.iter().any(|(key, _)| *key == wanted);
+        let in_host_zone = self.timing.is_in_host_zone();
+        let rule = self.timing.build(is_own, &mut problems);
         // One that is inherited from `defaults` is for the events that have `catch_up`.
-        if self.catch_up_all
-            && self.catch_up.is_none()
-            && origin.keys.iter().any(|(key, _)| *key == Key::CatchUpAll)
-        {
+        if self.catch_up_all && self.catch_up.is_none() && is_own(Key::CatchUpAll) {
             let message = "say how far back it goes, with `catch_up: 3d` or `catch_up: true`";
             problems.push((Key::CatchUpAll, message.to_owned()));
         }
-        timing.limits.extend([self.days, self.between, self.unless_between].into_iter().flatten());
         self.job.lock = (self.locked_by != LockKeys::default()).then_some(self.lock);
         let shared_by = self.route.map(|_| Key::Route).or(self.on_one_server.then_some(Key::OnOneServer));
-        let in_host_zone = timing.zone.is_none() && self.zone.is_none();
         self.job.sharing = shared_by.map(|_| Sharing { route: self.route, in_host_zone });
         if let Some(key) = shared_by.filter(|_| !self.has_named_app) {
             let message = "hosts know each other by their app; add a line such as `app: shop` at the top";
             problems.push((key, message.to_owned()));
         }
-        let rule = timing.in_zone(self.zone);
-        if let Some(key) = shared_by.filter(|_| rule.as_ref().is_ok_and(Rule::is_reboot)) {
+        if let Some(key) = shared_by.filter(|_| rule.as_ref().is_some_and(Rule::is_reboot)) {
             problems.push((key, "each host boots at its own time, so @reboot cannot be shared".to_owned()));
         }
-        match rule {
-            Ok(rule) if problems.is_empty() => {
-                let Self { catch_up, catch_up_all, job, alerting, family, .. } = self;
-                let alerting = alerting.filter(|alerting| !alerting.addresses.is_empty());
-                let timing = alerting.is_some().then(|| Arc::new(rule.clone()));
-                let zone = Some(rule.zone().clone());
-                let job = Job { catches_up: catch_up.is_some(), alerting, timing, zone, ..job };
-                return Ok(Event { rule, catch_up, catch_up_all, job: Arc::new(job), family, origin });
-            }
-            Ok(_) => {}
-            Err(message) => problems.push((Key::Timezone, message)),
-        }
-        Err(problems)
+        let Some(rule) = rule.filter(|_| problems.is_empty()) else { return Err(problems) };
+        let Self { catch_up, catch_up_all, job, alerting, family, .. } = self;
+        let alerting = alerting.filter(|alerting| !alerting.addresses.is_empty());
+        let timing = alerting.is_some().then(|| Arc::new(rule.clone()));
+        let zone = Some(rule.zone().clone());
+        let job = Job { catches_up: catch_up.is_some(), alerting, timing, zone, ..job };
+        Ok(Event { rule, catch_up, catch_up_all, job: Arc::new(job), family, origin })
     }
 }

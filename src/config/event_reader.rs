@@ -114,7 +114,7 @@ impl EventReader {
         valid: &mut Vec<Event>,
         problems: &mut Vec<KeyError>,
     ) {
-        let overrides = |bad: Key| keys.iter().any(|(key, _)| *key == bad || key.alternative() == Some(bad));
+        let overrides = |bad: Key| keys.iter().any(|(key, _)| *key == bad || key.is_alternative_to(bad));
         if !self.bad_defaults.iter().all(|bad| bad.is_some_and(overrides)) {
             return;
         }

@@ -17,7 +17,7 @@ pub fn apply(builder: &mut EventBuilder, node: &Node, problems: &mut Vec<KeyErro
             ));
             continue;
         };
-        let earlier = chosen.iter().position(|(other, _)| *other == key || other.alternative() == Some(key));
+        let earlier = chosen.iter().position(|(other, _)| *other == key || other.is_alternative_to(key));
         match earlier.map(|index| (index, &chosen[index])) {
             Some((_, (_, earlier))) if earlier.layer != entry.layer && key != Key::Env => {}
             Some((_, (other, earlier))) if earlier.layer == entry.layer && *other == key => {

@@ -21,6 +21,7 @@ pub mod schema;
 mod shell;
 pub mod source;
 mod syntax;
+mod timing_keys;
 mod values;
 mod webhook;
 mod yaml;

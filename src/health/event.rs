@@ -145,6 +145,12 @@ impl Facts<'_> {
             Some(last) => elapsed(last, at.clock),
             None => elapsed(self.summary.first_seen?, at.tick),
         };
+        // No success is expected before `starts_at`, or once the last slot has had one.
+        let starts_at = self.rule.bounds().first.and_then(DateTime::from_timestamp_secs);
+        let waited = starts_at.map_or(waited, |start| waited.min(elapsed(start, at.clock)));
+        if self.rule.is_done(last.or(self.summary.first_seen)?) {
+            return None;
+        }
         (waited > within.length).then(|| Problem::NoSuccess { within: within.clone(), last })
     }
 }

@@ -54,8 +54,11 @@ keys!(Key {
     ForEach "for_each" "Variables with lists of values; there is one event, NAME:VALUE, for each",
     Args "args" "Escaped and appended to the command",
     Params "params" "Values that `--param` can set for one run, each with a default or a list of allowed ones",
-    Cron "cron" "A cron expression or a descriptor such as @daily",
-    Frequency "frequency" "A chain of Laravel's frequency methods",
+    Cron "cron" "A cron expression or a descriptor such as @daily, or a list of them",
+    Frequency "frequency" "A chain of Laravel's frequency methods, or a list of them",
+    Once "once" "The one time at which it runs, in place of `cron` or `frequency`",
+    StartsAt "starts_at" "It has no slot before this date or time",
+    EndsAt "ends_at" "It has no slot after this date or time",
     Timezone "timezone" "An IANA zone; the host's by default",
     Days "days" "Weekdays on which it may run, on top of the timing",
     Between "between" "Run only between these two times of day",
@@ -159,17 +162,15 @@ keys!(Warning {
 });
 
 impl Key {
-    /// The key that sets the same thing in another way.
-    pub fn alternative(self) -> Option<Self> {
-        match self {
-            Self::Command => Some(Self::LaravelTask),
-            Self::LaravelTask => Some(Self::Command),
-            Self::Cron => Some(Self::Frequency),
-            Self::Frequency => Some(Self::Cron),
-            Self::SendOutputTo => Some(Self::AppendOutputTo),
-            Self::AppendOutputTo => Some(Self::SendOutputTo),
-            _ => None,
-        }
+    /// Whether the other is a different key that sets the same thing.
+    pub fn is_alternative_to(self, other: Self) -> bool {
+        let first_way = |key| match key {
+            Self::LaravelTask => Self::Command,
+            Self::Frequency | Self::Once => Self::Cron,
+            Self::AppendOutputTo => Self::SendOutputTo,
+            key => key,
+        };
+        self != other && first_way(self) == first_way(other)
     }
 }
 

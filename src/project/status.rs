@@ -25,6 +25,8 @@ use crate::timing::Zone;
 pub struct EventStatus<'a> {
     pub event: &'a Event,
     pub next_run: Option<DateTime<FixedOffset>>,
+    /// The last slot of its `once` or `ends_at` is past.
+    pub is_done: bool,
     pub summary: Summary,
     pub holder: Option<Holder>,
     pub pause: Option<Pause>,
@@ -97,6 +99,7 @@ impl Project {
             next_run: event
                 .next_after(now, &self.environment)
                 .map(|slot| zone.unwrap_or(event.rule.zone()).local(slot)),
+            is_done: event.rule.is_done(now),
             summary,
             holder: self.query(job, |backend| backend.holder_for(job))?,
             pause: self.query(job, |backend| backend.pause_on(job, now))?,
@@ -207,6 +210,7 @@ pub struct Listing<'a> {
     expression: &'a str,
     timezone: &'a str,
     next_run: Option<String>,
+    done: bool,
     enabled: bool,
     paused: bool,
     pause: Option<serde_json::Value>,
@@ -230,6 +234,7 @@ impl EventStatus<'_> {
             expression: self.event.rule.text(),
             timezone: self.event.rule.zone().name(),
             next_run: self.next_run.map(|next| next.to_rfc3339()),
+            done: self.is_done,
             enabled: job.enabled,
             paused: self.pause.is_some(),
             pause: self.pause.as_ref().map(Pause::to_json),

@@ -1,5 +1,8 @@
 //! A timing in plain English.
 
+use chrono::DateTime;
+
+use super::Zone;
 use super::days::{Dates, Weekdays};
 use super::expression::Expression;
 use super::field::Bits;
@@ -12,6 +15,12 @@ pub fn interval(seconds: i64) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, "second"));
     every(seconds / size, unit)
+}
+
+/// As the zone's clocks show it, with seconds only if there are any.
+pub fn instant(seconds: i64, zone: &Zone) -> String {
+    let local = zone.local(DateTime::from_timestamp_secs(seconds).unwrap_or_default());
+    local.format(if seconds % 60 == 0 { "%F %R" } else { "%F %T" }).to_string()
 }
 
 fn every(count: i64, unit: &str) -> String {

@@ -163,7 +163,7 @@ impl Fields {
     }
 
     fn replace(&mut self, expression: &str) -> Result<(), String> {
-        let expression = super::descriptor(expression).unwrap_or(expression);
+        let expression = super::draft::descriptor(expression).unwrap_or(expression);
         Expression::parse(expression)?;
         let given: Vec<&str> = expression.split_whitespace().collect();
         if given.len() > self.0.len() {

@@ -81,6 +81,8 @@ impl Series {
 impl Rule {
     /// The slots from `first` to `last`, in order. It takes a step for each day rather than for each slot.
     pub fn series(self, first: i64, last: i64) -> impl Iterator<Item = Series> {
+        let (first, last) =
+            (first.max(self.bounds.first.unwrap_or(first)), last.min(self.bounds.last.unwrap_or(last)));
         let mut days = DayByDay { rule: self, done: first - 1, last, model: None, found: VecDeque::new() };
         std::iter::from_fn(move || {
             while days.found.len() < 2 && days.add_day().is_some() {}
@@ -111,6 +113,7 @@ impl DayByDay {
                 return Some(());
             }
             Pattern::Every(step) => DAY % step == 0,
+            Pattern::List(_) => false,
             _ => true,
         };
         let offset = zone.offset_at(first);

@@ -5,33 +5,73 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::field::Bits;
 use super::window::TimeOfDay;
-use super::{Draft, Limit, Rule, Window, Zone};
+use super::{Bounds, Draft, Limit, Pattern, Rule, Window, Zone};
+
+/// The signature of a timing that release 92f9112 cannot have. It is stored as JSON.
+#[derive(Serialize, Deserialize)]
+struct Extended {
+    timings: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_once: bool,
+    zone: Option<Zone>,
+    limits: String,
+    bounds: Bounds,
+}
 
 impl Rule {
     /// Changes exactly when the slots may have.
     pub fn signature(&self) -> String {
-        format!("{}|{}|{}", self.text, self.zone.name(), StoredLimits(&self.limits))
+        self.extended_signature(Some(&self.zone))
+            .unwrap_or_else(|| format!("{}|{}|{}", self.text, self.zone.name(), StoredLimits(&self.limits)))
     }
 
     /// The same for hosts that may have two names for one zone.
     pub fn signature_without_zone(&self) -> String {
-        format!("{}|{}", self.text, StoredLimits(&self.limits))
+        self.extended_signature(None)
+            .unwrap_or_else(|| format!("{}|{}", self.text, StoredLimits(&self.limits)))
     }
 
-    /// Reads either kind of signature. One that names no zone gets `zone`.
-    pub fn from_signature(signature: &str, zone: &Zone) -> Option<Self> {
-        let (rest, limits) = signature.rsplit_once('|')?;
-        let (text, zone) = match rest.rsplit_once('|') {
-            Some((text, name)) => (text, Zone::from(name.to_owned())),
-            None => (rest, zone.clone()),
+    fn extended_signature(&self, zone: Option<&Zone>) -> Option<String> {
+        if self.bounds == Bounds::NONE && !matches!(self.pattern, Pattern::Once(_) | Pattern::List(_)) {
+            return None;
+        }
+        let extended = Extended {
+            timings: self.parts().iter().map(|part| part.text.clone()).collect(),
+            is_once: self.is_once(),
+            zone: zone.cloned(),
+            limits: StoredLimits(&self.limits).to_string(),
+            bounds: self.bounds,
         };
-        let Draft { text, pattern, .. } = Draft::parse(text).ok()?;
-        let limits = limits.strip_prefix('[')?.strip_suffix(']')?;
+        serde_json::to_string(&extended).ok()
+    }
+
+    /// Reads any kind of signature. One that names no zone gets `zone`.
+    pub fn from_signature(signature: &str, zone: &Zone) -> Option<Self> {
+        let stored = serde_json::from_str(signature).ok().or_else(|| Extended::of_plain(signature))?;
+        let read = if stored.is_once { Draft::once } else { Draft::parse };
+        let drafts = stored.timings.iter().map(|text| read(text)).collect::<Result<_, _>>();
+        let mut draft = drafts.and_then(Draft::list).ok()?;
+        let limits = stored.limits.strip_prefix('[')?.strip_suffix(']')?;
         // Each limit ends in one of these two.
         let limits = limits.split_inclusive("))").flat_map(|limits| limits.split_inclusive("})"));
-        Some(Self { text, pattern, limits: limits.map(read_limit).collect::<Option<_>>()?, zone })
+        draft.limits = limits.map(read_limit).collect::<Option<_>>()?;
+        Some(draft.into_rule(stored.zone.unwrap_or_else(|| zone.clone())).within(stored.bounds))
+    }
+}
+
+impl Extended {
+    fn of_plain(signature: &str) -> Option<Self> {
+        let (rest, limits) = signature.rsplit_once('|')?;
+        let (text, zone) = match rest.rsplit_once('|') {
+            Some((text, name)) => (text, Some(Zone::from(name.to_owned()))),
+            None => (rest, None),
+        };
+        let (timings, limits) = (vec![text.to_owned()], limits.to_owned());
+        Some(Self { timings, is_once: false, zone, limits, bounds: Bounds::NONE })
     }
 }
 

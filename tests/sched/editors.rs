@@ -26,7 +26,7 @@ fn examples() -> Vec<Value> {
         if key.starts_with("laravel") {
             event["command"] = Value::Null;
         }
-        event[if key == "frequency" { "frequency" } else { "cron" }] = json!("@daily");
+        event[if key == "frequency" || key == "once" { &key } else { "cron" }] = json!("@daily");
         event[&key] = property["examples"][0].clone();
         json!({"app": "shop", "defaults": {"timezone": "UTC"}, "events": [event, {"name": "report", "command": "true", "frequency": "never"}]})
     });

@@ -4,6 +4,7 @@ mod alerts;
 mod as_root;
 mod audit;
 mod backfill;
+mod business;
 mod commands;
 mod control;
 mod dashboard;

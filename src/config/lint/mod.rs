@@ -55,12 +55,11 @@ fn about_emptiness(file: &ScheduleFile) -> Option<Diagnostic> {
 
 fn about_timing(event: &Event, now: DateTime<Utc>) -> Vec<Finding> {
     let rule = &event.rule;
-    let is_chain = event.origin.keys.iter().any(|(key, _)| *key == Key::Frequency);
-    let mut findings = Vec::new();
-    let mut warn = |warning, message: String| {
-        findings.push((warning, if is_chain { Key::Frequency } else { Key::Cron }, message))
-    };
-    if !rule.is_never() && !rule.is_reboot() && rule.next_after(now).is_none() {
+    let has_key = |wanted| event.origin.keys.iter().any(|(key, _)| *key == wanted);
+    let key = [Key::Frequency, Key::Once].into_iter().find(|key| has_key(*key)).unwrap_or(Key::Cron);
+    let (is_chain, mut findings) = (key == Key::Frequency, Vec::new());
+    let mut warn = |warning, message: String| findings.push((warning, key, message));
+    if !rule.is_never() && !rule.is_reboot() && rule.next_after(now).is_none() && !rule.is_done(now) {
         warn(Warning::NeverDue, "this timing is never due".to_owned());
     }
     if !is_chain && rule.fills_lone_hours() {
