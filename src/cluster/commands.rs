@@ -21,7 +21,7 @@ use crate::model::secret::Secret;
 use crate::model::slot_facts::{SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Running, Summary, Survivors, Waiting};
 use crate::state::{Activity, AlertLock, Backend, Filter, KeptOutput, Released, Result, Totals};
-use crate::timing::Slot;
+use crate::timing::{Occurrence, Slot};
 
 /// Records for each call, since Redis does nothing else while a script runs.
 const PAGE: u32 = 1000;
@@ -189,6 +189,27 @@ impl Backend for Cluster {
 
     fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
         Ok(self.claim_summary(event, "", slot, mode)?.latest == slot.timestamp())
+    }
+
+    fn claim_occurrences(
+        &self,
+        job: &Job,
+        slot: Slot,
+        occurrences: &[Occurrence],
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
+        let as_json = |one: &Occurrence| {
+            let (key, own) = (one.key(mode == TickMode::Rehearsal), one.slot().map(|own| own.timestamp()));
+            json!({ "real_key": one.key(false), "key": key, "slot": own })
+        };
+        let arguments = json!({
+            "names": job.names().map(|id| id.name).collect::<Vec<_>>(),
+            "slot": slot.timestamp(),
+            "occurrences": occurrences.iter().map(as_json).collect::<Vec<_>>(),
+            "mode": mode,
+        });
+        let served_by: Option<i64> = self.call(&job.id.app, "claim_occurrences", arguments)?;
+        Ok(served_by.and_then(DateTime::from_timestamp_secs))
     }
 
     fn linked_names(&self, event: &EventId) -> Result<Vec<Name>> {

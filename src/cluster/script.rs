@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use redis::Script;
 
 use crate::model::pause::PauseScope;
-use crate::model::reason::{HELD_BY_EVENT, LOCK, NEVER_STARTED, Reason};
+use crate::model::reason::{HELD_BY_EVENT, LOCK, NEVER_STARTED, Reason, SERVED_BY};
 
 /// Each file uses the locals of those before it. .ci/lint-lua reads this list.
 const FILES: &str = concat!(
@@ -37,7 +37,12 @@ fn reasons() -> String {
         ("host_silent_before_start", Reason::NeverStarted(Reason::HostSilent.into())),
         ("earlier_attempt_succeeded", Reason::EarlierAttemptSucceeded),
     ];
-    let words = [("lock", LOCK), ("held_by_event", HELD_BY_EVENT), ("never_started", NEVER_STARTED)];
+    let words = [
+        ("lock", LOCK),
+        ("held_by_event", HELD_BY_EVENT),
+        ("never_started", NEVER_STARTED),
+        ("served_by", SERVED_BY),
+    ];
     let field = |name: &str, text: &str| format!("{name} = [[{text}]]");
     let sentences = reasons.map(|(name, reason)| field(name, &reason.to_string()));
     let fields = [&sentences[..], &words.map(|(name, text)| field(name, text))].concat();

@@ -7,9 +7,10 @@ use super::event_builder::EventBuilder;
 use super::event_reader::{EventReader, Events};
 use super::generator::{self, Declared};
 use super::keys::apply;
-use super::limits;
 use super::overrides::Overrides;
+use super::{calendar, declarations, limits};
 use crate::config::node::{KeyError, MapEntry, Node, Value};
+use crate::model::declared::Declarations;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::job::Job;
 use crate::model::key::{Key, TopKey};
@@ -28,6 +29,7 @@ pub struct Document {
     /// Their events follow the file's own.
     pub generators: Vec<Declared>,
     pub reader: EventReader,
+    pub declarations: Declarations,
 }
 
 /// The top-level keys.
@@ -40,6 +42,7 @@ struct Head<'n, 'a> {
     has_unknown_key: bool,
     defaults: Option<&'n Node<'a>>,
     overrides: Option<&'n Node<'a>>,
+    calendars: Option<&'n Node<'a>>,
     events: &'n [Node<'a>],
     has_empty_list: bool,
     generators: Vec<(TopKey, u32, &'n Node<'a>)>,
@@ -71,6 +74,7 @@ pub fn read(
             Err(error) => problems.push(KeyError::new(error.line.unwrap_or(line), key.name(), error.message)),
         }
     }
+    let declarations = head.declarations((&app, file), &base, &mut problems);
     let too_many = || Diagnostic::error(file, None, limits::too_many_events());
     let mut events = reader.read(head.events, None, events_left).ok_or_else(too_many)?;
     events.errors.splice(..0, problems.into_iter().map(|error| reader.locate(error, None)));
@@ -81,6 +85,7 @@ pub fn read(
         has_empty_list: head.has_empty_list,
         generators,
         reader,
+        declarations,
     })
 }
 
@@ -151,6 +156,20 @@ fn read_head<'n, 'a>(root: &'n Node<'a>, problems: &mut Vec<KeyError>) -> Head<'
 }
 
 impl<'n, 'a> Head<'n, 'a> {
+    fn declarations(
+        &self,
+        owner: (&Name, &Arc<Path>),
+        base: &Path,
+        problems: &mut Vec<KeyError>,
+    ) -> Declarations {
+        let mut all = Declarations::default();
+        if let Some(node) = self.calendars {
+            let read = |name: &Name, node: &Node| calendar::read(name, node, base, &mut all.calendar_files);
+            all.calendars = declarations::read((TopKey::Calendars, node), owner, problems, read);
+        }
+        all
+    }
+
     fn retention_for(&self, app: &Name, file: &Path) -> Retention {
         // Not by its path, which changes with each release folder.
         let group = stable_hash(format!("{app}/{}", file.file_name().unwrap_or_default().display())) as u32;
@@ -178,6 +197,7 @@ impl<'n, 'a> Head<'n, 'a> {
                 self.generators.sort_by_key(|(_, line, _)| *line);
             }
             TopKey::Overrides => self.overrides = Some(node),
+            TopKey::Calendars => self.calendars = Some(node),
             TopKey::KeepDays => keep(&mut self.retention.days)?,
             TopKey::KeepRuns => keep(&mut self.retention.runs)?,
             TopKey::KeepOutput => self.keep_output = node.optional(|node| Size::parse(node.text()?))?,

@@ -17,7 +17,7 @@ use crate::model::notification::{Channel, When};
 use crate::model::retention::Retention;
 use crate::model::sharing::{Route, Sharing};
 use crate::output::Pattern;
-use crate::timing::{Draft, Limit, Rule, Zone};
+use crate::timing::{Draft, Limit, OnHoliday, Zone};
 
 /// Gathers an event's keys. Each event starts as a copy of the one that `defaults` filled.
 #[derive(Clone)]
@@ -152,6 +152,10 @@ impl EventBuilder {
             Key::Once => self.timing.draft = node.optional(|node| Draft::once(node.text()?))?,
             Key::StartsAt => self.timing.starts_at = node.optional(timing_keys::time)?,
             Key::EndsAt => self.timing.ends_at = node.optional(timing_keys::time)?,
+            Key::Calendar => self.timing.calendar = node.optional(|node| Name::parse(node.text()?))?,
+            Key::OnHoliday => {
+                self.timing.on_holiday = node.optional(|node| values::choice(node, &OnHoliday::NAMED))?
+            }
             Key::Timezone => self.timing.zone = node.optional(|node| Zone::named(node.text()?))?,
             Key::Days => self.timing.days = node.optional(values::days)?,
             Key::Between => self.timing.between = node.optional(values::window)?.map(Limit::Between),
@@ -282,7 +286,7 @@ impl EventBuilder {
         }
         let is_own = |wanted| origin.keys.iter().any(|(key, _)| *key == wanted);
         let in_host_zone = self.timing.is_in_host_zone();
-        let rule = self.timing.build(is_own, &mut problems);
+        let timing = self.timing.build(is_own, &mut problems);
         // One that is inherited from `defaults` is for the events that have `catch_up`.
         if self.catch_up_all && self.catch_up.is_none() && is_own(Key::CatchUpAll) {
             let message = "say how far back it goes, with `catch_up: 3d` or `catch_up: true`";
@@ -295,15 +299,15 @@ impl EventBuilder {
             let message = "hosts know each other by their app; add a line such as `app: shop` at the top";
             problems.push((key, message.to_owned()));
         }
-        if let Some(key) = shared_by.filter(|_| rule.as_ref().is_some_and(Rule::is_reboot)) {
+        if let Some(key) = shared_by.filter(|_| timing.as_ref().is_some_and(|(rule, _)| rule.is_reboot())) {
             problems.push((key, "each host boots at its own time, so @reboot cannot be shared".to_owned()));
         }
-        let Some(rule) = rule.filter(|_| problems.is_empty()) else { return Err(problems) };
+        let Some((rule, calendar)) = timing.filter(|_| problems.is_empty()) else { return Err(problems) };
         let Self { catch_up, catch_up_all, job, alerting, family, .. } = self;
         let alerting = alerting.filter(|alerting| !alerting.addresses.is_empty());
-        let timing = alerting.is_some().then(|| Arc::new(rule.clone()));
+        let timing = (alerting.is_some() || rule.depends_on_calendar()).then(|| Arc::new(rule.clone()));
         let zone = Some(rule.zone().clone());
         let job = Job { catches_up: catch_up.is_some(), alerting, timing, zone, ..job };
-        Ok(Event { rule, catch_up, catch_up_all, job: Arc::new(job), family, origin })
+        Ok(Event { rule, calendar, catch_up, catch_up_all, job: Arc::new(job), family, origin })
     }
 }

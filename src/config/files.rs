@@ -1,7 +1,7 @@
 //! A schedule's files as they have been read, before any generator is asked.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::document::Document;
 use super::event_reader::EventReader;
@@ -46,7 +46,11 @@ impl Files {
         limits::MAX_EVENTS.saturating_sub(self.declared)
     }
 
-    pub(super) fn add(&mut self, Document { app, mut events, generators, reader, .. }: Document) {
+    pub(super) fn add(
+        &mut self,
+        Document { app, mut events, generators, reader, declarations, .. }: Document,
+    ) {
+        self.schedule.declarations.append(declarations);
         self.declared += events.declared;
         self.schedule.apps.extend(app);
         self.schedule.events.append(&mut events.valid);
@@ -54,6 +58,10 @@ impl Files {
         if !generators.is_empty() || reader.overrides.unused().next().is_some() {
             self.unfinished.push(Unfinished { reader, generators, position: self.schedule.events.len() });
         }
+    }
+
+    pub fn calendar_files(&self) -> &[PathBuf] {
+        &self.schedule.declarations.calendar_files
     }
 
     pub fn has_generators(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Files to events.
 
+pub mod calendar;
+mod declarations;
 mod document;
 mod event_builder;
 mod event_reader;

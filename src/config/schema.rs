@@ -4,10 +4,11 @@ use serde_json::{Map, Value, json};
 
 use crate::model::alerting::Format;
 use crate::model::key::{
-    EventsFromKey, Key, LaravelKey, LaravelTaskKey, TopKey, Warning, WebhookKey, camel_case,
+    CalendarKey, EventsFromKey, Key, LaravelKey, LaravelTaskKey, TopKey, Warning, WebhookKey, camel_case,
 };
 use crate::model::name::Name;
 use crate::model::sharing::Route;
+use crate::timing::OnHoliday;
 
 pub fn schema() -> Value {
     let top_level =
@@ -56,6 +57,10 @@ fn top_level_shape(key: TopKey) -> (Value, Value) {
             json!({ "type": "object", "additionalProperties": settings }),
             json!({ "reports:*": { "retries": 2 } }),
         ),
+        TopKey::Calendars => (
+            json!({ "type": "object", "additionalProperties": calendar() }),
+            json!({ "office": { "dates": ["12-31"] } }),
+        ),
         TopKey::KeepDays | TopKey::KeepRuns => (count(), json!(30)),
         TopKey::KeepOutput => (json!({ "anyOf": [size(), { "enum": [0, "0"] }] }), json!("500M")),
     }
@@ -65,6 +70,8 @@ fn shape(key: Key) -> (Value, Value) {
     let texts = one_or_many(text());
     match key {
         Key::Name | Key::Mutex => (name(), json!("backup")),
+        Key::Calendar => (name(), json!("office")),
+        Key::OnHoliday => (json!({ "enum": OnHoliday::NAMED.map(|(name, _)| name) }), json!("next")),
         Key::RenamedFrom => (name(), json!("nightly-backup")),
         Key::ThenRun => (one_or_many(name()), json!(["report"])),
         Key::Description | Key::Stdin => (text(), json!("Some text")),
@@ -161,6 +168,15 @@ fn webhook() -> Value {
         }
     };
     map_of(WebhookKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))))
+}
+
+fn calendar() -> Value {
+    let shape = |key| match key {
+        CalendarKey::File => (one_or_many(text()), json!("holidays.ics")),
+        CalendarKey::Dates => (one_or_many(text()), json!(["2027-12-24", "12-31"])),
+        CalendarKey::Weekend => (one_or_many(text()), json!(["fri", "sat"])),
+    };
+    map_of(CalendarKey::ALL.iter().map(|key| (key.name(), key.meaning(), shape(*key))))
 }
 
 fn events_from() -> Value {

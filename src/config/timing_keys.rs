@@ -2,8 +2,9 @@
 
 use super::node::{Node, Value, ValueError};
 use crate::model::key::Key;
+use crate::model::name::Name;
 use crate::text::quoted;
-use crate::timing::{Bounds, Draft, Limit, Rule, WrittenTime, Zone};
+use crate::timing::{Bounds, Draft, Limit, OnHoliday, Rule, WrittenTime, Zone};
 
 #[derive(Clone, Default)]
 pub struct TimingKeys {
@@ -14,6 +15,8 @@ pub struct TimingKeys {
     pub unless_between: Option<Limit>,
     pub starts_at: Option<WrittenTime>,
     pub ends_at: Option<WrittenTime>,
+    pub calendar: Option<Name>,
+    pub on_holiday: Option<OnHoliday>,
 }
 
 impl TimingKeys {
@@ -21,8 +24,13 @@ impl TimingKeys {
         self.zone.is_none() && self.draft.as_ref().is_some_and(|draft| draft.zone.is_none())
     }
 
-    /// `is_own` says whether the event has a key itself, rather than from `defaults`.
-    pub fn build(self, is_own: impl Fn(Key) -> bool, problems: &mut Vec<(Key, String)>) -> Option<Rule> {
+    /// `is_own` says whether the event has a key itself, rather than from `defaults`. The rule gets its
+    /// calendar later, since any file may declare that.
+    pub fn build(
+        self,
+        is_own: impl Fn(Key) -> bool,
+        problems: &mut Vec<(Key, String)>,
+    ) -> Option<(Rule, Option<(Name, OnHoliday)>)> {
         let Some(mut draft) = self.draft else {
             let message = "say when it runs, with `cron: \"0 3 * * *\"` or `frequency: dailyAt('03:00')`";
             problems.push((Key::Cron, message.to_owned()));
@@ -43,15 +51,24 @@ impl TimingKeys {
         if first.zip(last).is_some_and(|(first, last)| last < first) {
             problems.push((Key::EndsAt, "it is earlier than `starts_at`".to_owned()));
         }
+        // Those of `defaults` are for the events that can use them.
         if rule.is_reboot() || rule.is_never() {
-            let unused = [(Key::StartsAt, first), (Key::EndsAt, last)].into_iter();
-            let unused = unused.filter(|(key, bound)| bound.is_some() && is_own(*key));
+            let keys = [
+                (Key::StartsAt, first.is_some()),
+                (Key::EndsAt, last.is_some()),
+                (Key::Calendar, self.calendar.is_some()),
+            ];
+            let unused = keys.into_iter().filter(|(key, is_set)| *is_set && is_own(*key));
             problems.extend(
                 unused.map(|(key, _)| (key, "the timing has no slots for it to apply to".to_owned())),
             );
-            return Some(rule);
+            return Some((rule, None));
         }
-        Some(rule.within(Bounds { first, last }))
+        if self.on_holiday.is_some() && self.calendar.is_none() && is_own(Key::OnHoliday) {
+            problems.push((Key::OnHoliday, "say which days are closed, with the key `calendar`".to_owned()));
+        }
+        let calendar = self.calendar.map(|name| (name, self.on_holiday.unwrap_or_default()));
+        Some((rule.within(Bounds { first, last }), calendar))
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+use crate::model::declared::Declarations;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::generator::Generated;
 use crate::model::job::{Job, Placement};
@@ -14,7 +15,7 @@ use crate::model::key::Key;
 use crate::model::known_schedule::ScheduleFile;
 use crate::model::name::{EventId, Name};
 use crate::text::{quoted, suggest};
-use crate::timing::{Rule, Slot};
+use crate::timing::{OnHoliday, Rule, Slot};
 
 pub const DEFAULT_ENVIRONMENT: &str = "production";
 
@@ -24,6 +25,8 @@ pub const SHARED_SUFFIX: &str = " shared";
 #[derive(Clone, Debug)]
 pub struct Event {
     pub rule: Rule,
+    /// The rule has the calendar itself once the schedule is complete.
+    pub calendar: Option<(Name, OnHoliday)>,
     pub catch_up: Option<CatchUp>,
     /// It counts only with `catch_up`.
     pub catch_up_all: bool,
@@ -105,6 +108,7 @@ pub struct Schedule {
     /// Every app that a file declares, with or without valid events.
     pub apps: Vec<Name>,
     pub followers: Followers,
+    pub declarations: Declarations,
     /// The files and folders that were named, as [`ScheduleFile::path`] is. A pipe is not among them.
     pub sources: Vec<String>,
     /// What those held.

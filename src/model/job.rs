@@ -63,7 +63,7 @@ pub struct Job {
     pub retention: Retention,
     /// Whether its event has `catch_up`.
     pub catches_up: bool,
-    /// Only of a job with alerts, since its health at the end of a run depends on its next slot.
+    /// Only where a run has use for it: with alerts, since health depends on the next slot, and with a calendar.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Arc<Rule>>,
     /// That of its event's timing.
@@ -131,6 +131,11 @@ impl Job {
 
     pub fn former_id(&self) -> Option<EventId> {
         self.renamed_from.as_ref().map(|name| self.id.sibling(name))
+    }
+
+    /// Its own, and that of its `renamed_from`.
+    pub fn names(&self) -> impl Iterator<Item = EventId> {
+        std::iter::once(self.id.clone()).chain(self.former_id())
     }
 
     /// The name that hosts with and without a rename both know.

@@ -39,6 +39,7 @@ keys!(TopKey {
     EventsFrom "events_from" "A command that prints further events, as YAML or JSON",
     Laravel "laravel" "The folder of a Laravel application, whose tasks become events",
     Overrides "overrides" "Keys for generated events, by name; * matches any text",
+    Calendars "calendars" "The app's calendars of closed days, by name",
     KeepDays "keep_days" "Days for which runs and their output are kept",
     KeepRuns "keep_runs" "Runs that are kept of each event",
     KeepOutput "keep_output" "The most that this file's events keep in logs, such as 500M",
@@ -63,6 +64,8 @@ keys!(Key {
     Days "days" "Weekdays on which it may run, on top of the timing",
     Between "between" "Run only between these two times of day",
     UnlessBetween "unless_between" "Do not run between these two times of day",
+    Calendar "calendar" "One of `calendars`; it has no slot on a closed day",
+    OnHoliday "on_holiday" "Whether a slot on a closed day is dropped, or moves to the previous or the next open day",
     Environments "environments" "Due only under these --env names",
     When "when" "Shell tests that must all exit 0",
     Skip "skip" "Shell tests of which none may exit 0",
@@ -117,6 +120,12 @@ keys!(Key {
     Route "route" "How to choose the executor that runs it; needs Redis",
 });
 
+keys!(CalendarKey {
+    File "file" "Files of holidays: iCalendar, or one date a line",
+    Dates "dates" "Holidays: 2027-12-24, 12-31 for each year, or 2027-12-24..2027-12-31",
+    Weekend "weekend" "The weekdays that are closed; Saturday and Sunday by default",
+});
+
 keys!(EventsFromKey {
     Command "command" "Shell text that prints a list of events",
     Refresh "refresh" "How long an answer serves; without this and `watch` it is asked at every tick",
@@ -158,6 +167,9 @@ keys!(Warning {
     PingRate "ping_rate" "A `healthcheck` would get more pings a minute than healthchecks.io takes",
     UnusedProxy "unused_proxy" "A proxy is set that pings and alerts do not go through",
     ClearLogin "clear_login" "SCHED_SMTP_URL sends its login to another host without TLS",
+    StaleCalendar "stale_calendar" "The last holiday of its calendar is near or past",
+    CalendarEntries "calendar_entries" "Its calendar has entries that may not be meant as they are read",
+    NoCalendar "no_calendar" "It counts business days without any of the app's calendars",
     ReleaseFolder "release_folder" "The file lies in a release folder and has no `app`; its first event can silence this",
 });
 

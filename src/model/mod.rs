@@ -6,6 +6,7 @@ pub mod alerting;
 pub mod app_alerts;
 pub mod callee;
 pub mod claim;
+pub mod declared;
 pub mod diagnostic;
 pub mod event;
 pub mod generator;

@@ -16,7 +16,8 @@ use super::size::Size;
 use super::summary::Holder;
 use crate::sys::process::Exit;
 use crate::sys::signals::{self, Signal};
-use crate::text::{brief, quoted};
+use crate::text::{brief, quoted, rfc3339};
+use crate::timing::Slot;
 
 #[derive(Clone, Debug)]
 pub enum Reason {
@@ -38,6 +39,7 @@ pub enum Reason {
         actual: String,
     },
     Paused(PauseScope),
+    ServedBy(Slot),
     TestGave(Test, Exit),
     LockHeld(MutexId, Holder),
     LockHeldAndAwaited(MutexId, Holder),
@@ -102,6 +104,7 @@ pub enum Reason {
 pub const LOCK: &str = "the lock ";
 pub const HELD_BY_EVENT: &str = "; the holder is the event ";
 pub const NEVER_STARTED: &str = "never started: ";
+pub const SERVED_BY: &str = "before its calendar was edited, its work fell to the slot at ";
 const APP_PAUSED: &str = "the app is paused";
 const EVENT_PAUSED: &str = "the event is paused";
 const SIGNALLED: &str = "sched was interrupted by ";
@@ -123,6 +126,7 @@ pub enum Cause {
     Pause,
     Lock,
     LockOfOtherEvent,
+    ServedByOtherSlot,
     Other,
 }
 
@@ -137,6 +141,8 @@ impl Cause {
             Self::ReplacedByOwnEvent
         } else if sentence.starts_with(LOCK) {
             if sentence.contains(HELD_BY_EVENT) { Self::LockOfOtherEvent } else { Self::Lock }
+        } else if sentence.starts_with(SERVED_BY) {
+            Self::ServedByOtherSlot
         } else if unstarted.is_some() {
             Self::NeverStarted
         } else if [APP_PAUSED, EVENT_PAUSED].contains(&sentence) {
@@ -236,6 +242,7 @@ impl fmt::Display for Reason {
             }
             Self::Paused(PauseScope::App) => write!(f, "{APP_PAUSED}"),
             Self::Paused(PauseScope::Event) => write!(f, "{EVENT_PAUSED}"),
+            Self::ServedBy(slot) => write!(f, "{SERVED_BY}{}", rfc3339(*slot)),
             Self::TestGave(test, exit) => write!(f, "{test} gave {exit}"),
             Self::LockHeld(mutex, holder) => write!(f, "{}", held(mutex, holder)),
             Self::LockHeldAndAwaited(mutex, holder) => {

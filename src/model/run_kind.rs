@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::claim::TickMode;
 use super::record::Trigger;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +33,11 @@ impl RunKind {
 
     pub fn keeps_record(self) -> bool {
         self != Self::Trial
+    }
+
+    /// Whose claims count for it. A rehearsal's count for no real run.
+    pub fn claim_mode(self) -> TickMode {
+        if self == Self::Rehearsal { TickMode::Rehearsal } else { TickMode::Live }
     }
 
     fn is_backfill(self) -> bool {

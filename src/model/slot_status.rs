@@ -35,6 +35,8 @@ impl SlotResult {
 pub enum SlotStatus {
     Succeeded,
     Declined,
+    /// An edit of its calendar would have repeated the work of another slot.
+    ServedByOther,
     Locked,
     Paused,
     Missed,
@@ -49,9 +51,10 @@ pub enum SlotStatus {
 }
 
 /// The statuses that are stored.
-const LETTERS: [(SlotStatus, char); 10] = [
+const LETTERS: [(SlotStatus, char); 11] = [
     (SlotStatus::Succeeded, 's'),
     (SlotStatus::Declined, 'd'),
+    (SlotStatus::ServedByOther, 'e'),
     (SlotStatus::Locked, 'k'),
     (SlotStatus::Paused, 'p'),
     (SlotStatus::Missed, 'm'),
@@ -75,6 +78,7 @@ impl SlotStatus {
             (Outcome::Skipped, Cause::Pause) => Self::Paused,
             (Outcome::Skipped, Cause::Lock | Cause::LockOfOtherEvent) => Self::Locked,
             (Outcome::Skipped, Cause::NeverStarted | Cause::Shutdown { .. }) => Self::Missed,
+            (Outcome::Skipped, Cause::ServedByOtherSlot) => Self::ServedByOther,
             (Outcome::Skipped, _) => Self::Declined,
         };
         Some((record.slot.filter(|_| record.kind.gives_result(record.trigger))?, status))
@@ -84,7 +88,7 @@ impl SlotStatus {
         match self {
             Self::Succeeded => SlotResult::Succeeded,
             Self::Failed | Self::TimedOut | Self::Interrupted => SlotResult::Failed,
-            Self::Declined | Self::Locked | Self::Paused => SlotResult::Skipped,
+            Self::Declined | Self::ServedByOther | Self::Locked | Self::Paused => SlotResult::Skipped,
             Self::Missed => SlotResult::Missed,
             Self::Due | Self::Running => SlotResult::Open,
             Self::Lost | Self::Unknown => SlotResult::Unknown,
@@ -95,6 +99,7 @@ impl SlotStatus {
         match self {
             Self::Succeeded => "the run succeeded",
             Self::Declined => "`when`, `skip` or Laravel declined it",
+            Self::ServedByOther => "its work fell to another slot before its calendar was edited",
             Self::Locked => "the lock was held",
             Self::Paused => "it was paused",
             Self::Missed => "nobody served it",
@@ -155,7 +160,7 @@ impl StoredStatus {
             _ if earlier == SlotStatus::Unknown => false,
             SlotStatus::Missed => true,
             SlotStatus::Paused | SlotStatus::Locked => earlier != SlotStatus::Missed,
-            SlotStatus::Declined => !earlier.is_gap(),
+            SlotStatus::Declined | SlotStatus::ServedByOther => !earlier.is_gap(),
             _ => false,
         };
         Self { status: if keeps_earlier { earlier } else { status }, is_reopened: false, ..stored }

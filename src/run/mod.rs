@@ -136,7 +136,7 @@ impl Run {
     fn look_up_last_success(&mut self) {
         let (backend, before) = (self.supervisor.backend(&self.job), self.attempt.slot_or_now());
         // Whatever keeps it from being read is reported when the run is recorded.
-        let mut names = [self.job.id.clone()].into_iter().chain(self.job.former_id());
+        let mut names = self.job.names();
         let latest = || {
             names.try_fold(None, |latest, name| Some(backend.last_success(&name, before).ok()?.max(latest)))
         };

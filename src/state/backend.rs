@@ -15,7 +15,7 @@ use crate::model::record::RunId;
 use crate::model::secret::Secret;
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Summary};
-use crate::timing::Slot;
+use crate::timing::{Occurrence, Slot};
 
 /// Only its holder may send an event's alert. It is freed if the holder dies.
 pub enum AlertLock {
@@ -40,6 +40,15 @@ pub trait Backend {
     fn pause_on(&self, job: &Job, at: DateTime<Utc>) -> Result<Option<Pause>>;
 
     fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool>;
+
+    /// Claims for this slot those that no other has served. If none is left, it gives a slot that has.
+    fn claim_occurrences(
+        &self,
+        job: &Job,
+        slot: Slot,
+        occurrences: &[Occurrence],
+        mode: TickMode,
+    ) -> Result<Option<Slot>>;
 
     /// As [`Backend::missed_slot`], by its present name alone.
     fn missed_under_own_name(
@@ -188,6 +197,16 @@ impl Backend for State {
 
     fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
         self.query_store(|store| store.is_claimed(event, slot, mode))
+    }
+
+    fn claim_occurrences(
+        &self,
+        job: &Job,
+        slot: Slot,
+        occurrences: &[Occurrence],
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
+        self.store().claim_occurrences(job, slot, occurrences, mode)
     }
 
     fn linked_names(&self, event: &EventId) -> Result<Vec<Name>> {

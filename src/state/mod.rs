@@ -17,6 +17,7 @@ mod incident;
 mod journal;
 mod log;
 mod mutex;
+mod occurrences;
 mod open_runs;
 mod outbox;
 mod output_limit;

@@ -3,6 +3,7 @@
 -- A lost event's id will be given to another, which must not inherit its rows.
 DELETE FROM claims WHERE event NOT IN (SELECT id FROM events) OR first > last OR step < 1;
 DELETE FROM slot_results WHERE event NOT IN (SELECT id FROM events);
+DELETE FROM occurrences WHERE event NOT IN (SELECT id FROM events);
 DELETE FROM boots WHERE event NOT IN (SELECT id FROM events);
 DELETE FROM runs WHERE event NOT IN (SELECT id FROM events);
 DELETE FROM activity WHERE event NOT IN (SELECT id FROM events);

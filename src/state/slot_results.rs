@@ -81,7 +81,9 @@ impl Store {
     /// A row goes once its last slot, and its last change, are both that old.
     pub fn prune_results(&self, now: DateTime<Utc>) -> Result<()> {
         let delete = "DELETE FROM slot_results WHERE noted_at < ?1 AND last < ?1 / 1000";
-        self.write(|db| db.run(delete, [db.days_before(now, KEPT_DAYS)?]).map(drop))
+        self.write(|db| {
+            db.run(delete, [db.days_before(now, KEPT_DAYS)?]).and_then(|_| db.prune_occurrences(now))
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use chrono::DateTime;
 
 use super::Zone;
+use super::business_day::BusinessDays;
 use super::days::{Dates, Weekdays};
 use super::expression::Expression;
 use super::field::Bits;
@@ -41,14 +42,32 @@ pub fn expression(cron: &Expression) -> String {
         _ => text += &format!(" on {}", days.join(", and also on ")),
     }
     if !all_months {
-        let name =
-            |month: u32| chrono::Month::try_from(month as u8).map_or("", |month| month.name()).to_owned();
-        text += &format!(" in {}", spans(cron.months.iter(), name));
+        text += &format!(" in {}", months(cron.months));
     }
     if let Some(years) = &cron.years {
         text += &format!(" in {}", spans(years.iter().copied(), |year| year.to_string()));
     }
     text
+}
+
+pub fn business_days(BusinessDays { numbers, times }: &BusinessDays) -> String {
+    let name = |number: &i8| match (*number, ordinal(number.unsigned_abs().into())) {
+        (-1, _) => "last".to_owned(),
+        (..0, ordinal) => format!("{ordinal} last"),
+        (_, ordinal) => ordinal,
+    };
+    format!(
+        "{} on the {} business day of {}",
+        fixed_times(times).unwrap_or_else(|| repeating_times(times)),
+        listed(&numbers.iter().map(name).collect::<Vec<_>>()),
+        if times.months.count() == 12 { "every month".to_owned() } else { months(times.months) }
+    )
+}
+
+fn months(months: Bits) -> String {
+    spans(months.iter(), |month| {
+        chrono::Month::try_from(month as u8).map_or("", |month| month.name()).to_owned()
+    })
 }
 
 /// "at 02:30 and 14:30", if there are few enough to list.

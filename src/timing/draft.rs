@@ -1,7 +1,7 @@
 //! Text to a timing.
 
 use super::expression::Expression;
-use super::{Bounds, Limit, Pattern, Rule, WrittenTime, Zone, frequency};
+use super::{Bounds, Limit, OnHoliday, Pattern, Rule, WrittenTime, Zone, frequency};
 use crate::text::{parse_duration, quoted, suggest};
 
 const MOST_IN_LIST: usize = 100;
@@ -101,7 +101,15 @@ impl Draft {
             };
             pattern = Pattern::List(parts.into_iter().map(rule_of).collect());
         }
-        Rule { text, pattern, limits, zone, bounds: Bounds::NONE }
+        Rule {
+            text,
+            pattern,
+            limits,
+            zone,
+            bounds: Bounds::NONE,
+            calendar: None,
+            on_holiday: OnHoliday::Skip,
+        }
     }
 }
 

@@ -68,15 +68,26 @@ impl Expression {
     }
 
     /// The first slot after `after` and not after `until`, all in Unix seconds.
+    pub fn next(&self, zone: &Zone, after: i64, until: i64) -> Option<i64> {
+        self.next_among(|from, until| self.first_local(from, until), zone, after, until)
+    }
+
+    /// The same for the wall-clock times that `first_local` finds.
     ///
     /// It walks the stretches in which the zone's offset is constant, so it only ever converts
     /// from UTC to local time, the direction that has one answer.
-    pub fn next(&self, zone: &Zone, after: i64, until: i64) -> Option<i64> {
+    pub fn next_among(
+        &self,
+        first_local: impl Fn(i64, i64) -> Option<i64>,
+        zone: &Zone,
+        after: i64,
+        until: i64,
+    ) -> Option<i64> {
         let fixed = self.on_clock_change == OnClockChange::KeepFixedTimes;
         let (mut anchor, mut from) = (after, after + 1);
         while from <= until {
             let offset = zone.offset_at(anchor);
-            let local = self.first_local(from + offset, until + offset + DAY);
+            let local = first_local(from + offset, until + offset + DAY);
             // With no later time to name, a clock that is set back may still bring one again.
             let reach = local.map_or(from + DAY, |local| local - offset).min(until);
             if let Some(change) = zone.next_change(anchor, reach) {

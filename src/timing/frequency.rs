@@ -1,6 +1,8 @@
 //! Laravel's frequency methods. As there, each one overwrites some fields of `* * * * *`.
 
+use super::business_day::BusinessDays;
 use super::chain::{self, Call};
+use super::draft::descriptor;
 use super::expression::Expression;
 use super::field::Field::{self, Day, Hour, Minute, Month, Second, Weekday};
 use super::window::{Limit, TimeOfDay, Window};
@@ -17,10 +19,14 @@ enum Parameter {
     /// Takes all remaining arguments.
     SetsAll(Field),
     Time(Option<&'static str>),
+    /// The numbers of business days.
+    Counts,
 }
-use Parameter::{Adds, Sets, SetsAll, Time};
+use Parameter::{Adds, Counts, Sets, SetsAll, Time};
 
 type Method = (&'static str, &'static [(Field, &'static str)], &'static [Parameter]);
+
+const BUSINESS_DAY: &str = "businessDay";
 
 const MIDNIGHT: Parameter = Time(Some("0:00"));
 const ON_THE_HOUR: Parameter = Sets(Minute, Some("0"));
@@ -65,6 +71,7 @@ const METHODS: &[Method] = &[
     ("quarterlyOn",         &[(Month, "1-12/3")], &[Sets(Day, Some("1")), MIDNIGHT]),
     ("yearly",              &[(Minute, "0"), (Hour, "0"), (Day, "1"), (Month, "1")], &[]),
     ("yearlyOn",            &[], &[Sets(Month, Some("1")), Sets(Day, Some("1")), MIDNIGHT]),
+    (BUSINESS_DAY,          &[(Day, "*"), (Weekday, "*")], &[Counts, MIDNIGHT]),
     ("days",                &[], &[SetsAll(Weekday)]),
     ("weekdays",            &[(Weekday, "1-5")], &[]),
     ("weekends",            &[(Weekday, "6,0")], &[]),
@@ -92,15 +99,15 @@ const KEYS: [(&str, &str); 8] = [
     ("skip", "skip"),
 ];
 
-/// The six fields, seconds first.
-struct Fields([String; 6]);
+/// The six fields, seconds first, and the numbers of any business days.
+struct Fields([String; 6], Vec<i8>);
 
 pub fn parse(text: &str) -> Result<Draft, String> {
     let calls = chain::calls(text)?;
     if calls.is_empty() {
         return Err("the frequency is empty; write one such as dailyAt('13:00')".to_owned());
     }
-    let mut fields = Fields(["0", "*", "*", "*", "*", "*"].map(String::from));
+    let mut fields = Fields(["0", "*", "*", "*", "*", "*"].map(String::from), Vec::new());
     let mut draft = Draft::new(text, Pattern::Never);
     let mut never = false;
     for call in &calls {
@@ -120,9 +127,16 @@ pub fn parse(text: &str) -> Result<Draft, String> {
         }
     }
     let expression = Expression::from_fields(fields.0.each_ref().map(String::as_str))?;
-    if !never {
-        draft.pattern = Pattern::Cron(expression);
-    }
+    draft.pattern = match fields.1 {
+        _ if never => Pattern::Never,
+        numbers if numbers.is_empty() => Pattern::Cron(expression),
+        _ if expression.days.dates.is_some() || expression.days.weekdays.is_some() => {
+            return Err(format!(
+                "`{BUSINESS_DAY}` and a later method both say which day; keep one, or write a list"
+            ));
+        }
+        numbers => Pattern::BusinessDay(BusinessDays { numbers, times: expression }.into()),
+    };
     Ok(draft)
 }
 
@@ -148,6 +162,9 @@ impl Fields {
                     let first = argument(None)?;
                     self.0[field as usize] = arguments.by_ref().fold(first, |all, more| all + "," + &more);
                 }
+                Counts => {
+                    self.1 = BusinessDays::parse_numbers(&argument(None)?.split(',').collect::<Vec<_>>())?
+                }
                 Time(default) => {
                     // Laravel ignores the seconds of a time.
                     let TimeOfDay(time) = TimeOfDay::parse(&argument(default)?)?;
@@ -163,7 +180,7 @@ impl Fields {
     }
 
     fn replace(&mut self, expression: &str) -> Result<(), String> {
-        let expression = super::draft::descriptor(expression).unwrap_or(expression);
+        let expression = descriptor(expression).unwrap_or(expression);
         Expression::parse(expression)?;
         let given: Vec<&str> = expression.split_whitespace().collect();
         if given.len() > self.0.len() {

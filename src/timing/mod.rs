@@ -1,5 +1,7 @@
 //! When things are due. Everything here answers one pure question: which slot comes next?
 
+mod business_day;
+mod calendar;
 mod chain;
 mod days;
 mod describe;
@@ -8,6 +10,8 @@ mod expression;
 mod field;
 mod frequency;
 mod next;
+mod on_holiday;
+mod recurrence;
 mod rule;
 mod series;
 mod signature;
@@ -17,12 +21,15 @@ mod zone;
 
 use chrono::{DateTime, Utc};
 
+pub use calendar::{Calendar, Day, Holidays, RepeatingHoliday, Stretch};
 pub use draft::Draft;
 pub use field::Field;
+pub use on_holiday::{Occurrence, OnHoliday};
+pub use recurrence::Recurrence;
 use rule::Pattern;
 pub use rule::{Bounds, Rule};
 pub use series::Series;
-pub use window::{Limit, Window};
+pub use window::{Limit, Window, weekdays};
 pub use written_time::WrittenTime;
 pub use zone::Zone;
 
@@ -31,5 +38,7 @@ pub type Slot = DateTime<Utc>;
 
 const DAY: i64 = 86_400;
 
+#[cfg(test)]
+mod calendar_properties;
 #[cfg(test)]
 mod properties;

@@ -9,7 +9,7 @@ use super::expression::OnClockChange;
 use super::{Draft, Limit, Pattern, Rule, Series, Window, Zone};
 
 /// Changes of 30 minutes and of 2 hours, at midnight, around Ramadan, and a skipped day.
-const ZONES: [&str; 12] = [
+pub const ZONES: [&str; 12] = [
     "America/New_York",
     "Europe/Berlin",
     "Europe/Dublin",

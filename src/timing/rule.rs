@@ -3,8 +3,9 @@
 use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::business_day::BusinessDays;
 use super::expression::{Expression, OnClockChange};
-use super::{DAY, Limit, WrittenTime, Zone, describe};
+use super::{Calendar, DAY, Limit, OnHoliday, WrittenTime, Zone, describe};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Pattern {
@@ -12,7 +13,8 @@ pub(super) enum Pattern {
     /// Each multiple of this many seconds since the Unix epoch.
     Every(i64),
     Once(WrittenTime),
-    /// Each has the list's zone, and its limits after its own.
+    BusinessDay(Box<BusinessDays>),
+    /// Each has the list's zone and calendar, and its limits after its own.
     List(Box<[Rule]>),
     Reboot,
     Never,
@@ -46,11 +48,34 @@ pub struct Rule {
     pub(super) zone: Zone,
     #[serde(default, skip_serializing_if = "Bounds::is_none")]
     pub(super) bounds: Bounds,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) calendar: Option<Calendar>,
+    pub(super) on_holiday: OnHoliday,
 }
 
 impl Rule {
     pub fn within(self, bounds: Bounds) -> Self {
         Self { bounds, ..self }
+    }
+
+    pub fn set_calendar(&mut self, calendar: &Calendar, on_holiday: OnHoliday) {
+        (self.calendar, self.on_holiday) = (Some(calendar.clone()), on_holiday);
+        if let Pattern::List(parts) = &mut self.pattern {
+            parts.iter_mut().for_each(|part| part.set_calendar(calendar, on_holiday));
+        }
+    }
+
+    pub(super) fn calendar_or_weekends(&self) -> &Calendar {
+        self.calendar.as_ref().unwrap_or_else(|| Calendar::of_weekends())
+    }
+
+    pub fn counts_business_days(&self) -> bool {
+        self.parts().iter().any(|part| matches!(part.pattern, Pattern::BusinessDay(_)))
+    }
+
+    /// Whether giving it a calendar, or editing that, can move one of its slots.
+    pub fn depends_on_calendar(&self) -> bool {
+        self.calendar.is_some() || self.counts_business_days()
     }
 
     /// The timing as it was written.
@@ -93,6 +118,7 @@ impl Rule {
             Pattern::Once(time) => {
                 format!("once, at {}", describe::instant(time.first(&self.zone), &self.zone))
             }
+            Pattern::BusinessDay(days) => describe::business_days(days),
             Pattern::List(parts) => {
                 let describe = |part: &Self| {
                     let own = part.limits.iter().take(part.limits.len().saturating_sub(self.limits.len()));
@@ -105,12 +131,20 @@ impl Rule {
         }
     }
 
-    /// Its limits and its bounds in plain English.
+    /// Its limits, its calendar and its bounds in plain English.
     pub fn conditions(&self) -> Vec<String> {
         let bound =
             |word, bound: Option<i64>| Some(format!("{word} {}", describe::instant(bound?, &self.zone)));
         let bounds = [bound("from", self.bounds.first), bound("until", self.bounds.last)];
-        self.limits.iter().map(Limit::to_string).chain(bounds.into_iter().flatten()).collect()
+        let calendar = self.calendar.as_ref().map(|calendar| match (self.on_holiday, calendar.name()) {
+            (_, name) if matches!(self.pattern, Pattern::BusinessDay(_)) => {
+                format!("by the calendar `{name}`")
+            }
+            (OnHoliday::Skip, name) => format!("except on the closed days of `{name}`"),
+            (OnHoliday::Previous, name) => format!("moved back from the closed days of `{name}`"),
+            (OnHoliday::Next, name) => format!("moved forward from the closed days of `{name}`"),
+        });
+        self.limits.iter().map(Limit::to_string).chain(calendar).chain(bounds.into_iter().flatten()).collect()
     }
 
     /// Whether the timing says `never`, as opposed to naming a date that never comes.
@@ -155,7 +189,11 @@ impl Rule {
             let fixed =
                 self.expressions().filter(|cron| cron.on_clock_change == OnClockChange::KeepFixedTimes);
             let named = fixed.filter_map(|cron| cron.first_local(times.start, times.end));
-            let time = named.min().filter(|time| times.contains(time) && self.bounds.contains(change))?;
+            let is_open =
+                |time: &i64| self.calendar.as_ref().is_none_or(|days| !days.is_closed(time.div_euclid(DAY)));
+            let time = named
+                .min()
+                .filter(|time| times.contains(time) && self.bounds.contains(change) && is_open(time))?;
             Some((DateTime::from_timestamp_secs(time)?.naive_utc(), after > before))
         })
     }
@@ -164,6 +202,7 @@ impl Rule {
     pub fn depends_on_zone(&self) -> bool {
         let names_days = |cron: &Expression| cron.days.dates.is_some() || cron.days.weekdays.is_some();
         self.is_once()
+            || self.counts_business_days()
             || !self.conditions().is_empty()
             || self.expressions().any(|cron| cron.hours.count() < 24 || names_days(cron))
     }
@@ -174,6 +213,7 @@ impl Rule {
             Pattern::Cron(expression) => expression.seconds.first_from(1).is_some(),
             Pattern::Every(seconds) => seconds % 60 != 0,
             Pattern::Once(time) => time.first(&self.zone) % 60 != 0,
+            Pattern::BusinessDay(days) => days.times.seconds.first_from(1).is_some(),
             Pattern::List(parts) => parts.iter().any(Self::is_sub_minute),
             Pattern::Reboot | Pattern::Never => false,
         }

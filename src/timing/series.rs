@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, Pattern, Rule, Slot};
+use super::{DAY, OnHoliday, Pattern, Rule, Slot};
 
 /// The slots `first`, `first + step`, and so on up to `last`, in Unix seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,10 +104,11 @@ struct DayByDay {
 impl DayByDay {
     /// Adds the next day that has any slots.
     fn add_day(&mut self) -> Option<()> {
-        let Rule { pattern, limits, zone, .. } = &self.rule;
+        let Rule { pattern, limits, zone, calendar, on_holiday, .. } = &self.rule;
         let first = self.rule.next(self.done, self.last)?;
         let is_each_day_alike = match *pattern {
-            Pattern::Every(step) if limits.is_empty() => {
+            _ if *on_holiday != OnHoliday::Skip => false,
+            Pattern::Every(step) if limits.is_empty() && calendar.is_none() => {
                 self.found.extend(Series { first, last: i64::MAX, step }.until(self.last));
                 self.done = self.last;
                 return Some(());

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::field::Bits;
 use super::window::TimeOfDay;
-use super::{Bounds, Draft, Limit, Pattern, Rule, Window, Zone};
+use super::{Bounds, Calendar, Draft, Limit, OnHoliday, Pattern, Rule, Window, Zone};
 
 /// The signature of a timing that release 92f9112 cannot have. It is stored as JSON.
 #[derive(Serialize, Deserialize)]
@@ -20,6 +20,8 @@ struct Extended {
     zone: Option<Zone>,
     limits: String,
     bounds: Bounds,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    calendar: Option<(OnHoliday, Calendar)>,
 }
 
 impl Rule {
@@ -36,7 +38,10 @@ impl Rule {
     }
 
     fn extended_signature(&self, zone: Option<&Zone>) -> Option<String> {
-        if self.bounds == Bounds::NONE && !matches!(self.pattern, Pattern::Once(_) | Pattern::List(_)) {
+        if self.bounds == Bounds::NONE
+            && self.calendar.is_none()
+            && !matches!(self.pattern, Pattern::Once(_) | Pattern::List(_))
+        {
             return None;
         }
         let extended = Extended {
@@ -45,6 +50,7 @@ impl Rule {
             zone: zone.cloned(),
             limits: StoredLimits(&self.limits).to_string(),
             bounds: self.bounds,
+            calendar: self.calendar.clone().map(|calendar| (self.on_holiday, calendar)),
         };
         serde_json::to_string(&extended).ok()
     }
@@ -59,7 +65,11 @@ impl Rule {
         // Each limit ends in one of these two.
         let limits = limits.split_inclusive("))").flat_map(|limits| limits.split_inclusive("})"));
         draft.limits = limits.map(read_limit).collect::<Option<_>>()?;
-        Some(draft.into_rule(stored.zone.unwrap_or_else(|| zone.clone())).within(stored.bounds))
+        let mut rule = draft.into_rule(stored.zone.unwrap_or_else(|| zone.clone())).within(stored.bounds);
+        if let Some((on_holiday, calendar)) = &stored.calendar {
+            rule.set_calendar(calendar, *on_holiday);
+        }
+        Some(rule)
     }
 }
 
@@ -71,7 +81,7 @@ impl Extended {
             None => (rest, None),
         };
         let (timings, limits) = (vec![text.to_owned()], limits.to_owned());
-        Some(Self { timings, is_once: false, zone, limits, bounds: Bounds::NONE })
+        Some(Self { timings, is_once: false, zone, limits, bounds: Bounds::NONE, calendar: None })
     }
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::DAY;
+use super::calendar::weekday_of;
 use super::field::{Bits, Field, number};
 use crate::text::quoted;
 
@@ -65,13 +66,18 @@ pub enum Limit {
     UnlessBetween(Window),
 }
 
+/// Reads weekdays given as names, numbers or ranges.
+pub fn weekdays<'a>(days: impl IntoIterator<Item = &'a str>) -> Result<Bits, String> {
+    let mut all = Bits::default();
+    for day in days.into_iter().flat_map(|days| days.split(',')) {
+        all.0 |= Field::Weekday.bits(day.trim())?.0;
+    }
+    Ok(all)
+}
+
 impl Limit {
-    /// Reads weekdays given as names, numbers or ranges.
     pub fn days<'a>(days: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
-        let mut all = Bits::default();
-        for day in days.into_iter().flat_map(|days| days.split(',')) {
-            all.0 |= Field::Weekday.bits(day.trim())?.0;
-        }
+        let all = weekdays(days)?;
         match all.count() {
             0 => Err("name at least one weekday, such as [mon, fri]".to_owned()),
             _ => Ok(Self::Days(all)),
@@ -83,11 +89,7 @@ impl Limit {
         let time = local.rem_euclid(DAY);
         let until = |edge: u32| (i64::from(edge) - time - 1).rem_euclid(DAY) + 1;
         match self {
-            Self::Days(days) => {
-                // The epoch fell on a Thursday.
-                let weekday = (local.div_euclid(DAY) + 4).rem_euclid(7) as u32;
-                (!days.contains(weekday)).then(|| until(0))
-            }
+            Self::Days(days) => (!days.contains(weekday_of(local.div_euclid(DAY)))).then(|| until(0)),
             Self::Between(window) => (!window.contains(time)).then(|| until(window.start.0)),
             Self::UnlessBetween(window) => window.contains(time).then(|| until(window.end.0 + 1)),
         }

@@ -45,6 +45,14 @@ impl WrittenTime {
         }
     }
 
+    /// What the zone's clocks show then, as seconds since they showed 1970.
+    pub(super) fn wall_clock(self, zone: &Zone) -> i64 {
+        match self {
+            Self::Instant(instant) => instant.timestamp() + zone.offset_at(instant.timestamp()),
+            _ => self.first(&Zone::utc()),
+        }
+    }
+
     /// Its last second, which for a date is the end of that day.
     pub fn last(self, zone: &Zone) -> i64 {
         match self {

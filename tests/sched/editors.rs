@@ -28,7 +28,7 @@ fn examples() -> Vec<Value> {
         }
         event[if key == "frequency" || key == "once" { &key } else { "cron" }] = json!("@daily");
         event[&key] = property["examples"][0].clone();
-        json!({"app": "shop", "defaults": {"timezone": "UTC"}, "events": [event, {"name": "report", "command": "true", "frequency": "never"}]})
+        json!({"app": "shop", "calendars": {"office": {}}, "defaults": {"timezone": "UTC", "calendar": "office"}, "events": [event, {"name": "report", "command": "true", "frequency": "never"}]})
     });
     let of_top = schema["properties"]
         .as_object()
@@ -101,6 +101,8 @@ fn a_real_validator_takes_what_the_loader_takes() {
     world.write(
         "validate.py",
         "import json, jsonschema, yaml
+# Editors follow YAML 1.2, in which a date is text.
+yaml.SafeLoader.add_constructor('tag:yaml.org,2002:timestamp', yaml.SafeLoader.construct_yaml_str)
 schema, good, bad = json.load(open('cases.json'))
 jsonschema.Draft7Validator.check_schema(schema)
 validator = jsonschema.Draft7Validator(schema)

@@ -66,7 +66,7 @@ impl Backfill<'_> {
                     served += 1;
                     line(paint(GREEN, text));
                 }
-                Turn::Served(SlotStatus::Declined, text) => {
+                Turn::Served(SlotStatus::Declined | SlotStatus::ServedByOther, text) => {
                     declined += 1;
                     line(paint(YELLOW, text));
                 }

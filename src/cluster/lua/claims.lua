@@ -199,3 +199,31 @@ function reads.claim_summary()
         latest = latest_claim(args.event, args.slot, args.mode),
     }
 end
+
+-- The slot that has served a business day or a moved slot, if that is not this one.
+local function other_slot_of(event, occurrence)
+    local key, own = 'occurrences:' .. event, occurrence.slot
+    local slot = tonumber(
+        call('ZSCORE', key, occurrence.real_key) or call('ZSCORE', key, occurrence.key)
+        or own and call('ZSCORE', 'claims:' .. event, own)
+        or own and args.mode == 'rehearsal' and call('ZSCORE', 'rehearsals:' .. event, own)
+        or args.slot
+    )
+    return slot ~= args.slot and slot or nil
+end
+
+-- As state/occurrences.rs.
+function writes.claim_occurrences()
+    local is_any_free, served_by = false, nil
+    for _, occurrence in ipairs(args.occurrences) do
+        local other
+        for _, event in ipairs(args.names) do
+            other = other or other_slot_of(event, occurrence)
+        end
+        is_any_free, served_by = is_any_free or not other, served_by or other
+        for _, event in ipairs(not other and occurrence.slot ~= args.slot and args.names or {}) do
+            call('ZADD', 'occurrences:' .. event, args.slot, occurrence.key)
+        end
+    end
+    return not is_any_free and served_by or nil
+end

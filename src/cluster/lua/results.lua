@@ -3,7 +3,7 @@
 
 local RESULT_DAYS, MAX_WORDS = 400, 32
 -- Of a broadcast's shards, the one that comes last here counts.
-local LETTERS = 'sdkpmulitf'
+local LETTERS = 'sdekpmulitf'
 local LETTER_OF = { succeeded = 's', failed = 'f', timed_out = 't', interrupted = 'i', lost = 'l' }
 local BACKFILL = { backfill = true, backfill_with_followers = true }
 local PAST_SLOT = { past_slot = true, catch_up_all = true, backfill = true, backfill_with_followers = true }
@@ -111,13 +111,19 @@ local function gives_result(run)
         and (run.slot * 1000 <= (run.started_at or now) or call('ZSCORE', 'claims:' .. run.event, run.slot))
 end
 
+-- The letter of a skip, by the words that its reason starts with.
+local SKIP_LETTERS = {
+    [REASONS.app_paused] = 'p', [REASONS.event_paused] = 'p', [REASONS.lock] = 'k', [REASONS.never_started] = 'm',
+    [REASONS.served_by] = 'e',
+}
+
 local function letter_of(run)
-    local reason = run.reason or ''
-    return LETTER_OF[run.outcome]
-        or (reason == REASONS.app_paused or reason == REASONS.event_paused) and 'p'
-        or string.find(reason, REASONS.lock, 1, true) == 1 and 'k'
-        or string.find(reason, REASONS.never_started, 1, true) == 1 and 'm'
-        or 'd'
+    for start, letter in pairs(LETTER_OF[run.outcome] and {} or SKIP_LETTERS) do
+        if string.sub(run.reason or '', 1, #start) == start then
+            return letter
+        end
+    end
+    return LETTER_OF[run.outcome] or 'd'
 end
 
 -- As `StoredStatus::after_end`.
@@ -125,7 +131,7 @@ local function after_end(stored, letter)
     local earlier, round = string.match(string.lower(stored or 'u'), '(%a)(%d*)')
     local keeps_earlier = earlier ~= 'u' and (
         letter == 'm' or string.match(letter, '[pk]') and earlier ~= 'm'
-        or letter == 'd' and not string.match(earlier, '[kpmitf]')
+        or string.match(letter, '[de]') and not string.match(earlier, '[kpmitf]')
     )
     return (keeps_earlier and earlier or letter) .. round
 end
@@ -163,7 +169,7 @@ local function note_result(run)
     -- Any release's `catch_up` may yet serve a slot that was abandoned.
     if letter and not (letter == 'm' and is_abandoned(run.event, run.slot)) then
         change_status(run.event, run.slot, function(stored)
-            local is_settled = run.overruled and string.match(stored or 'u', '^[sdkpmitf]')
+            local is_settled = run.overruled and string.match(stored or 'u', '^[sdekpmitf]')
             return not is_settled and after_end(stored, letter)
         end)
     end
@@ -171,6 +177,7 @@ end
 
 local function prune_results(event)
     local oldest_kept = days_before(RESULT_DAYS)
+    call('ZREMRANGEBYSCORE', 'occurrences:' .. event, '-inf', oldest_kept / 1000)
     for _, row in ipairs(call('ZRANGEBYSCORE', 'results:' .. event, '-inf', oldest_kept / 1000, 'LIMIT', 0, BATCH)) do
         local last, noted_at = string.match(row, '^%S+ (%S+) (%S+)')
         if math.max(last * 1000, tonumber(noted_at)) < oldest_kept then

@@ -1,5 +1,6 @@
 //! Warnings about events that are valid but probably not what was meant.
 
+mod calendar;
 mod command;
 mod mutex;
 mod notify;
@@ -20,6 +21,7 @@ type Finding = (Warning, Key, String);
 pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
     let mut warnings = schedule.warnings.clone();
     warnings.extend(schedule.files.iter().filter(|_| schedule.errors.is_empty()).filter_map(about_emptiness));
+    warnings.extend(calendar::warnings(schedule, now));
     let mut programs = command::Programs::default();
     let mut rivals = mutex::Rivals::default();
     let mut routes = notify::Routes::default();

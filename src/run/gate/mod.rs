@@ -1,6 +1,7 @@
 //! What a claimed run must pass before its first attempt. Each gate has a file, and a line in [`gates_of`].
 
 mod active;
+mod calendar;
 mod conditions;
 mod jitter;
 mod laravel;
@@ -14,6 +15,7 @@ use crate::model::reason::Reason;
 use crate::model::record::Trigger;
 use crate::state::LockGuard;
 use active::{Active, ContextReady};
+use calendar::NotServedBefore;
 use conditions::Conditions;
 use jitter::Jitter;
 use laravel::LaravelFilters;
@@ -55,6 +57,12 @@ fn gates_of(Run { job, attempt, .. }: &Run) -> Vec<Box<dyn Gate>> {
         gates.push(Box::new(Jitter::new(&job.id, limit)));
     }
     gates.push(Box::new(Active));
+    if job.timing.as_ref().is_some_and(|rule| rule.depends_on_calendar())
+        && attempt.trigger != Trigger::Parent
+        && attempt.kind.keeps_record()
+    {
+        gates.push(Box::new(NotServedBefore));
+    }
     gates.push(Box::new(ContextReady));
     let quick_gates = gates.len();
     // As in Laravel, a run that was asked for is not subject to `when` and `skip`. Nor is a retry.

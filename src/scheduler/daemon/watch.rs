@@ -52,6 +52,8 @@ pub struct WatchedSchedule {
 struct FileChecks {
     /// The files as they were when they were last read.
     read: Vec<Stamp>,
+    /// The calendars' files that those named.
+    calendars: Vec<PathBuf>,
     /// The files at the last check, if they differed from those.
     changed: Option<Vec<Stamp>>,
     last: Instant,
@@ -69,9 +71,11 @@ impl WatchedSchedule {
         let is_pipe = |Source { path, .. }: &Source| {
             path.as_os_str() == source::STDIN || (path.exists() && !path.is_file() && !path.is_dir())
         };
-        let read = stamps(&sources);
-        let (generating, schedule) = Generating::start(generators, config::read(&sources));
-        let checks = FileChecks { read, changed: None, last: Instant::now(), is_forced: false, generating };
+        let (files, read) = read_with_stamps(&sources);
+        let calendars = files.calendar_files().to_owned();
+        let (generating, schedule) = Generating::start(generators, files);
+        let checks =
+            FileChecks { read, calendars, changed: None, last: Instant::now(), is_forced: false, generating };
         let current = Mutex::new(Arc::new(schedule));
         Self {
             sources: Some(sources).filter(|sources| !sources.iter().any(is_pipe)),
@@ -127,14 +131,15 @@ impl WatchedSchedule {
     fn read_if_changed(&self, checks: &mut FileChecks) -> Option<Files> {
         let is_forced = std::mem::take(&mut checks.is_forced);
         let sources = self.sources.as_ref()?;
-        let now = stamps(sources);
+        let now = [stamps(sources), checks.calendars.iter().cloned().map(stamp).collect()].concat();
         if !is_forced && checks.changed.take().as_ref() != Some(&now) {
             checks.changed = Some(now).filter(|now| *now != checks.read);
             return None;
         }
-        (checks.read, checks.changed) = (now, None);
         Zone::forget_all();
-        Some(config::read(sources))
+        let (files, read) = read_with_stamps(sources);
+        (checks.read, checks.calendars, checks.changed) = (read, files.calendar_files().to_owned(), None);
+        Some(files)
     }
 
     fn apply(&self, mut loaded: Loaded, generating: &mut Generating) -> Change {
@@ -163,14 +168,29 @@ fn is_no_worse(new: &Schedule, old: &Schedule) -> bool {
     old.has_errors_in_files() && old.events.iter().all(|event| kept.contains(event.id()))
 }
 
+/// A stamp is from before its file was read, so that an edit in between is noticed. A calendar's file is not
+/// known before that, so one that has only just changed gets a stamp that no later one equals.
+fn read_with_stamps(sources: &[Source]) -> (Files, Vec<Stamp>) {
+    let (mut read, began) = (stamps(sources), Utc::now() - SETTLE / 4);
+    let files = config::read(sources);
+    for (file, base, metadata) in files.calendar_files().iter().cloned().map(stamp) {
+        let changed =
+            metadata.and_then(|(.., seconds, nanos)| DateTime::from_timestamp(seconds, nanos as u32));
+        let is_fresh = changed.is_some_and(|changed| (began..=Utc::now()).contains(&changed));
+        read.push((file, base, metadata.filter(|_| !is_fresh)));
+    }
+    (files, read)
+}
+
 fn stamps(sources: &[Source]) -> Vec<Stamp> {
     let in_files = sources.iter().filter(|source| source.format.is_text());
     let files = in_files.flat_map(|source| source.files().unwrap_or_else(|_| vec![source.path.clone()]));
-    let stamp = |file: PathBuf| {
-        let metadata =
-            file.metadata().ok().map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()));
-        let base = source::base(&file).ok();
-        (file, base, metadata)
-    };
     files.map(stamp).collect()
+}
+
+fn stamp(file: PathBuf) -> Stamp {
+    let metadata =
+        file.metadata().ok().map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()));
+    let base = source::base(&file).ok();
+    (file, base, metadata)
 }

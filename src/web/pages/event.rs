@@ -118,6 +118,7 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
             "Runs",
             Some(sentence(&job.sharing.map_or_else(|| placement.to_owned(), |sharing| sharing.to_string()))),
         ),
+        ("Calendar", event.calendar.as_ref().map(|(name, _)| name.to_string())),
         ("One of", event.family.as_ref().map(ToString::to_string)),
         ("Laravel application", job.laravel_task().map(|task| task.app.folder.display().to_string())),
         ("Renamed from", job.renamed_from.as_ref().map(ToString::to_string)),

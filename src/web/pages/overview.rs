@@ -155,6 +155,8 @@ fn row(project: &Project, health: &EventHealth) -> WebResult<Markup> {
                 p { (prose(&sentence(&event.rule.describe()))) @if event.rule.depends_on_zone() { " " span.dim.zone { (event.rule.zone().name()) } } }
                 @if let Some(next) = status.next_run.filter(|_| status.pause.is_none()) {
                     p.dim { "Next " (relative(next.to_utc())) ", " (time(next.to_utc())) }
+                } @else if status.is_done {
+                    p.dim { "Its last slot is past" }
                 }
             }
             div.recent {

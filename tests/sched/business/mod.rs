@@ -1,6 +1,8 @@
 //! Business schedules: bounds, calendars, dependencies, pools and `diff`.
 
 mod bounds;
+mod calendar_files;
+mod calendars;
 
 use crate::world::{World, column};
 

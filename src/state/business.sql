@@ -1,0 +1,9 @@
+-- What calendars, `needs` and pools have added. Release 92f9112 ignores it too.
+
+-- The slot that has served a business day, or a slot that moved from a closed day.
+CREATE TABLE occurrences (
+    event      INTEGER NOT NULL,
+    occurrence TEXT NOT NULL,
+    slot       INTEGER NOT NULL,
+    PRIMARY KEY (event, occurrence)
+) WITHOUT ROWID;
