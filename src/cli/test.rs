@@ -56,16 +56,16 @@ fn run_one(
     request: Request,
     cron_env: bool,
 ) -> CommandResult {
-    let (mut job, mut followers) = (Arc::new(event.job.unrouted()), project.schedule.followers.clone());
+    let (mut job, mut linked) = (Arc::new(event.job.unrouted()), project.schedule.linked.clone());
     if cron_env {
         let bare = cron_environment(project, &job.id.app);
-        for job in Arc::make_mut(&mut followers).values_mut().chain([&mut job]) {
+        for job in Arc::make_mut(&mut linked).values_mut().chain([&mut job]) {
             Arc::make_mut(&mut Arc::make_mut(job).exec).inherited = Some(bare.clone());
         }
     }
     let result = Arc::new(OnceLock::new());
     let supervisor = options.supervisor(Background::Attached, LiveOutput { result: result.clone() })?;
-    run::start_requested(&supervisor, &job, &followers, request);
+    run::start_requested(&supervisor, &job, &linked, request);
     supervisor.join();
     Ok(match result.get() {
         Some(record) if record.outcome == Outcome::Succeeded => {

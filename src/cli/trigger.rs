@@ -23,7 +23,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     // `StartPrinter` has printed the report or the error.
     let mut reported = true;
     for (event, request) in requests {
-        reported &= run::trigger(&supervisor, &event.job, &project.schedule.followers, request).is_ok();
+        reported &= run::trigger(&supervisor, &event.job, &project.schedule.linked, request).is_ok();
     }
     Ok(CommandStatus::unless_failed(supervisor.join() && reported))
 }

@@ -182,7 +182,7 @@ impl Schedule {
         let schedule = self.load()?;
         let job = &schedule.find(name).map_err(Error::Invalid)?.job;
         let mut ticked = self.supervise(|supervisor| {
-            _ = run::start_requested(supervisor, job, &schedule.followers, run::Request::manual(job))
+            _ = run::start_requested(supervisor, job, &schedule.linked, run::Request::manual(job))
         })?;
         ticked.runs.retain(|run| run.event == job.id.name.as_str());
         ticked.runs.pop().ok_or_else(|| io::Error::other(ticked.problems.join("\n")).into())

@@ -95,8 +95,8 @@ pub struct Origin {
     pub keys: Box<[(Key, u32)]>,
 }
 
-/// The jobs that some `then_run` names.
-pub type Followers = Arc<HashMap<EventId, Arc<Job>>>;
+/// The jobs that some other job names.
+pub type LinkedJobs = Arc<HashMap<EventId, Arc<Job>>>;
 
 /// The valid events in file order, and what was wrong with the rest.
 #[derive(Clone, Debug, Default)]
@@ -107,7 +107,7 @@ pub struct Schedule {
     pub warnings: Vec<Diagnostic>,
     /// Every app that a file declares, with or without valid events.
     pub apps: Vec<Name>,
-    pub followers: Followers,
+    pub linked: LinkedJobs,
     pub declarations: Declarations,
     /// The files and folders that were named, as [`ScheduleFile::path`] is. A pipe is not among them.
     pub sources: Vec<String>,

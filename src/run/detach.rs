@@ -19,7 +19,7 @@ use super::start::launch;
 use super::supervisor::DESCRIPTORS_PER_RUN;
 use super::{Background, Observer, QueuedRun, Report, Supervisor, SupervisorOptions};
 use crate::cluster::RedisOptions;
-use crate::model::event::Followers;
+use crate::model::event::LinkedJobs;
 use crate::model::job::{Job, any_path};
 use crate::model::name::Name;
 use crate::model::record::RunId;
@@ -37,7 +37,7 @@ struct Handover {
     #[serde(with = "any_path")]
     state: PathBuf,
     environment: String,
-    followers: Vec<Arc<Job>>,
+    linked: Vec<Arc<Job>>,
     redis: RedisOptions,
     lanes: Vec<Lane>,
 }
@@ -79,7 +79,7 @@ impl Handover {
             state: supervisor.state.folder().to_owned(),
             environment: supervisor.environment.clone(),
             redis: supervisor.cluster.options.clone(),
-            followers: parent.map(|run| run.followers.values().cloned().collect()).unwrap_or_default(),
+            linked: parent.map(|run| run.linked.values().cloned().collect()).unwrap_or_default(),
             lanes,
         }
     }
@@ -130,10 +130,9 @@ pub fn run_detached() -> io::Result<()> {
     let mut bytes = Vec::new();
     File::from(input).read_to_end(&mut bytes)?;
     let mut handover: Handover = serde_json::from_slice(&bytes)?;
-    let followers: Followers =
-        Arc::new(handover.followers.drain(..).map(|job| (job.id.clone(), job)).collect());
+    let linked: LinkedJobs = Arc::new(handover.linked.drain(..).map(|job| (job.id.clone(), job)).collect());
     for run in handover.lanes.iter_mut().flat_map(|lane| &mut lane.runs) {
-        run.followers = followers.clone();
+        run.linked = linked.clone();
     }
     let recorded = handover.runs().filter(|run| matches!(run.claim, ClaimState::Recorded));
     let recorded: Vec<RunId> = recorded.map(|run| run.attempt.id).collect();

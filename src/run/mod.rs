@@ -43,7 +43,7 @@ pub use report::{Observer, Report};
 pub use start::{Request, retry_interrupted, start_due, start_requested, trigger};
 pub use supervisor::{Background, Supervisor, SupervisorOptions};
 
-use crate::model::event::Followers;
+use crate::model::event::LinkedJobs;
 use crate::model::job::Job;
 use crate::model::reason::Reason;
 use crate::model::record::{Attempt, LastSuccess, RunId};
@@ -59,7 +59,7 @@ struct QueuedRun {
     job: Arc<Job>,
     /// A detached supervisor gets them once, for all its runs.
     #[serde(skip)]
-    followers: Followers,
+    linked: LinkedJobs,
     claim: ClaimState,
 }
 
@@ -70,7 +70,7 @@ struct Run {
     attempt: Attempt,
     first_attempt: RunId,
     job: Arc<Job>,
-    followers: Followers,
+    linked: LinkedJobs,
     coordinator: Box<dyn Coordinator>,
     /// Whether this host's database took the run's claim. If not, it gets the run later, from `own_runs`.
     recorded: bool,
@@ -114,13 +114,13 @@ impl From<std::io::Error> for NotStarted {
 
 impl Run {
     /// A run of this host alone, which its state does not have.
-    fn new(supervisor: &Arc<Supervisor>, attempt: Attempt, job: &Arc<Job>, followers: &Followers) -> Self {
+    fn new(supervisor: &Arc<Supervisor>, attempt: Attempt, job: &Arc<Job>, linked: &LinkedJobs) -> Self {
         Self {
             supervisor: supervisor.clone(),
             first_attempt: attempt.id,
             job: job.adapted_to(&attempt),
             attempt,
-            followers: followers.clone(),
+            linked: linked.clone(),
             coordinator: Box::new(Local),
             recorded: false,
             context: OnceCell::new(),

@@ -184,7 +184,7 @@ fn close_unsupervised(
     let tail = Tail::of(&LogReader::new(record.id).read(state).unwrap_or_default());
     let end = End::new(record.clone(), tail);
     if let Some(job) = job {
-        let run = Run { recorded: true, ..Run::new(supervisor, attempt.clone(), job, &schedule.followers) };
+        let run = Run { recorded: true, ..Run::new(supervisor, attempt.clone(), job, &schedule.linked) };
         supervisor.spawn(move |_| finalize(&run, end, None));
     } else {
         supervisor.report(end.report(None));

@@ -12,7 +12,7 @@ use super::lane::Lane;
 use super::{Background, Busy, Report, Run, Supervisor};
 use crate::health;
 use crate::model::claim::{ClaimKind, Due, TickMode};
-use crate::model::event::{Event, Followers, Schedule};
+use crate::model::event::{Event, LinkedJobs, Schedule};
 use crate::model::job::{Job, Placement};
 use crate::model::moment::Moment;
 use crate::model::params::Params;
@@ -34,7 +34,7 @@ pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Ve
         job: &due.event.job,
         claim: due.claim,
     });
-    let admitted = coordinator::admit(supervisor, wanted.collect(), &schedule.followers, mode);
+    let admitted = coordinator::admit(supervisor, wanted.collect(), &schedule.linked, mode);
     let mut lanes: BTreeMap<Option<usize>, Lane> = BTreeMap::new();
     for (Due { event, position, .. }, run) in dues.into_iter().zip(admitted) {
         lanes.entry(event.has_own_lane().then_some(position)).or_default().runs.extend(run);
@@ -46,7 +46,7 @@ pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Ve
 pub fn retry_interrupted(
     supervisor: &Arc<Supervisor>,
     Event { job, rule, .. }: &Event,
-    followers: &Followers,
+    linked: &LinkedJobs,
     at: Moment,
 ) -> state::Result<()> {
     let backend = supervisor.backend(job);
@@ -57,7 +57,7 @@ pub fn retry_interrupted(
         && let Some(retry) = health::retry_of_interrupted(job, rule, &last, at)
         && (job.route().is_none() || has_executor(supervisor, job)?)
     {
-        start_requested(supervisor, job, followers, Request { attempt: retry, claim: ClaimKind::Retry });
+        start_requested(supervisor, job, linked, Request { attempt: retry, claim: ClaimKind::Retry });
     }
     Ok(())
 }
@@ -94,13 +94,12 @@ impl Request {
 pub fn start_requested(
     supervisor: &Arc<Supervisor>,
     job: &Arc<Job>,
-    followers: &Followers,
+    linked: &LinkedJobs,
     Request { attempt, claim }: Request,
 ) -> Option<RunId> {
     let id = attempt.id;
-    let run =
-        coordinator::admit(supervisor, vec![WantedRun { attempt, job, claim }], followers, TickMode::Live)
-            .pop()??;
+    let run = coordinator::admit(supervisor, vec![WantedRun { attempt, job, claim }], linked, TickMode::Live)
+        .pop()??;
     launch(supervisor, vec![Lane::of(run)]);
     Some(id)
 }
@@ -109,7 +108,7 @@ pub fn start_requested(
 pub fn trigger(
     supervisor: &Arc<Supervisor>,
     job: &Job,
-    followers: &Followers,
+    linked: &LinkedJobs,
     request: Request,
 ) -> Result<Report, String> {
     if supervisor.closing.requested().is_some() {
@@ -117,7 +116,7 @@ pub fn trigger(
     }
     let reports = supervisor.subscribe();
     let in_background = Arc::new(Job { placement: Placement::Background, ..job.clone() });
-    let id = start_requested(supervisor, &in_background, followers, request);
+    let id = start_requested(supervisor, &in_background, linked, request);
     let deadline = Instant::now() + if id.is_some() { START_LIMIT } else { Duration::ZERO };
     let mut error = format!("{} gave no sign of starting", job.id);
     while let Ok(report) = reports.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
@@ -133,10 +132,10 @@ pub fn trigger(
 
 pub(super) fn start_followers(parent: &Run) {
     for name in parent.job.hooks.then_run.iter() {
-        if let Some(follower) = parent.followers.get(&parent.job.id.sibling(name)) {
+        if let Some(follower) = parent.linked.get(&parent.job.id.sibling(name)) {
             let attempt = coordinator::follower_attempt(parent, follower);
             let request = Request { attempt, claim: ClaimKind::Granted };
-            start_requested(&parent.supervisor, follower, &parent.followers, request);
+            start_requested(&parent.supervisor, follower, &parent.linked, request);
         } else {
             let error = format!("{} cannot start `{name}`, which is invalid", parent.job.id);
             parent.supervisor.report(Report::Error(error));

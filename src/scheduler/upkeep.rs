@@ -216,7 +216,7 @@ fn retry_and_alert<'a>(
             supervisor.report_if_err(run::retry_interrupted(
                 supervisor,
                 event,
-                &schedule.followers,
+                &schedule.linked,
                 span.moment(),
             ));
         }

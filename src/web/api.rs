@@ -199,7 +199,7 @@ pub async fn trigger(site: SiteState, Path((app, name)): Path<(String, String)>)
         let report = run::trigger(
             &site.supervisor,
             &event.job,
-            &project.schedule.followers,
+            &project.schedule.linked,
             run::Request::manual(&event.job),
         )
         .map_err(HttpError::unavailable)?;

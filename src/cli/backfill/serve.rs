@@ -112,7 +112,7 @@ impl Backfill<'_> {
             ..Attempt::new(event.id().clone(), Some(slot), Trigger::Backfill)
         };
         let request = Request { attempt, claim: ClaimKind::PastSlot(seen) };
-        run::start_requested(supervisor, &event.job, &project.schedule.followers, request);
+        run::start_requested(supervisor, &event.job, &project.schedule.linked, request);
         while !supervisor.await_idle(Duration::from_secs(1)) {
             supervisor.maintain();
             if event.job.route().is_some() {

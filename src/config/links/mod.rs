@@ -39,7 +39,7 @@ pub fn resolve(schedule: &mut Schedule) {
         .iter()
         .filter(|(_, named)| !refusals.is_refused[*named])
         .map(|(_, named)| &events[*named]);
-    schedule.followers = Arc::new(valid.map(|event| (event.id().clone(), event.job.clone())).collect());
+    schedule.linked = Arc::new(valid.map(|event| (event.id().clone(), event.job.clone())).collect());
     let mut is_refused = refusals.is_refused.into_iter();
     events.retain(|_| !is_refused.next().unwrap_or(false));
     schedule.errors.append(&mut refusals.errors);

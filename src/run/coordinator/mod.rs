@@ -17,7 +17,7 @@ use super::gate::Decision;
 use super::lane::Lane;
 use super::{Cancel, NotStarted, QueuedRun, Run, Supervisor};
 use crate::model::claim::{ClaimKind, TickMode};
-use crate::model::event::Followers;
+use crate::model::event::LinkedJobs;
 use crate::model::job::{Job, OnOverlap};
 use crate::model::name::MutexId;
 use crate::model::params::Params;
@@ -107,7 +107,7 @@ pub(super) enum ClaimState {
 pub(super) fn admit(
     supervisor: &Supervisor,
     mut wanted: Vec<WantedRun>,
-    followers: &Followers,
+    linked: &LinkedJobs,
     mode: TickMode,
 ) -> Vec<Option<QueuedRun>> {
     for WantedRun { attempt, job, claim } in &mut wanted {
@@ -131,7 +131,7 @@ pub(super) fn admit(
             true => ClaimState::Deferred { claim, mode, since: linux::uptime() },
             false => local_claims.next()??,
         };
-        Some(QueuedRun { attempt, job: job.clone(), followers: followers.clone(), claim })
+        Some(QueuedRun { attempt, job: job.clone(), linked: linked.clone(), claim })
     };
     wanted.into_iter().map(queue).collect()
 }
@@ -152,7 +152,7 @@ pub(super) fn send_to_executors(supervisor: &Arc<Supervisor>, lanes: &mut [Lane]
 /// Completes the claim of a run whose turn has come, and chooses its coordinator. `None` if the run
 /// is not this host's.
 pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun) -> Option<Run> {
-    let run = |attempt| Run::new(supervisor, attempt, &queued.job, &queued.followers);
+    let run = |attempt| Run::new(supervisor, attempt, &queued.job, &queued.linked);
     let (attempt, lease) = match queued.claim {
         ClaimState::Recorded => return Some(Run { recorded: true, ..run(queued.attempt) }),
         ClaimState::Unrecorded => return Some(run(queued.attempt)),

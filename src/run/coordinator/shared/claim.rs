@@ -127,7 +127,7 @@ fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Option<Vec<S
                             let reason = Reason::QueuedFor(node.clone().unwrap_or_default()).to_string();
                             supervisor.report(Report::Waiting { attempt: shard.attempt(app), reason });
                         }
-                        (Some(_), _) => finalize_remote(supervisor, &run.job, &run.followers, &shard),
+                        (Some(_), _) => finalize_remote(supervisor, &run.job, &run.linked, &shard),
                     }
                 }
             }
@@ -176,12 +176,8 @@ pub fn start_taken(
     let job =
         Arc::new(Job { sharing: Some(event.job.sharing.unwrap_or_default()), ..Job::clone(&event.job) });
     if let Some(lease) = lease_for(supervisor, &job, taken) {
-        let run = QueuedRun {
-            attempt,
-            job,
-            followers: schedule.followers.clone(),
-            claim: ClaimState::Leased(lease),
-        };
+        let run =
+            QueuedRun { attempt, job, linked: schedule.linked.clone(), claim: ClaimState::Leased(lease) };
         Lane::of(run).start(supervisor);
     }
     Ok(())

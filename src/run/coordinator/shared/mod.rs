@@ -136,7 +136,7 @@ impl Coordinator for Shared {
             Ok(ended) if ended.is_empty() => run.report_waiting(&Reason::PassedOn),
             Ok(ended) => {
                 for ended in &ended {
-                    results::finalize_remote(&run.supervisor, &run.job, &run.followers, ended);
+                    results::finalize_remote(&run.supervisor, &run.job, &run.linked, ended);
                 }
             }
             Err(error) => decline_run(&run.supervisor, &run.attempt, &error.to_string()),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Lease, RETRY_INTERVAL};
 use crate::cluster::{EndReply, SharedRun};
-use crate::model::event::{Followers, Schedule};
+use crate::model::event::{LinkedJobs, Schedule};
 use crate::model::job::Job;
 use crate::model::name::Name;
 use crate::model::record::Outcome;
@@ -48,7 +48,7 @@ pub(super) fn send_result(run: &Run, lease: &Lease, end: &mut End) {
     end.retry = end.retry.take().filter(|retry| reply.retry == Some(retry.id));
     lease.state().attempt = end.retry.as_ref().map(|retry| retry.id);
     for ended in &reply.ended {
-        finalize_remote(supervisor, &run.job, &run.followers, ended);
+        finalize_remote(supervisor, &run.job, &run.linked, ended);
     }
 }
 
@@ -74,7 +74,7 @@ pub fn flush_outbox(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Nam
             && let Some(event) = schedule.successor(&attempt.event)
         {
             if reply.completes {
-                start_followers(&Run::new(supervisor, attempt, &event.job, &schedule.followers));
+                start_followers(&Run::new(supervisor, attempt, &event.job, &schedule.linked));
             }
             check_health(
                 supervisor,
@@ -90,7 +90,7 @@ pub fn flush_outbox(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Nam
 pub fn finalize_swept(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &Name, ended: Vec<SharedRun>) {
     for ended in ended.into_iter().filter(|ended| ended.attempt(app).kind.keeps_record()) {
         match schedule.successor(&ended.attempt(app).event) {
-            Some(event) => finalize_remote(supervisor, &event.job, &schedule.followers, &ended),
+            Some(event) => finalize_remote(supervisor, &event.job, &schedule.linked, &ended),
             None => supervisor.report(Report::ended_without_output(ended.record(app), None)),
         }
     }
@@ -100,7 +100,7 @@ pub fn finalize_swept(supervisor: &Arc<Supervisor>, schedule: &Schedule, app: &N
 pub(super) fn finalize_remote(
     supervisor: &Arc<Supervisor>,
     job: &Arc<Job>,
-    followers: &Followers,
+    linked: &LinkedJobs,
     ended: &SharedRun,
 ) {
     let record = ended.record(&job.id.app);
@@ -110,7 +110,7 @@ pub(super) fn finalize_remote(
     if ended.abandoned || ended.retry.is_some() {
         return supervisor.report(Report::ended_without_output(record, ended.retry.map(|_| Duration::ZERO)));
     }
-    let (run, completes) = (Run::new(supervisor, record.attempt(), job, followers), ended.completes);
+    let (run, completes) = (Run::new(supervisor, record.attempt(), job, linked), ended.completes);
     supervisor.spawn(move |supervisor| {
         let mut tail = Tail::default();
         if record.outcome == Outcome::Lost {
