@@ -56,7 +56,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     time::check_order(since, until)?;
     let project = options.project(Purpose::Health)?;
     let schedule = &project.schedule;
-    let (events, exit): (Vec<(EventId, Option<&Event>)>, _) = match &arguments.event {
+    let (mut events, exit): (Vec<(EventId, Option<&Event>)>, _) = match &arguments.event {
         Some(typed) => {
             let mut declared = schedule.matching(typed);
             let ids = project.identify_all(typed)?.map_err(CommandError::Usage)?;
@@ -68,6 +68,9 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             (all.collect(), output::schedule_errors(schedule))
         }
     };
+    // So that their backfills can be run in the order in which they are printed.
+    let depths = schedule.depths();
+    events.sort_by_key(|(event, _)| depths.get(event).copied());
     let mut audits = Vec::new();
     for (event, declared) in events {
         let tally =

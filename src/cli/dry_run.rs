@@ -8,9 +8,12 @@ use super::exit::CommandResult;
 use super::output::{self, DIM, paint, print_line};
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::job::{Job, OnOverlap, Output, Placement, shell_word};
+use crate::model::name::EventId;
+use crate::model::parent::{AwaitedParents, ParentState};
 use crate::model::reason::Reason;
 use crate::model::record::Trigger;
 use crate::project::Project;
+use crate::run::{Child, parent_state};
 use crate::scheduler::tick::Tick;
 use crate::scheduler::{catch_up, plan};
 use crate::state;
@@ -29,12 +32,17 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
         })?;
         dues.entry(position).or_default().splice(..0, missed);
     }
+    let mut unserved: HashMap<&EventId, Vec<Due>> = HashMap::new();
+    for due in dues.values().flatten() {
+        if !is_served(project, due, tick.mode)? {
+            unserved.entry(due.event.id()).or_default().push(*due);
+        }
+    }
     for (position, event) in schedule.events.iter().enumerate() {
         let comment = |text: String| {
             print_line(paint(DIM, format!("# {}: {}", schedule.label(event.id()), one_line(&text))))
         };
-        let dues = dues.remove(&position).unwrap_or_default();
-        if dues.is_empty() {
+        if dues.get(&position).is_none_or(Vec::is_empty) {
             let next =
                 event.rule.next_after(tick.minute.last_second()).map(|slot| event.rule.zone().local(slot));
             let next = next.map_or_else(|| "never".to_owned(), |next| next.to_rfc3339());
@@ -47,15 +55,19 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
             ))?;
             continue;
         }
-        let mut open = Vec::new();
-        for due in dues {
-            open.extend((!is_served(project, &due, tick.mode)?).then_some(due));
-        }
-        match (open.first(), skip_reason(project, &event.job, tick.minute.start())?) {
-            (None, _) => comment("would not run: its slot has been served already".to_owned())?,
-            (_, Some(reason)) => comment(format!("would not run: {reason}"))?,
-            (Some(first), None) => {
+        let open = unserved.get(event.id()).map_or(&[][..], Vec::as_slice);
+        let Some(first) = open.first() else {
+            comment("would not run: its slot has been served already".to_owned())?;
+            continue;
+        };
+        let skip = skip_reason(project, &event.job, tick.minute.start())?;
+        match skip
+            .map_or_else(|| parents_verdict(project, first, &unserved), |reason| Ok(Verdict::Skips(reason)))?
+        {
+            Verdict::Skips(reason) => comment(format!("would not run: {reason}"))?,
+            Verdict::Runs { waits } => {
                 comment(format!("would run{}", placement_note(first, open.len())))?;
+                waits.iter().try_for_each(|reason| comment(format!("would wait first: {reason}")))?;
                 match event.job.callee {
                     Some(_) => comment(event.job.command.to_string())?,
                     None => print_line(command_line(&event.job))?,
@@ -64,6 +76,41 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
         }
     }
     Ok(exit)
+}
+
+enum Verdict {
+    Runs { waits: Vec<Reason> },
+    Skips(String),
+}
+
+/// `unserved` has what this tick would start.
+fn parents_verdict(
+    project: &Project,
+    due: &Due,
+    unserved: &HashMap<&EventId, Vec<Due>>,
+) -> state::Result<Verdict> {
+    let (job, mut awaited) = (&due.event.job, Vec::new());
+    let child = Child { slot: due.slot, environment: &project.environment, now: Utc::now(), waited: None };
+    for parent in
+        job.policy.needs.iter().filter_map(|name| project.schedule.linked.get(&job.id.sibling(name)))
+    {
+        let slots = unserved.get(&parent.id).into_iter().flatten().map(|own| own.slot);
+        let state = match slots.filter(|slot| *slot <= due.slot).max() {
+            Some(slot) => Some(ParentState::Awaited(slot)),
+            None => project.query(parent, |backend| parent_state(backend, parent, child).map(Some))?,
+        };
+        match state {
+            Some(ParentState::Succeeded) => {}
+            Some(ParentState::Awaited(slot)) => awaited.push((&parent.id.name, Some(slot))),
+            Some(ParentState::Unmet(unmet)) => {
+                return Ok(Verdict::Skips(Reason::ParentUnmet(parent.id.name.clone(), unmet).to_string()));
+            }
+            None => awaited.push((&parent.id.name, None)),
+        }
+    }
+    let reason =
+        (!awaited.is_empty()).then(|| Reason::ParentsAwaited(AwaitedParents::of(awaited.into_iter())));
+    Ok(Verdict::Runs { waits: reason.into_iter().collect() })
 }
 
 fn is_served(project: &Project, due: &Due, mode: TickMode) -> state::Result<bool> {

@@ -7,6 +7,7 @@ use super::options::GlobalOptions;
 use super::output::{self, BOLD, CYAN, DIM, PLAIN, YELLOW, style_of};
 use super::table::{Cell, Fit, Table, blank, cell};
 use super::time;
+use crate::model::parent::AwaitedParents;
 use crate::project::{EventStatus, Project};
 use crate::run::Purpose;
 use crate::timing::Zone;
@@ -105,6 +106,11 @@ fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
     if !Zone::host().is_ok_and(|host| host.name() == rule.zone().name()) {
         conditions.push(format!("{} time", rule.zone().name()));
     }
+    let needs = &job.policy.needs;
+    conditions.extend(
+        (!needs.is_empty())
+            .then(|| format!("needs {}", AwaitedParents::of(needs.iter().map(|name| (name, None))))),
+    );
     conditions.extend(job.sharing.map(|sharing| sharing.to_string()));
     conditions.extend(
         job.inactive_reason(&project.environment).filter(|_| job.enabled).map(|reason| reason.to_string()),

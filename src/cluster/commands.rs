@@ -20,7 +20,9 @@ use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
 use crate::model::slot_facts::{SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Running, Summary, Survivors, Waiting};
-use crate::state::{Activity, AlertLock, Backend, Filter, KeptOutput, Released, Result, Totals};
+use crate::state::{
+    Activity, AlertLock, Backend, Ends, Filter, KeptOutput, Released, Result, SlotRuns, Totals,
+};
 use crate::timing::{Occurrence, Slot};
 
 /// Records for each call, since Redis does nothing else while a script runs.
@@ -210,6 +212,23 @@ impl Backend for Cluster {
         });
         let served_by: Option<i64> = self.call(&job.id.app, "claim_occurrences", arguments)?;
         Ok(served_by.and_then(DateTime::from_timestamp_secs))
+    }
+
+    fn latest_claim(&self, event: &EventId, mode: TickMode) -> Result<Option<Slot>> {
+        let latest = self.claim_summary(event, "", Slot::MAX_UTC, mode)?.latest;
+        Ok(DateTime::from_timestamp_secs(latest).filter(|_| latest >= 0))
+    }
+
+    fn runs_of_slot(&self, event: &EventId, slot: Slot) -> Result<SlotRuns> {
+        self.read_runs_of_slot(event, slot)
+    }
+
+    fn announce_end(&self, event: &EventId) -> Result<()> {
+        self.call(&event.app, "announce_end", json!({ "event": event.name }))
+    }
+
+    fn ends_after(&self, app: &Name, after: Option<i64>) -> Result<Ends> {
+        self.call(app, "ends_after", json!({ "after": after }))
     }
 
     fn linked_names(&self, event: &EventId) -> Result<Vec<Name>> {

@@ -14,6 +14,7 @@ mod registration;
 mod script;
 mod shared_run;
 mod slot_results;
+mod waiting;
 
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use redis::Script;
 
 use crate::model::pause::PauseScope;
-use crate::model::reason::{HELD_BY_EVENT, LOCK, NEVER_STARTED, Reason, SERVED_BY};
+use crate::model::reason::{
+    HELD_BY_EVENT, LOCK, NEVER_STARTED, PARENT_FAILED, PARENT_PAUSED, Reason, SERVED_BY,
+};
 
 /// Each file uses the locals of those before it. .ci/lint-lua reads this list.
 const FILES: &str = concat!(
@@ -17,6 +19,7 @@ const FILES: &str = concat!(
     include_str!("lua/claims.lua"),
     include_str!("lua/registration.lua"),
     include_str!("lua/leases.lua"),
+    include_str!("lua/waiting.lua"),
     include_str!("lua/nodes.lua"),
     include_str!("lua/commands.lua"),
     include_str!("lua/main.lua"),
@@ -42,6 +45,8 @@ fn reasons() -> String {
         ("held_by_event", HELD_BY_EVENT),
         ("never_started", NEVER_STARTED),
         ("served_by", SERVED_BY),
+        ("parent_failed", PARENT_FAILED),
+        ("parent_paused", PARENT_PAUSED),
     ];
     let field = |name: &str, text: &str| format!("{name} = [[{text}]]");
     let sentences = reasons.map(|(name, reason)| field(name, &reason.to_string()));

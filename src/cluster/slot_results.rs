@@ -22,6 +22,7 @@ struct SharedFacts {
     claims: Vec<String>,
     forgotten: Vec<(i64, i64)>,
     abandoned: Option<i64>,
+    queued: Option<i64>,
     open: Vec<SharedOpenSlot>,
 }
 
@@ -55,6 +56,7 @@ impl Cluster {
             claims: claims.filter(|series| series.is_valid()).collect(),
             forgotten: found.forgotten.into_iter().map(|(first, last)| first..=last).collect(),
             abandoned: found.abandoned,
+            queued: found.queued,
             open: found.open.into_iter().map(open_slot).collect(),
         })
     }

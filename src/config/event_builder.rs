@@ -237,6 +237,8 @@ impl EventBuilder {
             Key::After => part!(hooks.after = values::scripts(node)?),
             Key::OnSuccess => part!(hooks.on_success = values::scripts(node)?),
             Key::OnFailure => part!(hooks.on_failure = values::scripts(node)?),
+            Key::Needs => part!(policy.needs = node.each(Name::parse)?),
+            Key::NeedsTimeout => part!(policy.needs_timeout = node.optional(Node::positive_duration)?),
             Key::ThenRun => part!(hooks.then_run = node.each(Name::parse)?),
 
             Key::PingBefore => notify!([Start], Ping, node.each(values::url)?),

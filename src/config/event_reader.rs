@@ -10,7 +10,7 @@ use super::overrides::Overrides;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Origin};
 use crate::model::key::Key;
-use crate::model::name::Name;
+use crate::model::name::{EventId, Name};
 
 #[derive(Default)]
 pub struct Events {
@@ -18,6 +18,8 @@ pub struct Events {
     pub errors: Vec<Diagnostic>,
     /// Valid or not.
     pub declared: usize,
+    /// The families that lack a copy because of a mistake.
+    pub incomplete: Vec<EventId>,
 }
 
 #[derive(Clone)]
@@ -79,6 +81,9 @@ impl EventReader {
             (events.declared <= events_left).then_some(())?;
             let line = keys.iter().rfind(|(key, _)| *key == Key::Name).map(|(_, line)| *line);
             let line = line.or(generator_line).unwrap_or(node.line);
+            let family = if builder.has_copies() { Some(builder.name()) } else { builder.family() };
+            let family = family.map(|name| EventId { app: builder.app().clone(), name: name.clone() });
+            let valid_if_whole = events.valid.len() + builder.copies();
             if !problems.is_empty() {
                 // Its overrides are not to be reported as unused too.
                 self.overrides.apply(&mut builder, &mut keys);
@@ -92,6 +97,7 @@ impl EventReader {
             } else if generator_line.is_none() || self.overrides.apply(&mut builder, &mut keys) {
                 self.build(builder, keys, line, &mut events.valid, &mut problems);
             }
+            events.incomplete.extend(family.filter(|_| events.valid.len() < valid_if_whole));
             if !problems.is_empty() {
                 problems.sort_by_key(|error| error.line);
                 let entries = node.entries(&mut Vec::new());

@@ -1,6 +1,6 @@
 //! A schedule's files as they have been read, before any generator is asked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::document::Document;
@@ -12,6 +12,7 @@ use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Schedule};
 use crate::model::generator::{Answers, Generators};
 use crate::model::key::TopKey;
+use crate::model::name::EventId;
 use crate::notify::side_by_side;
 use crate::text::{quoted, suggest};
 
@@ -21,6 +22,8 @@ pub struct Files {
     pub(super) schedule: Schedule,
     declared: usize,
     unfinished: Vec<Unfinished>,
+    /// The families that lack a copy because of a mistake.
+    incomplete: HashSet<EventId>,
 }
 
 /// A file that has generators or overrides.
@@ -52,6 +55,7 @@ impl Files {
     ) {
         self.schedule.declarations.append(declarations);
         self.declared += events.declared;
+        self.incomplete.extend(events.incomplete);
         self.schedule.apps.extend(app);
         self.schedule.events.append(&mut events.valid);
         self.schedule.errors.append(&mut events.errors);
@@ -80,6 +84,7 @@ impl Files {
                 let mut events = reading.events(answers, generators, &mut self.schedule.generated);
                 self.declared += events.declared;
                 self.schedule.errors.append(&mut events.errors);
+                self.incomplete.extend(events.incomplete);
                 added.append(&mut events.valid);
             }
             // With an error, the event that an override means may just be missing.
@@ -102,7 +107,7 @@ impl Files {
         let mut schedule = self.schedule;
         schedule.apps.sort();
         schedule.apps.dedup();
-        links::resolve(&mut schedule);
+        links::resolve(&mut schedule, &self.incomplete);
         schedule
     }
 }

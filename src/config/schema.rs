@@ -73,7 +73,7 @@ fn shape(key: Key) -> (Value, Value) {
         Key::Calendar => (name(), json!("office")),
         Key::OnHoliday => (json!({ "enum": OnHoliday::NAMED.map(|(name, _)| name) }), json!("next")),
         Key::RenamedFrom => (name(), json!("nightly-backup")),
-        Key::ThenRun => (one_or_many(name()), json!(["report"])),
+        Key::ThenRun | Key::Needs => (one_or_many(name()), json!(["report"])),
         Key::Description | Key::Stdin => (text(), json!("Some text")),
         Key::Command => (text(), json!("echo hello")),
         Key::LaravelTask => {
@@ -101,6 +101,7 @@ fn shape(key: Key) -> (Value, Value) {
         | Key::RetryDelay
         | Key::Jitter
         | Key::WarnAfter
+        | Key::NeedsTimeout
         | Key::RemindEvery
         | Key::ExpectSuccessWithin => (duration(), json!("1h30m")),
         Key::WithoutOverlapping => {

@@ -12,6 +12,7 @@ use crate::model::alert_log::{AlertLog, Topic};
 use crate::model::alerting::Alerting;
 use crate::model::app_alerts::{AppLog, Fault};
 use crate::model::moment::Moment;
+use crate::model::summary::Summary;
 use crate::timing::Slot;
 
 /// Until then a slot may still be claimed, as by a daemon that has just been restarted.
@@ -46,6 +47,11 @@ pub fn of_event(
         Problem::LastRun(_) | Problem::CutShort(_) => {
             (!summary.retrying || summary.streak < 0)
                 && failed_runs(facts).max(1) >= alerting.alert_after.into()
+        }
+        // The summary holds no more of them.
+        Problem::ParentFailed(..) => {
+            failed_runs(facts) + facts.skips_for_parents().count() as u64
+                >= alerting.alert_after.min(Summary::LATEST).into()
         }
         // An event that is due each minute is about to make up for it.
         Problem::Unserved(slot) => {

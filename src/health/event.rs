@@ -57,6 +57,9 @@ impl Facts<'_> {
             cut_short.map(|record| Problem::CutShort(record.clone().into())),
             self.unserved(now).map(Problem::Unserved),
             self.lost_slot(now),
+            self.skips_for_parents()
+                .next()
+                .map(|(slot, skip)| Problem::ParentFailed(slot, skip.clone().into())),
             queued_too_long.map(|waiting| Problem::QueuedTooLong(waiting.clone(), now)),
             summary.survivors.clone().map(Problem::NotStopped),
             blocking,
@@ -97,6 +100,15 @@ impl Facts<'_> {
                 && self.rule.slots(slot, slot + after).next().is_none();
             matters.then(|| Problem::LostSlot(slot, skip.clone().into()))
         })
+    }
+
+    /// The slots since its last run that a parent has cost it, newest first.
+    pub(super) fn skips_for_parents(&self) -> impl Iterator<Item = (Slot, &Record)> {
+        // A skip can be recorded after the run of the slot that has taken its place.
+        let last_slot =
+            self.summary.last_run.as_ref().and_then(|run| run.slot.filter(|slot| *slot <= run.started_at));
+        let skips = self.summary.skips.iter().filter(|skip| skip.cause() == Cause::ParentFailed);
+        skips.filter_map(|skip| Some((skip.slot?, skip))).filter(move |(slot, _)| last_slot < Some(*slot))
     }
 
     fn holds_own_lock(self) -> bool {

@@ -21,6 +21,8 @@ pub enum Problem {
     Unserved(Slot),
     /// The record of the skip.
     LostSlot(Slot, Box<Record>),
+    /// The same.
+    ParentFailed(Slot, Box<Record>),
     QueuedTooLong(Waiting, DateTime<Utc>),
     NotStopped(Survivors),
     Blocking {
@@ -49,7 +51,7 @@ impl Problem {
     pub fn topic(&self) -> Topic {
         match self {
             Self::LastRun(_) | Self::CutShort(_) | Self::Unknown => Topic::Failure,
-            Self::Unserved(_) | Self::LostSlot(..) => Topic::MissedSlot,
+            Self::Unserved(_) | Self::LostSlot(..) | Self::ParentFailed(..) => Topic::MissedSlot,
             Self::NoSuccess { .. } => Topic::NoSuccess,
             Self::QueuedTooLong(..)
             | Self::NotStopped(_)
@@ -77,6 +79,7 @@ impl Problem {
             (Self::LostSlot(..) | Self::NoSuccess { .. } | Self::Unserved(_), _) => {
                 format!("sched history {}", shell_word(&event.to_string()))
             }
+            (Self::ParentFailed(..), _) => "sched audit".to_owned(),
             _ => "sched status".to_owned(),
         }
     }
@@ -99,6 +102,14 @@ impl fmt::Display for Problem {
             Self::Unserved(slot) => write!(f, "its slot at {} went unserved", rfc3339(*slot)),
             Self::LostSlot(slot, skip) => {
                 write!(f, "it lost its slot at {}: {}", rfc3339(*slot), skip.detail().unwrap_or_default())
+            }
+            Self::ParentFailed(slot, skip) => {
+                write!(
+                    f,
+                    "its slot at {} was skipped, since {}",
+                    rfc3339(*slot),
+                    skip.detail().unwrap_or_default()
+                )
             }
             Self::QueuedTooLong(waiting, now) => f.write_str(&waiting.describe(*now)),
             Self::NotStopped(survivors) => survivors.fmt(f),

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use petgraph::algo::toposort;
+use petgraph::graphmap::DiGraphMap;
 
 use crate::model::declared::Declarations;
 use crate::model::diagnostic::{Diagnostic, Severity};
@@ -140,6 +142,23 @@ impl Schedule {
         let formers: Vec<EventId> = events.filter_map(|event| event.job.former_id()).collect();
         all.extend(formers);
         all
+    }
+
+    /// For each event with `needs`, the length of the longest chain of parents above it.
+    pub fn depths(&self) -> HashMap<&EventId, usize> {
+        let mut graph = DiGraphMap::<&EventId, ()>::new();
+        for Event { job, .. } in &self.events {
+            let parents = job.policy.needs.iter().filter_map(|name| self.linked.get(&job.id.sibling(name)));
+            parents.for_each(|parent| _ = graph.add_edge(&parent.id, &job.id, ()));
+        }
+        let mut depths = HashMap::new();
+        for parent in toposort(&graph, None).unwrap_or_default() {
+            let depth = depths.get(parent).map_or(1, |own| own + 1);
+            for child in graph.neighbors(parent) {
+                depths.insert(child, depth.max(depths.get(child).copied().unwrap_or(0)));
+            }
+        }
+        depths
     }
 
     /// The apps that have events in Redis, in order.

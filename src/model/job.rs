@@ -63,7 +63,10 @@ pub struct Job {
     pub retention: Retention,
     /// Whether its event has `catch_up`.
     pub catches_up: bool,
-    /// Only where a run has use for it: with alerts, since health depends on the next slot, and with a calendar.
+    /// Whether another event `needs` it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_needed: bool,
+    /// Only where a run has use for it: with alerts or a calendar, and if it is needed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Arc<Rule>>,
     /// That of its event's timing.
@@ -95,6 +98,7 @@ impl Job {
             ignored_warnings: Arc::default(),
             retention: Retention::default(),
             catches_up: false,
+            is_needed: false,
             timing: None,
             zone: None,
         }
@@ -127,6 +131,16 @@ impl Job {
     pub fn mutex(&self) -> Option<MutexId> {
         let lock = self.lock.as_ref()?;
         Some(MutexId(self.id.sibling(lock.name.as_ref().unwrap_or(self.common_name()))))
+    }
+
+    /// Whether it must not run when the state cannot be written.
+    pub fn needs_state(&self) -> bool {
+        self.lock.is_some() || !self.policy.needs.is_empty()
+    }
+
+    /// Whether runs may be waiting for the end of one of its runs.
+    pub fn is_awaited(&self) -> bool {
+        self.is_needed
     }
 
     pub fn former_id(&self) -> Option<EventId> {
@@ -341,6 +355,11 @@ pub struct RunPolicy {
     pub warn_after: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect_success_within: Option<Deadline>,
+    /// Its parents. A family stands here as its copies.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub needs: Arc<[Name]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needs_timeout: Option<Duration>,
 }
 
 /// A duration that messages quote as it was written.
@@ -365,11 +384,17 @@ impl Default for RunPolicy {
             retry_interrupted: false,
             warn_after: None,
             expect_success_within: None,
+            needs: Arc::default(),
+            needs_timeout: None,
         }
     }
 }
 
 impl RunPolicy {
+    pub fn needs_timeout(&self) -> Duration {
+        self.needs_timeout.unwrap_or(Duration::from_secs(86_400))
+    }
+
     /// The pause after this attempt. It doubles each time, up to an hour or the first delay.
     pub fn delay_after(&self, attempt: u32) -> Duration {
         let doubled = self.retry_delay.saturating_mul(2u32.saturating_pow(attempt.saturating_sub(1)));

@@ -103,6 +103,8 @@ keys!(Key {
     OnSuccess "on_success" "Shell hooks after a success",
     OnFailure "on_failure" "Shell hooks after a failure",
     ThenRun "then_run" "Events to start after a success",
+    Needs "needs" "Events whose latest slot must have succeeded before this one runs",
+    NeedsTimeout "needs_timeout" "How long a run waits for its `needs`; 24h by default",
     PingBefore "ping_before" "URLs to GET before the command",
     ThenPing "then_ping" "URLs to GET after every run",
     PingOnSuccess "ping_on_success" "URLs to GET after a success",
@@ -170,6 +172,7 @@ keys!(Warning {
     StaleCalendar "stale_calendar" "The last holiday of its calendar is near or past",
     CalendarEntries "calendar_entries" "Its calendar has entries that may not be meant as they are read",
     NoCalendar "no_calendar" "It counts business days without any of the app's calendars",
+    IdleParent "idle_parent" "It needs an event that has no slots where it runs, so it is always skipped",
     ReleaseFolder "release_folder" "The file lies in a release folder and has no `app`; its first event can silence this",
 });
 

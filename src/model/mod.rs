@@ -18,6 +18,7 @@ pub mod moment;
 pub mod name;
 pub mod notification;
 pub mod params;
+pub mod parent;
 pub mod pause;
 pub mod reason;
 pub mod record;

@@ -10,9 +10,11 @@ use chrono::Utc;
 
 use super::key::Key;
 use super::name::{MutexId, Name};
+use super::parent::{AwaitedParents, Unmet};
 use super::pause::PauseScope;
 use super::record::RunId;
 use super::size::Size;
+use super::slot_status::SlotStatus;
 use super::summary::Holder;
 use crate::sys::process::Exit;
 use crate::sys::signals::{self, Signal};
@@ -31,6 +33,7 @@ pub enum Reason {
     NotStartedBy(String),
     QueuedFor(Name),
     PassedOn,
+    ParentsAwaited(AwaitedParents),
 
     // It is skipped. A held lock is also a reason to wait.
     Disabled,
@@ -40,6 +43,10 @@ pub enum Reason {
     },
     Paused(PauseScope),
     ServedBy(Slot),
+    ParentUnmet(Name, Unmet),
+    /// The wait for these ended, since this later slot was claimed.
+    Superseded(AwaitedParents, Slot),
+    NeedsTimedOut(AwaitedParents, Duration),
     TestGave(Test, Exit),
     LockHeld(MutexId, Holder),
     LockHeldAndAwaited(MutexId, Holder),
@@ -105,6 +112,8 @@ pub const LOCK: &str = "the lock ";
 pub const HELD_BY_EVENT: &str = "; the holder is the event ";
 pub const NEVER_STARTED: &str = "never started: ";
 pub const SERVED_BY: &str = "before its calendar was edited, its work fell to the slot at ";
+pub const PARENT_FAILED: &str = "a parent has not succeeded: ";
+pub const PARENT_PAUSED: &str = "a parent was paused: ";
 const APP_PAUSED: &str = "the app is paused";
 const EVENT_PAUSED: &str = "the event is paused";
 const SIGNALLED: &str = "sched was interrupted by ";
@@ -127,6 +136,8 @@ pub enum Cause {
     Lock,
     LockOfOtherEvent,
     ServedByOtherSlot,
+    /// Or the wait for it ended.
+    ParentFailed,
     Other,
 }
 
@@ -143,9 +154,11 @@ impl Cause {
             if sentence.contains(HELD_BY_EVENT) { Self::LockOfOtherEvent } else { Self::Lock }
         } else if sentence.starts_with(SERVED_BY) {
             Self::ServedByOtherSlot
+        } else if sentence.starts_with(PARENT_FAILED) {
+            Self::ParentFailed
         } else if unstarted.is_some() {
             Self::NeverStarted
-        } else if [APP_PAUSED, EVENT_PAUSED].contains(&sentence) {
+        } else if [APP_PAUSED, EVENT_PAUSED].contains(&sentence) || sentence.starts_with(PARENT_PAUSED) {
             Self::Pause
         } else {
             Self::Other
@@ -235,6 +248,7 @@ impl fmt::Display for Reason {
             Self::NotStartedBy(host) => write!(f, "{host} has not started it yet"),
             Self::QueuedFor(executor) => write!(f, "queued for the executor {executor}"),
             Self::PassedOn => write!(f, "passed to another executor"),
+            Self::ParentsAwaited(parents) => write!(f, "it needs {parents}"),
 
             Self::Disabled => write!(f, "it is disabled"),
             Self::OtherEnvironment { wanted, actual } => {
@@ -243,6 +257,28 @@ impl fmt::Display for Reason {
             Self::Paused(PauseScope::App) => write!(f, "{APP_PAUSED}"),
             Self::Paused(PauseScope::Event) => write!(f, "{EVENT_PAUSED}"),
             Self::ServedBy(slot) => write!(f, "{SERVED_BY}{}", rfc3339(*slot)),
+            Self::ParentUnmet(parent, unmet) => {
+                let start = match unmet {
+                    Unmet::Slot(_, SlotStatus::Paused) => PARENT_PAUSED,
+                    _ if unmet.is_failure() => PARENT_FAILED,
+                    _ => "a parent did not run: ",
+                };
+                write!(f, "{start}`{parent}` {unmet}")
+            }
+            Self::Superseded(parents, later) => {
+                write!(
+                    f,
+                    "{PARENT_FAILED}it was still waiting for {parents} when its slot at {} came",
+                    rfc3339(*later)
+                )
+            }
+            Self::NeedsTimedOut(parents, limit) => {
+                write!(
+                    f,
+                    "{PARENT_FAILED}it waited for {parents} until its `needs_timeout` of {}",
+                    brief(*limit)
+                )
+            }
             Self::TestGave(test, exit) => write!(f, "{test} gave {exit}"),
             Self::LockHeld(mutex, holder) => write!(f, "{}", held(mutex, holder)),
             Self::LockHeldAndAwaited(mutex, holder) => {

@@ -20,6 +20,8 @@ pub struct SlotFacts {
     pub forgotten: Vec<SlotRange>,
     /// The latest slot, if it never started. It has no result yet, since `catch_up` may serve it.
     pub abandoned: Option<i64>,
+    /// Of a shared event that is needed: the last slot that a host put in a lane, to claim it when its turn comes.
+    pub queued: Option<i64>,
     /// In no order.
     pub open: Vec<OpenSlot>,
 }

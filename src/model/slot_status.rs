@@ -39,6 +39,8 @@ pub enum SlotStatus {
     ServedByOther,
     Locked,
     Paused,
+    /// Or the wait for it ended.
+    ParentFailed,
     Missed,
     Unknown,
     Lost,
@@ -51,12 +53,13 @@ pub enum SlotStatus {
 }
 
 /// The statuses that are stored.
-const LETTERS: [(SlotStatus, char); 11] = [
+const LETTERS: [(SlotStatus, char); 12] = [
     (SlotStatus::Succeeded, 's'),
     (SlotStatus::Declined, 'd'),
     (SlotStatus::ServedByOther, 'e'),
     (SlotStatus::Locked, 'k'),
     (SlotStatus::Paused, 'p'),
+    (SlotStatus::ParentFailed, 'n'),
     (SlotStatus::Missed, 'm'),
     (SlotStatus::Unknown, 'u'),
     (SlotStatus::Lost, 'l'),
@@ -68,7 +71,12 @@ const LETTERS: [(SlotStatus, char); 11] = [
 impl SlotStatus {
     /// The slot whose result this record gives, and that result.
     pub fn of(record: &Record) -> Option<(Slot, Self)> {
-        let status = match (record.outcome, record.cause()) {
+        Some((record.slot.filter(|_| record.kind.gives_result(record.trigger))?, Self::of_end(record)))
+    }
+
+    /// Whether or not its run counts for a slot.
+    pub fn of_end(record: &Record) -> Self {
+        match (record.outcome, record.cause()) {
             (Outcome::Running, _) => Self::Running,
             (Outcome::Succeeded, _) => Self::Succeeded,
             (Outcome::Failed, _) => Self::Failed,
@@ -79,16 +87,18 @@ impl SlotStatus {
             (Outcome::Skipped, Cause::Lock | Cause::LockOfOtherEvent) => Self::Locked,
             (Outcome::Skipped, Cause::NeverStarted | Cause::Shutdown { .. }) => Self::Missed,
             (Outcome::Skipped, Cause::ServedByOtherSlot) => Self::ServedByOther,
+            (Outcome::Skipped, Cause::ParentFailed) => Self::ParentFailed,
             (Outcome::Skipped, _) => Self::Declined,
-        };
-        Some((record.slot.filter(|_| record.kind.gives_result(record.trigger))?, status))
+        }
     }
 
     pub fn result(self) -> SlotResult {
         match self {
             Self::Succeeded => SlotResult::Succeeded,
             Self::Failed | Self::TimedOut | Self::Interrupted => SlotResult::Failed,
-            Self::Declined | Self::ServedByOther | Self::Locked | Self::Paused => SlotResult::Skipped,
+            Self::Declined | Self::ServedByOther | Self::Locked | Self::Paused | Self::ParentFailed => {
+                SlotResult::Skipped
+            }
             Self::Missed => SlotResult::Missed,
             Self::Due | Self::Running => SlotResult::Open,
             Self::Lost | Self::Unknown => SlotResult::Unknown,
@@ -98,10 +108,11 @@ impl SlotStatus {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Succeeded => "the run succeeded",
-            Self::Declined => "`when`, `skip` or Laravel declined it",
+            Self::Declined => "`when`, `skip`, `needs` or Laravel declined it",
             Self::ServedByOther => "its work fell to another slot before its calendar was edited",
             Self::Locked => "the lock was held",
             Self::Paused => "it was paused",
+            Self::ParentFailed => "a parent had not succeeded",
             Self::Missed => "nobody served it",
             Self::Unknown => "its result is not on record",
             Self::Lost => "the run was lost, and may have done its work",
@@ -115,12 +126,13 @@ impl SlotStatus {
 
     /// Whether its work is known not to have been done, and is still wanted.
     pub fn is_gap(self) -> bool {
-        self.result() == SlotResult::Failed || matches!(self, Self::Missed | Self::Paused | Self::Locked)
+        self.result() == SlotResult::Failed
+            || matches!(self, Self::Missed | Self::Paused | Self::Locked | Self::ParentFailed)
     }
 
     /// Whether `audit` exits 1 for it.
     pub fn is_trouble(self) -> bool {
-        self.result() == SlotResult::Failed || matches!(self, Self::Missed | Self::Lost)
+        self.result() == SlotResult::Failed || matches!(self, Self::Missed | Self::Lost | Self::ParentFailed)
     }
 }
 
@@ -159,7 +171,9 @@ impl StoredStatus {
         let keeps_earlier = match status {
             _ if earlier == SlotStatus::Unknown => false,
             SlotStatus::Missed => true,
-            SlotStatus::Paused | SlotStatus::Locked => earlier != SlotStatus::Missed,
+            SlotStatus::Paused | SlotStatus::Locked | SlotStatus::ParentFailed => {
+                earlier != SlotStatus::Missed
+            }
             SlotStatus::Declined | SlotStatus::ServedByOther => !earlier.is_gap(),
             _ => false,
         };

@@ -194,6 +194,7 @@ impl Project {
             (Some(pause), _) => Some(pause.describe()),
             _ if problems.iter().any(is_told) => None,
             (_, Some(waiting)) => Some(waiting.describe(now)),
+            _ if problems.iter().any(|problem| matches!(problem, Problem::ParentFailed(..))) => None,
             _ => status.summary.skips.first().map(|record| format!("last {}", record.summary())),
         };
         Ok(EventHealth { status, problems, note })
@@ -216,6 +217,7 @@ pub struct Listing<'a> {
     pause: Option<serde_json::Value>,
     on_one_server: bool,
     route: Option<Route>,
+    needs: &'a [Name],
     mutex: Option<String>,
     locked: bool,
     lock_holder: Option<&'a Holder>,
@@ -240,6 +242,7 @@ impl EventStatus<'_> {
             pause: self.pause.as_ref().map(Pause::to_json),
             on_one_server: job.sharing.is_some(),
             route: job.route(),
+            needs: &job.policy.needs,
             mutex: job.mutex().map(|mutex| mutex.to_string()),
             locked: self.holder.is_some(),
             lock_holder: self.holder.as_ref(),

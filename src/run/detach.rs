@@ -74,12 +74,14 @@ fn hand_over(supervisor: &Arc<Supervisor>, lanes: Vec<Lane>) {
 
 impl Handover {
     fn new(supervisor: &Supervisor, lanes: Vec<Lane>) -> Self {
-        let parent = lanes.iter().flat_map(|lane| &lane.runs).find(|run| !run.job.hooks.then_run.is_empty());
+        let has_links =
+            |run: &&QueuedRun| !run.job.hooks.then_run.is_empty() || !run.job.policy.needs.is_empty();
+        let with_links = lanes.iter().flat_map(|lane| &lane.runs).find(has_links);
         Self {
             state: supervisor.state.folder().to_owned(),
             environment: supervisor.environment.clone(),
             redis: supervisor.cluster.options.clone(),
-            linked: parent.map(|run| run.linked.values().cloned().collect()).unwrap_or_default(),
+            linked: with_links.map(|run| run.linked.values().cloned().collect()).unwrap_or_default(),
             lanes,
         }
     }

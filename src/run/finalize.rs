@@ -7,7 +7,7 @@ use chrono::Utc;
 
 use super::context::Context;
 use super::start::start_followers;
-use super::{HealthCheck, Report, Run, Supervisor, check_health, hooks};
+use super::{HealthCheck, Report, Run, Supervisor, check_health, hooks, waiting};
 use crate::model::job::Job;
 use crate::model::notification::When;
 use crate::model::record::{Attempt, Outcome, Record, RunId};
@@ -42,6 +42,7 @@ impl End {
 
 pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNotifications>) {
     let (supervisor, job, end) = (&run.supervisor, &run.job, Arc::new(end));
+    waiting::announce_end(supervisor, job);
     let was_skipped = end.record.outcome == Outcome::Skipped;
     let finalizing = if was_skipped { None } else { Finalizing::begin(run) };
     if job.policy.retry_interrupted && end.record.outcome == Outcome::Interrupted {

@@ -1,4 +1,4 @@
-//! Runs that go one after another, on one thread.
+//! Runs that share a thread.
 
 use std::collections::VecDeque;
 use std::io;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::coordinator::ClaimState;
 use super::laravel::LaneWorker;
 use super::pipeline::{execute_run, fail_run};
 use super::{Busy, QueuedRun, Run, Supervisor};
@@ -14,9 +15,20 @@ use crate::model::name::EventId;
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Lane {
     pub runs: VecDeque<QueuedRun>,
+    pub order: Order,
     /// For its Laravel tasks.
     #[serde(skip)]
     pub worker: LaneWorker,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Order {
+    /// Each starts when the one before it has ended or begun to wait.
+    #[default]
+    OneByOne,
+    /// They come to their gates in turn, and each that passes gets a thread. Runs of one event still follow
+    /// one another.
+    SideBySide,
 }
 
 impl Lane {
@@ -33,10 +45,33 @@ impl Lane {
 
     /// Moves the remaining runs to a thread of their own, so that one that waits holds up no other. If there is
     /// no thread to be had, they stay. So do the later slots of an event that is catching up.
-    pub fn yield_to_rest(&mut self, Run { supervisor, attempt, .. }: &Run) {
-        let own =
-            self.runs.iter().take_while(|later| attempt.fills_gap() && later.attempt.event == attempt.event);
-        let rest = Self { runs: self.runs.split_off(own.count()), ..Self::default() };
+    pub fn yield_to_rest(&mut self, run: &Run) {
+        self.yield_all_but(if run.attempt.fills_gap() { self.own_runs(run) } else { 0 }, &run.supervisor);
+    }
+
+    pub fn yield_if_side_by_side(&mut self, run: &Run) {
+        if self.order == Order::SideBySide {
+            self.yield_all_but(self.own_runs(run), &run.supervisor);
+        }
+    }
+
+    /// Takes out the later slots of an event that is catching up.
+    pub fn take_backlog(&mut self, run: &Run) -> Vec<QueuedRun> {
+        self.runs.drain(..if run.attempt.fills_gap() { self.own_runs(run) } else { 0 }).collect()
+    }
+
+    /// How many of the next runs are of this one's event, and yet to come to their gates.
+    fn own_runs(&self, run: &Run) -> usize {
+        let is_own = |later: &&QueuedRun| {
+            later.attempt.event == run.attempt.event && !matches!(later.claim, ClaimState::Complete(_))
+        };
+        self.runs.iter().take_while(is_own).count()
+    }
+
+    fn yield_all_but(&mut self, kept: usize, supervisor: &Arc<Supervisor>) {
+        let kept = self.runs.drain(..kept).collect();
+        let rest =
+            Self { runs: std::mem::replace(&mut self.runs, kept), order: self.order, ..Self::default() };
         self.runs.extend(rest.try_start(supervisor).into_iter().flat_map(|(rest, _)| rest.runs));
     }
 

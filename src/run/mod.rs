@@ -18,11 +18,13 @@ mod kill;
 mod lane;
 mod laravel;
 mod own_runs;
+mod parent;
 mod pipeline;
 mod recover;
 mod report;
 mod start;
 mod supervisor;
+mod waiting;
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -38,6 +40,7 @@ pub use coordinator::shared::{
 pub use detach::{SUPERVISE_COMMAND, run_detached};
 pub use generate::{GeneratorRunner, Purpose, list_laravel};
 pub use kill::kill_run;
+pub use parent::{Child, parent_state};
 pub use recover::{Finished, close_lost_runs, finish_lock};
 pub use report::{Observer, Report};
 pub use start::{Request, retry_interrupted, start_due, start_requested, trigger};
@@ -75,6 +78,8 @@ struct Run {
     /// Whether this host's database took the run's claim. If not, it gets the run later, from `own_runs`.
     recorded: bool,
     context: OnceCell<Context>,
+    /// Only while it waits at one of them without a thread.
+    gates: Option<gate::Gates>,
 }
 
 /// Why an attempt does not start.
@@ -124,6 +129,7 @@ impl Run {
             coordinator: Box::new(Local),
             recorded: false,
             context: OnceCell::new(),
+            gates: None,
         }
     }
 

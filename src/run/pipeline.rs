@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::attempt::Attempts;
 use super::finalize::{End, finalize};
+use super::gate::{self, Passage};
 use super::lane::Lane;
-use super::{Cancel, NotStarted, QueuedRun, Run, Supervisor, coordinator, gate};
+use super::{Cancel, NotStarted, QueuedRun, Run, Supervisor, coordinator, waiting};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
 use crate::output::Tail;
@@ -20,12 +21,14 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
         return backlog.iter().for_each(|event| lane.drop_gaps_of(event));
     };
 
-    // Pass the gates: jitter, pause, `when` and `skip`, Laravel's filters, and the lock.
+    // Pass the gates: jitter, pause, calendar, `needs`, `when` and `skip`, Laravel's filters, and the lock.
     if run.job.hooks.has_tests() {
         run.look_up_last_success();
     }
-    let held = match gate::pass_all(&run, lane) {
-        Ok(held) => held,
+    let held = match gate::pass_all(&mut run, lane) {
+        Ok(Passage::Through(held)) => held,
+        // It gives up this thread, and comes here again when what it waits for has happened.
+        Ok(Passage::Suspended(awaited)) => return waiting::suspend(run, awaited, lane),
         Err(cause) => return end_unstarted(&run, cause),
     };
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::name::EventId;
+use crate::model::reason::Cause;
 use crate::model::record::{Attempt, Record, RunId};
 use crate::text::brief;
 
@@ -90,7 +91,11 @@ impl Report {
 
     /// Whether it must be printed even when nobody asked for reports.
     pub fn is_trouble(&self) -> bool {
-        self.failure().is_some() || matches!(self, Self::Warning { .. } | Self::Error(_) | Self::Earlier(_))
+        let lacks_parent =
+            matches!(self, Self::Ended { record, .. } if record.cause() == Cause::ParentFailed);
+        self.failure().is_some()
+            || lacks_parent
+            || matches!(self, Self::Warning { .. } | Self::Error(_) | Self::Earlier(_))
     }
 
     /// What happened, on one line and without the event's name.

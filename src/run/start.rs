@@ -154,6 +154,7 @@ pub(super) fn launch(supervisor: &Arc<Supervisor>, mut lanes: Vec<Lane>) {
     });
     detach(supervisor, detached);
     for lane in attached {
+        coordinator::note_queued_parents(supervisor, &lane);
         lane.start(supervisor);
     }
 }

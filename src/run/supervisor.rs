@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::alert::{Joining, Turns};
 use super::coordinator::shared::LeaseRenewer;
 use super::own_runs::OwnRuns;
+use super::waiting::WaitingRuns;
 use super::{Observer, Report};
 use crate::cluster::{Cluster, RedisOptions};
 use crate::model::job::Job;
@@ -72,6 +73,7 @@ pub struct Supervisor {
     pub(super) own_runs: OwnRuns,
     pub(super) joining: Joining,
     pub(super) turns: Turns,
+    pub(super) waiting: WaitingRuns,
 }
 
 impl Supervisor {
@@ -96,6 +98,7 @@ impl Supervisor {
             own_runs: OwnRuns::default(),
             joining: Joining::default(),
             turns: Turns::default(),
+            waiting: WaitingRuns::default(),
         })
     }
 

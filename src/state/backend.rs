@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::{Activity, FileLock, KeptOutput, Result, State, Store, Totals, remove};
+use super::{Activity, Ends, FileLock, KeptOutput, Result, SlotRuns, State, Store, Totals, remove};
 use crate::model::alert_log::AlertLog;
 use crate::model::claim::TickMode;
 use crate::model::event::{Event, Schedule};
@@ -49,6 +49,17 @@ pub trait Backend {
         occurrences: &[Occurrence],
         mode: TickMode,
     ) -> Result<Option<Slot>>;
+
+    fn latest_claim(&self, event: &EventId, mode: TickMode) -> Result<Option<Slot>>;
+
+    /// Of any kind, so also those that give the slot no result.
+    fn runs_of_slot(&self, event: &EventId, slot: Slot) -> Result<SlotRuns>;
+
+    /// Tells the runs that wait, in any process, that a run of this event has ended.
+    fn announce_end(&self, event: &EventId) -> Result<()>;
+
+    /// `after` is the `last` of an earlier answer. Without it, no event is given.
+    fn ends_after(&self, app: &Name, after: Option<i64>) -> Result<Ends>;
 
     /// As [`Backend::missed_slot`], by its present name alone.
     fn missed_under_own_name(
@@ -207,6 +218,22 @@ impl Backend for State {
         mode: TickMode,
     ) -> Result<Option<Slot>> {
         self.store().claim_occurrences(job, slot, occurrences, mode)
+    }
+
+    fn latest_claim(&self, event: &EventId, mode: TickMode) -> Result<Option<Slot>> {
+        self.query_store(|store| store.latest_claim(event, mode))
+    }
+
+    fn runs_of_slot(&self, event: &EventId, slot: Slot) -> Result<SlotRuns> {
+        self.query_store(|store| store.runs_of_slot(event, slot))
+    }
+
+    fn announce_end(&self, event: &EventId) -> Result<()> {
+        self.store().announce_end(event)
+    }
+
+    fn ends_after(&self, app: &Name, after: Option<i64>) -> Result<Ends> {
+        self.query_store(|store| store.ends_after(app, after))
     }
 
     fn linked_names(&self, event: &EventId) -> Result<Vec<Name>> {

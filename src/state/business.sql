@@ -7,3 +7,9 @@ CREATE TABLE occurrences (
     slot       INTEGER NOT NULL,
     PRIMARY KEY (event, occurrence)
 ) WITHOUT ROWID;
+
+-- The events that runs may be waiting for, in the order of their latest ends.
+CREATE TABLE ends (
+    seq   INTEGER PRIMARY KEY,
+    event INTEGER NOT NULL UNIQUE
+);

@@ -38,6 +38,7 @@ mod sql;
 mod stopping;
 mod store;
 mod summary;
+mod waiting;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -60,6 +61,7 @@ pub use owner::{Owner, OwnerLock};
 pub use restore::StartedRun;
 pub use schedules::ScheduleKey;
 pub use store::Store;
+pub use waiting::{Ends, SlotRuns};
 
 use crate::model::name::stable_hash;
 use crate::model::record::RunId;

@@ -20,7 +20,8 @@ impl Db<'_> {
         )?;
         let seq = self.last_inserted();
         let (ran, is_behind) = (record.outcome != Outcome::Skipped, self.is_behind(event, record, seq)?);
-        let has_say = !is_behind && (ran || record.cause() == Cause::LockOfOtherEvent);
+        let has_say =
+            !is_behind && (ran || matches!(record.cause(), Cause::LockOfOtherEvent | Cause::ParentFailed));
         let makes_up = ran && !record.trigger.is_timed() && !kind.is_for_past_slot();
         // A slot in the future, from a rehearsal or a wrong clock, would put every backfill behind.
         self.run(

@@ -64,7 +64,9 @@ local function enter_in_history(run)
     run.is_behind = is_behind(run)
     if run.outcome == 'skipped' then
         call('ZADD', 'skips:' .. run.event, place, run.id)
-        return string.find(run.reason or '', REASONS.held_by_event, 1, true) and note_health_slot(run)
+        local reason = run.reason or ''
+        local has_say = string.find(reason, REASONS.held_by_event, 1, true) or letter_of(run) == 'n'
+        return has_say and note_health_slot(run)
     end
     call('HINCRBY', 'event:' .. run.event, 'run_count', 1)
     if not run.is_behind then

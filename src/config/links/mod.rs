@@ -2,9 +2,10 @@
 
 mod calendars;
 mod names;
+mod needs;
 mod then_run;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use petgraph::algo::kosaraju_scc;
@@ -23,23 +24,26 @@ const MOST_LINKS: usize = 1_000_000;
 type Link = (usize, usize);
 
 /// Completes the events, and removes those that these checks refuse.
-pub fn resolve(schedule: &mut Schedule) {
+pub fn resolve(schedule: &mut Schedule, incomplete_families: &HashSet<EventId>) {
     let mut refusals = Refusals { is_refused: vec![false; schedule.events.len()], errors: Vec::new() };
     names::follow_renamed_locks(&mut schedule.events);
     calendars::resolve(schedule, &mut refusals);
     let index = names::check(&schedule.events, &mut refusals);
     let followers = then_run::check(&index, &schedule.errors, &mut refusals);
+    let parents = needs::check(&index, &schedule.errors, incomplete_families, &mut refusals);
 
     let events = &mut schedule.events;
     for (position, names) in spelled_out(events, &followers) {
         Arc::make_mut(&mut Arc::make_mut(&mut events[position].job).hooks).then_run = names;
     }
-    let valid = followers
-        .links
-        .iter()
-        .filter(|(_, named)| !refusals.is_refused[*named])
-        .map(|(_, named)| &events[*named]);
-    schedule.linked = Arc::new(valid.map(|event| (event.id().clone(), event.job.clone())).collect());
+    needs::complete(events, &parents);
+    let mut linked = HashMap::new();
+    for (_, named) in
+        followers.links.iter().chain(&parents.links).filter(|(_, named)| !refusals.is_refused[*named])
+    {
+        linked.entry(events[*named].id().clone()).or_insert_with(|| events[*named].job.clone());
+    }
+    schedule.linked = Arc::new(linked);
     let mut is_refused = refusals.is_refused.into_iter();
     events.retain(|_| !is_refused.next().unwrap_or(false));
     schedule.errors.append(&mut refusals.errors);

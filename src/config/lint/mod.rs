@@ -3,6 +3,7 @@
 mod calendar;
 mod command;
 mod mutex;
+mod needs;
 mod notify;
 
 use std::collections::HashSet;
@@ -31,6 +32,7 @@ pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
         findings.extend(command::about(&event.job, &mut programs));
         findings.extend(about_paths(event));
         findings.extend(rivals.about(event, now));
+        findings.extend(needs::about(event, schedule));
         findings.extend(about_retries(event));
         findings.extend(about_secrets(event));
         findings.extend(routes.about(event));

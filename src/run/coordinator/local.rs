@@ -54,15 +54,20 @@ pub(super) fn claim_all(
     };
     let slots = wanted.iter().zip(&mut taken);
     let slots = slots.filter(|(run, _)| {
-        run.claim == ClaimKind::Slot && !can_wait(run) && (is_busy || run.job.lock.is_none())
+        run.claim == ClaimKind::Slot && !can_wait(run) && (is_busy || !run.job.needs_state())
     });
     let mut slots: Vec<_> = slots.map(|(run, taken)| (&run.attempt, taken)).collect();
     let is_claimed = store.claim_unrecorded(&mut slots, mode).is_ok();
     let state_of = |(run, taken): (&&WantedRun, bool)| {
         if taken || can_wait(run) {
             None
-        } else if run.job.lock.is_some() && !(is_busy && is_claimed) {
-            supervisor.report(Report::Error(format!("{} did not run: its lock needs the state", run.job.id)));
+        } else if run.job.needs_state() && !(is_busy && is_claimed) {
+            let cause = if run.job.lock.is_some() {
+                "its lock needs the state"
+            } else {
+                "it needs the state to wait for others"
+            };
+            supervisor.report(Report::Error(format!("{} did not run: {cause}", run.job.id)));
             None
         } else {
             Some(ClaimState::Unrecorded)
@@ -85,10 +90,18 @@ impl Coordinator for Local {
         store.is_open().then(|| store.stop_reason(run.attempt.id).ok()?.map(Reason::StopRequested))?
     }
 
+    fn is_stopped_remotely(&self) -> bool {
+        false
+    }
+
     fn pause(&self, run: &Run) -> Option<PauseScope> {
         let (state, now) = (&run.supervisor.state, Utc::now());
         // A rehearsal of a slot after its end is not held back.
         state.pause_of(&run.job, run.attempt.slot.unwrap_or(now)).map(|pause| pause.scope)
+    }
+
+    fn note_wait(&self, run: &Run, reason: &Reason) {
+        run.update_store(|store| store.note_wait(run.attempt.id, reason));
     }
 
     fn lock(&self, _: &Run, _: &MutexId, _: OnOverlap) -> Result<Decision, Cancel> {

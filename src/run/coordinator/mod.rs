@@ -37,8 +37,14 @@ pub(super) trait Coordinator: Send {
     /// Why someone has asked for the run to be stopped, if anyone has.
     fn stop_reason(&self, run: &Run) -> Option<Reason>;
 
+    /// Whether that was asked for through Redis. It costs no query.
+    fn is_stopped_remotely(&self) -> bool;
+
     /// The pause that holds the run back at its gates.
     fn pause(&self, run: &Run) -> Option<PauseScope>;
+
+    /// Says for what the run waits, to `ps` and `status`.
+    fn note_wait(&self, run: &Run, reason: &Reason);
 
     /// Takes the lock among hosts, which comes before this host's file lock.
     fn lock(&self, run: &Run, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Decision, Cancel>;
@@ -100,6 +106,9 @@ pub(super) enum ClaimState {
     /// Taken from an executor's queue. Such a run is never detached.
     #[serde(skip)]
     Leased(Arc<Lease>),
+    /// It has been waiting at a gate.
+    #[serde(skip)]
+    Complete(Box<Run>),
 }
 
 /// Claims the local runs in one transaction, and defers the shared ones. The answers are in the
@@ -136,6 +145,21 @@ pub(super) fn admit(
     wanted.into_iter().map(queue).collect()
 }
 
+/// A shared foreground run is claimed only when its turn comes. Until then its children must not take it for missed.
+pub(super) fn note_queued_parents(supervisor: &Arc<Supervisor>, lane: &Lane) {
+    let is_deferred =
+        |run: &&QueuedRun| run.job.is_needed && matches!(run.claim, ClaimState::Deferred { .. });
+    let deferred = lane.runs.iter().skip(1).filter(is_deferred);
+    let slots: Vec<_> = deferred.filter_map(|run| Some((run.job.id.clone(), run.attempt.slot?))).collect();
+    if !slots.is_empty() {
+        supervisor.spawn(move |supervisor| {
+            for slots in slots.chunk_by(|(event, _), (next, _)| event.app == next.app) {
+                supervisor.report_if_err(supervisor.cluster.note_queued(&slots[0].0.app, slots));
+            }
+        });
+    }
+}
+
 /// Takes the runs with a `route` out of their lanes. They go through the pipeline on an executor.
 pub(super) fn send_to_executors(supervisor: &Arc<Supervisor>, lanes: &mut [Lane]) {
     let mut routed = Vec::new();
@@ -155,6 +179,7 @@ pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun) -> Option<R
     let run = |attempt| Run::new(supervisor, attempt, &queued.job, &queued.linked);
     let (attempt, lease) = match queued.claim {
         ClaimState::Recorded => return Some(Run { recorded: true, ..run(queued.attempt) }),
+        ClaimState::Complete(run) => return Some(*run),
         ClaimState::Unrecorded => return Some(run(queued.attempt)),
         ClaimState::Deferred { .. } => shared::claim_for_this_host(supervisor, &queued)?,
         ClaimState::Leased(lease) => (queued.attempt, lease),

@@ -14,6 +14,10 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Conditions;
 
 impl Gate for Conditions {
+    fn is_slow(&self) -> bool {
+        true
+    }
+
     fn decide(&mut self, run: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
         for (key, scripts) in [(Key::When, &run.job.hooks.when), (Key::Skip, &run.job.hooks.skip)] {
             for script in scripts.iter() {

@@ -7,6 +7,10 @@ use crate::run::{Cancel, NotStarted, Run};
 pub struct LaravelFilters;
 
 impl Gate for LaravelFilters {
+    fn is_slow(&self) -> bool {
+        true
+    }
+
     fn decide(&mut self, run: &Run, lane: &mut Lane) -> Result<Decision, Cancel> {
         match run.job.laravel_task().map_or(Ok(()), |task| lane.worker.ask(run, task, true)) {
             Ok(()) => Ok(Decision::GO),

@@ -137,6 +137,10 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ("Alert after", alerting.and_then(|alerting| in_a_row(alerting.alert_after, "failed run"))),
         ("Recover after", alerting.and_then(|alerting| in_a_row(alerting.recover_after, "successful run"))),
         ("Remind every", alerting.and_then(|alerting| alerting.remind_every).map(brief)),
+        (
+            "Waits for parents",
+            (!policy.needs.is_empty()).then(|| format!("up to {}", brief(policy.needs_timeout()))),
+        ),
         ("Catch-up", catch_up.map(|age| if event.catch_up_all { age + ", every missed slot" } else { age })),
         ("Jitter", policy.jitter.map(|jitter| format!("up to {}", brief(jitter)))),
         ("User", exec.user.as_deref().map(String::from)),
@@ -182,6 +186,7 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ("On success", hooks.on_success.to_vec()),
         ("On failure", hooks.on_failure.to_vec()),
         ("After", hooks.after.to_vec()),
+        ("Needs", policy.needs.iter().map(ToString::to_string).collect()),
         ("Then run", hooks.then_run.iter().map(ToString::to_string).collect()),
         ("Mail", recipients.map(|address| address.reveal().to_owned()).collect()),
         ("Notifies by", url_keys),

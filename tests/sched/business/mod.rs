@@ -3,6 +3,8 @@
 mod bounds;
 mod calendar_files;
 mod calendars;
+mod needs;
+mod setup;
 
 use crate::world::{World, column};
 

@@ -46,9 +46,21 @@ impl Coordinator for Shared {
         self.lease.stop_reason().map(Reason::StopRequested).or_else(|| Local.stop_reason(run))
     }
 
+    fn is_stopped_remotely(&self) -> bool {
+        self.lease.stop_reason().is_some()
+    }
+
     /// Redis looks at the pause itself, at the claim and at the start.
     fn pause(&self, _: &Run) -> Option<PauseScope> {
         None
+    }
+
+    fn note_wait(&self, run: &Run, reason: &Reason) {
+        Local.note_wait(run, reason);
+        // Redis notes a wait for its lock itself. An outage is reported by the step that it stops.
+        if !matches!(reason, Reason::LockHeld(..) | Reason::Jitter(_)) {
+            let _ = run.supervisor.cluster.note_wait(&run.attempt, self.lease.token, reason);
+        }
     }
 
     fn lock(&self, run: &Run, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Decision, Cancel> {
