@@ -1,6 +1,6 @@
 //! `sched run --dry-run`. Its output is itself a shell script: whatever is not a command is a comment.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use chrono::{DateTime, Utc};
 
@@ -38,6 +38,7 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
             unserved.entry(due.event.id()).or_default().push(*due);
         }
     }
+    let mut pools = PoolForecast::default();
     for (position, event) in schedule.events.iter().enumerate() {
         let comment = |text: String| {
             print_line(paint(DIM, format!("# {}: {}", schedule.label(event.id()), one_line(&text))))
@@ -61,9 +62,11 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
             continue;
         };
         let skip = skip_reason(project, &event.job, tick.minute.start())?;
-        match skip
-            .map_or_else(|| parents_verdict(project, first, &unserved), |reason| Ok(Verdict::Skips(reason)))?
-        {
+        let verdict = skip.map_or_else(
+            || parents_verdict(project, first, &unserved),
+            |reason| Ok(Verdict::Skips(reason)),
+        )?;
+        match pools.amend(project, &event.job, verdict)? {
             Verdict::Skips(reason) => comment(format!("would not run: {reason}"))?,
             Verdict::Runs { waits } => {
                 comment(format!("would run{}", placement_note(first, open.len())))?;
@@ -81,6 +84,37 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
 enum Verdict {
     Runs { waits: Vec<Reason> },
     Skips(String),
+}
+
+/// For each pool, how many runs would have a place or wait for one by now.
+#[derive(Default)]
+struct PoolForecast(HashMap<EventId, u32>);
+
+impl PoolForecast {
+    fn amend(&mut self, project: &Project, job: &Job, verdict: Verdict) -> state::Result<Verdict> {
+        // A run that waits for its parents comes to the pool later.
+        let (Some(pool), Verdict::Runs { waits }) = (&job.pool, &verdict) else { return Ok(verdict) };
+        if !waits.is_empty() {
+            return Ok(verdict);
+        }
+        let runs = match self.0.entry(pool.id.clone()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let now = project.query(job, |backend| backend.pool_use(pool))?;
+                entry.insert(now.taken + now.waiting)
+            }
+        };
+        if *runs < pool.limit {
+            // A foreground run has ended before the next starts.
+            *runs += u32::from(job.placement == Placement::Background);
+            return Ok(verdict);
+        }
+        let waiting = project.query(job, |backend| backend.summary(&job.id))?.waiting;
+        Ok(match waiting.is_some_and(|waiting| waiting.is_for_pool()) {
+            true => Verdict::Skips(Reason::PoolFullAndAwaited(pool.clone()).to_string()),
+            false => Verdict::Runs { waits: vec![Reason::PoolFull(pool.clone())] },
+        })
+    }
 }
 
 /// `unserved` has what this tick would start.
@@ -148,6 +182,7 @@ fn placement_note(due: &Due, times: usize) -> String {
     parts.extend(job.sharing.map(|sharing| sharing.to_string()));
     parts.extend(job.exec.user.as_ref().map(|user| format!("as {user}")));
     parts.extend(job.mutex().map(|mutex| format!("under the lock {mutex}")));
+    parts.extend(job.pool.as_ref().map(|pool| format!("in the pool {}", pool.name())));
     let names: Vec<&str> = job.exec.variables().map(|(name, _)| name).collect();
     parts.extend((!names.is_empty()).then(|| format!("with {} set", names.join(", "))));
     parts.extend(job.hooks.when.iter().map(|test| format!("if {} succeeds", quoted(test))));

@@ -51,6 +51,10 @@ pub fn print_result(mutex: &MutexId, finished: &Finished) -> std::io::Result<()>
         }
     })?;
     finished
+        .pools
+        .iter()
+        .try_for_each(|pool| print_line(format_args!("Freed its place in the pool {pool}.")))?;
+    finished
         .closed
         .iter()
         .try_for_each(|record| print_line(format_args!("Closed run {} as {}.", record.id, record.outcome)))

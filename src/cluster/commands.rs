@@ -15,6 +15,7 @@ use crate::model::event::Event;
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::{Pause, PauseNote};
+use crate::model::pool::{Pool, PoolUse};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
@@ -212,6 +213,10 @@ impl Backend for Cluster {
         });
         let served_by: Option<i64> = self.call(&job.id.app, "claim_occurrences", arguments)?;
         Ok(served_by.and_then(DateTime::from_timestamp_secs))
+    }
+
+    fn pool_use(&self, pool: &Pool) -> Result<PoolUse> {
+        self.call(&pool.id.app, "pool_use", json!({ "pool": pool.name() }))
     }
 
     fn latest_claim(&self, event: &EventId, mode: TickMode) -> Result<Option<Slot>> {

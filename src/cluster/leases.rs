@@ -6,8 +6,8 @@ use serde_json::json;
 use super::commands::pauses_of;
 use super::shared_run::LeaseHolder;
 use super::{Cluster, SharedRun};
-use crate::model::job::{Job, OnOverlap};
-use crate::model::name::{MutexId, Name};
+use crate::model::job::{Job, LockMode, LockRequest};
+use crate::model::name::Name;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Record, RunId};
@@ -39,6 +39,10 @@ pub enum LeaseReply {
     Refused(LeaseHolder),
     /// It would wait, but another run does.
     AlreadyAwaited(LeaseHolder),
+    /// It waits for a place in its pool.
+    Queued,
+    /// It would, but another run of its event does.
+    OtherWaits,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,14 +70,14 @@ impl Cluster {
         &self,
         Attempt { id, event, .. }: &Attempt,
         token: LeaseToken,
-        mutex: &MutexId,
-        on_overlap: OnOverlap,
+        LockRequest { mutex, on_overlap, mode }: &LockRequest,
     ) -> Result<LeaseReply> {
         let arguments = json!({
             "id": id,
             "token": token,
             "mutex": mutex.0.name,
             "on_overlap": on_overlap,
+            "only_look": *mode == LockMode::Look,
             "wait_reason": Reason::LockBusy(mutex.0.name.clone()).to_string(),
             "replace_reason": Reason::ReplacedBy(*id).to_string(),
             "replace_other_reason": Reason::ReplacedByOtherEvent(*id, event.name.clone()).to_string(),

@@ -9,6 +9,7 @@ mod client;
 mod commands;
 mod leases;
 mod nodes;
+mod pools;
 mod registration;
 #[cfg(feature = "cluster")]
 mod script;

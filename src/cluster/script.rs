@@ -6,7 +6,7 @@ use redis::Script;
 
 use crate::model::pause::PauseScope;
 use crate::model::reason::{
-    HELD_BY_EVENT, LOCK, NEVER_STARTED, PARENT_FAILED, PARENT_PAUSED, Reason, SERVED_BY,
+    HELD_BY_EVENT, LOCK, NEVER_STARTED, PARENT_FAILED, PARENT_PAUSED, POOL, Reason, SERVED_BY,
 };
 
 /// Each file uses the locals of those before it. .ci/lint-lua reads this list.
@@ -20,6 +20,7 @@ const FILES: &str = concat!(
     include_str!("lua/registration.lua"),
     include_str!("lua/leases.lua"),
     include_str!("lua/waiting.lua"),
+    include_str!("lua/pools.lua"),
     include_str!("lua/nodes.lua"),
     include_str!("lua/commands.lua"),
     include_str!("lua/main.lua"),
@@ -42,6 +43,7 @@ fn reasons() -> String {
     ];
     let words = [
         ("lock", LOCK),
+        ("pool", POOL),
         ("held_by_event", HELD_BY_EVENT),
         ("never_started", NEVER_STARTED),
         ("served_by", SERVED_BY),

@@ -8,7 +8,7 @@ use super::event_reader::{EventReader, Events};
 use super::generator::{self, Declared};
 use super::keys::apply;
 use super::overrides::Overrides;
-use super::{calendar, declarations, limits};
+use super::{calendar, declarations, limits, values};
 use crate::config::node::{KeyError, MapEntry, Node, Value};
 use crate::model::declared::Declarations;
 use crate::model::diagnostic::Diagnostic;
@@ -43,6 +43,7 @@ struct Head<'n, 'a> {
     defaults: Option<&'n Node<'a>>,
     overrides: Option<&'n Node<'a>>,
     calendars: Option<&'n Node<'a>>,
+    pools: Option<&'n Node<'a>>,
     events: &'n [Node<'a>],
     has_empty_list: bool,
     generators: Vec<(TopKey, u32, &'n Node<'a>)>,
@@ -167,6 +168,10 @@ impl<'n, 'a> Head<'n, 'a> {
             let read = |name: &Name, node: &Node| calendar::read(name, node, base, &mut all.calendar_files);
             all.calendars = declarations::read((TopKey::Calendars, node), owner, problems, read);
         }
+        if let Some(node) = self.pools {
+            let read = |_: &Name, node: &Node| Ok(values::pool_limit(node)?);
+            all.pools = declarations::read((TopKey::Pools, node), owner, problems, read);
+        }
         all
     }
 
@@ -198,6 +203,7 @@ impl<'n, 'a> Head<'n, 'a> {
             }
             TopKey::Overrides => self.overrides = Some(node),
             TopKey::Calendars => self.calendars = Some(node),
+            TopKey::Pools => self.pools = Some(node),
             TopKey::KeepDays => keep(&mut self.retention.days)?,
             TopKey::KeepRuns => keep(&mut self.retention.runs)?,
             TopKey::KeepOutput => self.keep_output = node.optional(|node| Size::parse(node.text()?))?,

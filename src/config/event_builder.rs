@@ -30,6 +30,7 @@ pub struct EventBuilder {
     /// The file names its app, so other hosts can have the same one.
     has_named_app: bool,
     timing: TimingKeys,
+    pool: Option<Name>,
     catch_up: Option<CatchUp>,
     catch_up_all: bool,
     /// `None` until a key sets any of it.
@@ -58,6 +59,7 @@ impl EventBuilder {
             route: None,
             has_named_app,
             timing: TimingKeys::default(),
+            pool: None,
             catch_up: None,
             catch_up_all: false,
             alerting: None,
@@ -239,6 +241,7 @@ impl EventBuilder {
             Key::OnFailure => part!(hooks.on_failure = values::scripts(node)?),
             Key::Needs => part!(policy.needs = node.each(Name::parse)?),
             Key::NeedsTimeout => part!(policy.needs_timeout = node.optional(Node::positive_duration)?),
+            Key::Pool => self.pool = node.optional(|node| Name::parse(node.text()?))?,
             Key::ThenRun => part!(hooks.then_run = node.each(Name::parse)?),
 
             Key::PingBefore => notify!([Start], Ping, node.each(values::url)?),
@@ -305,11 +308,11 @@ impl EventBuilder {
             problems.push((key, "each host boots at its own time, so @reboot cannot be shared".to_owned()));
         }
         let Some((rule, calendar)) = timing.filter(|_| problems.is_empty()) else { return Err(problems) };
-        let Self { catch_up, catch_up_all, job, alerting, family, .. } = self;
+        let Self { pool, catch_up, catch_up_all, job, alerting, family, .. } = self;
         let alerting = alerting.filter(|alerting| !alerting.addresses.is_empty());
         let timing = (alerting.is_some() || rule.depends_on_calendar()).then(|| Arc::new(rule.clone()));
         let zone = Some(rule.zone().clone());
         let job = Job { catches_up: catch_up.is_some(), alerting, timing, zone, ..job };
-        Ok(Event { rule, calendar, catch_up, catch_up_all, job: Arc::new(job), family, origin })
+        Ok(Event { rule, calendar, pool, catch_up, catch_up_all, job: Arc::new(job), family, origin })
     }
 }

@@ -7,6 +7,7 @@ use crate::model::key::{
     CalendarKey, EventsFromKey, Key, LaravelKey, LaravelTaskKey, TopKey, Warning, WebhookKey, camel_case,
 };
 use crate::model::name::Name;
+use crate::model::pool::MOST_PLACES;
 use crate::model::sharing::Route;
 use crate::timing::OnHoliday;
 
@@ -61,6 +62,10 @@ fn top_level_shape(key: TopKey) -> (Value, Value) {
             json!({ "type": "object", "additionalProperties": calendar() }),
             json!({ "office": { "dates": ["12-31"] } }),
         ),
+        TopKey::Pools => {
+            let limit = json!({ "type": "integer", "minimum": 1, "maximum": MOST_PLACES });
+            (json!({ "type": "object", "additionalProperties": limit }), json!({ "db": 4 }))
+        }
         TopKey::KeepDays | TopKey::KeepRuns => (count(), json!(30)),
         TopKey::KeepOutput => (json!({ "anyOf": [size(), { "enum": [0, "0"] }] }), json!("500M")),
     }
@@ -70,6 +75,7 @@ fn shape(key: Key) -> (Value, Value) {
     let texts = one_or_many(text());
     match key {
         Key::Name | Key::Mutex => (name(), json!("backup")),
+        Key::Pool => (name(), json!("db")),
         Key::Calendar => (name(), json!("office")),
         Key::OnHoliday => (json!({ "enum": OnHoliday::NAMED.map(|(name, _)| name) }), json!("next")),
         Key::RenamedFrom => (name(), json!("nightly-backup")),

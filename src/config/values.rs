@@ -10,6 +10,7 @@ use crate::model::event::CatchUp;
 use crate::model::job::{Deadline, ExecOptions, Lock, OnOverlap, Scripts};
 use crate::model::key::Warning;
 use crate::model::params::{Param, variable_of};
+use crate::model::pool::MOST_PLACES;
 use crate::model::secret::Secret;
 use crate::model::sharing::Route;
 use crate::model::size::Size;
@@ -127,6 +128,11 @@ pub fn memory_limit(node: &Node) -> Result<Size, String> {
         Size(0) => Err("it must be more than 0; for no limit, leave the key out".to_owned()),
         size => Ok(size),
     }
+}
+
+pub fn pool_limit(node: &Node) -> Result<u32, String> {
+    let limit = node.count().ok().filter(|limit| (1..=MOST_PLACES).contains(limit));
+    limit.ok_or_else(|| "give the most runs that may go on at once, from 1 to 1,000".to_owned())
 }
 
 pub fn nice(node: &Node) -> Result<i8, String> {

@@ -61,6 +61,7 @@ impl Facts<'_> {
                 .next()
                 .map(|(slot, skip)| Problem::ParentFailed(slot, skip.clone().into())),
             queued_too_long.map(|waiting| Problem::QueuedTooLong(waiting.clone(), now)),
+            self.pool_blocking(now),
             summary.survivors.clone().map(Problem::NotStopped),
             blocking,
             too_long,
@@ -125,6 +126,13 @@ impl Facts<'_> {
         };
         let mutex = self.job.mutex()?;
         (holder.age(now) > limit).then(|| Problem::Blocking { mutex, holder: holder.clone(), now })
+    }
+
+    /// As with a lock that another event holds.
+    fn pool_blocking(self, now: DateTime<Utc>) -> Option<Problem> {
+        let waiting = self.summary.waiting.as_ref().filter(|waiting| waiting.is_for_pool())?;
+        let limit = self.job.policy.warn_after.unwrap_or_default().max(DEFAULT_WARN_AFTER);
+        (elapsed(waiting.since, now) > limit).then(|| Problem::PoolBlocking(waiting.clone(), now))
     }
 
     fn warn_after(self) -> Option<Duration> {

@@ -24,6 +24,7 @@ pub enum Problem {
     /// The same.
     ParentFailed(Slot, Box<Record>),
     QueuedTooLong(Waiting, DateTime<Utc>),
+    PoolBlocking(Waiting, DateTime<Utc>),
     NotStopped(Survivors),
     Blocking {
         mutex: MutexId,
@@ -54,6 +55,7 @@ impl Problem {
             Self::Unserved(_) | Self::LostSlot(..) | Self::ParentFailed(..) => Topic::MissedSlot,
             Self::NoSuccess { .. } => Topic::NoSuccess,
             Self::QueuedTooLong(..)
+            | Self::PoolBlocking(..)
             | Self::NotStopped(_)
             | Self::Blocking { .. }
             | Self::TooLong { .. }
@@ -80,6 +82,7 @@ impl Problem {
                 format!("sched history {}", shell_word(&event.to_string()))
             }
             (Self::ParentFailed(..), _) => "sched audit".to_owned(),
+            (Self::PoolBlocking(..), _) => "sched ps".to_owned(),
             _ => "sched status".to_owned(),
         }
     }
@@ -111,7 +114,9 @@ impl fmt::Display for Problem {
                     skip.detail().unwrap_or_default()
                 )
             }
-            Self::QueuedTooLong(waiting, now) => f.write_str(&waiting.describe(*now)),
+            Self::QueuedTooLong(waiting, now) | Self::PoolBlocking(waiting, now) => {
+                f.write_str(&waiting.describe(*now))
+            }
             Self::NotStopped(survivors) => survivors.fmt(f),
             Self::Blocking { mutex, holder, now } => write!(
                 f,

@@ -46,11 +46,14 @@ pub struct Declarations {
     pub calendars: Vec<Declared<ReadCalendar>>,
     /// Whether or not they could be read.
     pub calendar_files: Vec<PathBuf>,
+    /// With their limits.
+    pub pools: Vec<Declared<u32>>,
 }
 
 impl Declarations {
     pub fn append(&mut self, mut more: Self) {
         self.calendars.append(&mut more.calendars);
         self.calendar_files.append(&mut more.calendar_files);
+        self.pools.append(&mut more.pools);
     }
 }

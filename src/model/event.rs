@@ -29,6 +29,8 @@ pub struct Event {
     pub rule: Rule,
     /// The rule has the calendar itself once the schedule is complete.
     pub calendar: Option<(Name, OnHoliday)>,
+    /// The job has the pool itself once the schedule is complete.
+    pub pool: Option<Name>,
     pub catch_up: Option<CatchUp>,
     /// It counts only with `catch_up`.
     pub catch_up_all: bool,

@@ -16,6 +16,7 @@ use crate::model::laravel::LaravelTask;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::notification::Notifications;
 use crate::model::params::Param;
+use crate::model::pool::Pool;
 use crate::model::reason::Reason;
 use crate::model::record::Attempt;
 use crate::model::retention::Retention;
@@ -49,6 +50,8 @@ pub struct Job {
     pub params: Arc<[Param]>,
     pub placement: Placement,
     pub lock: Option<Lock>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Arc<Pool>>,
     /// `None` for an event that each host runs for itself.
     pub sharing: Option<Sharing>,
     pub exec: Arc<ExecOptions>,
@@ -89,6 +92,7 @@ impl Job {
             params: Arc::default(),
             placement: Placement::Foreground,
             lock: None,
+            pool: None,
             sharing: None,
             exec,
             policy: Arc::default(),
@@ -133,14 +137,19 @@ impl Job {
         Some(MutexId(self.id.sibling(lock.name.as_ref().unwrap_or(self.common_name()))))
     }
 
+    /// Whether its runs hold a lock or a place in a pool, and so keep others from starting.
+    pub fn excludes_others(&self) -> bool {
+        self.lock.is_some() || self.pool.is_some()
+    }
+
     /// Whether it must not run when the state cannot be written.
     pub fn needs_state(&self) -> bool {
-        self.lock.is_some() || !self.policy.needs.is_empty()
+        self.excludes_others() || !self.policy.needs.is_empty()
     }
 
     /// Whether runs may be waiting for the end of one of its runs.
     pub fn is_awaited(&self) -> bool {
-        self.is_needed
+        self.is_needed || self.pool.is_some()
     }
 
     pub fn former_id(&self) -> Option<EventId> {
@@ -249,6 +258,20 @@ pub enum OnOverlap {
     Replace,
     /// For a backfill: it waits, and leaves the one place of `wait` to a scheduled run.
     Queue,
+}
+
+/// What a run asks of its lock.
+pub struct LockRequest {
+    pub mutex: MutexId,
+    pub on_overlap: OnOverlap,
+    pub mode: LockMode,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LockMode {
+    Take,
+    /// A lock that is free stays free. One that is held is dealt with by `on_overlap`, as ever.
+    Look,
 }
 
 /// Where and as whom the command, its tests and its hooks run.

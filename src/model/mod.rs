@@ -20,6 +20,7 @@ pub mod notification;
 pub mod params;
 pub mod parent;
 pub mod pause;
+pub mod pool;
 pub mod reason;
 pub mod record;
 pub mod result_row;

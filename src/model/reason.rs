@@ -12,6 +12,7 @@ use super::key::Key;
 use super::name::{MutexId, Name};
 use super::parent::{AwaitedParents, Unmet};
 use super::pause::PauseScope;
+use super::pool::Pool;
 use super::record::RunId;
 use super::size::Size;
 use super::slot_status::SlotStatus;
@@ -34,6 +35,7 @@ pub enum Reason {
     QueuedFor(Name),
     PassedOn,
     ParentsAwaited(AwaitedParents),
+    PoolFull(Arc<Pool>),
 
     // It is skipped. A held lock is also a reason to wait.
     Disabled,
@@ -52,6 +54,7 @@ pub enum Reason {
     LockHeldAndAwaited(MutexId, Holder),
     /// One of those two, where the holder is this other event.
     HeldByOtherEvent(Box<Reason>, Name),
+    PoolFullAndAwaited(Arc<Pool>),
     NeverStarted(Box<Reason>),
     TickDied,
     EarlierAttemptSucceeded,
@@ -109,6 +112,7 @@ pub enum Reason {
 
 // Records of every release are told apart by these words, so they must not change.
 pub const LOCK: &str = "the lock ";
+pub const POOL: &str = "the pool ";
 pub const HELD_BY_EVENT: &str = "; the holder is the event ";
 pub const NEVER_STARTED: &str = "never started: ";
 pub const SERVED_BY: &str = "before its calendar was edited, its work fell to the slot at ";
@@ -135,6 +139,7 @@ pub enum Cause {
     Pause,
     Lock,
     LockOfOtherEvent,
+    Pool,
     ServedByOtherSlot,
     /// Or the wait for it ended.
     ParentFailed,
@@ -152,6 +157,8 @@ impl Cause {
             Self::ReplacedByOwnEvent
         } else if sentence.starts_with(LOCK) {
             if sentence.contains(HELD_BY_EVENT) { Self::LockOfOtherEvent } else { Self::Lock }
+        } else if sentence.starts_with(POOL) {
+            Self::Pool
         } else if sentence.starts_with(SERVED_BY) {
             Self::ServedByOtherSlot
         } else if sentence.starts_with(PARENT_FAILED) {
@@ -249,6 +256,7 @@ impl fmt::Display for Reason {
             Self::QueuedFor(executor) => write!(f, "queued for the executor {executor}"),
             Self::PassedOn => write!(f, "passed to another executor"),
             Self::ParentsAwaited(parents) => write!(f, "it needs {parents}"),
+            Self::PoolFull(pool) => write!(f, "{POOL}{pool} is full"),
 
             Self::Disabled => write!(f, "it is disabled"),
             Self::OtherEnvironment { wanted, actual } => {
@@ -285,6 +293,9 @@ impl fmt::Display for Reason {
                 write!(f, "{}, and another run is already waiting", held(mutex, holder))
             }
             Self::HeldByOtherEvent(held, event) => write!(f, "{held}{HELD_BY_EVENT}{event}"),
+            Self::PoolFullAndAwaited(pool) => {
+                write!(f, "{POOL}{pool} is full, and another run of this event is already waiting")
+            }
             Self::NeverStarted(cause) => write!(f, "{NEVER_STARTED}{cause}"),
             Self::TickDied => write!(f, "its tick died first"),
             Self::EarlierAttemptSucceeded => write!(f, "the attempt before it had succeeded after all"),

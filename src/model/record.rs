@@ -21,7 +21,7 @@ use crate::timing::Slot;
 
 /// Each attempt of a run has its own. It is random, so that hosts need not agree on it and there is
 /// one even when nothing can be stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct RunId(u64);
 

@@ -38,6 +38,7 @@ pub enum SlotStatus {
     /// An edit of its calendar would have repeated the work of another slot.
     ServedByOther,
     Locked,
+    PoolFull,
     Paused,
     /// Or the wait for it ended.
     ParentFailed,
@@ -53,11 +54,12 @@ pub enum SlotStatus {
 }
 
 /// The statuses that are stored.
-const LETTERS: [(SlotStatus, char); 12] = [
+const LETTERS: [(SlotStatus, char); 13] = [
     (SlotStatus::Succeeded, 's'),
     (SlotStatus::Declined, 'd'),
     (SlotStatus::ServedByOther, 'e'),
     (SlotStatus::Locked, 'k'),
+    (SlotStatus::PoolFull, 'o'),
     (SlotStatus::Paused, 'p'),
     (SlotStatus::ParentFailed, 'n'),
     (SlotStatus::Missed, 'm'),
@@ -85,6 +87,7 @@ impl SlotStatus {
             (Outcome::Lost, _) => Self::Lost,
             (Outcome::Skipped, Cause::Pause) => Self::Paused,
             (Outcome::Skipped, Cause::Lock | Cause::LockOfOtherEvent) => Self::Locked,
+            (Outcome::Skipped, Cause::Pool) => Self::PoolFull,
             (Outcome::Skipped, Cause::NeverStarted | Cause::Shutdown { .. }) => Self::Missed,
             (Outcome::Skipped, Cause::ServedByOtherSlot) => Self::ServedByOther,
             (Outcome::Skipped, Cause::ParentFailed) => Self::ParentFailed,
@@ -96,9 +99,12 @@ impl SlotStatus {
         match self {
             Self::Succeeded => SlotResult::Succeeded,
             Self::Failed | Self::TimedOut | Self::Interrupted => SlotResult::Failed,
-            Self::Declined | Self::ServedByOther | Self::Locked | Self::Paused | Self::ParentFailed => {
-                SlotResult::Skipped
-            }
+            Self::Declined
+            | Self::ServedByOther
+            | Self::Locked
+            | Self::PoolFull
+            | Self::Paused
+            | Self::ParentFailed => SlotResult::Skipped,
             Self::Missed => SlotResult::Missed,
             Self::Due | Self::Running => SlotResult::Open,
             Self::Lost | Self::Unknown => SlotResult::Unknown,
@@ -111,6 +117,7 @@ impl SlotStatus {
             Self::Declined => "`when`, `skip`, `needs` or Laravel declined it",
             Self::ServedByOther => "its work fell to another slot before its calendar was edited",
             Self::Locked => "the lock was held",
+            Self::PoolFull => "the pool was full",
             Self::Paused => "it was paused",
             Self::ParentFailed => "a parent had not succeeded",
             Self::Missed => "nobody served it",
@@ -127,7 +134,10 @@ impl SlotStatus {
     /// Whether its work is known not to have been done, and is still wanted.
     pub fn is_gap(self) -> bool {
         self.result() == SlotResult::Failed
-            || matches!(self, Self::Missed | Self::Paused | Self::Locked | Self::ParentFailed)
+            || matches!(
+                self,
+                Self::Missed | Self::Paused | Self::Locked | Self::PoolFull | Self::ParentFailed
+            )
     }
 
     /// Whether `audit` exits 1 for it.
@@ -171,7 +181,7 @@ impl StoredStatus {
         let keeps_earlier = match status {
             _ if earlier == SlotStatus::Unknown => false,
             SlotStatus::Missed => true,
-            SlotStatus::Paused | SlotStatus::Locked | SlotStatus::ParentFailed => {
+            SlotStatus::Paused | SlotStatus::Locked | SlotStatus::PoolFull | SlotStatus::ParentFailed => {
                 earlier != SlotStatus::Missed
             }
             SlotStatus::Declined | SlotStatus::ServedByOther => !earlier.is_gap(),

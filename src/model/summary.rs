@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::alert_log::AlertLog;
 use super::name::Name;
-use super::reason::Reason;
+use super::reason::{Cause, Reason};
 use super::record::{Attempt, Record, RunId};
 use crate::text::{brief, listed};
 use crate::timing::Slot;
@@ -128,6 +128,10 @@ pub struct Waiting {
 }
 
 impl Waiting {
+    pub fn is_for_pool(&self) -> bool {
+        self.reason.as_deref().is_some_and(|reason| Cause::of(reason) == Cause::Pool)
+    }
+
     pub fn describe(&self, now: DateTime<Utc>) -> String {
         let reason = self.reason.clone().unwrap_or_else(|| Reason::ItsTurn.to_string());
         format!(

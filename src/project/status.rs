@@ -14,6 +14,7 @@ use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
 use crate::model::pause::Pause;
+use crate::model::pool::Pool;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Summary};
@@ -188,8 +189,9 @@ impl Project {
             None => Facts { job: &event.job, rule: &event.rule, summary, holder, unserved }
                 .problems(Moment::at(now)),
         };
-        let is_told =
-            |problem: &Problem| matches!(problem, Problem::QueuedTooLong(..) | Problem::LostSlot(..));
+        let is_told = |problem: &Problem| {
+            matches!(problem, Problem::QueuedTooLong(..) | Problem::PoolBlocking(..) | Problem::LostSlot(..))
+        };
         let note = match (&status.pause, &status.summary.waiting) {
             (Some(pause), _) => Some(pause.describe()),
             _ if problems.iter().any(is_told) => None,
@@ -218,6 +220,7 @@ pub struct Listing<'a> {
     on_one_server: bool,
     route: Option<Route>,
     needs: &'a [Name],
+    pool: Option<&'a Name>,
     mutex: Option<String>,
     locked: bool,
     lock_holder: Option<&'a Holder>,
@@ -243,6 +246,7 @@ impl EventStatus<'_> {
             on_one_server: job.sharing.is_some(),
             route: job.route(),
             needs: &job.policy.needs,
+            pool: job.pool.as_deref().map(Pool::name),
             mutex: job.mutex().map(|mutex| mutex.to_string()),
             locked: self.holder.is_some(),
             lock_holder: self.holder.as_ref(),

@@ -77,7 +77,7 @@ impl Attempts {
             // The state may have room again. If not, only a job without a lock goes on, as at its claim.
             let _ = run.supervisor.own_runs.write_missing(&run.supervisor, false);
             match coordinator::enqueue(run) {
-                Err(error) if self.held.lock.is_some() && !error.is_busy() => return Err(error.into()),
+                Err(error) if run.job.excludes_others() && !error.is_busy() => return Err(error.into()),
                 queued => run.recorded = queued.is_ok(),
             }
         }
@@ -190,7 +190,7 @@ impl Attempts {
         Ok(verdict)
     }
 
-    /// Starts a process that inherits the lock, and records what others need to stop it.
+    /// Starts a process that inherits the lock and the place, and records what others need to stop it.
     fn start_process<T>(
         &mut self,
         run: &Run,
@@ -199,7 +199,8 @@ impl Attempts {
         process_of: fn(&mut T) -> &mut Process,
     ) -> io::Result<T> {
         let (Limits { timeout, kill_after, .. }, run_id) = (options.limits, run.attempt.id.to_string());
-        let child = ChildOptions { lock: self.held.lock.as_deref().map(AsFd::as_fd), ..options.child };
+        let locks = [&self.held.lock, &self.held.place].map(|held| held.as_deref().map(AsFd::as_fd));
+        let child = ChildOptions { locks, ..options.child };
         let options = ProcessOptions { run_id: Some(&run_id), child, ..options };
         run.coordinator.process_starting(run)?;
         let mut started = match start(options) {
@@ -216,13 +217,15 @@ impl Attempts {
         Ok(started)
     }
 
-    /// Says whether the lock, if there is one, is still this run's.
+    /// Says whether the lock and the place, where it has them, are still this run's.
     fn update_holder(&mut self, run: &Run, process: Option<&ProcessInfo>) -> bool {
-        let (Some(lock), id) = (&mut self.held.lock, run.attempt.id) else { return true };
-        let tree = process.map_or_else(|| id.tree(), |process| process.tree.clone());
-        run.supervisor
-            .report_if_err(lock.update(id, process.map(|process| process.pid), tree))
-            .unwrap_or(true)
+        let (id, mut is_held) = (run.attempt.id, true);
+        for lock in [&mut self.held.lock, &mut self.held.place].into_iter().flatten() {
+            let tree = process.map_or_else(|| id.tree(), |process| process.tree.clone());
+            let updated = lock.update(id, process.map(|process| process.pid), tree);
+            is_held &= run.supervisor.report_if_err(updated).unwrap_or(true);
+        }
+        is_held
     }
 }
 

@@ -58,7 +58,7 @@ pub struct Context {
     home: Option<PathBuf>,
     folder: PathBuf,
     state_folder: Option<PathBuf>,
-    /// Where its lock is, if not in the state folder.
+    /// Where its lock or its place is, if not in the state folder.
     redis: Option<Secret>,
     variables: BTreeMap<String, String>,
     /// For its `secrets`. Each stream of output takes a copy.
@@ -71,7 +71,7 @@ impl Context {
     pub fn prepare(supervisor: &Supervisor, job: &Arc<Job>) -> Self {
         Self {
             state_folder: Some(supervisor.state.folder().to_owned()),
-            redis: supervisor.backend(job).redis_url().filter(|_| job.lock.is_some()).cloned(),
+            redis: supervisor.backend(job).redis_url().filter(|_| job.excludes_others()).cloned(),
             ..Self::of(job)
         }
     }

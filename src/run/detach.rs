@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{ChildStdout, Stdio};
 use std::sync::{Arc, Mutex};
@@ -123,15 +123,13 @@ fn relay_reports(
 }
 
 fn first_runs(lanes: &[Lane]) -> HashSet<RunId> {
-    lanes.iter().filter_map(|lane| Some(lane.runs.front()?.attempt.id)).collect()
+    lanes.iter().flat_map(Lane::first_runs).collect()
 }
 
 /// The detached side.
 pub fn run_detached() -> io::Result<()> {
     let (input, answers) = spawn::take_standard_streams()?;
-    let mut bytes = Vec::new();
-    File::from(input).read_to_end(&mut bytes)?;
-    let mut handover: Handover = serde_json::from_slice(&bytes)?;
+    let mut handover: Handover = serde_json::from_str(&io::read_to_string(File::from(input))?)?;
     let linked: LinkedJobs = Arc::new(handover.linked.drain(..).map(|job| (job.id.clone(), job)).collect());
     for run in handover.lanes.iter_mut().flat_map(|lane| &mut lane.runs) {
         run.linked = linked.clone();

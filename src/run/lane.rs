@@ -11,6 +11,7 @@ use super::laravel::LaneWorker;
 use super::pipeline::{execute_run, fail_run};
 use super::{Busy, QueuedRun, Run, Supervisor};
 use crate::model::name::EventId;
+use crate::model::record::RunId;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Lane {
@@ -34,6 +35,15 @@ pub(super) enum Order {
 impl Lane {
     pub fn of(run: QueuedRun) -> Self {
         Self { runs: [run].into(), ..Self::default() }
+    }
+
+    /// Those that come to their gates without waiting for the end of another.
+    pub fn first_runs(&self) -> impl Iterator<Item = RunId> {
+        let is_first = |place: usize| {
+            place == 0
+                || self.order == Order::SideBySide && self.runs[place - 1].job.id != self.runs[place].job.id
+        };
+        (0..self.runs.len()).filter(move |place| is_first(*place)).map(|place| self.runs[place].attempt.id)
     }
 
     /// Returns at once.

@@ -21,7 +21,8 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
         return backlog.iter().for_each(|event| lane.drop_gaps_of(event));
     };
 
-    // Pass the gates: jitter, pause, calendar, `needs`, `when` and `skip`, Laravel's filters, and the lock.
+    // Pass the gates: jitter, pause, calendar, `needs`, `when` and `skip`, Laravel's filters, the lock
+    // and the pool.
     if run.job.hooks.has_tests() {
         run.look_up_last_success();
     }

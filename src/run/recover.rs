@@ -15,6 +15,7 @@ use crate::model::job::Job;
 use crate::model::name::{MutexId, Name};
 use crate::model::reason::{LostJob, Reason};
 use crate::model::record::{Outcome, Record, RunId};
+use crate::model::summary::Holder;
 use crate::output::Tail;
 use crate::state::{LogReader, OpenRun, Phase, Released, Result, State, Store};
 use crate::sys::linux;
@@ -24,6 +25,8 @@ use crate::sys::tree::Members;
 /// What `finish` found and did.
 pub struct Finished {
     pub released: Released,
+    /// The pools in which it freed a place.
+    pub pools: Vec<Name>,
     pub closed: Vec<Record>,
 }
 
@@ -84,8 +87,8 @@ fn stop_overdue(supervisor: &Arc<Supervisor>, run: &OpenRun, stopping: mpsc::Sen
     });
 }
 
-/// Releases a lock, here and in Redis, and closes the runs under it whose supervisor has died. With
-/// `only`, it touches no other run.
+/// Releases a lock and its events' places in pools, here and in Redis, and closes the runs under it whose
+/// supervisor has died. With `only`, it touches no other run.
 pub fn finish_lock(
     supervisor: &Arc<Supervisor>,
     mutex: &MutexId,
@@ -108,13 +111,31 @@ pub fn finish_lock(
         closed.extend(ended.iter().map(|run| run.record(&mutex.0.app)));
         finalize_swept(supervisor, schedule, &mutex.0.app, ended);
     }
+    let pools = release_places(supervisor, &jobs, only)?;
     for run in unsupervised_runs(&supervisor.state)? {
         let named = run.mutex.as_ref().map_or(run.attempt.event == mutex.0, |held| held == mutex);
         if named && run.phase == Phase::Running && only.is_none_or(|only| only == run.attempt.id) {
             closed.extend(close_unsupervised(supervisor, &run, schedule, code)?);
         }
     }
-    Ok(Finished { released, closed })
+    Ok(Finished { released, pools, closed })
+}
+
+/// Gives the pools in which it freed any.
+fn release_places(supervisor: &Supervisor, jobs: &[&Arc<Job>], only: Option<RunId>) -> Result<Vec<Name>> {
+    let mut pools = Vec::new();
+    for (job, pool) in jobs.iter().filter_map(|job| Some((job, job.pool.as_ref()?))) {
+        let is_wanted = |holder: &Holder| {
+            holder.event.as_ref().is_some_and(|name| job.is_named(name))
+                && only.is_none_or(|only| holder.run == Some(only))
+        };
+        let count = match job.sharing {
+            Some(_) => supervisor.cluster.release_places(pool, &[&job.id.name, job.common_name()], only)?,
+            None => supervisor.state.release_places(pool, is_wanted)?,
+        };
+        pools.extend((count > 0).then(|| pool.name().clone()));
+    }
+    Ok(pools)
 }
 
 fn unsupervised_runs(state: &State) -> Result<Vec<OpenRun>> {

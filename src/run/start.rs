@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::contest::{Contests, launch_in_file_order};
 use super::coordinator::{self, WantedRun};
 use super::detach::detach;
-use super::lane::Lane;
+use super::lane::{Lane, Order};
 use super::{Background, Busy, Report, Run, Supervisor};
 use crate::health;
 use crate::model::claim::{ClaimKind, Due, TickMode};
@@ -39,7 +39,29 @@ pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Ve
     for (Due { event, position, .. }, run) in dues.into_iter().zip(admitted) {
         lanes.entry(event.has_own_lane().then_some(position)).or_default().runs.extend(run);
     }
-    launch_in_file_order(supervisor, lanes.into_values().collect(), &contests);
+    launch_in_file_order(supervisor, join_by_pool(lanes.into_values()), &contests);
+}
+
+/// The background runs of one pool come to it in the order of its queue, and only those that get a place get
+/// a thread.
+fn join_by_pool(lanes: impl Iterator<Item = Lane>) -> Vec<Lane> {
+    let (mut joined, mut pooled) = (Vec::new(), BTreeMap::<_, BTreeMap<_, Lane>>::new());
+    for lane in lanes {
+        let first = lane.runs.front().filter(|run| run.job.placement == Placement::Background);
+        match first.and_then(|run| Some((run.job.pool.as_ref()?, &run.attempt))) {
+            Some((pool, attempt)) => {
+                _ = pooled.entry(pool.id.clone()).or_default().insert(pool.rank_of(attempt), lane)
+            }
+            None => joined.push(lane),
+        }
+    }
+    let runs_of = |lanes: BTreeMap<_, Lane>| lanes.into_values().flat_map(|lane| lane.runs).collect();
+    joined.extend(pooled.into_values().map(|lanes| Lane {
+        runs: runs_of(lanes),
+        order: Order::SideBySide,
+        ..Lane::default()
+    }));
+    joined
 }
 
 /// `retry_interrupted`: starts the next attempt of a run that `sched` had to stop, if one is due.

@@ -2,8 +2,8 @@
 //! and puts each in a lane when it is to go on.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -14,6 +14,8 @@ use super::lane::{Lane, Order};
 use super::{QueuedRun, Run, Supervisor};
 use crate::model::job::Job;
 use crate::model::name::Name;
+use crate::model::pool::Rank;
+use crate::model::record::RunId;
 use crate::state::Backend;
 use crate::sys::lock_unpoisoned;
 
@@ -117,6 +119,8 @@ fn watch(supervisor: &Arc<Supervisor>, (group, messages): (Group, Receiver<Messa
 
 struct Waiters {
     for_parents: Vec<Waiter>,
+    /// By pool. Only the first of each is asked.
+    for_places: HashMap<Name, BTreeMap<(Rank, RunId), Waiter>>,
     next_look_for_stops: Instant,
     next_full_look: Instant,
 }
@@ -124,11 +128,16 @@ struct Waiters {
 impl Waiters {
     fn new() -> Self {
         let next = Instant::now() + FULL_INTERVAL;
-        Self { for_parents: Vec::new(), next_look_for_stops: next, next_full_look: next }
+        Self {
+            for_parents: Vec::new(),
+            for_places: HashMap::new(),
+            next_look_for_stops: next,
+            next_full_look: next,
+        }
     }
 
     fn is_empty(&self) -> bool {
-        self.for_parents.is_empty()
+        self.for_parents.is_empty() && self.for_places.is_empty()
     }
 
     /// Starts those that are to go on.
@@ -137,17 +146,26 @@ impl Waiters {
         if !ended.is_empty() {
             resume(self.take_children(News::Ended(ended)));
         }
-        let mut ready = Vec::new();
+        let (mut ready, mut has_new_first) = (Vec::new(), false);
         for message in messages {
             let Message::Suspended(mut waiter, awaited) = message else { continue };
             match awaited {
                 // A parent may have ended while the run was on its way here.
                 Awaited::Parents if gate::ask_again(&mut waiter.run, News::Unknown) => ready.push(waiter),
                 Awaited::Parents => self.for_parents.push(waiter),
+                Awaited::Place(pool, rank) => {
+                    let (queue, key) =
+                        (self.for_places.entry(pool).or_default(), (rank, waiter.run.attempt.id));
+                    has_new_first |= queue.first_key_value().is_none_or(|(first, _)| key < *first);
+                    queue.insert(key, waiter);
+                }
             }
         }
         resume(ready);
         let now = Instant::now();
+        if has_new_first || !ended.is_empty() || now >= self.next_look_for_stops {
+            self.take_firsts(resume);
+        }
         if supervisor.closing.requested().is_some() {
             resume(self.take_if(|_| true));
         } else if now >= self.next_look_for_stops {
@@ -171,9 +189,26 @@ impl Waiters {
         self.for_parents.extract_if(.., |waiter| gate::ask_again(&mut waiter.run, news)).collect()
     }
 
+    /// Each goes on at once, since it may hold a place.
+    fn take_firsts(&mut self, resume: impl Fn(Vec<Waiter>)) {
+        self.for_places.retain(|_, queue| {
+            while let Some(mut first) = queue.first_entry()
+                && gate::ask_again(&mut first.get_mut().run, News::Unknown)
+            {
+                resume(vec![first.remove()]);
+            }
+            !queue.is_empty()
+        });
+    }
+
     /// Their gates will find out why.
     fn take_if(&mut self, is_wanted: impl Fn(&Run) -> bool) -> Vec<Waiter> {
-        self.for_parents.extract_if(.., |waiter| is_wanted(&waiter.run)).collect()
+        let mut taken: Vec<_> = self.for_parents.extract_if(.., |waiter| is_wanted(&waiter.run)).collect();
+        self.for_places.retain(|_, queue| {
+            taken.extend(queue.extract_if(.., |_, waiter| is_wanted(&waiter.run)).map(|(_, waiter)| waiter));
+            !queue.is_empty()
+        });
+        taken
     }
 }
 

@@ -11,6 +11,7 @@ use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::Pause;
+use crate::model::pool::{Pool, PoolUse};
 use crate::model::record::RunId;
 use crate::model::secret::Secret;
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
@@ -35,6 +36,8 @@ pub trait Backend {
     fn activity(&self, event: &EventId) -> Result<Activity>;
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>>;
+
+    fn pool_use(&self, pool: &Pool) -> Result<PoolUse>;
 
     /// The pause that holds this job back now, and still would at that time.
     fn pause_on(&self, job: &Job, at: DateTime<Utc>) -> Result<Option<Pause>>;
@@ -200,6 +203,10 @@ impl Backend for State {
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {
         self.lock_holder(mutex)
+    }
+
+    fn pool_use(&self, pool: &Pool) -> Result<PoolUse> {
+        Ok(PoolUse { taken: self.place_holders(pool)?.len() as u32, waiting: self.queue_length(pool)? })
     }
 
     fn pause_on(&self, job: &Job, at: DateTime<Utc>) -> Result<Option<Pause>> {

@@ -13,3 +13,8 @@ CREATE TABLE ends (
     seq   INTEGER PRIMARY KEY,
     event INTEGER NOT NULL UNIQUE
 );
+
+-- Set while a run waits for a place in a pool: APP/NAME, and where it stands in the queue.
+ALTER TABLE open_runs ADD COLUMN pool TEXT;
+ALTER TABLE open_runs ADD COLUMN pool_rank INTEGER;
+CREATE INDEX pool_queues ON open_runs (pool, pool_rank, id) WHERE pool IS NOT NULL;

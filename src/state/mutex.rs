@@ -20,7 +20,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::file_lock::FileLock;
+use super::file_lock::{FileLock, FolderLock};
 use super::folder::{Folder, is_another_accounts};
 use super::{Result, State, absent_as_none, at, file_name, remove};
 use crate::model::name::{MutexId, stable_hash};
@@ -84,7 +84,7 @@ impl LockGuard {
         Ok(other.is_none_or(|inode| read_note(&self.path).is_copy_in(inode)))
     }
 
-    fn is_at_its_path(&self) -> bool {
+    pub(super) fn is_at_its_path(&self) -> bool {
         match absent_as_none(fs::metadata(&self.path)) {
             Ok(found) => found.is_some_and(|found| !self.note.is_copy_in(found.ino())),
             Err(_) => true,
@@ -126,7 +126,7 @@ pub enum Released {
     Kept,
 }
 
-enum Probe {
+pub(super) enum Probe {
     /// With the lock, if its file exists.
     Free(Option<FileLock>),
     Held(Holder),
@@ -134,7 +134,7 @@ enum Probe {
 
 /// How fresh the search for displaced holders must be.
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+pub(super) enum Purpose {
     Show,
     Act,
 }
@@ -180,14 +180,14 @@ fn birth_of(folder: &Path) -> Option<SystemTime> {
 }
 
 impl State {
-    fn lock_file(&self, mutex: &MutexId) -> PathBuf {
+    pub(super) fn lock_file(&self, mutex: &MutexId) -> PathBuf {
         self.folder.join("locks").join(file_name(&mutex.to_string()) + ".lock")
     }
 
     pub fn take_lock(&self, mutex: &MutexId, holder: Holder, tree: TreeId) -> Result<TryLock> {
         let path = self.lock_file(mutex);
         loop {
-            match self.take_lock_file(path.clone(), holder.clone(), tree.clone())? {
+            match self.take_lock_file(&self.folder.lock_folder()?, &path, holder.clone(), tree.clone())? {
                 // It was deleted before it had its note, by which alone others would have found it.
                 TryLock::Acquired(guard) if !guard.is_at_its_path() => {}
                 result => return Ok(result),
@@ -195,8 +195,14 @@ impl State {
         }
     }
 
-    fn take_lock_file(&self, path: PathBuf, holder: Holder, tree: TreeId) -> Result<TryLock> {
-        let _folder_lock = self.folder.lock_folder()?;
+    pub(super) fn take_lock_file(
+        &self,
+        _: &FolderLock,
+        path: &Path,
+        holder: Holder,
+        tree: TreeId,
+    ) -> Result<TryLock> {
+        let path = path.to_owned();
         let lock = match self.probe(&path, Purpose::Act)? {
             Probe::Held(holder) => return Ok(TryLock::Busy(holder)),
             Probe::Free(Some(lock)) => Some(lock),
@@ -250,7 +256,7 @@ impl State {
         })
     }
 
-    fn probe(&self, path: &Path, purpose: Purpose) -> Result<Probe> {
+    pub(super) fn probe(&self, path: &Path, purpose: Purpose) -> Result<Probe> {
         let displaced_or = |lock| self.displaced_holder(path, purpose).map_or(Probe::Free(lock), Probe::Held);
         let file = match absent_as_none(File::open(path)) {
             Ok(Some(file)) => file,

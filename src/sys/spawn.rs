@@ -25,20 +25,21 @@ static INHERITANCE: RwLock<()> = RwLock::new(());
 #[derive(Clone, Copy)]
 pub struct ChildOptions<'a> {
     pub mark: Mark,
-    pub lock: Option<BorrowedFd<'a>>,
+    /// Its lock, and its place in a pool.
+    pub locks: [Option<BorrowedFd<'a>>; 2],
     pub account: Option<&'a Account>,
     pub nice: Option<i8>,
 }
 
 impl ChildOptions<'_> {
     pub fn marked(mark: Mark) -> Self {
-        Self { mark, lock: None, account: None, nice: None }
+        Self { mark, locks: [None; 2], account: None, nice: None }
     }
 }
 
 /// Starts a child in a process group of its own, with default signal handling and no terminal.
 pub fn in_own_group(command: &mut Command, options: ChildOptions) -> io::Result<Child> {
-    let ChildOptions { mark, lock, account, nice } = options;
+    let ChildOptions { mark, locks, account, nice } = options;
     static SIGNALS_LEAK: LazyLock<bool> = LazyLock::new(signals::would_leak);
     static ON_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
     if *ON_TERMINAL {
@@ -60,7 +61,7 @@ pub fn in_own_group(command: &mut Command, options: ChildOptions) -> io::Result<
     }
     let high =
         |lock| fcntl_dupfd_cloexec(lock, LOCK_DESCRIPTOR_FLOOR).or_else(|_| fcntl_dupfd_cloexec(lock, 10));
-    let inherited = lock.map(high).transpose()?;
+    let inherited = locks.into_iter().flatten().map(high).collect::<Result<Vec<_>, _>>()?;
     if let Some(nice) = nice {
         set_priority(command, nice);
     }
@@ -132,8 +133,8 @@ pub fn own_program(hidden_command: &str) -> Command {
     command
 }
 
-/// Of root's descriptors, the child keeps only the lock.
-fn drop_privileges(command: &mut Command, account: &Account, lock: Option<OwnedFd>) -> io::Result<()> {
+/// Of root's descriptors, the child keeps only the locks.
+fn drop_privileges(command: &mut Command, account: &Account, locks: Vec<OwnedFd>) -> io::Result<()> {
     let (user, group, groups) = (account.user, account.group, account.groups()?);
     // `Command` enters the folder before the drop, with root's rights, so enter it again after.
     let folder =
@@ -142,7 +143,7 @@ fn drop_privileges(command: &mut Command, account: &Account, lock: Option<OwnedF
     unsafe {
         command.pre_exec(move || {
             linux::withhold_descriptors()?;
-            lock.as_ref().map_or(Ok(()), |lock| fcntl_setfd(lock, FdFlags::empty()))?;
+            locks.iter().try_for_each(|lock| fcntl_setfd(lock, FdFlags::empty()))?;
             linux::assume_identity(user, group, &groups)?;
             folder.as_deref().map_or(Ok(()), |folder| Ok(rustix::process::chdir(folder)?))
         })

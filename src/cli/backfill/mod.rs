@@ -160,12 +160,14 @@ fn list(slots: impl Iterator<Item = (Slot, Seen)>, total: u64) -> CommandResult 
 /// A slot that came while the backfill held the lock was skipped.
 fn note_new_gaps(project: &Project, event: &Event, began: DateTime<Utc>) -> Result<(), CommandError> {
     let tally = Tally::of(&complete_history(project, event, Span { first: began, last: Utc::now() })?);
-    let skipped: u64 = tally.gaps().filter(|gap| gap.status == SlotStatus::Locked).map(|gap| gap.slots).sum();
-    if skipped > 0 {
-        let slots = counted(skipped, "new slot");
-        print_error(format_args!(
-            "sched: warning: {slots} found the lock held meanwhile; `sched audit` has the gaps"
-        ));
+    for (status, found) in [(SlotStatus::Locked, "the lock held"), (SlotStatus::PoolFull, "the pool full")] {
+        let skipped: u64 = tally.gaps().filter(|gap| gap.status == status).map(|gap| gap.slots).sum();
+        if skipped > 0 {
+            let slots = counted(skipped, "new slot");
+            print_error(format_args!(
+                "sched: warning: {slots} found {found} meanwhile; `sched audit` has the gaps"
+            ));
+        }
     }
     Ok(())
 }

@@ -204,11 +204,8 @@ function writes.release_lock()
         elseif run and is_live(id) then
             answer.released = as_holder(run)
             call('SREM', 'lock:' .. args.mutex, id)
-            run.mutex, run.released = nil, true
-            if run.phase == 'held' and run.attempt > 1 then
-                run.stop = run.stop or REASONS.lock_released
-            end
-            save(run)
+            run.mutex = nil
+            note_released(run)
         elseif run and run.phase == 'running' then
             run.exit_code, run.outcome, run.reason = args.code, args.outcome, args.reason or REASONS.host_silent
             append(ended, close_or_reroute(run))

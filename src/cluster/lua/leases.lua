@@ -19,7 +19,8 @@ end
 
 local function may_wait(run)
     local waiter = load(call('HGET', 'event:' .. run.event, 'waiter'))
-    if waiter and waiter.waits_for and is_live(waiter.id) and group_or_own_id(waiter) ~= group_or_own_id(run) then
+    local is_waiting = waiter and waiter.waits_for and not waiter.pool_queue and is_live(waiter.id)
+    if is_waiting and group_or_own_id(waiter) ~= group_or_own_id(run) then
         return false
     end
     call('HSET', 'event:' .. run.event, 'waiter', run.id)
@@ -61,7 +62,9 @@ function writes.lock()
     local may_be_skipped = not has_begun and args.on_overlap ~= 'queue'
     -- A run that was delayed must not replace a newer one.
     local is_late = replaces and others[1] and is_newer(others[1], run)
-    if not holder then
+    if not holder and args.only_look then
+        run.waits_for = run.waits_for ~= args.wait_reason and run.waits_for or nil
+    elseif not holder then
         run.mutex, run.locked_at, run.waits_for = args.mutex, now, nil
         call('SADD', 'lock:' .. args.mutex, run.id)
         if run.group then
@@ -144,12 +147,12 @@ local function close_or_reroute(run, excluded_node)
     return { run, route(retry, excluded_node).phase == 'ended' and retry or nil }
 end
 
--- The supervisor goes on to another attempt itself, under the same lock.
+-- The supervisor goes on to another attempt itself, with the same lock and place.
 local function open_retry(run, id)
     local retry = sibling(run, id)
     retry.attempt, retry.phase, retry.waits_for = run.attempt + 1, 'held', REASONS.retry_delay
     retry.token, retry.node, retry.host = run.token, run.node, run.host
-    retry.mutex, retry.locked_at = run.mutex, run.locked_at
+    retry.mutex, retry.locked_at, retry.pool = run.mutex, run.locked_at, run.pool
     retry.stop = run.stop or run.released and REASONS.lock_released or nil
     run.retry = id
     open(retry)
@@ -159,8 +162,20 @@ local function open_retry(run, id)
     if retry.mutex then
         call('SADD', 'lock:' .. retry.mutex, id)
     end
+    if retry.pool then
+        call('SADD', 'pool:' .. retry.pool, id)
+    end
     renew(retry)
     save(retry)
+end
+
+-- `finish` has taken its lock or its place, so it is not retried.
+local function note_released(run)
+    run.released = true
+    if run.phase == 'held' and run.attempt > 1 then
+        run.stop = run.stop or REASONS.lock_released
+    end
+    save(run)
 end
 
 -- The real result of a run that had been taken for lost.

@@ -58,7 +58,7 @@ local function save(run)
     call('SET', 'run:' .. run.id, cjson.encode(run))
 end
 
--- A run's lease is its score in `open`. Its lock lasts exactly as long.
+-- A run's lease is its score in `open`. Its lock and its place in a pool last exactly as long.
 local function renew(run)
     call('ZADD', 'open', now + args.lease_ms, run.id)
 end
@@ -70,7 +70,7 @@ end
 -- The run, if this token is still its lease.
 local function owned_run(id, token)
     local run = load(id)
-    if run and run.token == token and run.phase ~= 'ended' and (not run.mutex or is_live(id)) then
+    if run and run.token == token and run.phase ~= 'ended' and (not (run.mutex or run.pool) or is_live(id)) then
         return run
     end
 end

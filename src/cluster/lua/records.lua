@@ -78,7 +78,19 @@ local function enter_in_history(run)
     end
 end
 
-local function release_node_and_lock(run)
+local function leave_pool(run)
+    if run.pool then
+        call('SREM', 'pool:' .. run.pool, run.id)
+    end
+    if run.pool_queue then
+        call('ZREM', 'pool_queue:' .. run.pool_queue, run.id)
+    end
+    run.pool, run.pool_queue = nil, nil
+end
+
+-- Frees its executor, its lock and its place in a pool.
+local function release_all(run)
+    leave_pool(run)
     if run.node then
         call('HDEL', 'assigned:' .. run.node, run.id)
     end
@@ -155,7 +167,7 @@ local function close(run)
         enter_in_history(run)
     end
     run.phase, run.finished_at = 'ended', run.finished_at or now
-    release_node_and_lock(run)
+    release_all(run)
     call('ZREM', 'open', run.id)
     call('SREM', 'open:' .. run.event, run.id)
     if run.kind == 'trial' then

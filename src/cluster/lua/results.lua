@@ -3,7 +3,7 @@
 
 local RESULT_DAYS, MAX_WORDS = 400, 32
 -- Of a broadcast's shards, the one that comes last here counts.
-local LETTERS = 'sdekpnmulitf'
+local LETTERS = 'sdekopnmulitf'
 local LETTER_OF = { succeeded = 's', failed = 'f', timed_out = 't', interrupted = 'i', lost = 'l' }
 local BACKFILL = { backfill = true, backfill_with_followers = true }
 local PAST_SLOT = { past_slot = true, catch_up_all = true, backfill = true, backfill_with_followers = true }
@@ -114,7 +114,7 @@ end
 -- The letter of a skip, by the words that its reason starts with.
 local SKIP_LETTERS = {
     [REASONS.app_paused] = 'p', [REASONS.event_paused] = 'p', [REASONS.lock] = 'k', [REASONS.never_started] = 'm',
-    [REASONS.served_by] = 'e', [REASONS.parent_failed] = 'n', [REASONS.parent_paused] = 'p',
+    [REASONS.served_by] = 'e', [REASONS.parent_failed] = 'n', [REASONS.parent_paused] = 'p', [REASONS.pool] = 'o',
 }
 
 local function letter_of(run)
@@ -130,8 +130,8 @@ end
 local function after_end(stored, letter)
     local earlier, round = string.match(string.lower(stored or 'u'), '(%a)(%d*)')
     local keeps_earlier = earlier ~= 'u' and (
-        letter == 'm' or string.match(letter, '[pkn]') and earlier ~= 'm'
-        or string.match(letter, '[de]') and not string.match(earlier, '[kpnmitf]')
+        letter == 'm' or string.match(letter, '[pkon]') and earlier ~= 'm'
+        or string.match(letter, '[de]') and not string.match(earlier, '[kopnmitf]')
     )
     return (keeps_earlier and earlier or letter) .. round
 end
@@ -169,7 +169,7 @@ local function note_result(run)
     -- Any release's `catch_up` may yet serve a slot that was abandoned.
     if letter and not (letter == 'm' and is_abandoned(run.event, run.slot)) then
         change_status(run.event, run.slot, function(stored)
-            local is_settled = run.overruled and string.match(stored or 'u', '^[sdekpnmitf]')
+            local is_settled = run.overruled and string.match(stored or 'u', '^[sdekopnmitf]')
             return not is_settled and after_end(stored, letter)
         end)
     end

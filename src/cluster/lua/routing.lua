@@ -130,7 +130,7 @@ end
 
 -- Queues an open run for an executor other than `excluded_node`, or ends it as failed.
 local function route(run, excluded_node)
-    release_node_and_lock(run)
+    release_all(run)
     local nodes = {}
     for _, node in ipairs(live_nodes()) do
         nodes[#nodes + 1] = node ~= excluded_node and node or nil

@@ -1,8 +1,9 @@
-//! What spans events and files: names, and the events and calendars that keys name.
+//! What spans events and files: names, and the events, calendars and pools that keys name.
 
 mod calendars;
 mod names;
 mod needs;
+mod pools;
 mod then_run;
 
 use std::collections::{HashMap, HashSet};
@@ -28,6 +29,7 @@ pub fn resolve(schedule: &mut Schedule, incomplete_families: &HashSet<EventId>) 
     let mut refusals = Refusals { is_refused: vec![false; schedule.events.len()], errors: Vec::new() };
     names::follow_renamed_locks(&mut schedule.events);
     calendars::resolve(schedule, &mut refusals);
+    pools::resolve(schedule, &mut refusals);
     let index = names::check(&schedule.events, &mut refusals);
     let followers = then_run::check(&index, &schedule.errors, &mut refusals);
     let parents = needs::check(&index, &schedule.errors, incomplete_families, &mut refusals);

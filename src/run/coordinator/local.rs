@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use chrono::Utc;
 
-use super::{ClaimState, Coordinator, WantedRun};
+use super::{ClaimState, Coordinator, WantedRun, local_pool};
 use crate::model::claim::{ClaimKind, TickMode};
-use crate::model::job::OnOverlap;
-use crate::model::name::MutexId;
+use crate::model::job::LockRequest;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, Trigger};
 use crate::model::summary::Holder;
 use crate::run::finalize::End;
-use crate::run::gate::Decision;
+use crate::run::gate::{Decision, PlaceRequest};
 use crate::run::{Cancel, NotStarted, Report, Run, Supervisor};
 use crate::state::{self, Error, ProcessInfo};
 use crate::sys::procfs::ProcessId;
@@ -104,12 +103,21 @@ impl Coordinator for Local {
         run.update_store(|store| store.note_wait(run.attempt.id, reason));
     }
 
-    fn lock(&self, _: &Run, _: &MutexId, _: OnOverlap) -> Result<Decision, Cancel> {
+    fn lock(&self, _: &Run, _: &LockRequest) -> Result<Decision, Cancel> {
         Ok(Decision::GO)
     }
 
     fn overrides_holder(&self, _: &Run, _: &Holder) -> state::Result<bool> {
         Ok(false)
+    }
+
+    fn take_place(&self, run: &Run, request: &mut PlaceRequest) -> Result<Decision, Cancel> {
+        Ok(local_pool::take_place(run, request).unwrap_or_else(Decision::from))
+    }
+
+    fn leave_pool(&self, run: &Run) -> Result<(), Cancel> {
+        local_pool::leave_queue(run);
+        Ok(())
     }
 
     fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted> {
@@ -124,7 +132,7 @@ impl Coordinator for Local {
             Ok(true) => Ok(()),
             // Another process took this one for dead, and closed the run.
             Ok(false) => Err(Cancel::TakenOver.into()),
-            Err(error) if job.lock.is_some() && !error.is_busy() => Err(error.into()),
+            Err(error) if job.excludes_others() && !error.is_busy() => Err(error.into()),
             Err(error) => {
                 supervisor.state.mark_unreliable(supervisor.owner()?);
                 supervisor.report_if_err::<()>(Err(error));

@@ -3,6 +3,7 @@
 //! [`claim`] chooses a run's [`Coordinator`] once, and the pipeline then calls that.
 
 mod local;
+mod local_pool;
 pub(super) mod shared;
 
 use std::io;
@@ -13,13 +14,12 @@ use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 use super::finalize::End;
-use super::gate::Decision;
+use super::gate::{Decision, PlaceRequest};
 use super::lane::Lane;
 use super::{Cancel, NotStarted, QueuedRun, Run, Supervisor};
 use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::LinkedJobs;
-use crate::model::job::{Job, OnOverlap};
-use crate::model::name::MutexId;
+use crate::model::job::{Job, LockRequest};
 use crate::model::params::Params;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
@@ -47,10 +47,16 @@ pub(super) trait Coordinator: Send {
     fn note_wait(&self, run: &Run, reason: &Reason);
 
     /// Takes the lock among hosts, which comes before this host's file lock.
-    fn lock(&self, run: &Run, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Decision, Cancel>;
+    fn lock(&self, run: &Run, request: &LockRequest) -> Result<Decision, Cancel>;
 
     /// Whether the lock among hosts entitles the run to take the file lock from this holder.
     fn overrides_holder(&self, run: &Run, holder: &Holder) -> state::Result<bool>;
+
+    /// Takes a place in the run's pool, or else joins its queue.
+    fn take_place(&self, run: &Run, request: &mut PlaceRequest) -> Result<Decision, Cancel>;
+
+    /// Leaves the queue, and gives back a place that is not in [`Decision::Go`].
+    fn leave_pool(&self, run: &Run) -> Result<(), Cancel>;
 
     /// The attempt may start only if this succeeds.
     fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted>;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::{Decision, Gate, Held};
-use crate::model::job::OnOverlap;
+use crate::model::job::{LockMode, LockRequest, OnOverlap};
 use crate::model::name::MutexId;
 use crate::model::reason::Reason;
 use crate::model::record::RunId;
@@ -18,8 +18,7 @@ use crate::state::{self, FileLock, TryLock};
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct LockGate {
-    mutex: MutexId,
-    on_overlap: OnOverlap,
+    request: LockRequest,
     has_coordinators_lock: bool,
     /// Only one run of an event may wait for the lock, and it holds this meanwhile.
     wait_lock: Option<FileLock>,
@@ -29,10 +28,7 @@ pub struct LockGate {
 
 impl Gate for LockGate {
     fn decide(&mut self, run: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
-        Ok(match self.lock(run)? {
-            Decision::Skip(reason) => Decision::Skip(naming_other_event(run, reason)),
-            other => other,
-        })
+        self.ask(run, LockMode::Take)
     }
 }
 
@@ -49,29 +45,56 @@ fn naming_other_event(run: &Run, reason: Reason) -> Reason {
 
 impl LockGate {
     pub fn new(mutex: MutexId, on_overlap: OnOverlap) -> Self {
-        Self { mutex, on_overlap, has_coordinators_lock: false, wait_lock: None, replaced: None }
+        let request = LockRequest { mutex, on_overlap, mode: LockMode::Take };
+        Self { request, has_coordinators_lock: false, wait_lock: None, replaced: None }
+    }
+
+    pub fn ask(&mut self, run: &Run, mode: LockMode) -> Result<Decision, Cancel> {
+        self.request.mode = mode;
+        Ok(match self.lock(run)? {
+            Decision::Skip(reason) => Decision::Skip(naming_other_event(run, reason)),
+            other => other,
+        })
+    }
+
+    /// For a run that now waits for something else.
+    pub fn stop_waiting(&mut self) {
+        self.wait_lock = None;
     }
 
     fn lock(&mut self, run: &Run) -> Result<Decision, Cancel> {
         if !self.has_coordinators_lock {
-            match run.coordinator.lock(run, &self.mutex, self.on_overlap)? {
-                Decision::Go(_) => self.has_coordinators_lock = true,
+            match run.coordinator.lock(run, &self.request)? {
+                Decision::Go(_) => self.has_coordinators_lock = self.request.mode == LockMode::Take,
                 other => return Ok(other),
             }
         }
-        Ok(self.lock_file(run).unwrap_or_else(|error| Decision::Fail(Reason::CannotStart(error.to_string()))))
+        Ok(self.lock_file(run).unwrap_or_else(Decision::from))
     }
 
     fn lock_file(&mut self, run: &Run) -> state::Result<Decision> {
         let state = &run.supervisor.state;
         loop {
-            let holder =
-                match state.take_lock(&self.mutex, Holder::new(&run.attempt), run.attempt.id.tree())? {
-                    TryLock::Acquired(lock) => return Ok(Decision::Go(Held { lock: Some(lock) })),
-                    TryLock::Busy(holder) => holder,
-                };
+            let (mutex, mode) = (&self.request.mutex, self.request.mode);
+            let holder = match mode {
+                LockMode::Look => match state.lock_holder(mutex)? {
+                    Some(holder) => holder,
+                    None => return Ok(Decision::GO),
+                },
+                LockMode::Take => {
+                    match state.take_lock(mutex, Holder::new(&run.attempt), run.attempt.id.tree())? {
+                        TryLock::Acquired(lock) => {
+                            return Ok(Decision::Go(Held { lock: Some(lock), place: None }));
+                        }
+                        TryLock::Busy(holder) => holder,
+                    }
+                }
+            };
             if run.coordinator.overrides_holder(run, &holder)? {
-                state.release_lock(&self.mutex, holder.run)?;
+                if mode == LockMode::Look {
+                    return Ok(Decision::GO);
+                }
+                state.release_lock(mutex, holder.run)?;
             } else if let Some(decision) = self.on_busy(run, holder)? {
                 return Ok(decision);
             }
@@ -80,8 +103,9 @@ impl LockGate {
 
     /// `None` once it has killed the holder, so that the lock is worth another try.
     fn on_busy(&mut self, run: &Run, holder: Holder) -> state::Result<Option<Decision>> {
-        let (state, mutex) = (&run.supervisor.state, self.mutex.clone());
-        let skips = match self.on_overlap {
+        let (state, mutex, on_overlap) =
+            (&run.supervisor.state, self.request.mutex.clone(), self.request.on_overlap);
+        let skips = match on_overlap {
             OnOverlap::Skip => true,
             OnOverlap::Wait | OnOverlap::Queue => false,
             OnOverlap::Replace => holder_is_newer(run, &holder)?,
@@ -90,8 +114,8 @@ impl LockGate {
             return Ok(Some(Decision::Skip(Reason::LockHeld(mutex, holder))));
         }
         let to_replace =
-            holder.run.filter(|old| self.on_overlap == OnOverlap::Replace && self.replaced != Some(*old));
-        if self.wait_lock.is_none() && self.on_overlap != OnOverlap::Queue {
+            holder.run.filter(|old| on_overlap == OnOverlap::Replace && self.replaced != Some(*old));
+        if self.wait_lock.is_none() && on_overlap != OnOverlap::Queue {
             self.wait_lock = state.take_wait_lock(&run.job.id)?;
             if self.wait_lock.is_none() {
                 return Ok(Some(Decision::Skip(Reason::LockHeldAndAwaited(mutex, holder))));

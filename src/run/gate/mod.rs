@@ -7,6 +7,7 @@ mod jitter;
 mod laravel;
 mod lock;
 mod needs;
+mod pool;
 
 use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
@@ -14,9 +15,10 @@ use std::time::Duration;
 use super::lane::Lane;
 use super::{Cancel, NotStarted, Run};
 use crate::model::name::Name;
+use crate::model::pool::Rank;
 use crate::model::reason::Reason;
 use crate::model::record::Trigger;
-use crate::state::LockGuard;
+use crate::state::{self, LockGuard};
 use active::{Active, ContextReady};
 use calendar::NotServedBefore;
 use conditions::Conditions;
@@ -24,6 +26,8 @@ use jitter::Jitter;
 use laravel::LaravelFilters;
 use lock::LockGate;
 use needs::Needs;
+pub(super) use pool::PlaceRequest;
+use pool::PoolGate;
 
 trait Gate: Send {
     /// After [`Decision::Wait`] and [`Decision::Suspend`] it is asked again.
@@ -58,6 +62,8 @@ pub(super) enum Decision {
 
 pub(super) enum Awaited {
     Parents,
+    /// In the pool of this name.
+    Place(Name, Rank),
 }
 
 #[derive(Clone, Copy)]
@@ -79,18 +85,26 @@ impl News<'_> {
 
 impl Decision {
     /// Go, with nothing held.
-    pub const GO: Self = Self::Go(Held { lock: None });
+    pub const GO: Self = Self::Go(Held { lock: None, place: None });
+}
+
+impl From<state::Error> for Decision {
+    fn from(error: state::Error) -> Self {
+        Self::Fail(Reason::CannotStart(error.to_string()))
+    }
 }
 
 /// What a run keeps from its gates until its last attempt has ended. Dropping it releases them.
 #[derive(Default)]
 pub(super) struct Held {
     pub lock: Option<Box<LockGuard>>,
+    /// In a pool of this host.
+    pub place: Option<Box<LockGuard>>,
 }
 
 impl Held {
     fn and(self, more: Self) -> Self {
-        Self { lock: self.lock.or(more.lock) }
+        Self { lock: self.lock.or(more.lock), place: self.place.or(more.place) }
     }
 }
 
@@ -121,8 +135,13 @@ fn gates_of(run @ Run { job, attempt, .. }: &Run) -> Vec<Box<dyn Gate>> {
             gates.push(Box::new(LaravelFilters));
         }
     }
-    if let Some((lock, mutex)) = job.lock.as_ref().zip(job.mutex()) {
-        gates.push(Box::new(LockGate::new(mutex, lock.on_overlap)));
+    let lock = job.lock.as_ref().zip(job.mutex()).map(|(lock, mutex)| LockGate::new(mutex, lock.on_overlap));
+    if let Some(pool) = &job.pool {
+        gates.push(Box::new(PoolGate::new(run, pool, lock)));
+        // A run that is suspended gives up its context.
+        gates.push(Box::new(ContextReady));
+    } else if let Some(lock) = lock {
+        gates.push(Box::new(lock));
     }
     // The others take time, in which someone may have stopped or paused the run.
     if gates.len() > quick_gates {

@@ -141,6 +141,7 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
             "Waits for parents",
             (!policy.needs.is_empty()).then(|| format!("up to {}", brief(policy.needs_timeout()))),
         ),
+        ("Pool", job.pool.as_ref().map(ToString::to_string)),
         ("Catch-up", catch_up.map(|age| if event.catch_up_all { age + ", every missed slot" } else { age })),
         ("Jitter", policy.jitter.map(|jitter| format!("up to {}", brief(jitter)))),
         ("User", exec.user.as_deref().map(String::from)),

@@ -4,6 +4,7 @@ mod bounds;
 mod calendar_files;
 mod calendars;
 mod needs;
+mod pools;
 mod setup;
 
 use crate::world::{World, column};

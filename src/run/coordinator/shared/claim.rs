@@ -144,7 +144,7 @@ fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Option<Vec<S
 }
 
 fn lease_for(supervisor: &Arc<Supervisor>, job: &Job, granted: &SharedRun) -> Option<Arc<Lease>> {
-    let is_exclusive = job.lock.is_some() || granted.may_reroute();
+    let is_exclusive = job.excludes_others() || granted.may_reroute();
     let lease = Arc::new(Lease::new(&job.id.app, granted.id, granted.token()?, is_exclusive));
     keep_renewed(supervisor, &lease);
     Some(lease)

@@ -20,14 +20,13 @@ pub use watchdog::{WATCHDOG_COMMAND, run_watchdog};
 
 use super::{Coordinator, Local};
 use crate::cluster::LeaseReply;
-use crate::model::job::OnOverlap;
-use crate::model::name::MutexId;
+use crate::model::job::LockRequest;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record};
 use crate::model::summary::Holder;
 use crate::run::finalize::End;
-use crate::run::gate::Decision;
+use crate::run::gate::{Decision, PlaceRequest};
 use crate::run::{Cancel, NotStarted, Run};
 use crate::state::{self, ProcessInfo};
 use crate::sys::linux;
@@ -63,8 +62,9 @@ impl Coordinator for Shared {
         }
     }
 
-    fn lock(&self, run: &Run, mutex: &MutexId, on_overlap: OnOverlap) -> Result<Decision, Cancel> {
-        let lock = || run.supervisor.cluster.lock(&run.attempt, self.lease.token, mutex, on_overlap);
+    fn lock(&self, run: &Run, request: &LockRequest) -> Result<Decision, Cancel> {
+        let mutex = &request.mutex;
+        let lock = || run.supervisor.cluster.lock(&run.attempt, self.lease.token, request);
         Ok(match self.call_until_answered(run, lock)? {
             LeaseReply::Refused(holder) => Decision::Skip(Reason::LockHeld(mutex.clone(), holder.into())),
             LeaseReply::AlreadyAwaited(holder) => {
@@ -87,6 +87,21 @@ impl Coordinator for Shared {
             Some(open) => open.attempt.shared && state.is_alive(open.owner),
             None => store.record(id)?.is_some_and(|record| record.shared && record.outcome != Outcome::Lost),
         })
+    }
+
+    fn take_place(&self, run: &Run, request: &mut PlaceRequest) -> Result<Decision, Cancel> {
+        let take =
+            || run.supervisor.cluster.take_place(&run.attempt, self.lease.token, &request.pool, request.rank);
+        Ok(match self.call_until_answered(run, take)? {
+            LeaseReply::Queued => request.wait(),
+            LeaseReply::OtherWaits => request.skip(),
+            _ => Decision::GO,
+        })
+    }
+
+    fn leave_pool(&self, run: &Run) -> Result<(), Cancel> {
+        let leave = || run.supervisor.cluster.leave_pool(&run.attempt, self.lease.token);
+        self.call_until_answered(run, || leave().map(|()| LeaseReply::Granted)).map(drop)
     }
 
     fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted> {
