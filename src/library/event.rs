@@ -81,6 +81,7 @@ impl Event {
         weekly_on(weekday: u32, time: &str) "On this weekday, where 0 is Sunday.",
         monthly_on(date: u32, time: &str) "On this date of each month.",
         last_day_of_month(time: &str) "On each month's last day.",
+        business_day(number: i32, time: &str) "On this open day of each month, where -1 is the last.",
         weekdays() "Only from Monday to Friday.",
         weekends() "Only on Saturday and Sunday.",
     }
@@ -94,6 +95,8 @@ impl Event {
         user User "The account to run as.",
         route Route "How to choose its executor, such as `round_robin`. Only under [`Schedule::main`](crate::Schedule::main).",
         mutex Mutex "A lock that other events share.",
+        pool Pool "One that [`Schedule::pool`](crate::Schedule::pool) has declared.",
+        calendar Calendar "One that [`Schedule::calendar`](crate::Schedule::calendar) has declared.",
         send_output_to SendOutputTo "A file that each run's output replaces.",
         append_output_to AppendOutputTo "A file that each run's output is added to.",
     }
@@ -121,6 +124,11 @@ impl Event {
     /// Adds arguments, which reach the command exactly as given.
     pub fn args(&mut self, args: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
         self.add(Key::Args, args)
+    }
+
+    /// Adds events whose latest slot must have succeeded before this one runs.
+    pub fn needs(&mut self, events: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
+        self.add(Key::Needs, events)
     }
 
     /// Sets a variable.

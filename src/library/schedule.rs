@@ -1,5 +1,6 @@
 //! Events that a program builds from its own data.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
@@ -52,6 +53,8 @@ pub struct Schedule {
     environment: Option<String>,
     events: Vec<Event>,
     functions: Vec<Arc<Function>>,
+    pools: BTreeMap<String, Node<'static>>,
+    calendars: BTreeMap<String, BTreeMap<String, Node<'static>>>,
 }
 
 /// What came of a tick.
@@ -95,6 +98,8 @@ impl Schedule {
             environment: None,
             events: Vec::new(),
             functions: Vec::new(),
+            pools: BTreeMap::new(),
+            calendars: BTreeMap::new(),
         }
     }
 
@@ -111,6 +116,24 @@ impl Schedule {
     /// The name that `environments` is matched against, in place of `production`.
     pub fn environment(self, name: impl Into<String>) -> Self {
         Self { environment: Some(name.into()), ..self }
+    }
+
+    /// Declares a pool, of whose events at most `limit` runs go on at once.
+    pub fn pool(mut self, name: impl Into<String>, limit: u32) -> Self {
+        self.pools.insert(name.into(), Node::of_text(limit.to_string()));
+        self
+    }
+
+    /// Sets one key of a calendar: `file`, `dates` or `weekend`.
+    pub fn calendar(
+        mut self,
+        name: impl Into<String>,
+        key: &str,
+        values: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let values = Node::of_list(values.into_iter().map(Node::of_text).collect());
+        self.calendars.entry(name.into()).or_default().insert(key.to_owned(), values);
+        self
     }
 
     /// Adds an event that hands `command` to the shell. It still needs a timing.
@@ -197,7 +220,13 @@ impl Schedule {
 
     fn tree(&self) -> Node<'static> {
         let events = Node::of_list(self.events.iter().map(Event::node).collect());
-        Node::of_map([(TopKey::App.name(), Node::of_text(&*self.app)), (TopKey::Events.name(), events)])
+        let calendars = self.calendars.iter().map(|(name, keys)| (name.clone(), Node::of_map(keys.clone())));
+        Node::of_map([
+            (TopKey::App.name(), Node::of_text(&*self.app)),
+            (TopKey::Pools.name(), Node::of_map(self.pools.clone())),
+            (TopKey::Calendars.name(), Node::of_map(calendars)),
+            (TopKey::Events.name(), events),
+        ])
     }
 
     fn read(&self) -> Result<event::Schedule, Error> {

@@ -237,6 +237,29 @@ fn a_built_schedule_shares_claims_and_records_with_the_command() {
 
 /// Programs name these paths, and may move the values between threads.
 #[test]
+fn a_built_schedule_has_needs_pools_and_calendars() {
+    let world = World::empty();
+    let mut schedule = Schedule::new("shop")
+        .base(world.root())
+        .state_dir(world.path("state"))
+        .pool("db", 1)
+        .calendar("office", "dates", ["2027-02-01"])
+        .calendar("office", "weekend", ["tue", "wed"]);
+    for (name, parents) in [("upload", &["a", "b"][..]), ("a", &[]), ("b", &[])] {
+        let event = schedule.exec(name, "mkdir busy && sleep 0.1 && rmdir busy").timezone("UTC");
+        event
+            .business_day(1, "09:00")
+            .calendar("office")
+            .pool("db")
+            .needs(parents.to_vec())
+            .run_in_background();
+    }
+    assert!(schedule.tick_at(time("02-01T09:00:00")).unwrap().runs.is_empty());
+    let runs = schedule.tick_at(time("02-04T09:00:00")).unwrap().runs;
+    assert!(runs.len() == 3 && runs.iter().all(|run| run.outcome == Outcome::Succeeded), "{runs:?}");
+}
+
+#[test]
 fn every_released_path_is_still_there() {
     fn is_thread_safe<T: Send + Sync>() {}
     is_thread_safe::<(sched::Builder, sched::Entry, sched::EntryId, sched::Error, sched::Event)>();
