@@ -34,6 +34,7 @@
 pub mod cli;
 mod cluster;
 mod config;
+mod diff;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;

@@ -5,6 +5,7 @@ mod backfill;
 mod buffer;
 mod check;
 mod clear_cache;
+mod diff;
 mod dry_run;
 mod exit;
 mod finish;
@@ -84,6 +85,9 @@ enum Command {
     /// Show every error and warning in the schedule
     #[command(after_help = "Example:\n  sched check --schedule schedules/backups.yaml")]
     Check(check::Arguments),
+    /// Say what replacing one schedule by another would do
+    #[command(after_help = "Example:\n  sched diff /srv/shop/current/schedules schedules --days 60")]
+    Diff(diff::Arguments),
     /// Run one event now with live output, and exit with its code
     #[command(alias = "schedule:test", after_help = "Example:\n  sched test backup --cron-env --no-record")]
     Test(test::Arguments),
@@ -229,6 +233,7 @@ fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
         Command::Finish(arguments) => finish::run(options, arguments),
         Command::Next(arguments) => next::run(options, arguments),
         Command::Check(arguments) => check::run(options, arguments),
+        Command::Diff(arguments) => diff::run(options, arguments),
         Command::Test(arguments) => test::run(options, arguments),
         Command::History(arguments) => history::run(options, arguments),
         Command::Audit(arguments) => audit::run(options, arguments),

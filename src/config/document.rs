@@ -12,6 +12,7 @@ use super::{calendar, declarations, limits, values};
 use crate::config::node::{KeyError, MapEntry, Node, Value};
 use crate::model::declared::Declarations;
 use crate::model::diagnostic::Diagnostic;
+use crate::model::generator::GeneratorInputs;
 use crate::model::job::Job;
 use crate::model::key::{Key, TopKey};
 use crate::model::name::{Name, stable_hash};
@@ -28,6 +29,7 @@ pub struct Document {
     pub has_empty_list: bool,
     /// Their events follow the file's own.
     pub generators: Vec<Declared>,
+    pub generator_inputs: GeneratorInputs,
     pub reader: EventReader,
     pub declarations: Declarations,
 }
@@ -85,6 +87,7 @@ pub fn read(
         base,
         has_empty_list: head.has_empty_list,
         generators,
+        generator_inputs: head.generator_inputs(),
         reader,
         declarations,
     })
@@ -173,6 +176,15 @@ impl<'n, 'a> Head<'n, 'a> {
             all.pools = declarations::read((TopKey::Pools, node), owner, problems, read);
         }
         all
+    }
+
+    fn generator_inputs(&self) -> GeneratorInputs {
+        let others = [(TopKey::Defaults, self.defaults), (TopKey::Overrides, self.overrides)];
+        let others = others
+            .into_iter()
+            .filter_map(|(key, node)| Some((key, node.filter(|_| !self.generators.is_empty())?)));
+        let generators = self.generators.iter().map(|(key, _, node)| (*key, *node));
+        generators.chain(others).map(|(key, node)| (key, node.content_hash())).collect()
     }
 
     fn retention_for(&self, app: &Name, file: &Path) -> Retention {

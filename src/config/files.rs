@@ -10,7 +10,7 @@ use super::generator::Declared;
 use super::{limits, links};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Schedule};
-use crate::model::generator::{Answers, Generators};
+use crate::model::generator::{Answers, GeneratorInputs, Generators, Unasked};
 use crate::model::key::TopKey;
 use crate::model::name::EventId;
 use crate::notify::side_by_side;
@@ -31,6 +31,7 @@ pub struct Files {
 struct Unfinished {
     reader: EventReader,
     generators: Vec<Declared>,
+    inputs: GeneratorInputs,
     /// Where its own events end among the schedule's.
     position: usize,
 }
@@ -51,7 +52,7 @@ impl Files {
 
     pub(super) fn add(
         &mut self,
-        Document { app, mut events, generators, reader, declarations, .. }: Document,
+        Document { app, mut events, generators, generator_inputs: inputs, reader, declarations, .. }: Document,
     ) {
         self.schedule.declarations.append(declarations);
         self.declared += events.declared;
@@ -60,7 +61,12 @@ impl Files {
         self.schedule.events.append(&mut events.valid);
         self.schedule.errors.append(&mut events.errors);
         if !generators.is_empty() || reader.overrides.unused().next().is_some() {
-            self.unfinished.push(Unfinished { reader, generators, position: self.schedule.events.len() });
+            self.unfinished.push(Unfinished {
+                reader,
+                generators,
+                inputs,
+                position: self.schedule.events.len(),
+            });
         }
     }
 
@@ -77,7 +83,7 @@ impl Files {
         tell_apart(&mut unfinished);
         let mut answers = ask_all(&unfinished, generators).into_iter();
         let mut inserted = 0;
-        for Unfinished { reader, generators: declared, position } in &unfinished {
+        for Unfinished { reader, generators: declared, position, .. } in &unfinished {
             let mut added = Vec::new();
             for (declared, answers) in declared.iter().zip(&mut answers) {
                 let reading = Reading { declared, reader, events_left: self.events_left() };
@@ -105,6 +111,10 @@ impl Files {
 
     pub fn without_generated(self) -> Schedule {
         let mut schedule = self.schedule;
+        for Unfinished { generators, inputs, .. } in self.unfinished {
+            let job = generators.first().map(|declared| declared.generator.job.clone());
+            schedule.generated.unasked.extend(job.map(|job| Unasked { job, inputs }));
+        }
         schedule.apps.sort();
         schedule.apps.dedup();
         links::resolve(&mut schedule, &self.incomplete);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::callee::Callee;
+use crate::model::name::stable_hash;
 use crate::text::{parse_duration, quoted};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,6 +74,19 @@ impl KeyError {
 }
 
 impl<'a> Node<'a> {
+    /// The same wherever it stands, and however it is laid out.
+    pub fn content_hash(&self) -> u64 {
+        let of_all = |hashes: Vec<u64>| stable_hash(format!("{hashes:?}"));
+        match &self.value {
+            Value::Text(text) => stable_hash(text.as_bytes()),
+            Value::List(items) => of_all(items.iter().map(Self::content_hash).collect()),
+            Value::Map(pairs) => {
+                of_all(pairs.iter().flat_map(|(key, value)| [key, value]).map(Self::content_hash).collect())
+            }
+            Value::Null(_) | Value::Tagged | Value::Callee(_) => 0,
+        }
+    }
+
     pub fn new(line: u32, value: Value<'a>) -> Self {
         Self { line, value, is_literal: false }
     }

@@ -8,6 +8,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
+use super::key::TopKey;
 use super::laravel::LaravelApp;
 
 #[derive(Clone, Debug)]
@@ -85,4 +86,16 @@ pub struct Generated {
     pub notes: Vec<String>,
     /// An answer depends on the real clock, so a daemon cannot ask for it ahead of its minute.
     pub is_for_present_minute: bool,
+    pub unasked: Vec<Unasked>,
 }
+
+/// A file whose generators have not been run, so that its app may have more events.
+#[derive(Clone, Debug)]
+pub struct Unasked {
+    /// As [`Generator::job`].
+    pub job: Arc<Job>,
+    pub inputs: GeneratorInputs,
+}
+
+/// A hash of each key of a file that shapes its generated events.
+pub type GeneratorInputs = Vec<(TopKey, u64)>;

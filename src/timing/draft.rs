@@ -137,6 +137,6 @@ fn split_zone(text: &str) -> (Option<&str>, &str) {
     }
 }
 
-fn looks_like_frequency(text: &str) -> bool {
+pub(super) fn looks_like_frequency(text: &str) -> bool {
     matches!(split_zone(text), (None, rest) if rest.starts_with(|first: char| first.is_alphabetic() || first == '-'))
 }

@@ -5,6 +5,7 @@ mod calendar;
 mod chain;
 mod days;
 mod describe;
+mod difference;
 mod draft;
 mod expression;
 mod field;
@@ -22,6 +23,7 @@ mod zone;
 use chrono::{DateTime, Utc};
 
 pub use calendar::{Calendar, Day, Holidays, RepeatingHoliday, Stretch};
+pub use difference::{CountedSlots, SlotDifference};
 pub use draft::Draft;
 pub use field::Field;
 pub use on_holiday::{Occurrence, OnHoliday};

@@ -4,8 +4,9 @@ use chrono::{DateTime, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::business_day::BusinessDays;
+use super::draft::looks_like_frequency;
 use super::expression::{Expression, OnClockChange};
-use super::{Calendar, DAY, Limit, OnHoliday, WrittenTime, Zone, describe};
+use super::{Calendar, DAY, Draft, Limit, OnHoliday, WrittenTime, Zone, describe};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Pattern {
@@ -65,6 +66,10 @@ impl Rule {
         }
     }
 
+    pub fn calendar(&self) -> Option<&Calendar> {
+        self.calendar.as_ref()
+    }
+
     pub(super) fn calendar_or_weekends(&self) -> &Calendar {
         self.calendar.as_ref().unwrap_or_else(|| Calendar::of_weekends())
     }
@@ -81,6 +86,17 @@ impl Rule {
     /// The timing as it was written.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    pub fn is_frequency(&self) -> bool {
+        !self.is_once() && looks_like_frequency(&self.text)
+    }
+
+    /// Those that its text does not give.
+    pub fn added_limits(&self) -> &[Limit] {
+        let is_chain = self.is_frequency() && self.parts().len() == 1 && !self.limits.is_empty();
+        let in_text = is_chain.then(|| Draft::frequency(&self.text).ok()).flatten();
+        self.limits.get(in_text.map_or(0, |draft| draft.limits.len())..).unwrap_or_default()
     }
 
     pub fn zone(&self) -> &Zone {

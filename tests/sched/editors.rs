@@ -12,7 +12,7 @@ fn schema() -> Value {
     World::empty().sched(&["schema"]).ok().json()
 }
 
-fn event_keys(schema: &Value) -> Map<String, Value> {
+pub fn event_keys(schema: &Value) -> Map<String, Value> {
     let mut keys = schema["definitions"]["settings"]["properties"].as_object().unwrap().clone();
     keys.remove("<<");
     keys
@@ -28,7 +28,7 @@ fn examples() -> Vec<Value> {
         }
         event[if key == "frequency" || key == "once" { &key } else { "cron" }] = json!("@daily");
         event[&key] = property["examples"][0].clone();
-        json!({"app": "shop", "calendars": {"office": {}}, "defaults": {"timezone": "UTC", "calendar": "office"}, "events": [event, {"name": "report", "command": "true", "frequency": "never"}]})
+        json!({"app": "shop", "calendars": {"office": {}}, "pools": {"db": 1}, "defaults": {"timezone": "UTC", "calendar": "office"}, "events": [event, {"name": "report", "command": "true", "frequency": "never"}]})
     });
     let of_top = schema["properties"]
         .as_object()

@@ -30,7 +30,8 @@ pub fn resolve(schedule: &mut Schedule, incomplete_families: &HashSet<EventId>) 
     names::follow_renamed_locks(&mut schedule.events);
     calendars::resolve(schedule, &mut refusals);
     pools::resolve(schedule, &mut refusals);
-    let index = names::check(&schedule.events, &mut refusals);
+    let mut index = names::check(&schedule.events, &mut refusals);
+    index.partial_apps.extend(schedule.generated.unasked.iter().map(|file| &file.job.id.app));
     let followers = then_run::check(&index, &schedule.errors, &mut refusals);
     let parents = needs::check(&index, &schedule.errors, incomplete_families, &mut refusals);
 
@@ -69,6 +70,8 @@ struct Index<'a> {
     events: &'a [Event],
     positions: HashMap<&'a EventId, usize>,
     families: HashMap<EventId, Vec<usize>>,
+    /// Those whose generators have not been run, so that any name may be an event's.
+    partial_apps: HashSet<&'a Name>,
 }
 
 /// What one key names, in all events.
@@ -108,6 +111,14 @@ impl Index<'_> {
             refusals.add((position, &self.events[position]), key, message);
         }
         named
+    }
+
+    /// The names that are known to be no event's.
+    fn missing<'n>(&self, named: &'n Named) -> impl Iterator<Item = &'n (usize, Name)> {
+        named
+            .unknown
+            .iter()
+            .filter(|(position, _)| !self.partial_apps.contains(&self.events[*position].id().app))
     }
 
     /// Only the first few get a suggestion, which is costly.

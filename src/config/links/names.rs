@@ -41,7 +41,7 @@ pub(super) fn check<'a>(events: &'a [Event], refusals: &mut Refusals) -> Index<'
         };
         refusals.add(placed, Key::RenamedFrom, message);
     }
-    Index { events, positions, families }
+    Index { events, positions, families, partial_apps: HashSet::new() }
 }
 
 /// A renamed event's own lock keeps its former name, so a `mutex` that names the event must mean that.

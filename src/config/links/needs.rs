@@ -19,7 +19,7 @@ pub(super) fn check(
     let parents = index.follow(Key::Needs, |event| &event.job.policy.needs, refusals);
     let placed = |position: usize| (position, &index.events[position]);
     let has_mistake = |name| format!("it needs `{name}`, which has a mistake, so this event does not run");
-    for (position, name) in &parents.unknown {
+    for (position, name) in index.missing(&parents) {
         let message =
             match errors.iter().take(1000).any(|error| error.event.as_deref() == Some(name.as_str())) {
                 true => has_mistake(name),

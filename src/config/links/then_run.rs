@@ -8,7 +8,7 @@ pub(super) fn check(index: &Index, errors: &[Diagnostic], refusals: &mut Refusal
     let followers = index.follow(Key::ThenRun, |event| &event.job.hooks.then_run, refusals);
     // A follower that has a mistake must not stop its parent.
     for (position, name) in
-        followers.unknown.iter().filter(|(_, name)| !may_be_invalid(errors, name.as_str()))
+        index.missing(&followers).filter(|(_, name)| !may_be_invalid(errors, name.as_str()))
     {
         refusals.add(
             (*position, &index.events[*position]),

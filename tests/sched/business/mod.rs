@@ -3,6 +3,7 @@
 mod bounds;
 mod calendar_files;
 mod calendars;
+mod diff;
 mod needs;
 mod pools;
 mod setup;
