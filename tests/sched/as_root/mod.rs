@@ -2,6 +2,7 @@
 
 mod daily_storm;
 mod generators;
+mod graph_storm;
 mod processes;
 mod state;
 mod storm;

@@ -14,6 +14,7 @@ use rustix::process::{Signal, kill_process, kill_process_group};
 
 use super::storm_audit::wrong_results;
 use super::storm_verdict::{Excuses, Violation, claimed_slots, violations};
+use crate::fleet::Redis;
 use crate::upgrade::RELEASED;
 use crate::world::{Ran, SCHED, World, event, eventually, pid_of, with_clock};
 
@@ -71,6 +72,25 @@ const STATE_FAULTS: [&str; 8] = [
     "rm -r state/live",
 ];
 
+/// What a storm serves.
+pub(super) struct Workload {
+    /// Top-level keys.
+    pub head: String,
+    /// As in [`EVENTS`]. One is named `plain`.
+    pub events: Vec<(String, String, Vec<String>)>,
+    /// With it, ticks come from two hosts, and `work` is an executor.
+    pub redis: Option<Redis>,
+}
+
+impl Workload {
+    fn usual() -> Self {
+        let owned = |(name, work, keys): (&str, &str, &[&str])| {
+            (name.to_owned(), work.to_owned(), keys.iter().map(ToString::to_string).collect())
+        };
+        Self { head: String::new(), events: EVENTS.map(owned).into(), redis: None }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum DisabledCheck {
     None,
@@ -82,8 +102,9 @@ enum DisabledCheck {
     Tree,
 }
 
-struct Storm {
-    world: World,
+pub(super) struct Storm {
+    pub world: World,
+    pub workload: Workload,
     random: fastrand::Rng,
     disabled: DisabledCheck,
     /// How far the clock of every `sched` is set off, in seconds.
@@ -101,12 +122,23 @@ struct Storm {
 
 impl Storm {
     fn new(seed: u64, disabled: DisabledCheck) -> Self {
-        let (world, random) = (World::empty(), fastrand::Rng::with_seed(seed));
+        Self::with(seed, disabled, Workload::usual())
+    }
+
+    pub fn of(seed: u64, workload: Workload) -> Self {
+        Self::with(seed, DisabledCheck::None, workload)
+    }
+
+    fn with(seed: u64, disabled: DisabledCheck, workload: Workload) -> Self {
+        let url = workload.redis.as_ref().map(Redis::url).unwrap_or_default();
+        let world = World::empty().set("SCHED_REDIS_URL", &url).set("SCHED_REDIS_LEASE", "3s");
+        let random = fastrand::Rng::with_seed(seed);
         let binary = if disabled == DisabledCheck::Tree { RELEASED.as_str() } else { SCHED };
         world.shell(&format!("mkdir state; mount -t tmpfs -o size=512m none state; cp {binary} one; cp one two; ln one sched")).ok();
         world.write("escaped", ESCAPED);
         let mut storm = Self {
             world,
+            workload,
             random,
             disabled,
             offset: 0,
@@ -117,9 +149,10 @@ impl Storm {
             state_faults: 0,
             excuses: Excuses::default(),
         };
-        storm.step_clock(0);
+        // The hosts' clocks run fast, and their slots are to be past by the clock of Redis too.
+        storm.step_clock(if url.is_empty() { 0 } else { -10 * 86_400 });
         storm.edit_schedule(false);
-        storm.world.sched(&["test", "plain"]).ok();
+        storm.ask(&["test", "plain"]).ok();
         if disabled == DisabledCheck::Claims {
             // So does the journal.
             storm.world.shell("ln -sf /dev/null state/claims; mkdir state/claims.new").ok();
@@ -142,6 +175,11 @@ impl Storm {
         command
     }
 
+    /// Runs a command under the storm's clock.
+    pub fn ask(&self, arguments: &[&str]) -> Ran {
+        Ran::of(self.sched(arguments).stdout(std::process::Stdio::piped()))
+    }
+
     fn minute(&self) -> i64 {
         (Utc::now().timestamp() + self.offset).div_euclid(60)
     }
@@ -159,21 +197,26 @@ impl Storm {
         } else {
             ""
         };
-        let mut events = EVENTS.map(|(name, work, keys)| {
-            event(name, &format!("{TRACE}; {disabled}{work}; {END} # {edition}"), keys)
-        });
+        let text_of = |(name, work, keys): &(String, String, Vec<String>)| {
+            let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+            event(name, &format!("{TRACE}; {disabled}{work}; {END} # {edition}"), &keys)
+        };
+        let mut events: Vec<String> = self.workload.events.iter().map(text_of).collect();
         self.random.shuffle(&mut events);
         if rough {
             events[0] = if self.random.u8(..4) == 0 { "  - [\n" } else { "" }.to_owned();
         }
         let head = "app: storm\nkeep_runs: 100000000\nkeep_days: 36500\ndefaults: {env: {LD_PRELOAD: ''}, kill_after: 1s}";
-        self.world.schedule(&format!("{head}\nevents:\n{}", events.concat()));
+        self.world.schedule(&format!("{head}\n{}\nevents:\n{}", self.workload.head, events.concat()));
     }
 
     fn start_tick(&mut self) {
         let minute = self.minute() - i64::from(self.random.u8(..6) == 0) * self.random.i64(1..4);
         let at = DateTime::from_timestamp_secs(minute * 60).unwrap().to_rfc3339();
         let mut tick = self.sched(&["run", "--at", &at]);
+        if self.workload.redis.is_some() && self.random.bool() {
+            tick.args(["--state-dir", "state/two"]);
+        }
         self.ticks.push((tick.args((self.random.u8(..4) == 0).then_some("--wait")).spawn().unwrap(), minute));
     }
 
@@ -239,7 +282,8 @@ impl Storm {
 
     fn step(&mut self) {
         if self.work.as_mut().is_none_or(|work| work.try_wait().unwrap().is_some()) {
-            self.work = Some(self.sched(&["work", "--grace", "50ms"]).spawn().unwrap());
+            let executor = self.workload.redis.as_ref().map(|_| "--executor");
+            self.work = Some(self.sched(&["work", "--grace", "50ms"]).args(executor).spawn().unwrap());
         }
         self.ticks.retain_mut(|(tick, _)| tick.try_wait().unwrap().is_none());
         let (fault, seconds) = (self.random.u32(..200), self.random.i64(30..150));
@@ -262,6 +306,7 @@ impl Storm {
             164 if self.full_for == 0 => self.fill_disk(),
             165..170 if self.harms_state => self.harm_state(),
             170 => _ = self.world.shell("cp state/state.db backup"),
+            171 => _ = self.workload.redis.as_ref().map(|redis| redis.ask("CLIENT KILL TYPE normal")),
             _ => {}
         }
         std::thread::sleep(Duration::from_millis(self.random.u64(..30)));
@@ -277,7 +322,8 @@ impl Storm {
         }
     }
 
-    /// With `work` still there and nothing new starting, every lock must come free as its job ends.
+    /// With `work` still there and nothing new starting, every lock must come free as its job ends, and every
+    /// wait must end.
     fn check_locks_come_free(&mut self) {
         self.free_disk();
         self.edit_schedule(false);
@@ -286,51 +332,72 @@ impl Storm {
             || processes(TRACE).is_empty() && !self.world.is_locked(),
             || format!("a lock outlived its job: {}", self.world.sched(&["list"]).out),
         );
+        let is_empty = || {
+            self.ask(&["clear-cache"]);
+            self.ask(&["ps", "--json"]).out.trim() == "[]"
+        };
+        eventually(is_empty, || format!("a run is stuck: {}", self.ask(&["ps"]).out));
         self.world.sched(&["resume"]).ok();
     }
 
-    fn run(mut self, slots: usize) -> Vec<Violation> {
-        let served = |storm: &Self| match storm.disabled == DisabledCheck::Claims || storm.harms_state {
+    /// Lets it rage until this many slots have been served, and then settle.
+    pub fn serve(&mut self, slots: usize) {
+        let served = |storm: &Self| match storm.disabled == DisabledCheck::Claims
+            || storm.harms_state
+            || storm.workload.redis.is_some()
+        {
             true => storm.world.lines("trace").len(),
             false => claimed_slots(&storm.world.database()).len(),
         };
         let mut steps = 0;
         let mut round = |storm: &mut Self| {
             (0..125).for_each(|_| storm.step());
-            storm.world.shell("rm -r state/locks");
+            storm.world.shell("rm -r state/locks state/two/locks");
             (0..125).for_each(|_| storm.step());
             storm.check_locks_come_free();
             steps += 250;
         };
-        while served(&self) < slots {
-            round(&mut self);
+        while served(self) < slots {
+            round(self);
         }
         if self.harms_state {
             self.let_state_heal();
-            round(&mut self);
+            round(self);
         }
         self.settle();
-
-        let (database, trace) = (self.world.database(), self.world.read("trace"));
-        let mut violations = violations(&database, &trace, &self.excuses);
-        if self.disabled == DisabledCheck::None {
-            let sched =
-                |arguments: &[&str]| Ran::of(self.sched(arguments).stdout(std::process::Stdio::piped()));
-            let (wrong, compared) = wrong_results(&database, &trace, &self.excuses, sched);
-            println!("the audit was compared on {compared} slots");
-            violations.extend(wrong);
-        }
-        let sums = "SELECT group_concat(outcome || ' ' || runs, ', ') FROM (SELECT outcome, count(*) runs FROM runs GROUP BY 1)";
-        let outcomes: String = self.world.database().query_row(sums, [], |row| row.get(0)).unwrap();
         println!(
-            "{} slots in {steps} steps; {} faults to the state; {} minutes met a full disk; records: {outcomes}",
-            served(&self),
+            "{} slots in {steps} steps; {} faults to the state; {} minutes met a full disk",
+            served(self),
             self.state_faults,
             self.excuses.full_disk_minutes.len()
         );
         assert!(!self.world.read("errors").contains("panicked"), "{}", self.world.read("errors"));
-        self.world.shell("umount --lazy state").ok();
+    }
+
+    /// For local events.
+    pub fn verdict(&self) -> Vec<Violation> {
+        let (database, trace) = (self.world.database(), self.world.read("trace"));
+        let mut violations = violations(&database, &trace, &self.excuses);
+        if self.disabled == DisabledCheck::None {
+            let (wrong, compared) =
+                wrong_results(&database, &trace, &self.excuses, |arguments| self.ask(arguments));
+            println!("the audit was compared on {compared} slots");
+            violations.extend(wrong);
+        }
+        let sums = "SELECT group_concat(outcome || ' ' || runs, ', ') FROM (SELECT outcome, count(*) runs FROM runs GROUP BY 1)";
+        println!("records: {}", database.query_row(sums, [], |row| row.get::<_, String>(0)).unwrap());
         violations
+    }
+
+    fn run(mut self, slots: usize) -> Vec<Violation> {
+        self.serve(slots);
+        self.verdict()
+    }
+}
+
+impl Drop for Storm {
+    fn drop(&mut self) {
+        self.world.shell("umount --lazy state");
     }
 }
 
@@ -375,13 +442,13 @@ fn no_fault_breaks_the_promise() {
 #[ignore = "needs root"]
 fn no_fault_to_the_state_repeats_a_slot_or_stops_a_job_for_good() {
     isolated(|| {
-        let storm =
-            Storm { harms_state: true, ..Storm::new(number_from_env("STORM_SEED", 1), DisabledCheck::None) };
+        let mut storm = Storm::new(number_from_env("STORM_SEED", 1), DisabledCheck::None);
+        storm.harms_state = true;
         assert_none(&storm.run(number_from_env("STORM_SLOTS", 5000) as usize));
     });
 }
 
-fn assert_none(violations: &[Violation]) {
+pub(super) fn assert_none(violations: &[Violation]) {
     let first = &violations[..violations.len().min(30)];
     assert!(violations.is_empty(), "{} violations, among them {first:#?}", violations.len());
 }

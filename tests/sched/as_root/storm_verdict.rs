@@ -25,6 +25,9 @@ pub enum Violation {
     Damaged(String),
     /// The audit says otherwise of a slot than the trace or the records do.
     WrongResult(String),
+    /// It began although this parent's latest slot had not succeeded.
+    BeforeParent(String),
+    OverLimit(String),
 }
 
 /// Its id, event, slot, outcome and reason.
