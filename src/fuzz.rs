@@ -8,7 +8,7 @@ use crate::config::import::crontab::{self, Form};
 use crate::config::{self, source::Format};
 use crate::model::event::{Event, Schedule};
 use crate::model::secret::Secret;
-use crate::timing::{Draft, Zone};
+use crate::timing::{Calendar, Draft, Zone};
 
 pub fn expression(text: &str) {
     timing(Draft::cron(text));
@@ -35,6 +35,24 @@ fn timing(draft: Result<Draft, String>) {
     assert_eq!(rule.next_after(slot - TimeDelta::seconds(1)), Some(slot));
     assert_eq!(rule.latest(start, slot), Some(slot));
     assert!(rule.is_sub_minute() || slot.timestamp() % 60 == 0);
+}
+
+/// An error fits on one line. A valid calendar closes the same days once it has been stored.
+pub fn calendar(text: &str) {
+    let holidays = match config::calendar::parse(text) {
+        Ok(contents) => contents.holidays,
+        Err((line, message)) => {
+            return assert!(line > 0 && !message.contains(char::is_control), "{message:?}");
+        }
+    };
+    holidays.last();
+    let calendar = Calendar::new("", Calendar::USUAL_WEEKEND, holidays);
+    let stored: Option<Calendar> = serde_json::to_value(&calendar).and_then(serde_json::from_value).ok();
+    // The years 2027 and 2028.
+    assert!(
+        (20_819..21_550)
+            .all(|day| Some(calendar.is_closed(day)) == stored.as_ref().map(|days| days.is_closed(day)))
+    );
 }
 
 /// The imported schedule is valid, and means what the crontab does when it is run in place.
@@ -74,7 +92,12 @@ pub fn crontab(text: &str) {
 
 #[test]
 fn the_seeds_and_all_that_fuzzing_has_found_pass() {
-    let targets = [("expression", expression as fn(&str)), ("frequency", frequency), ("crontab", crontab)];
+    let targets = [
+        ("expression", expression as fn(&str)),
+        ("frequency", frequency),
+        ("crontab", crontab),
+        ("calendar", calendar),
+    ];
     for (name, target) in targets {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/cases").join(name);
         for file in std::fs::read_dir(folder).unwrap() {

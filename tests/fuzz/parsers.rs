@@ -7,7 +7,8 @@ static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER
     Ok("expression") => sched::fuzz::expression,
     Ok("frequency") => sched::fuzz::frequency,
     Ok("crontab") => sched::fuzz::crontab,
-    _ => panic!("set PARSER to expression, frequency or crontab"),
+    Ok("calendar") => sched::fuzz::calendar,
+    _ => panic!("set PARSER to expression, frequency, crontab or calendar"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
