@@ -118,3 +118,28 @@ impl fmt::Display for StoredLimits<'_> {
         f.write_str("]")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::timing::{Holidays, Recurrence, RepeatingHoliday, Stretch};
+
+    #[test]
+    fn the_extended_signature_keeps_its_text() {
+        let stored = concat!(
+            r#"{"timings":["0 9 * * *","businessDay(-1, '17:00')"],"zone":"Europe/Berlin","limits":"[]","#,
+            r#""bounds":{"first":1798758000,"last":null},"calendar":["next",{"weekend":65,"dated":[20819,1,83,0],"#,
+            r#""repeating":[{"recurrence":[20783,"FREQ=YEARLY;BYMONTH=11;BYDAY=4TH"],"#,
+            r#""stretch":{"offset":0,"length":1},"exceptions":[21147]}]}]}"#,
+        );
+        let recurrence = Recurrence::parse(20_783, "FREQ=YEARLY;BYMONTH=11;BYDAY=4TH").unwrap();
+        let yearly = RepeatingHoliday { recurrence, stretch: Stretch::ONE_DAY, exceptions: vec![21_147] };
+        let holidays = Holidays { dated: vec![(20_819, 20_820), (20_903, 20_903)], repeating: vec![yearly] };
+        let drafts = ["0 9 * * *", "businessDay(-1, '17:00')"].map(|text| Draft::parse(text).unwrap());
+        let rule = Draft::list(drafts.into()).unwrap().in_zone(Zone::named("Europe/Berlin").ok()).unwrap();
+        let mut rule = rule.within(Bounds { first: Some(1_798_758_000), last: None });
+        rule.set_calendar(&Calendar::new("office", Calendar::USUAL_WEEKEND, holidays), OnHoliday::Next);
+        assert_eq!(rule.signature(), stored);
+        assert_eq!(Rule::from_signature(stored, rule.zone()).unwrap().signature(), stored);
+    }
+}

@@ -11,7 +11,10 @@ use serde_json::Value;
 use crate::fleet::Fleet;
 use crate::scenarios::{JOB, Kind};
 use crate::servers::HttpServer;
-use crate::world::{Ran, Running, SCHED, World, assert_includes, column, event, eventually, minute};
+use crate::world::{
+    Ran, Running, SCHED, World, assert_includes, column, event, eventually, minute, outcomes_of,
+    schedule_file,
+};
 
 pub static RELEASED: LazyLock<String> = LazyLock::new(|| {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/build-release");
@@ -96,6 +99,37 @@ fn the_release_does_not_end_an_alert_for_a_problem_that_it_cannot_see() {
     Ran::of(world.program(&RELEASED).args(["test", "job"])).ok();
     world.tick(5).silent();
     assert_eq!(server.alerts(), ["unhealthy", "healthy"]);
+}
+
+#[test]
+#[ignore = "needs redis-server and git"]
+fn the_release_leaves_waiting_runs_alone_and_reads_their_records() {
+    for is_shared in [false, true] {
+        let events = [
+            event("holder", "$AWAIT_GO", &["pool: db", "cron: 0 * * * *"]),
+            event("queued", "true", &["pool: db", "calendar: office"]),
+            event("child", "true", &["needs: holder", "frequency: businessDay(3, '10:00')"]),
+            event("plain", "true", &[]),
+        ];
+        let head = format!(
+            "pools: {{db: 1}}\ncalendars: {{office: {{dates: [12-25]}}}}\n\
+             defaults: {{run_in_background: true, on_one_server: {is_shared}}}"
+        );
+        let fleet = Fleet::new(&[]);
+        fleet.schedule(&schedule_file(&head, &events));
+        (0..2).for_each(|number| fleet.tick(number).silent());
+        let released = |arguments: &[&str]| Ran::of(fleet.program(&RELEASED).args(arguments));
+        released(&["run", "--at", &minute(2)]).exits(2).complains("unknown key");
+        eventually(|| fleet.json(&["ps"]).len() == 3, || fleet.sched(&["ps"]).out);
+        fleet.go();
+        eventually(|| fleet.json(&["ps"]).is_empty(), || fleet.sched(&["ps"]).out);
+        let outcomes = ["holder", "queued", "child", "plain"].map(|event| outcomes_of(&fleet, event));
+        assert_eq!(outcomes.join(" ").matches("succeeded").count(), 6, "{outcomes:?}");
+        assert_eq!(
+            column(&released(&["history", "--json"]).json::<Vec<Value>>(), "id"),
+            column(&fleet.json(&["history"]), "id")
+        );
+    }
 }
 
 #[test]
