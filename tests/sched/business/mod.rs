@@ -6,6 +6,7 @@ mod calendars;
 mod diff;
 mod needs;
 mod pools;
+mod recipes;
 mod setup;
 
 use crate::world::{World, column};
