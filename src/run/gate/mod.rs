@@ -131,7 +131,8 @@ fn gates_of(run @ Run { job, attempt, .. }: &Run) -> Vec<Box<dyn Gate>> {
         if job.hooks.has_tests() {
             gates.push(Box::new(Conditions));
         }
-        if job.laravel_task().is_some() {
+        // A suspended run keeps no PHP, so in a pool the attempt asks the filters.
+        if job.laravel_task().is_some() && job.pool.is_none() {
             gates.push(Box::new(LaravelFilters));
         }
     }

@@ -149,3 +149,20 @@ fn tasks_can_be_shared_through_redis_instead() {
     }
     assert_eq!(shop.trace(), ["a", "b"]);
 }
+
+#[test]
+#[ignore = "needs php-laravel-framework"]
+fn tasks_in_a_pool_boot_no_php_while_they_wait_and_their_filters_are_asked_once() {
+    let shop = Shop::with_keys(
+        "$schedule->call(function () { trace('first'); $AWAIT_GO; })->name('first');
+        $schedule->call(fn () => trace('never'))->name('declined')->when(fn () => false);
+        $schedule->call(fn () => trace('last'))->name('last')->when(function () { trace('asked'); return true; });",
+        "pools: {db: 1}\ndefaults: {pool: db}\noverrides: {'*': {run_in_background: true}, last: {needs: first}}",
+    );
+    shop.tick(0).silent();
+    shop.await_trace("first");
+    assert_eq!((shop.json(&["ps"]).len(), shop.boots()), (3, 2));
+    shop.go();
+    shop.await_trace("last");
+    assert_eq!(shop.trace(), ["first", "asked", "last"]);
+}
