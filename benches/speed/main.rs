@@ -1,6 +1,7 @@
 //! The release binary beside its peers and the floor. `benches/run` installs what it needs.
 
 mod audit;
+mod business;
 mod counts;
 mod dashboard;
 mod fleet;
@@ -25,6 +26,7 @@ const SECTIONS: &[Section] = &[
     ("processes", processes::run),
     ("records", records::run),
     ("audit", audit::run),
+    ("business", business::run),
     ("work", work::run),
     ("soak", work::soak),
     ("library", library::run),
