@@ -79,6 +79,11 @@ fn waiters(table: &mut Table, what: &str, placement: Option<&str>) {
     table.check("  their threads", sum(&statuses, "Threads:"), "", AtMost(12.0));
     table.figure("  queueing them", queueing, "s");
     table.figure("  the tick's and its supervisor's peak meanwhile", peak / 1024.0, "MiB");
+    for command in ["ps", "status", "list"] {
+        let began = Instant::now();
+        assert!(project.sched(&[command]).output().unwrap().stderr.is_empty());
+        table.figure(&format!("  {command}"), began.elapsed().as_secs_f64(), "s");
+    }
     let began = Instant::now();
     drop(held);
     assert!(tick.wait().unwrap().success());

@@ -1,6 +1,6 @@
 //! The runs that are running or waiting now, here or on another host, and stopping them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
@@ -29,6 +29,9 @@ pub struct ActiveRun {
 }
 
 type RemoteRun = (Name, SharedRun);
+
+/// A run of this host and, if it is shared, what Redis has of it.
+type LocalRun = (OpenRun, Option<SharedRun>);
 
 /// A run that is running or waiting to, with all that `ps` shows.
 pub struct RunDetails {
@@ -64,24 +67,23 @@ impl Project {
     pub fn run_details(&self) -> Result<Vec<RunDetails>> {
         let (here, remote) = self.living_runs(|_| true)?;
         let apps = &self.schedule.apps;
-        let here = here.into_iter().filter(|run| apps.is_empty() || apps.contains(&run.attempt.event.app));
+        let here =
+            here.into_iter().filter(|(run, _)| apps.is_empty() || apps.contains(&run.attempt.event.app));
         let mut runs: Vec<_> = here.map(|run| self.details_of(run)).collect::<Result<_>>()?;
         runs.extend(remote.into_iter().map(|(app, run)| RunDetails::of_remote(&app, run)));
         runs.sort_by_key(|run| (run.waits_for.is_some(), run.since, run.attempt.slot));
         Ok(runs)
     }
 
-    fn details_of(&self, run: OpenRun) -> Result<RunDetails> {
+    fn details_of(&self, (run, shared): LocalRun) -> Result<RunDetails> {
         let OpenRun { attempt, phase, .. } = run;
-        let record = match attempt.shared {
-            // Redis has the executor's name.
-            true => self.record(attempt.id)?,
-            false => self.state.store().record(attempt.id)?,
-        };
+        let record = self.state.store().record(attempt.id)?;
+        // Redis has the executor's name.
+        let host = shared.map(|shared| shared.record(&attempt.event.app).host);
         let usual = if attempt.number > 1 { Reason::RetryDelay } else { Reason::ItsTurn };
         Ok(RunDetails {
             since: record.as_ref().map_or(run.queued_at, |record| record.started_at),
-            host: record.map_or_else(|| host_name().to_owned(), |record| record.host),
+            host: host.or(record.map(|record| record.host)).unwrap_or_else(|| host_name().to_owned()),
             pid: run.process.map(|process| process.pid),
             waits_for: (phase == Phase::Queued).then(|| run.waits_for.unwrap_or_else(|| usual.to_string())),
             is_lost: phase == Phase::Orphaned || !self.state.is_alive(run.owner),
@@ -95,24 +97,31 @@ impl Project {
 
     fn open_runs_among(&self, is_wanted: impl Fn(RunId) -> bool) -> Result<Vec<ActiveRun>> {
         let (here, remote) = self.living_runs(is_wanted)?;
-        let here = here.into_iter().map(|run| (run.attempt, run.phase != Phase::Queued));
+        let here = here.into_iter().map(|(run, _)| (run.attempt, run.phase != Phase::Queued));
         let remote = remote.into_iter().map(|(app, run)| (run.attempt(&app), run.outcome.is_some()));
         let active = |(Attempt { id, event, .. }, has_started)| ActiveRun { id, event, has_started };
         Ok(here.chain(remote).map(active).collect())
     }
 
     /// Those of this host, and the others that Redis has.
-    fn living_runs(&self, is_wanted: impl Fn(RunId) -> bool) -> Result<(Vec<OpenRun>, Vec<RemoteRun>)> {
+    fn living_runs(&self, is_wanted: impl Fn(RunId) -> bool) -> Result<(Vec<LocalRun>, Vec<RemoteRun>)> {
         let (mut here, listed) = (self.state.query_store(|store| store.open_runs())?, Instant::now());
         here.retain(|run| {
             is_wanted(run.attempt.id)
                 && (self.state.is_alive(run.owner) || self.state.has_processes(run, listed))
         });
-        let (known, mut remote) = (here.iter().map(|run| run.attempt.id).collect::<HashSet<_>>(), Vec::new());
+        let mut here: Vec<LocalRun> = here.into_iter().map(|run| (run, None)).collect();
+        let indexes: HashMap<RunId, usize> =
+            here.iter().enumerate().map(|(index, (run, _))| (run.attempt.id, index)).collect();
+        let mut remote = Vec::new();
         for app in self.shared_apps() {
             let shared = self.query_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
-            let others = shared.into_iter().filter(|run| is_wanted(run.id) && !known.contains(&run.id));
-            remote.extend(others.map(|run| (app.clone(), run)));
+            for run in shared.into_iter().filter(|run| is_wanted(run.id)) {
+                match indexes.get(&run.id) {
+                    Some(&index) => here[index].1 = Some(run),
+                    None => remote.push((app.clone(), run)),
+                }
+            }
         }
         Ok((here, remote))
     }

@@ -49,6 +49,7 @@ fn the_limit_holds_and_a_free_place_is_taken_at_once(kind: Kind) {
         [3, 4].map(|copy| format!("# a:{copy}: would wait first: the pool db (2 at once) is full"))
     );
     setup.create("hold-a:1 hold-a:2 hold-a:3 hold-a:4");
+    let began = chrono::Utc::now() - chrono::TimeDelta::seconds(1);
     setup.tick(0).silent();
     let in_state = |state: &str| {
         let runs =
@@ -64,6 +65,10 @@ fn the_limit_holds_and_a_free_place_is_taken_at_once(kind: Kind) {
             ) == (2, waiting)
         };
         eventually(is_settled, || setup.sched(&["ps"]).out);
+        for run in setup.json(&["ps"]) {
+            let since: chrono::DateTime<chrono::Utc> = run["since"].as_str().unwrap().parse().unwrap();
+            assert!(since >= began && run["host"] != "", "{run}");
+        }
         let status = setup.sched(&["status", "--at", &minute(0)]).out;
         assert_eq!(status.matches("the pool db (2 at once) is full").count(), waiting);
         let first = in_state("running").remove(0);
