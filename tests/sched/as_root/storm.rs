@@ -334,7 +334,8 @@ impl Storm {
         );
         let is_empty = || {
             self.ask(&["clear-cache"]);
-            self.ask(&["ps", "--json"]).out.trim() == "[]"
+            // The release has no `ps`.
+            self.disabled == DisabledCheck::Tree || self.ask(&["ps", "--json"]).out.trim() == "[]"
         };
         eventually(is_empty, || format!("a run is stuck: {}", self.ask(&["ps"]).out));
         self.world.sched(&["resume"]).ok();
