@@ -62,6 +62,7 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
             continue;
         };
         let skip = skip_reason(project, &event.job, tick.minute.start())?;
+        let skip = skip.or(served_by_other(project, open, tick.mode)?);
         let verdict = skip.map_or_else(
             || parents_verdict(project, first, &unserved),
             |reason| Ok(Verdict::Skips(reason)),
@@ -155,6 +156,20 @@ fn is_served(project: &Project, due: &Due, mode: TickMode) -> state::Result<bool
         }
         _ => Ok(false),
     }
+}
+
+/// The reason, if an edit of its calendar has left none of these slots any work.
+fn served_by_other(project: &Project, dues: &[Due], mode: TickMode) -> state::Result<Option<String>> {
+    let mut reason = None;
+    for Due { event, slot, trigger, .. } in dues.iter().filter(|due| due.event.rule.depends_on_calendar()) {
+        let other = project.query(&event.job, |backend| {
+            let occurrences = backend.occurrences_of(&event.job, *slot, *trigger)?;
+            backend.served_by_other(&event.job, *slot, &occurrences, mode)
+        })?;
+        let Some(other) = other else { return Ok(None) };
+        reason = Some(Reason::ServedBy(other).to_string());
+    }
+    Ok(reason)
 }
 
 fn skip_reason(project: &Project, job: &Job, at: DateTime<Utc>) -> state::Result<Option<String>> {

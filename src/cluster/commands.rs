@@ -112,6 +112,28 @@ impl Cluster {
         let untouched = if kept { Released::Kept } else { Released::WasFree };
         Ok((released.map_or(untouched, |holder| Released::From(holder.into())), ended))
     }
+
+    fn call_with_occurrences(
+        &self,
+        operation: &'static str,
+        job: &Job,
+        slot: Slot,
+        occurrences: &[Occurrence],
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
+        let as_json = |one: &Occurrence| {
+            let (key, own) = (one.key(mode == TickMode::Rehearsal), one.slot().map(|own| own.timestamp()));
+            json!({ "real_key": one.key(false), "key": key, "slot": own })
+        };
+        let arguments = json!({
+            "names": job.names().map(|id| id.name).collect::<Vec<_>>(),
+            "slot": slot.timestamp(),
+            "occurrences": occurrences.iter().map(as_json).collect::<Vec<_>>(),
+            "mode": mode,
+        });
+        let served_by: Option<i64> = self.call(&job.id.app, operation, arguments)?;
+        Ok(served_by.and_then(DateTime::from_timestamp_secs))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -201,18 +223,17 @@ impl Backend for Cluster {
         occurrences: &[Occurrence],
         mode: TickMode,
     ) -> Result<Option<Slot>> {
-        let as_json = |one: &Occurrence| {
-            let (key, own) = (one.key(mode == TickMode::Rehearsal), one.slot().map(|own| own.timestamp()));
-            json!({ "real_key": one.key(false), "key": key, "slot": own })
-        };
-        let arguments = json!({
-            "names": job.names().map(|id| id.name).collect::<Vec<_>>(),
-            "slot": slot.timestamp(),
-            "occurrences": occurrences.iter().map(as_json).collect::<Vec<_>>(),
-            "mode": mode,
-        });
-        let served_by: Option<i64> = self.call(&job.id.app, "claim_occurrences", arguments)?;
-        Ok(served_by.and_then(DateTime::from_timestamp_secs))
+        self.call_with_occurrences("claim_occurrences", job, slot, occurrences, mode)
+    }
+
+    fn served_by_other(
+        &self,
+        job: &Job,
+        slot: Slot,
+        occurrences: &[Occurrence],
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
+        self.call_with_occurrences("served_by_other", job, slot, occurrences, mode)
     }
 
     fn pool_use(&self, pool: &Pool) -> Result<PoolUse> {

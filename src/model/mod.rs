@@ -4,6 +4,7 @@ pub mod alert;
 pub mod alert_log;
 pub mod alerting;
 pub mod app_alerts;
+pub mod calendar_edits;
 pub mod callee;
 pub mod claim;
 pub mod declared;

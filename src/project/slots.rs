@@ -5,6 +5,7 @@ use chrono::{DateTime, Utc};
 use super::Project;
 use crate::health::CLAIM_GRACE;
 use crate::health::audit::{Place, SlotHistory};
+use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::name::EventId;
 use crate::model::slot_facts::SlotRange;
@@ -37,6 +38,11 @@ impl Project {
         if history.lacks_results() {
             let all = Filter { event: Some(event.clone()), limit: u32::MAX, ..Filter::default() };
             history.add_records(&self.history(&all)?);
+        }
+        if let Some(Event { job, .. }) = declared {
+            history.close_served_gaps(|slot, occurrences| {
+                self.query(job, |backend| backend.served_by_other(job, slot, occurrences, TickMode::Live))
+            })?;
         }
         Ok(history)
     }

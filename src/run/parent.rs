@@ -7,6 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::health::audit::{Place, SlotHistory};
 use crate::health::{self, CLAIM_GRACE};
+use crate::model::claim::TickMode;
 use crate::model::job::Job;
 use crate::model::moment::Moment;
 use crate::model::parent::{ParentState, Unmet};
@@ -78,12 +79,15 @@ impl Asking<'_> {
         self.parent.names().map(|name| self.backend.slot_facts(&name, &range)).collect()
     }
 
-    fn history(&self, first: i64, all: Vec<SlotFacts>) -> SlotHistory {
+    fn history(&self, first: i64, all: Vec<SlotFacts>) -> Result<SlotHistory> {
         let range = first..=self.child.slot.min(self.child.now).timestamp();
         let mut history = SlotHistory::new(range, self.child.now - CLAIM_GRACE);
         let place = if self.parent.sharing.is_some() { Place::Redis } else { Place::ThisHost };
         history.add(place, FactsByName { claimed: all.len(), all });
-        history
+        history.close_served_gaps(|slot, occurrences| {
+            self.backend.served_by_other(self.parent, slot, occurrences, TickMode::Live)
+        })?;
+        Ok(history)
     }
 
     fn latest_slot(&self, by_rule: Option<Slot>) -> Result<Found> {
@@ -98,11 +102,11 @@ impl Asking<'_> {
         let had_slots = facts
             .iter()
             .any(|facts| facts.timings.period_at(first).is_some_and(|period| period.rule().is_some()));
-        let mut history = self.history(first, facts);
+        let mut history = self.history(first, facts)?;
         // It had another timing or calendar then. If it was off instead, an older success must not count.
         if last_of(&history).is_none() && had_slots {
             let first = first - TimeDelta::days(KEPT_DAYS.into()).num_seconds();
-            history = self.history(first, self.facts_since(first)?);
+            history = self.history(first, self.facts_since(first)?)?;
         }
         if let Some((slot, SlotStatus::Unknown)) = last_of(&history) {
             history.add_records(&self.backend.runs_of_slot(&self.parent.id, slot)?.records);

@@ -6,13 +6,14 @@ use chrono::{DateTime, Utc};
 
 use super::{Activity, Ends, FileLock, KeptOutput, Result, SlotRuns, State, Store, Totals, remove};
 use crate::model::alert_log::AlertLog;
+use crate::model::calendar_edits::CalendarEdits;
 use crate::model::claim::TickMode;
 use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::Pause;
 use crate::model::pool::{Pool, PoolUse};
-use crate::model::record::RunId;
+use crate::model::record::{RunId, Trigger};
 use crate::model::secret::Secret;
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Summary};
@@ -44,7 +45,16 @@ pub trait Backend {
 
     fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool>;
 
-    /// Claims for this slot those that no other has served. If none is left, it gives a slot that has.
+    /// If other slots have served all of these, one of those slots.
+    fn served_by_other(
+        &self,
+        job: &Job,
+        slot: Slot,
+        occurrences: &[Occurrence],
+        mode: TickMode,
+    ) -> Result<Option<Slot>>;
+
+    /// As [`Backend::served_by_other`], and claims for this slot those that no other has served.
     fn claim_occurrences(
         &self,
         job: &Job,
@@ -64,7 +74,7 @@ pub trait Backend {
     /// `after` is the `last` of an earlier answer. Without it, no event is given.
     fn ends_after(&self, app: &Name, after: Option<i64>) -> Result<Ends>;
 
-    /// As [`Backend::missed_slot`], by its present name alone.
+    /// As [`Backend::missed_since_first_seen`], by its present name alone.
     fn missed_under_own_name(
         &self,
         event: &Event,
@@ -147,8 +157,42 @@ pub trait Backend {
         Ok(self.has_claim(event.id(), slot, mode)? || under_former()?)
     }
 
-    /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
+    fn calendar_edits(&self, job: &Job) -> Result<Vec<CalendarEdits>> {
+        job.names().map(|name| Ok(CalendarEdits::of(&self.slot_facts(&name, &(0..=0))?.timings))).collect()
+    }
+
+    /// The work that a slot stands for. One that is served late need not be a slot under the present calendar.
+    fn occurrences_of(&self, job: &Job, slot: Slot, trigger: Trigger) -> Result<Vec<Occurrence>> {
+        let edits = if trigger == Trigger::Schedule { Vec::new() } else { self.calendar_edits(job)? };
+        let stored = edits.iter().find_map(|edits| edits.occurrences(slot));
+        Ok(stored.or_else(|| job.timing.as_ref().map(|rule| rule.occurrences(slot))).unwrap_or_default())
+    }
+
+    /// The event's latest slot up to `until`, if its work was wanted and never started.
     fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
+        let missed = self.missed_since_first_seen(event, until, mode)?;
+        if !event.rule.has_movable_slots() {
+            return Ok(missed);
+        }
+        let Some(slot) = missed.or_else(|| event.rule.latest(Slot::UNIX_EPOCH, until)) else {
+            return Ok(None);
+        };
+        let has_moved_there =
+            |edits: &CalendarEdits| edits.moved_into_past(slot.timestamp()).any(|(moved, _)| moved == slot);
+        let is_missed = missed.is_some()
+            || !self.is_claimed(event, slot, mode)?
+                && self.calendar_edits(&event.job)?.iter().any(has_moved_there);
+        let other = || self.served_by_other(&event.job, slot, &event.rule.occurrences(slot), mode);
+        Ok((is_missed && other()?.is_none()).then_some(slot))
+    }
+
+    /// Its latest slot up to `until`, if it came after the event was first seen with this timing and never started.
+    fn missed_since_first_seen(
+        &self,
+        event: &Event,
+        until: DateTime<Utc>,
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
         let missed = self.missed_under_own_name(event, until, mode)?;
         let Some((slot, former)) = missed.zip(event.job.former_id()) else { return Ok(missed) };
         // One that was abandoned is claimed under both names.
@@ -215,6 +259,16 @@ impl Backend for State {
 
     fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
         self.query_store(|store| store.is_claimed(event, slot, mode))
+    }
+
+    fn served_by_other(
+        &self,
+        job: &Job,
+        slot: Slot,
+        occurrences: &[Occurrence],
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
+        self.query_store(|store| store.read(|db| db.served_by_other(job, slot, occurrences, mode)))
     }
 
     fn claim_occurrences(

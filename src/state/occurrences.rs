@@ -18,24 +18,41 @@ impl Store {
         mode: TickMode,
     ) -> Result<Option<Slot>> {
         self.write(|db| {
-            let names: Vec<EventRow> = job.names().map(|id| db.event(&id)).collect::<Sql<_>>()?;
-            let (mut is_any_free, mut served_by) = (false, None);
-            for occurrence in occurrences {
-                let others = names.iter().map(|event| db.other_slot_of(*event, occurrence, slot, mode));
-                let other = others.collect::<Sql<Vec<_>>>()?.into_iter().flatten().next();
-                (is_any_free, served_by) = (is_any_free || other.is_none(), served_by.or(other));
-                // The slot's own claim stands for itself.
-                for event in names.iter().filter(|_| other.is_none() && occurrence.slot() != Some(slot)) {
-                    let key = occurrence.key(mode == TickMode::Rehearsal);
-                    db.run("REPLACE INTO occurrences VALUES (?, ?, ?)", (event, key, slot.timestamp()))?;
+            let served_by = db.served_by_other(job, slot, occurrences, mode)?;
+            // The slot's own claim stands for itself.
+            for occurrence in occurrences.iter().filter(|occurrence| occurrence.slot() != Some(slot)) {
+                if db.served_by_other(job, slot, std::slice::from_ref(occurrence), mode)?.is_none() {
+                    for name in job.names() {
+                        let row =
+                            (db.event(&name)?, occurrence.key(mode == TickMode::Rehearsal), slot.timestamp());
+                        db.run("REPLACE INTO occurrences VALUES (?, ?, ?)", row)?;
+                    }
                 }
             }
-            Ok(served_by.filter(|_| !is_any_free))
+            Ok(served_by)
         })
     }
 }
 
 impl Db<'_> {
+    pub(super) fn served_by_other(
+        self,
+        job: &Job,
+        slot: Slot,
+        occurrences: &[Occurrence],
+        mode: TickMode,
+    ) -> Sql<Option<Slot>> {
+        let names: Vec<Option<EventRow>> = job.names().map(|id| self.find_event(&id)).collect::<Sql<_>>()?;
+        let mut served_by = None;
+        for occurrence in occurrences {
+            let others =
+                names.iter().flatten().map(|event| self.other_slot_of(*event, occurrence, slot, mode));
+            let Some(other) = others.filter_map(Sql::transpose).next().transpose()? else { return Ok(None) };
+            served_by.get_or_insert(other);
+        }
+        Ok(served_by)
+    }
+
     /// The slot that has served it, if that is not this one.
     fn other_slot_of(
         self,

@@ -1,8 +1,9 @@
 //! What becomes of a slot on a closed day, and what work a slot stands for.
 
+use std::cell::LazyCell;
 use std::ops::RangeInclusive;
 
-use chrono::DateTime;
+use chrono::{DateTime, TimeDelta};
 use serde::{Deserialize, Serialize};
 
 use super::calendar::{Calendar, Day, date_of};
@@ -11,6 +12,9 @@ use super::{DAY, Pattern, Rule, Slot};
 
 /// A slot that would have to move further is dropped.
 pub(super) const FURTHEST_MOVE: Day = 366;
+
+/// How many slots, on either side of an edit, are searched for work that it has moved across.
+const NEAR_AN_EDIT: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -112,6 +116,24 @@ impl Rule {
             }
         }
         all
+    }
+
+    /// If it takes the place of `old` at this time, its earlier slots whose work was yet to come. The latest is first.
+    pub fn moved_into_past(&self, old: &Self, at: Slot) -> Vec<Slot> {
+        if !self.has_movable_slots() && !old.has_movable_slots() {
+            return Vec::new();
+        }
+        let (second, reach) = (TimeDelta::seconds(1), TimeDelta::days(FURTHEST_MOVE));
+        let to_come: LazyCell<Vec<Occurrence>, _> = LazyCell::new(|| {
+            let slots = old.slots(at - second, at + reach).take(NEAR_AN_EDIT);
+            slots.flat_map(|slot| old.occurrences(slot)).collect()
+        });
+        let before = |slot: &Slot| self.latest(at - reach, *slot - second);
+        let has_moved = |slot: &Slot| {
+            old.slots(*slot - second, *slot).next().is_none()
+                && self.occurrences(*slot).iter().any(|own| to_come.contains(own))
+        };
+        std::iter::successors(before(&at), before).take(NEAR_AN_EDIT).take_while(has_moved).collect()
     }
 
     fn own_occurrences(&self, slot: i64) -> Vec<Occurrence> {

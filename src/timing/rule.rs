@@ -83,6 +83,11 @@ impl Rule {
         self.calendar.is_some() || self.counts_business_days()
     }
 
+    /// Whether an edit of its calendar can put one piece of work on another day.
+    pub fn has_movable_slots(&self) -> bool {
+        self.on_holiday != OnHoliday::Skip || self.counts_business_days()
+    }
+
     /// The timing as it was written.
     pub fn text(&self) -> &str {
         &self.text

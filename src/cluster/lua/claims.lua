@@ -212,18 +212,34 @@ local function other_slot_of(event, occurrence)
     return slot ~= args.slot and slot or nil
 end
 
+local function other_slot_under_any_name(occurrence)
+    local other
+    for _, event in ipairs(args.names) do
+        other = other or other_slot_of(event, occurrence)
+    end
+    return other
+end
+
 -- As state/occurrences.rs.
-function writes.claim_occurrences()
-    local is_any_free, served_by = false, nil
+function reads.served_by_other()
+    local served_by
     for _, occurrence in ipairs(args.occurrences) do
-        local other
-        for _, event in ipairs(args.names) do
-            other = other or other_slot_of(event, occurrence)
+        local other = other_slot_under_any_name(occurrence)
+        if not other then
+            return nil
         end
-        is_any_free, served_by = is_any_free or not other, served_by or other
+        served_by = served_by or other
+    end
+    return served_by
+end
+
+function writes.claim_occurrences()
+    local served_by = reads.served_by_other()
+    for _, occurrence in ipairs(args.occurrences) do
+        local other = other_slot_under_any_name(occurrence)
         for _, event in ipairs(not other and occurrence.slot ~= args.slot and args.names or {}) do
             call('ZADD', 'occurrences:' .. event, args.slot, occurrence.key)
         end
     end
-    return not is_any_free and served_by or nil
+    return served_by
 end

@@ -34,7 +34,7 @@ impl SlotHistory {
     }
 
     /// For the time in which the event was shared, this host defers to Redis.
-    fn period_at(&self, instant: i64) -> Option<(&Period, SlotStatus)> {
+    pub(super) fn period_at(&self, instant: i64) -> Option<(&Period, SlotStatus)> {
         let period = |wanted: Place| {
             let sources = self.sources.iter().filter(move |(place, _)| *place == wanted);
             let periods = sources.filter_map(|(_, facts)| facts.timings.period_at(instant));

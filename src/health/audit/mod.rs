@@ -1,6 +1,7 @@
 //! What became of each slot of an event. `audit`, `backfill` and `catch_up_all` go by this alone.
 
 mod expected;
+mod moved;
 mod overlay;
 mod tally;
 
@@ -9,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 
+use crate::model::calendar_edits::CalendarEdits;
 use crate::model::claim::Seen;
 use crate::model::record::{Outcome, Record};
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
@@ -37,6 +39,10 @@ pub struct SlotHistory {
     from_records: BTreeMap<i64, SlotStatus>,
     /// It gives slots to the times in which the event had none.
     fallback: Option<Rule>,
+    /// One for each of `sources`.
+    edits: Vec<CalendarEdits>,
+    /// They would be gaps, but another slot has their work.
+    served_by_others: BTreeSet<i64>,
 }
 
 impl SlotHistory {
@@ -48,6 +54,8 @@ impl SlotHistory {
             claimed_in: 0,
             from_records: BTreeMap::new(),
             fallback: None,
+            edits: Vec::new(),
+            served_by_others: BTreeSet::new(),
         }
     }
 
@@ -56,6 +64,7 @@ impl SlotHistory {
         if self.sources.is_empty() {
             self.claimed_in = found.claimed;
         }
+        self.edits.extend(found.all.iter().map(|facts| CalendarEdits::of(&facts.timings)));
         self.sources.extend(found.all.into_iter().map(|facts| (place, facts)));
     }
 
@@ -164,6 +173,9 @@ impl SlotHistory {
         }
         let mut layers: Vec<Layer> = vec![
             Box::new(open.into_iter().map(single)),
+            Box::new(
+                self.served_by_others.iter().map(move |slot| single((*slot, SlotStatus::ServedByOther))),
+            ),
             Box::new(self.from_records.iter().map(move |(slot, status)| single((*slot, *status)))),
         ];
         layers.extend(self.stored_layers());
@@ -177,6 +189,7 @@ impl SlotHistory {
             layers.push(Box::new(facts.claims.iter().map(|series| (*series, SlotStatus::Unknown))));
         }
         layers.push(Box::new(self.expected()));
+        layers.push(Box::new(self.moved_into_past().into_iter().map(single)));
         let (first, last) = (*self.range.start(), *self.range.end());
         let in_range = move |(series, status): Part| Some((series.after(first - 1)?.until(last)?, status));
         overlay(layers.into_iter().map(|layer| Box::new(layer.filter_map(in_range)) as Layer).collect())

@@ -15,12 +15,13 @@ impl Gate for NotServedBefore {
         _: &mut Lane,
     ) -> Result<Decision, Cancel> {
         let Some((rule, slot)) = job.timing.as_ref().zip(attempt.slot) else { return Ok(Decision::GO) };
-        let occurrences = rule.occurrences(slot);
+        let backend = supervisor.backend(job);
+        let occurrences = supervisor.report_if_err(backend.occurrences_of(job, slot, attempt.trigger));
+        let occurrences = occurrences.unwrap_or_else(|| rule.occurrences(slot));
         if occurrences.is_empty() {
             return Ok(Decision::GO);
         }
-        let claimed =
-            supervisor.backend(job).claim_occurrences(job, slot, &occurrences, attempt.kind.claim_mode());
+        let claimed = backend.claim_occurrences(job, slot, &occurrences, attempt.kind.claim_mode());
         // As with its slot, a job that needs no state goes ahead without it.
         let served_by = supervisor.report_if_err(claimed).flatten();
         // A run that was asked for by its slot is wanted whatever another slot has done.

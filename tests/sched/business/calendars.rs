@@ -118,6 +118,108 @@ fn editing_a_calendar_never_runs_shared_work_twice() {
     check_edits("on_one_server: true", &Redis::start("").url());
 }
 
+/// For each place where claims are kept, and each kind of slot that can move. Each has an app of its own.
+fn for_each_movable(timings: [[&str; 2]; 2], check: impl Fn(&dyn Fn(&[&str]) -> World)) {
+    let (redis, apps) = (Redis::start(""), std::cell::Cell::new(0));
+    for (place, url) in [("on_one_server: false", String::new()), ("on_one_server: true", redis.url())] {
+        for timing in timings {
+            let new_world = |keys: &[&str]| {
+                let keys = [&timing[..], keys, &[place, "calendar: office"]].concat();
+                let child = event("child", "echo >> child", &["cron: 0 12 8 * *", "needs: job", place]);
+                let text = schedule_file(
+                    "calendars: {office: {file: days}}",
+                    &[event("job", NOTE_DATE, &keys), child],
+                );
+                let app = format!("app: shop{}", apps.replace(apps.get() + 1));
+                let world = World::new(&text.replace("app: shop", &app)).set("SCHED_REDIS_URL", &url);
+                world.write("days", "2030-01-01");
+                world.tick_at("2026-01-01T12:00:00Z").silent();
+                world
+            };
+            check(&new_world);
+        }
+    }
+}
+
+/// Both are on 5 January, and on the 6th once the 5th is closed.
+const MOVE_LATER: [[&str; 2]; 2] =
+    [["frequency: businessDay(3, '09:00')", "on_holiday: skip"], ["cron: 0 9 5 * *", "on_holiday: next"]];
+
+fn january(world: &World) -> serde_json::Value {
+    world.json(&["audit", "job", "--since", "2026-01-01", "--until", "2026-01-31"]).remove(0)
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_slot_that_is_served_late_and_the_one_that_an_edit_has_made_of_it_are_one_piece_of_work() {
+    for_each_movable(MOVE_LATER, |new_world| {
+        let world = new_world(&["catch_up: 5d", "catch_up_all: true"]);
+        world.write("days", "2026-01-05");
+        world.tick_at("2026-01-05T12:00:00Z").silent();
+        let dry_run = world.sched(&["run", "--dry-run", "--at", "2026-01-06T09:00:00Z"]).ok();
+        dry_run.says("job: would not run").says("fell to the slot at 2026-01-05T09:00:00Z");
+        tick_days(&world, 2026, 6..=6);
+        assert_eq!(world.lines("ran"), ["2026-01-05"]);
+
+        // The first is missed, so the second does the work.
+        let world = new_world(&[]);
+        world.tick_at("2026-01-05T12:00:00Z").silent();
+        world.write("days", "2026-01-05");
+        tick_days(&world, 2026, 6..=6);
+        assert_includes(&january(&world), &json!({"succeeded": 1, "skipped": 1, "gaps": []}));
+        for again in [&[][..], &["--again"]] {
+            let range = ["--since", "2026-01-05", "--until", "2026-01-05T23:00"];
+            world.sched(&[&["backfill", "job"], &range[..], again].concat());
+        }
+        assert_eq!(world.lines("ran"), ["2026-01-06"]);
+    });
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_slot_that_has_no_work_left_cannot_be_missed() {
+    for_each_movable(MOVE_LATER, |new_world| {
+        let world = new_world(&["catch_up: true"]);
+        tick_days(&world, 2026, 5..=5);
+        world.write("days", "2026-01-05");
+        world.tick_at("2026-01-05T12:00:00Z").silent();
+        world.tick_at("2026-01-08T12:00:00Z").silent();
+        assert_eq!((world.lines("ran").len(), world.lines("child").len()), (1, 1));
+        assert_includes(&january(&world), &json!({"succeeded": 1, "skipped": 1, "gaps": []}));
+        world.sched(&["status", "--at", "2026-01-08T12:00:00Z"]).ok();
+    });
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn work_that_an_edit_moves_into_the_past_is_missed() {
+    // Both move from 7 January to the 6th.
+    let timings = [
+        ["frequency: businessDay(-18, '09:00')", "on_holiday: skip"],
+        ["cron: 0 9 7 * *", "on_holiday: previous"],
+    ];
+    for_each_movable(timings, |new_world| {
+        let [plain, catching_up] = [&[][..], &["catch_up: 5d"]].map(|keys| {
+            let world = new_world(keys);
+            world.tick_at("2026-01-06T12:00:00Z").silent();
+            world.write("days", "2026-01-07");
+            world.tick_at("2026-01-06T12:01:00Z").silent();
+            world.tick_at("2026-01-08T12:00:00Z");
+            world
+        });
+        assert_eq!(
+            (catching_up.lines("ran"), catching_up.has("child")),
+            (vec!["2026-01-06".to_owned()], true)
+        );
+        assert!(!plain.has("ran") && !plain.has("child"));
+        plain.sched(&["status", "--at", "2026-01-08T12:00:00Z"]).exits(1).says("2026-01-06T09:00");
+        assert_includes(&january(&plain), &json!({"expected": 1, "missed": 1}));
+        plain.sched(&["backfill", "job", "--since", "2026-01-01", "--until", "2026-01-31"]).ok();
+        assert_eq!(plain.lines("ran"), ["2026-01-06"]);
+        assert_includes(&january(&plain), &json!({"succeeded": 1, "gaps": []}));
+    });
+}
+
 #[test]
 fn a_slot_that_also_stands_for_new_work_runs() {
     let keys = ["cron: 0 9 * * *", "on_holiday: next"];
