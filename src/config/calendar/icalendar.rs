@@ -11,6 +11,9 @@ use crate::timing::{Day, Recurrence, RepeatingHoliday, Stretch};
 
 const DAY: i64 = 86_400;
 
+/// From this time of day on, a local midnight that is written in UTC begins the next date.
+const NEXT_DATE_FROM: i64 = 11 * 3600;
+
 /// The parser recurses for each level.
 const DEEPEST: usize = 8;
 
@@ -76,24 +79,21 @@ pub fn read(file: &str) -> Result<Contents, Error> {
         all.filter(|one| one.name == "VEVENT").map(|event| Entry { event, text: &text }).collect();
 
     // An entry with a RECURRENCE-ID takes the place of one day of another.
-    let mut replaced: HashMap<&str, Vec<Day>> = HashMap::new();
+    let mut replaced: HashMap<&str, Vec<Time>> = HashMap::new();
     for entry in &entries {
         if let Some(id) = entry.get("RECURRENCE-ID") {
             if id.params.iter().any(|param| param.key.as_str().eq_ignore_ascii_case("RANGE")) {
                 return Err(entry.error(id, "RANGE is not supported; end the series and start a new one"));
             }
-            replaced
-                .entry(entry.value("UID"))
-                .or_default()
-                .extend(entry.times(id)?.iter().map(|time| time.day));
+            replaced.entry(entry.value("UID")).or_default().extend(entry.times(id)?);
         }
     }
     let (mut contents, mut timed, mut observances) = (Contents::default(), Vec::new(), Vec::new());
     for entry in entries.iter().filter(|entry| !entry.value("STATUS").eq_ignore_ascii_case("CANCELLED")) {
         let is_series =
             entry.get("RECURRENCE-ID").is_none() && (entry.get("RRULE").or(entry.get("RDATE"))).is_some();
-        let replaced = is_series.then(|| replaced.get(entry.value("UID")).cloned()).flatten();
-        if !entry.add_to(&mut contents, replaced.unwrap_or_default())? {
+        let replaced = is_series.then(|| replaced.get(entry.value("UID"))).flatten();
+        if !entry.add_to(&mut contents, replaced.map_or(&[], Vec::as_slice))? {
             timed.push(entry.line());
         } else if entry.value("DESCRIPTION").starts_with("Observance") {
             observances.push(entry.line());
@@ -132,12 +132,21 @@ impl Time {
         Some(Self { day: date.to_epoch_days().into(), seconds: seconds.into(), is_utc: time.ends_with('Z') })
     }
 
+    /// The day that it names in a series that begins at `start`. Only one of the two may be written in UTC.
+    fn day_in_series(self, start: Self) -> Day {
+        match (self.is_utc, start.is_utc) {
+            (true, false) => self.day + Day::from(self.seconds - start.seconds >= NEXT_DATE_FROM),
+            (false, true) => self.day - Day::from(start.seconds - self.seconds >= NEXT_DATE_FROM),
+            _ => self.day,
+        }
+    }
+
     /// The whole days from here on for this many seconds, if there are any.
     fn whole_days(self, length: i64) -> Option<Stretch> {
         let (offset, length) = match self.seconds {
             0 if length == 0 => (0, 1),
             // A local midnight that was written in UTC. A clock change makes a day an hour shorter.
-            1.. if self.is_utc => (i64::from(self.seconds >= 11 * 3600), (length + 3660) / DAY),
+            1.. if self.is_utc => (i64::from(self.seconds >= NEXT_DATE_FROM), (length + 3660) / DAY),
             // Some end at 23:59.
             start => (i64::from(start > 60), (start + length + 60) / DAY - i64::from(start > 60)),
         };
@@ -176,9 +185,9 @@ impl<'a> Entry<'a> {
         property.val.as_str().split(',').map(|text| Time::parse(text).ok_or_else(|| wrong(text))).collect()
     }
 
-    fn days(&self, name: &'static str) -> Result<Vec<Day>, Error> {
+    fn days(&self, name: &'static str, start: Time) -> Result<Vec<Day>, Error> {
         let times = self.all(name).map(|property| self.times(property)).collect::<Result<Vec<_>, _>>()?;
-        Ok(times.iter().flatten().map(|time| time.day).collect())
+        Ok(times.iter().flatten().map(|time| time.day_in_series(start)).collect())
     }
 
     /// In seconds.
@@ -200,11 +209,7 @@ impl<'a> Entry<'a> {
     }
 
     /// `false` if it covers no whole day.
-    fn add_to(
-        &self,
-        Contents { holidays, .. }: &mut Contents,
-        mut exceptions: Vec<Day>,
-    ) -> Result<bool, Error> {
+    fn add_to(&self, Contents { holidays, .. }: &mut Contents, replaced: &[Time]) -> Result<bool, Error> {
         let start =
             self.get("DTSTART").ok_or_else(|| (self.line(), "this entry has no DTSTART".to_owned()))?;
         if let Some(second) = self.all("DTSTART").nth(1) {
@@ -215,9 +220,10 @@ impl<'a> Entry<'a> {
         if let Some(rule) = self.get("EXRULE") {
             return Err(self.error(rule, "EXRULE is not supported; use EXDATE"));
         }
-        exceptions.extend(self.days("EXDATE")?);
+        let mut exceptions = self.days("EXDATE", start)?;
+        exceptions.extend(replaced.iter().map(|time| time.day_in_series(start)));
         exceptions.sort_unstable();
-        for day in self.days("RDATE")?.into_iter().chain([start.day]) {
+        for day in self.days("RDATE", start)?.into_iter().chain([start.day]) {
             if exceptions.binary_search(&day).is_err() {
                 holidays.add(day, stretch);
             }

@@ -47,6 +47,29 @@ fn exports_are_read_with_their_repeats_and_exceptions() {
 }
 
 #[test]
+fn an_exception_need_not_be_written_in_the_zone_of_its_series() {
+    let (local, utc) = (";TZID=Europe/Berlin:YEAR0205T000000", ":YEAR0204T230000Z");
+    let (western, western_utc) = (";TZID=America/New_York:YEAR0205T000000", ":YEAR0205T050000Z");
+    let date = ";VALUE=DATE:YEAR0205";
+    for (start, other) in [
+        (local, utc),
+        (utc, local),
+        (utc, utc),
+        (date, utc),
+        (utc, date),
+        (western, western_utc),
+        (western_utc, western),
+    ] {
+        let (start, other) = (start.replace("YEAR", "2026"), other.replace("YEAR", "2027"));
+        let with = |lines: &str| calendar(&format!("UID:1\nDTSTART{start}\nDURATION:P1D\n{lines}"));
+        assert_eq!(closed(with(&format!("RRULE:FREQ=YEARLY\nEXDATE{other}"))), "28-02-05", "{start} {other}");
+        assert_eq!(closed(with(&format!("RDATE{other}"))), "27-02-05", "{start} {other}");
+        let moved = calendar(&format!("UID:1\nRECURRENCE-ID{other}\nDTSTART:20270208"));
+        assert_eq!(closed(with("RRULE:FREQ=YEARLY") + &moved), "27-02-08 28-02-05", "{start} {other}");
+    }
+}
+
+#[test]
 fn icalendar_as_it_is_saved_gives_the_same_days() {
     let latin = GOOGLE
         .replace("New Year", "Ann?e")
