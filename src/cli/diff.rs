@@ -15,6 +15,7 @@ use crate::config::{self, source::Source};
 use crate::diff::{self, Change, ChangeKind, Scope};
 use crate::model::event::{Event, Schedule};
 use crate::model::key::Key;
+use crate::model::known_schedule::Content;
 use crate::model::record::Outcome;
 use crate::project::Project;
 use crate::run::Purpose;
@@ -57,6 +58,16 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     // An event with a mistake would look removed.
     if output::schedule_errors(&old).max(output::schedule_errors(&new)) != CommandStatus::Fine {
         return Ok(CommandStatus::Invalid);
+    }
+    // Or a step in CI that names the wrong folders would pass for ever.
+    if [&old, &new]
+        .iter()
+        .all(|schedule| schedule.files.iter().any(|file| file.content == Content::EmptyFolder))
+    {
+        let (old, new) = (arguments.old.display(), arguments.new.display());
+        return Err(CommandError::Usage(format!(
+            "neither {old} nor {new} has a schedule file; name the folders that hold them"
+        )));
     }
     let first = arguments.from.unwrap_or_else(Utc::now).trunc_subsecs(0);
     let last = first + TimeDelta::days(arguments.days.into()) - TimeDelta::seconds(1);

@@ -63,6 +63,7 @@ pub fn compare<'a>(old: &'a Schedule, new: &'a Schedule, scope: Scope) -> Vec<Ch
     };
     let mut changes: Vec<Change> = pairing::pairs(old, new).into_iter().filter_map(change_of).collect();
     pairing::warn_of_lost_identities(&mut changes);
+    risks::warn_of_stopped_children(&mut changes, new, scope);
     changes.extend(of_unasked_generators(old, new));
     changes
 }

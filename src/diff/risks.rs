@@ -1,16 +1,18 @@
 //! What is risky about a change to one event.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta};
 
 use super::{Change, Scope};
-use crate::model::event::Event;
+use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
 use crate::model::key::Key;
+use crate::model::name::EventId;
 use crate::model::notification::{Channel, When};
 use crate::model::record::Record;
-use crate::text::{brief, counted};
+use crate::text::{brief, counted, listed};
 use crate::timing::Slot;
 
 /// As `* 3 * * *` has in place of `0 3 * * *`.
@@ -18,6 +20,8 @@ const FAR_MORE_SLOTS: u64 = 10;
 
 /// With slots this far apart, it matters when in their period a new timing takes effect.
 const RARE: TimeDelta = TimeDelta::hours(23);
+
+const NAMED_CHILDREN: usize = 3;
 
 pub fn warnings(change: &Change, scope: Scope) -> Vec<String> {
     let Some(new) = change.new.filter(|new| new.is_active(scope.environment)) else { return Vec::new() };
@@ -33,6 +37,7 @@ pub fn warnings(change: &Change, scope: Scope) -> Vec<String> {
         .iter()
         .any(|own| [Key::Cron, Key::Frequency, Key::Timezone].into_iter().any(|key| own.is(key)));
     warnings.extend(uneven_changeover(old, new, scope).filter(|_| has_new_timing));
+    warnings.extend(moved_into_past(old, new, scope));
     warnings.extend(lost_guards(&old.job, &new.job));
     warnings
 }
@@ -68,6 +73,41 @@ fn uneven_changeover(old: &Event, new: &Event, scope: Scope) -> Option<String> {
         show(last),
         show(next)
     ))
+}
+
+fn moved_into_past(old: &Event, new: &Event, scope: Scope) -> Option<String> {
+    let slot = new
+        .rule
+        .moved_into_past(&old.rule, scope.first)
+        .pop()
+        .filter(|_| old.is_active(scope.environment))?;
+    let show = |slot: Slot| new.rule.zone().local(slot).format("%F %R");
+    Some(format!(
+        "if the change takes effect at {}, work that was yet to come moves to {}, and is missed",
+        show(scope.first),
+        show(slot)
+    ))
+}
+
+/// A child whose parent is switched off is skipped, and stays healthy.
+pub fn warn_of_stopped_children(changes: &mut [Change], new: &Schedule, scope: Scope) {
+    let mut children: HashMap<EventId, Vec<String>> = HashMap::new();
+    for Event { job, .. } in new.events.iter().filter(|event| event.is_active(scope.environment)) {
+        for parent in job.policy.needs.iter() {
+            children.entry(job.id.sibling(parent)).or_default().push(format!("`{}`", job.id.name));
+        }
+    }
+    for change in changes {
+        let [was_on, is_on] = [change.old, change.new]
+            .map(|event| event.is_some_and(|event| event.is_active(scope.environment)));
+        if let Some(names) = children.get_mut(&change.id).filter(|_| was_on && !is_on) {
+            let more = names.split_off(names.len().min(NAMED_CHILDREN)).len();
+            names.extend((more > 0).then(|| format!("{more} more")));
+            change
+                .warnings
+                .push(format!("it is needed by {}, which will be skipped without an alert", listed(names)));
+        }
+    }
 }
 
 fn lost_guards(old: &Job, new: &Job) -> Vec<String> {

@@ -190,6 +190,39 @@ fn it_warns_of_what_is_risky_and_of_nothing_else() {
 }
 
 #[test]
+fn it_warns_of_work_that_a_calendar_moves_into_the_past() {
+    let warnings = |timing, old: &str, new: &str| {
+        let [old, new] = [old, new].map(|dates| {
+            let job = event("job", "true", &[timing, "calendar: office", "on_holiday: previous"]);
+            schedule_file(&format!("calendars: {{office: {{dates: [{dates}]}}}}"), &[job])
+        });
+        column(&changes(&old, &new), "warnings").join(" ")
+    };
+    let moved = "work that was yet to come moves to 2027-03-10 09:00, and is missed";
+    assert!(warnings("cron: 0 9 11 * *", "", "03-11").contains(moved));
+    assert!(warnings("frequency: businessDay(8, '09:00')", "03-01", "").contains(moved));
+    // It merges with a slot that has come, or moves to one that is still ahead.
+    assert_eq!(warnings("cron: 0 9 * * *", "", "03-11"), "[]");
+    assert_eq!(warnings("cron: 0 11 11 * *", "", "03-11"), "[]");
+}
+
+#[test]
+fn it_warns_of_the_children_of_a_parent_that_is_switched_off() {
+    let with = |parent: &[&str], child: &str| {
+        schedule_file(
+            "",
+            &[event("parent", "true", parent), event("child", "true", &["needs: parent", child])],
+        )
+    };
+    let old = with(&[], "enabled: true");
+    for off in ["enabled: false", "environments: staging"] {
+        diff(&World::empty(), &old, &with(&[off], "enabled: true"), &[])
+            .says("it is needed by `child`, which will be skipped");
+        diff(&World::empty(), &old, &with(&[off], off), &[]).says("0 warnings");
+    }
+}
+
+#[test]
 fn it_warns_of_a_rename_without_renamed_from() {
     let warnings = |old: String, new: String| {
         let changes = changes(&schedule_file("", &[old]), &schedule_file("", &[new]));
@@ -277,6 +310,8 @@ fn trouble_gives_status_2_and_no_comparison() {
     assert_eq!(diff(&world, &good, &bad, &[]).exits(2).complains("new/schedules/main.yaml:").out, "");
     diff(&world, &bad, &good, &[]).exits(2).complains("old/schedules/main.yaml:");
     world.sched(&["diff", "nowhere", "new/schedules"]).exits(2).complains("does not exist");
+    world.sched(&["diff", "old", "new"]).exits(2).complains("neither old nor new has a schedule file");
+    world.sched(&["diff", "old", "new/schedules"]).exits(1).says("job is added");
     diff(&world, &good, &good, &["--days", "0"]).exits(2);
     world.shell("$SCHED diff /dev/null new/schedules > /dev/full").exits(2);
     world.shell("$SCHED diff /dev/null new/schedules").exits(1).says("job is added");
