@@ -89,6 +89,7 @@ impl Project {
     ) -> Result<EventStatus<'a>> {
         let job = &event.job;
         let mut summary = self.query(job, |backend| backend.summary_of(job))?;
+        unsupervised.end_dead_wait(&job.id, &mut summary);
         if let Some(last_run) = &mut summary.last_run {
             unsupervised.mark_if_lost(last_run);
             if last_run.outcome == Outcome::Lost && last_run.finished_at.is_none() {

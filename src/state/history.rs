@@ -1,15 +1,12 @@
 //! Reading the run records.
 
-use std::collections::HashSet;
-
 use chrono::{DateTime, SubsecRound, Utc};
 use rusqlite::Row;
 use serde::Deserialize;
 
 use super::sql::{Sql, from_millis, from_seconds};
-use super::{Phase, Result, State, Store};
+use super::{Result, Store, UnsupervisedRuns};
 use crate::model::name::{EventId, Name};
-use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::run_kind::RunKind;
 
@@ -157,30 +154,5 @@ impl Store {
                 last_success: from_millis(db.value(success, [event])?),
             })
         })
-    }
-}
-
-/// The runs whose supervisor has died, but which no tick has recorded as lost yet.
-#[derive(Default)]
-pub struct UnsupervisedRuns(HashSet<RunId>);
-
-impl UnsupervisedRuns {
-    /// Shows the record as it will be after the next tick.
-    pub fn mark_if_lost(&self, record: &mut Record) {
-        if record.outcome == Outcome::Running && self.0.contains(&record.id) {
-            record.outcome = Outcome::Lost;
-            record.reason = Some(Reason::SupervisorDied.to_string());
-        }
-    }
-}
-
-impl State {
-    pub fn unsupervised(&self) -> Result<UnsupervisedRuns> {
-        let Some(store) = self.existing_store()? else { return Ok(UnsupervisedRuns::default()) };
-        let runs = store
-            .open_runs()?
-            .into_iter()
-            .filter(|run| run.phase == Phase::Running && !self.is_alive(run.owner));
-        Ok(UnsupervisedRuns(runs.map(|run| run.attempt.id).collect()))
     }
 }

@@ -40,6 +40,7 @@ mod sql;
 mod stopping;
 mod store;
 mod summary;
+mod unsupervised;
 mod waiting;
 
 use std::ffi::OsStr;
@@ -55,7 +56,7 @@ pub use activity::{QUARTER_SECONDS, Quarter, quarter_of};
 pub use apps::Heartbeat;
 pub use backend::{AlertLock, Backend};
 pub use file_lock::FileLock;
-pub use history::{Filter, Totals, UnsupervisedRuns};
+pub use history::{Filter, Totals};
 pub use log::{KeptOutput, LogReader, LogWriter};
 pub use mutex::{LockGuard, Released, TryLock};
 pub use open_runs::{OpenRun, Phase, ProcessInfo};
@@ -64,6 +65,7 @@ pub use places::TryPlace;
 pub use restore::StartedRun;
 pub use schedules::ScheduleKey;
 pub use store::Store;
+pub use unsupervised::UnsupervisedRuns;
 pub use waiting::{Ends, SlotRuns};
 
 use crate::model::name::stable_hash;

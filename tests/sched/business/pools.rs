@@ -272,6 +272,27 @@ fn a_shared_place_is_freed_when_its_lease_ends_and_its_job_is_gone_by_then() {
 }
 
 #[test]
+fn status_knows_before_the_next_tick_that_a_waiter_has_died() {
+    let setup = Setup::new(
+        Kind::Local,
+        ONE,
+        &[pooled_at("holder", 0, &[]), pooled_at("a", 1, &["run_in_background: false"])],
+    );
+    setup.create("hold-holder");
+    setup.tick(0).silent();
+    let mut tick = setup.start_tick(1);
+    setup.await_ps("a:waiting holder:running");
+    tick.0.kill().unwrap();
+    tick.0.wait().unwrap();
+    setup.sched(&["status", "--at", &minute(1)]).exits(1).hides("has been waiting");
+    let before = setup.problems("a", 1);
+    setup.remove("hold-holder");
+    setup.await_history("holder", "succeeded");
+    setup.tick(2);
+    assert!(before.contains(&minute(1)) && before == setup.problems("a", 2), "{before}");
+}
+
+#[test]
 fn a_waiter_that_has_died_or_is_suspended_holds_up_no_other() {
     for signal in [Signal::KILL, Signal::STOP] {
         let events = [
