@@ -52,10 +52,13 @@ pub fn read<T>(
     all
 }
 
+/// With its value, unless that has a mistake or another file declares it differently.
+type FirstDeclared<'a, T> = (&'a Declared<T>, Option<&'a T>);
+
 /// Those of all the schedule's files.
 pub struct Lookup<'a, T> {
     key: TopKey,
-    values: HashMap<(&'a Name, &'a Name), (&'a Declared<T>, Option<&'a T>)>,
+    values: HashMap<(&'a Name, &'a Name), FirstDeclared<'a, T>>,
 }
 
 impl<'a, T> Lookup<'a, T> {

@@ -14,7 +14,8 @@ pub fn read(text: &str) -> Result<Holidays, (u32, String)> {
     for (line, number) in text.lines().zip(1..) {
         let line = line.split('#').next().unwrap_or_default().trim_matches(is_separator);
         let line = line.strip_prefix("- ").unwrap_or(line);
-        if !line.is_empty() && !(holidays.is_empty() && is_heading(line)) {
+        let is_passed_over = line.is_empty() || holidays.is_empty() && is_heading(line);
+        if !is_passed_over {
             add(line, &mut holidays).map_err(|cause| (number, cause))?;
         }
         check_size(&holidays).map_err(|cause| (number, cause))?;
