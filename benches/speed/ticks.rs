@@ -153,7 +153,7 @@ fn beside_the_release(table: &mut Table) {
     for (what, count, work, rounds) in [
         ("100 events, none due", 100, Work::Idle, 3000),
         ("100 events with alerts, none due", 100, Work::IdleWithAlerts, 3000),
-        ("10,000 events, none due", 10_000, Work::Idle, 30),
+        ("10,000 events, none due", 10_000, Work::Idle, 300),
         ("100 due, foreground", 100, Work::Foreground, 30),
         ("100 due, background and locked", 100, Work::BackgroundLocked, 30),
     ] {
