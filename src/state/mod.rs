@@ -44,6 +44,7 @@ mod unsupervised;
 mod waiting;
 
 use std::ffi::OsStr;
+use std::fmt::Write as _;
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -226,7 +227,11 @@ fn remove(path: &Path) -> Result<bool> {
 /// A file name for any text: a readable start, then a hash, since a name can be too long for one.
 fn file_name(text: &str) -> String {
     let readable = text.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' });
-    format!("{}-{:016x}", readable.take(60).collect::<String>(), stable_hash(text))
+    // Each run needs several, so it is sized once.
+    let mut name = String::with_capacity(96);
+    name.extend(readable.take(60));
+    _ = write!(name, "-{:016x}", stable_hash(text));
+    name
 }
 
 /// Where the state is kept unless someone says otherwise.
