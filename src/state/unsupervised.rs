@@ -28,7 +28,8 @@ impl UnsupervisedRuns {
 
     /// The same for a wait, whose slot the next tick will find abandoned.
     pub fn end_dead_wait(&self, event: &EventId, summary: &mut Summary) {
-        if let Some(slot) = self.waiting.get(event) {
+        // The run may have ended, and its supervisor with it, just after it was listed.
+        if let Some(slot) = self.waiting.get(event).filter(|_| summary.waiting.is_some()) {
             (summary.waiting, summary.abandoned_slot) = (None, summary.abandoned_slot.max(*slot));
         }
     }
