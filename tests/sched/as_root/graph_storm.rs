@@ -141,12 +141,17 @@ fn unaccounted_in_redis(storm: &Storm) -> Vec<Violation> {
         .map(|record| (record["id"].as_str().unwrap(), record["outcome"].as_str().unwrap()))
         .collect();
     let (trace, mut violations, mut begun) = (storm.world.read("trace"), Vec::new(), HashSet::new());
-    let entries = entries(&trace);
+    let (entries, redis) = (entries(&trace), storm.workload.redis.as_ref().unwrap());
+    let keys = redis.ask("KEYS '*'");
+    // A tick that reads the clock just after it was set back is a rehearsal, whose claim blocks no real one.
+    let is_rehearsal = |id: &str| {
+        let key = keys.lines().find(|key| key.ends_with(&format!(":run:{id}"))).unwrap();
+        serde_json::from_str::<Value>(&redis.ask(&format!("GET '{key}'"))).unwrap()["kind"] == "rehearsal"
+    };
     for words in entries[2..].iter().filter(|words| words[0] == "begin") {
         if outcomes.get(words[1]).is_none_or(|outcome| *outcome == "skipped") {
             violations.push(Violation::Unrecorded(format!("{words:?}")));
-        } else if !begun.insert(&words[2..5]) && !records.iter().any(|record| is_rehearsal_of(record, words))
-        {
+        } else if !begun.insert((&words[2..5], is_rehearsal(words[1]))) {
             violations.push(Violation::RanTwice(format!("{words:?}")));
         }
     }
@@ -155,8 +160,6 @@ fn unaccounted_in_redis(storm: &Storm) -> Vec<Violation> {
     let is_false = |(id, outcome): &(&&str, &&str)| **outcome == "succeeded" && !ended.contains(**id);
     violations
         .extend(outcomes.iter().filter(is_false).map(|(id, _)| Violation::FalseSuccess((*id).to_owned())));
-    let redis = storm.workload.redis.as_ref().unwrap();
-    let keys = redis.ask("KEYS '*'");
     let is_left = |key: &&str| [":open", ":pool", ":lock:"].iter().any(|part| key.contains(part));
     violations.extend(keys.lines().filter(is_left).map(|key| Violation::StillOpen(key.to_owned())));
     let slot_of =
@@ -173,13 +176,6 @@ fn unaccounted_in_redis(storm: &Storm) -> Vec<Violation> {
         );
     }
     violations
-}
-
-/// A tick that reads the clock just after it was set back is a rehearsal, whose claim blocks no real one.
-fn is_rehearsal_of(record: &Value, words: &[&str]) -> bool {
-    let (slot, started) =
-        (record["slot"].as_str().unwrap_or_default(), record["started_at"].as_str().unwrap());
-    record["event"] == words[2] && slot == words[3] && unix_seconds(started) < unix_seconds(slot)
 }
 
 fn seeds(usual: u64) -> impl Iterator<Item = u64> {
