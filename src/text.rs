@@ -66,6 +66,12 @@ pub fn listed(items: &[String]) -> String {
     }
 }
 
+/// "a, b and 3 more", or as [`listed`] if there are no others.
+pub fn listed_with_more(named: impl IntoIterator<Item = String>, others: u64) -> String {
+    let more = (others > 0).then(|| format!("{others} more"));
+    listed(&named.into_iter().chain(more).collect::<Vec<_>>())
+}
+
 /// A length of time to its two largest units: "12ms", "3.4s", "2m 5s".
 pub fn brief(length: Duration) -> String {
     let seconds = length.as_secs();

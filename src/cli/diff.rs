@@ -20,7 +20,7 @@ use crate::model::record::Outcome;
 use crate::project::Project;
 use crate::run::Purpose;
 use crate::state::Filter;
-use crate::text::{counted, listed};
+use crate::text::{counted, listed_with_more};
 use crate::timing::CountedSlots;
 
 /// How many successful runs a timeout is compared with.
@@ -175,7 +175,7 @@ fn print(changes: &[Change], old: &Schedule, new: &Schedule, period: &str) -> io
 
 fn describe_slots(CountedSlots { count, first }: &CountedSlots, event: &Event) -> String {
     let zone = event.rule.zone();
-    let mut times: Vec<String> = first.iter().map(|slot| time::show(zone.local(*slot))).collect();
-    times.extend((*count > first.len() as u64).then(|| format!("{} more", count - first.len() as u64)));
-    format!("{}: {} ({})", counted(*count, "slot"), listed(&times), zone.name())
+    let named = first.iter().map(|slot| time::show(zone.local(*slot)));
+    let times = listed_with_more(named, count.saturating_sub(first.len() as u64));
+    format!("{}: {times} ({})", counted(*count, "slot"), zone.name())
 }

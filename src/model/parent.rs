@@ -5,7 +5,7 @@ use std::fmt;
 use super::name::Name;
 use super::reason::Reason;
 use super::slot_status::SlotStatus;
-use crate::text::{listed, rfc3339};
+use crate::text::{listed_with_more, rfc3339};
 use crate::timing::Slot;
 
 pub enum ParentState {
@@ -69,7 +69,6 @@ impl fmt::Display for AwaitedParents {
             Some(slot) => format!("`{name}` at {}", rfc3339(*slot)),
             None => format!("`{name}`"),
         });
-        let others = (self.others > 0).then(|| format!("{} more", self.others));
-        f.write_str(&listed(&named.chain(others).collect::<Vec<_>>()))
+        f.write_str(&listed_with_more(named, self.others as u64))
     }
 }

@@ -10,7 +10,7 @@ use super::alert_log::AlertLog;
 use super::name::Name;
 use super::reason::{Cause, Reason};
 use super::record::{Attempt, Record, RunId};
-use crate::text::{brief, listed};
+use crate::text::{brief, listed_with_more};
 use crate::timing::Slot;
 
 /// What is known of one event.
@@ -107,15 +107,14 @@ pub struct Survivors {
 impl fmt::Display for Survivors {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         const NAMED: usize = 10;
-        let mut pids: Vec<String> = self.pids.iter().take(NAMED).map(|pid| format!("pid {pid}")).collect();
-        pids.extend((self.pids.len() > NAMED).then(|| format!("{} more", self.pids.len() - NAMED)));
+        let named = self.pids.iter().take(NAMED).map(|pid| format!("pid {pid}"));
         let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
         write!(
             formatter,
             "run {} was told to stop, but {}{host} cannot be signalled or outlived KILL; the run, and any lock \
              that it holds, last until that has ended, so kill it as root",
             self.run,
-            listed(&pids)
+            listed_with_more(named, self.pids.len().saturating_sub(NAMED) as u64)
         )
     }
 }
