@@ -49,6 +49,11 @@ impl RunKind {
         matches!(self, Self::PastSlot | Self::CatchUpAll) || self.is_backfill()
     }
 
+    /// Whether a tick started the run for what was then its event's latest slot.
+    pub fn is_for_latest_slot(self, trigger: Trigger) -> bool {
+        trigger.is_timed() && !self.is_for_past_slot()
+    }
+
     /// Whether the run's end is the result of its slot, if it has one.
     pub fn gives_result(self, trigger: Trigger) -> bool {
         trigger != Trigger::Parent && (self.is_usual() || self.is_for_past_slot())

@@ -204,8 +204,7 @@ impl Store {
         self.write(|db| {
             let queued = "DELETE FROM open_runs WHERE id = ? AND phase = 'queued' RETURNING event";
             let Some(event) = db.value(queued, [record.id])? else { return Ok(false) };
-            let is_offered = record.trigger.is_timed() && !record.kind.is_for_past_slot();
-            if let Some(slot) = record.slot.filter(|_| is_offered) {
+            if let Some(slot) = record.slot.filter(|_| record.kind.is_for_latest_slot(record.trigger)) {
                 // Only the latest real claim counts, so neither a rehearsal nor an old slot displaces it.
                 let note = "UPDATE events SET abandoned_slot = ?2 WHERE id = ?1 AND ?2 =
                     (SELECT last FROM claims WHERE event = ?1 AND rehearsal = 0 ORDER BY first DESC LIMIT 1)";

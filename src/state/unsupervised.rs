@@ -45,9 +45,9 @@ impl State {
                 (Phase::Running, false) => _ = found.started.insert(attempt.id),
                 (Phase::Queued, true) => _ = still_waiting.insert(attempt.event),
                 (Phase::Queued, false) if !attempt.shared => {
-                    let slot = attempt.slot.filter(|_| {
-                        attempt.trigger.is_timed() && !attempt.kind.is_for_past_slot() && attempt.number == 1
-                    });
+                    let slot = attempt
+                        .slot
+                        .filter(|_| attempt.kind.is_for_latest_slot(attempt.trigger) && attempt.number == 1);
                     let latest = found.waiting.entry(attempt.event).or_default();
                     *latest = slot.max(*latest);
                 }

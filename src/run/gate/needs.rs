@@ -72,7 +72,7 @@ impl Needs {
     /// The later slot that takes the place of this one. One that had ended before the wait began does not,
     /// since someone may be serving an earlier minute with `--at`.
     fn later_slot(&mut self, Run { supervisor, job, attempt, .. }: &Run) -> state::Result<Option<Slot>> {
-        if !attempt.trigger.is_timed() || attempt.kind.is_for_past_slot() {
+        if !attempt.kind.is_for_latest_slot(attempt.trigger) {
             return Ok(None);
         }
         let backend = supervisor.backend(job);
