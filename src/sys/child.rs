@@ -14,6 +14,9 @@ use super::signals::{self, Signal};
 use super::termination::Termination;
 use super::tree::{Tree, Usage};
 
+/// A program with more bytes resident than this is large. Unoptimised, the code of `sched` alone fills 32 MiB.
+const LARGE_PROGRAM: u64 = if cfg!(debug_assertions) { 48 << 20 } else { 32 << 20 };
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(i32),
@@ -192,7 +195,7 @@ fn try_wait(child: Pid) -> io::Result<Option<(ExitStatus, Usage)>> {
     let peak = usage.ru_maxrss as u64 * 1024;
     // Linux counts what the child had before its exec, which is this process's own memory. That
     // matters only in a large program.
-    let peak_memory = if peak > 32 << 20 && Some(peak) <= procfs::own_peak_bytes() { 0 } else { peak };
+    let peak_memory = if peak > LARGE_PROGRAM && Some(peak) <= procfs::own_peak_bytes() { 0 } else { peak };
     let cpu = length(usage.ru_utime) + length(usage.ru_stime);
     Ok(Some((ExitStatus::from_raw(status), Usage { cpu, peak_memory })))
 }

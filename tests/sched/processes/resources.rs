@@ -20,10 +20,10 @@ fn the_memory_limit_is_for_all_processes_together() {
 
 #[test]
 fn memory_that_processes_share_is_counted_once() {
-    let forks = "perl -e '$x = q(a) x 30e6; fork for 1..3; sleep 3'";
+    let forks = "perl -e '$x = q(a); $x x= 60e6; fork for 1..3; sleep 3'";
     let world = World::with_job(forks, &["memory_limit: 200M"]);
     world.tick(0).silent();
-    assert!((30_000_000..100 << 20).contains(&figure(&world, "peak_memory_bytes")), "{:?}", world.history());
+    assert!((60_000_000..100 << 20).contains(&figure(&world, "peak_memory_bytes")), "{:?}", world.history());
 }
 
 #[test]
@@ -46,12 +46,12 @@ fn every_run_records_its_processor_time_and_its_largest_process() {
 
 #[test]
 fn a_run_that_is_stopped_counts_the_children_that_nobody_waited_for() {
-    let burn = "setsid perl -e '$x = q(a) x 30e6; 1 until (times)[0] > 0.5; open F, q(>burnt); sleep 30' & $AWAIT_GO";
+    let burn = "setsid perl -e '$x = q(a); $x x= 60e6; 1 until (times)[0] > 0.5; open F, q(>burnt); sleep 30' & $AWAIT_GO";
     let world = World::with_job(burn, &["run_in_background: true"]);
     world.tick(0).silent();
     world.await_file("burnt");
     world.sched(&["kill", "job"]).ok();
-    assert!(figure(&world, "cpu_ms") >= 500 && figure(&world, "peak_memory_bytes") > 30_000_000);
+    assert!(figure(&world, "cpu_ms") >= 500 && figure(&world, "peak_memory_bytes") > 60_000_000);
 }
 
 #[test]
