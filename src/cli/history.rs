@@ -68,14 +68,14 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         output::print_line(if arguments.failed { "No failed runs." } else { "No runs yet." })?;
     } else {
         let mut table = Table::new(&[
-            ("RUN", Fit::Keep),
-            ("EVENT", Fit::Shrink),
+            ("RUN", Fit::Drop),
+            ("EVENT", Fit::Keep),
             ("STARTED", Fit::Keep),
             ("OUTCOME", Fit::Keep),
-            ("TOOK", Fit::Drop),
+            ("TOOK", Fit::Keep),
             ("CPU", Fit::DropFirst),
             ("MEMORY", Fit::DropFirst),
-            ("", Fit::Shrink),
+            ("", Fit::Below),
         ]);
         for record in &records {
             let cells = vec![

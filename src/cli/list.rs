@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::exit::CommandResult;
 use super::options::GlobalOptions;
-use super::output::{self, BOLD, CYAN, DIM, PLAIN, YELLOW, style_of};
+use super::output::{self, BOLD, CYAN, DIM, PLAIN, RED, YELLOW, style_of};
 use super::table::{Cell, Fit, Table, blank, cell};
 use super::time;
 use crate::model::parent::AwaitedParents;
@@ -54,13 +54,13 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         output::print_line("The schedule has no events.")?;
     } else if !statuses.is_empty() {
         let mut table = Table::new(&[
-            ("EVENT", Fit::Shrink),
+            ("EVENT", Fit::Keep),
             ("TIMING", Fit::Shrink),
             ("NEXT RUN", Fit::Keep),
-            ("", Fit::Keep),
-            ("LAST RUN", Fit::Drop),
-            ("RUNS", Fit::Drop),
             ("", Fit::Drop),
+            ("LAST RUN", Fit::Keep),
+            ("RUNS", Fit::DropFirst),
+            ("", Fit::DropFirst),
         ]);
         for status in &statuses {
             table.push(row(&project, status, now), notes(&project, status));
@@ -101,7 +101,8 @@ fn row(project: &Project, status: &EventStatus, now: DateTime<Utc>) -> Vec<Cell>
 
 fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
     let (job, rule) = (&status.event.job, &status.event.rule);
-    let mut notes = vec![cell(job.description.as_deref().map_or_else(|| job.script(), Into::into), DIM)];
+    let mut notes =
+        vec![cell(job.description.as_deref().map_or_else(|| job.script(), Into::into), DIM).on_one_line()];
     let mut conditions: Vec<String> = rule.conditions();
     if !Zone::host().is_ok_and(|host| host.name() == rule.zone().name()) {
         conditions.push(format!("{} time", rule.zone().name()));
@@ -122,6 +123,8 @@ fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
             .map(|mutex| format!("lock {mutex} is free")),
     );
     notes.extend((!conditions.is_empty()).then(|| cell(conditions.join("; "), DIM)));
+    let failure = status.summary.last_run.as_ref().filter(|last| last.outcome.is_failure());
+    notes.extend(failure.map(|last| cell(format!("last run {}", last.summary()), RED)));
     notes.extend(status.pause.as_ref().map(|pause| cell(pause.describe(), YELLOW)));
     notes.extend(status.summary.waiting.as_ref().map(|waiting| cell(waiting.describe(Utc::now()), YELLOW)));
     if let Some((mutex, holder)) = job.mutex().zip(status.holder.as_ref()) {

@@ -75,7 +75,7 @@ fn print(arguments: &Arguments, schedule: &Schedule, rules: &[(Option<&EventId>,
     if let ([(_, rule)], Some(_), true) = (rules, &arguments.subject, io::stdout().is_terminal()) {
         output::print_line(format_args!("Runs {} ({}).\n", rule.describe(), rule.zone().name()))?;
     }
-    let mut table = Table::new(&[("", Fit::Drop), ("", Fit::Keep), ("", Fit::Drop), ("", Fit::Shrink)]);
+    let mut table = Table::new(&[("", Fit::Drop), ("", Fit::Keep), ("", Fit::Drop), ("", Fit::Keep)]);
     let mut slots = slots.peekable();
     if slots.peek().is_none() && arguments.count > 0 {
         return output::print_line("never: no slot is coming");

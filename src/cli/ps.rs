@@ -33,7 +33,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     } else {
         let mut table = Table::new(&[
             ("RUN", Fit::Keep),
-            ("EVENT", Fit::Shrink),
+            ("EVENT", Fit::Keep),
             ("STATE", Fit::Keep),
             ("FOR", Fit::Keep),
             ("HOST", Fit::Shrink),

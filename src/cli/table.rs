@@ -15,23 +15,33 @@ const NARROWEST: usize = 8;
 pub struct Cell {
     text: String,
     style: Style,
+    /// As a note, it is cut short rather than wrapped.
+    is_brief: bool,
 }
 
 pub fn cell(text: impl ToString, style: Style) -> Cell {
-    Cell { text: one_line(&text.to_string()).into_owned(), style }
+    Cell { text: one_line(&text.to_string()).into_owned(), style, is_brief: false }
 }
 
-/// How a column gives way in a narrow terminal.
+impl Cell {
+    pub fn on_one_line(self) -> Self {
+        Self { is_brief: true, ..self }
+    }
+}
+
+/// How a column gives way in a narrow terminal. They do so in this order.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fit {
-    /// Only when nothing else is left.
-    Keep,
-    /// It is cut short.
+    /// It is left out, the rightmost first.
+    DropFirst,
+    /// Its text goes on the lines below its row. Only for the last column.
+    Below,
+    /// It is cut short: a little now, and a lot after `Drop`.
     Shrink,
     /// It is left out, the rightmost first.
     Drop,
-    /// The same, before any other column is cut.
-    DropFirst,
+    /// It is cut short only if it is very wide, or nothing else is left.
+    Keep,
 }
 
 pub struct Table {
@@ -74,9 +84,13 @@ impl Table {
                 padding += width.saturating_sub(text.width()) + GAP;
             }
             writeln!(out)?;
-            for note in notes {
-                let room = limit.map_or(usize::MAX, |limit| limit.saturating_sub(GAP));
-                writeln!(out, "  {}", paint(note.style, shorten(&note.text, room)))?;
+            let room = limit.map_or(usize::MAX, |limit| limit.saturating_sub(GAP).max(NARROWEST));
+            let moved =
+                cells.last().filter(|_| self.fits.last() == Some(&Fit::Below) && widths.last() == Some(&0));
+            for note in moved.filter(|cell| !cell.text.is_empty()).into_iter().chain(notes) {
+                let lines =
+                    if note.is_brief { vec![shorten(&note.text, room)] } else { wrap(&note.text, room) };
+                lines.iter().try_for_each(|line| writeln!(out, "  {}", paint(note.style, line)))?;
             }
         }
         out.flush()
@@ -95,15 +109,16 @@ impl Table {
         let total = |widths: &[usize]| {
             widths.iter().filter(|width| **width > 0).map(|width| width + GAP).sum::<usize>()
         };
-        // A column is cut a little before any is left out, and a lot only after.
         for (fit, floor) in [
             (Fit::DropFirst, 0),
+            (Fit::Below, 0),
             (Fit::Shrink, 20),
             (Fit::Drop, 0),
+            (Fit::Keep, 32),
             (Fit::Shrink, NARROWEST),
             (Fit::Keep, NARROWEST),
         ] {
-            let drops = matches!(fit, Fit::Drop | Fit::DropFirst);
+            let drops = floor == 0;
             while total(&widths).saturating_sub(GAP) > limit {
                 let candidates =
                     (0..widths.len()).filter(|column| self.fits[*column] == fit && widths[*column] > floor);
@@ -120,6 +135,24 @@ impl Table {
 
 pub fn blank() -> Cell {
     cell("", PLAIN)
+}
+
+/// Breaks between words. The terminal breaks a word that is longer than a line.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let (mut lines, mut used) = (Vec::<String>::new(), 0);
+    for word in text.split(' ') {
+        match lines.last_mut().filter(|_| used + word.width() < width) {
+            Some(line) => {
+                line.extend([" ", word]);
+                used += 1 + word.width();
+            }
+            None => {
+                lines.push(word.to_owned());
+                used = word.width();
+            }
+        }
+    }
+    lines
 }
 
 fn shorten(text: &str, width: usize) -> String {

@@ -32,6 +32,7 @@ mod renaming;
 mod retention;
 mod scenarios;
 mod servers;
+mod tables;
 mod tick;
 mod timing;
 mod upgrade;
