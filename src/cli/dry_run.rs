@@ -1,5 +1,6 @@
 //! `sched run --dry-run`. Its output is itself a shell script: whatever is not a command is a comment.
 
+use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 
 use chrono::{DateTime, Utc};
@@ -7,6 +8,7 @@ use chrono::{DateTime, Utc};
 use super::exit::CommandResult;
 use super::output::{self, DIM, paint, print_line};
 use crate::model::claim::{ClaimKind, Due, TickMode};
+use crate::model::event::Event;
 use crate::model::job::{Job, OnOverlap, Output, Placement, shell_word};
 use crate::model::name::EventId;
 use crate::model::parent::{AwaitedParents, ParentState};
@@ -38,48 +40,84 @@ pub fn run(project: &Project, tick: Tick) -> CommandResult {
             unserved.entry(due.event.id()).or_default().push(*due);
         }
     }
-    let mut pools = PoolForecast::default();
+    let (mut pools, mut verdicts) = (PoolForecast::default(), Vec::new());
     for (position, event) in schedule.events.iter().enumerate() {
+        let open = unserved.get(event.id()).map_or(&[][..], Vec::as_slice);
+        verdicts.push(match open.first() {
+            Some(first) => {
+                let skip = skip_reason(project, &event.job, tick.minute.start())?;
+                let skip = skip.or(served_by_other(project, open, tick.mode)?);
+                let verdict = skip.map_or_else(
+                    || parents_verdict(project, first, &unserved),
+                    |reason| Ok(Verdict::Skips(reason)),
+                )?;
+                pools.amend(project, &event.job, verdict)?
+            }
+            None if dues.get(&position).is_none_or(Vec::is_empty) => {
+                Verdict::Skips(why_not_due(project, event, tick))
+            }
+            None => Verdict::Skips("its slot has been served already".to_owned()),
+        });
+    }
+    let starting =
+        schedule.events.iter().zip(&verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::Runs { .. }));
+    let leaders = leaders_of(project, starting.map(|(event, _)| &*event.job).collect(), tick)?;
+    for (event, verdict) in schedule.events.iter().zip(verdicts) {
         let comment = |text: String| {
             print_line(paint(DIM, format!("# {}: {}", schedule.label(event.id()), one_line(&text))))
         };
-        if dues.get(&position).is_none_or(Vec::is_empty) {
-            let next =
-                event.rule.next_after(tick.minute.last_second()).map(|slot| event.rule.zone().local(slot));
-            let next = next.map_or_else(|| "never".to_owned(), |next| next.to_rfc3339());
-            comment(format!(
-                "would not run: {}",
-                event
-                    .job
-                    .inactive_reason(environment)
-                    .map_or(format!("not due (next: {next})"), |reason| reason.to_string())
-            ))?;
-            continue;
-        }
-        let open = unserved.get(event.id()).map_or(&[][..], Vec::as_slice);
-        let Some(first) = open.first() else {
-            comment("would not run: its slot has been served already".to_owned())?;
-            continue;
-        };
-        let skip = skip_reason(project, &event.job, tick.minute.start())?;
-        let skip = skip.or(served_by_other(project, open, tick.mode)?);
-        let verdict = skip.map_or_else(
-            || parents_verdict(project, first, &unserved),
-            |reason| Ok(Verdict::Skips(reason)),
-        )?;
-        match pools.amend(project, &event.job, verdict)? {
-            Verdict::Skips(reason) => comment(format!("would not run: {reason}"))?,
-            Verdict::Runs { waits } => {
-                comment(format!("would run{}", placement_note(first, open.len())))?;
-                waits.iter().try_for_each(|reason| comment(format!("would wait first: {reason}")))?;
-                match event.job.callee {
-                    Some(_) => comment(event.job.command.to_string())?,
-                    None => print_line(command_line(&event.job))?,
-                }
+        let after =
+            leaders.get(event.id()).map(|names| format!("after {} has succeeded", names.join(" or ")));
+        match (verdict, after) {
+            (Verdict::Skips(reason), None) => {
+                comment(format!("would not run: {reason}"))?;
+                continue;
             }
+            (Verdict::Skips(_), Some(after)) => comment(format!("would run {after}"))?,
+            (Verdict::Runs { waits }, after) => {
+                let open = unserved.get(event.id()).map_or(&[][..], Vec::as_slice);
+                let note = open.first().map(|first| placement_note(first, open.len()));
+                comment(format!("would run{}", note.unwrap_or_default()))?;
+                waits.iter().try_for_each(|reason| comment(format!("would wait first: {reason}")))?;
+                after.into_iter().try_for_each(|after| comment(format!("would run {after} too")))?;
+            }
+        }
+        match event.job.callee {
+            Some(_) => comment(event.job.command.to_string())?,
+            None => print_line(command_line(&event.job))?,
         }
     }
     Ok(exit)
+}
+
+fn why_not_due(project: &Project, event: &Event, tick: Tick) -> String {
+    let next = event.rule.next_after(tick.minute.last_second()).map(|slot| event.rule.zone().local(slot));
+    let next = next.map_or_else(|| "never".to_owned(), |next| next.to_rfc3339());
+    event
+        .job
+        .inactive_reason(&project.environment)
+        .map_or(format!("not due (next: {next})"), |reason| reason.to_string())
+}
+
+/// For each follower that these jobs would start, directly or not, the names of those that it follows.
+fn leaders_of<'a>(
+    project: &'a Project,
+    mut starting: Vec<&'a Job>,
+    tick: Tick,
+) -> state::Result<HashMap<&'a EventId, Vec<String>>> {
+    let (mut leaders, mut seen) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+    while let Some(job) = starting.pop() {
+        let names = job.hooks.then_run.iter().filter(|_| !seen.contains(&job.id));
+        for follower in names.filter_map(|name| project.schedule.linked.get(&job.id.sibling(name))) {
+            let is_active = follower.inactive_reason(&project.environment).is_none();
+            if is_active && skip_reason(project, follower, tick.minute.start())?.is_none() {
+                leaders.entry(&follower.id).or_default().push(format!("`{}`", job.id.name));
+                starting.push(follower);
+            }
+        }
+        seen.insert(&job.id);
+    }
+    Ok(leaders)
 }
 
 enum Verdict {

@@ -165,3 +165,19 @@ fn a_state_from_a_newer_release_is_refused_and_left_untouched() {
         assert_eq!(world.lines("ran").len(), 1);
     }
 }
+
+#[test]
+fn a_dry_run_shows_the_followers_of_what_would_run() {
+    let world = World::with_events(&[
+        event("verify", "echo verify", &["frequency: never"]),
+        event("dump", "echo dump", &["then_run: [upload, off]"]),
+        event("upload", "echo upload", &["frequency: never", "then_run: verify"]),
+        event("off", "echo off", &["frequency: never", "enabled: false"]),
+        event("yearly", "echo yearly", &["cron: '@yearly'", "then_run: idle"]),
+        event("idle", "echo idle", &["frequency: never"]),
+    ]);
+    let ran = world.sched(&["run", "--dry-run", "--at", "2027-03-01 10:00"]).ok();
+    let ran =
+        ran.says("upload: would run after `dump` has succeeded").says("verify: would run after `upload`");
+    ran.says("'echo upload'").says("off: would not run").says("idle: would not run");
+}
