@@ -13,6 +13,7 @@ use std::{
     ffi::{OsStr, OsString},
 };
 
+use super::own_stream::{self, OwnStream};
 use super::{Supervisor, env_file};
 use crate::model::job::{ExecOptions, Job, Output};
 use crate::model::params;
@@ -156,6 +157,7 @@ impl Context {
         let file = self.reopen_output()?;
         if let (Some(file), Some(Output::Replace(_))) = (&file, &self.job.exec.output)
             && file.metadata()?.is_file()
+            && !self.output_path().is_some_and(|path| own_stream::is_descriptor(&path))
         {
             file.set_len(0)?;
         }
@@ -165,6 +167,9 @@ impl Context {
     /// The same for a run that has written to it already.
     pub fn reopen_output(&self) -> io::Result<Option<File>> {
         let Some(path) = self.output_path() else { return Ok(None) };
+        if let Some(stream) = OwnStream::at(&path) {
+            return stream.duplicate().map(Some);
+        }
         self.as_account(|| {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             // Opening a FIFO that nobody reads must fail, not hang.

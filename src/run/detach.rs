@@ -4,7 +4,7 @@
 //! each lane has started, been skipped or begun to wait. It leaves later errors in
 //! the state folder for the next tick to print.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::coordinator::ClaimState;
 use super::lane::Lane;
+use super::own_stream::OwnStream;
 use super::start::launch;
 use super::supervisor::DESCRIPTORS_PER_RUN;
 use super::{Background, Observer, QueuedRun, Report, Supervisor, SupervisorOptions};
@@ -42,23 +43,43 @@ struct Handover {
     lanes: Vec<Lane>,
 }
 
-pub(super) fn detach(supervisor: &Arc<Supervisor>, mut lanes: Vec<Lane>) {
+pub(super) fn detach(supervisor: &Arc<Supervisor>, lanes: Vec<Lane>) {
     if lanes.is_empty() {
         return;
     }
     let batch_size = (spawn::descriptor_limit().saturating_sub(32) / DESCRIPTORS_PER_RUN).clamp(1, MAX_LANES);
-    while !lanes.is_empty() {
-        let batch: Vec<Lane> = lanes.drain(..batch_size.min(lanes.len())).collect();
-        if let Some((batch, error)) = supervisor.spawn_with(batch, hand_over) {
-            batch.into_iter().for_each(|lane| lane.fail(supervisor, &error));
+    // Cron waits for whoever holds the tick's output, so only the lanes that write to it get it.
+    let mut by_stream: BTreeMap<Option<OwnStream>, Vec<Lane>> = BTreeMap::new();
+    lanes.into_iter().for_each(|lane| by_stream.entry(stream_of(&lane)).or_default().push(lane));
+    for (stream, mut lanes) in by_stream {
+        while !lanes.is_empty() {
+            let batch: Vec<Lane> = lanes.drain(..batch_size.min(lanes.len())).collect();
+            let hand_over = move |supervisor: &Arc<Supervisor>, batch| hand_over(supervisor, batch, stream);
+            if let Some((batch, error)) = supervisor.spawn_with(batch, hand_over) {
+                batch.into_iter().for_each(|lane| lane.fail(supervisor, &error));
+            }
         }
     }
 }
 
-fn hand_over(supervisor: &Arc<Supervisor>, lanes: Vec<Lane>) {
+/// The one that its runs or their followers name as their output file.
+fn stream_of(lane: &Lane) -> Option<OwnStream> {
+    let mut jobs: Vec<&Job> = lane.runs.iter().map(|run| &*run.job).collect();
+    let (linked, mut seen) = (&lane.runs.front()?.linked, HashSet::new());
+    while let Some(job) = jobs.pop() {
+        if let Some(stream) = OwnStream::of(job) {
+            return Some(stream);
+        }
+        let followers = job.hooks.then_run.iter().filter_map(|name| linked.get(&job.id.sibling(name)));
+        jobs.extend(followers.map(|follower| &**follower).filter(|follower| seen.insert(&follower.id)));
+    }
+    None
+}
+
+fn hand_over(supervisor: &Arc<Supervisor>, lanes: Vec<Lane>, stream: Option<OwnStream>) {
     let mut unanswered = first_runs(&lanes);
     let handover = Handover::new(supervisor, lanes);
-    let answers = match start_supervisor(&handover) {
+    let answers = match start_supervisor(&handover, stream) {
         Ok(answers) => answers,
         Err(error) => return handover.lanes.into_iter().for_each(|lane| lane.fail(supervisor, &error)),
     };
@@ -92,9 +113,13 @@ impl Handover {
 }
 
 /// After an error it has not read the whole handover, and so starts nothing.
-fn start_supervisor(handover: &Handover) -> io::Result<ChildStdout> {
+fn start_supervisor(handover: &Handover, stream: Option<OwnStream>) -> io::Result<ChildStdout> {
     let bytes = serde_json::to_vec(handover)?;
-    let mut child = spawn::detached(spawn::own_program(SUPERVISE_COMMAND).stdout(Stdio::piped()))?;
+    let mut command = spawn::own_program(SUPERVISE_COMMAND);
+    if let Some(stream) = stream {
+        command.stderr(stream.duplicate()?);
+    }
+    let mut child = spawn::detached(command.stdout(Stdio::piped()))?;
     let (mut input, answers) =
         child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     // A caller that stays, as `serve` does, must not collect zombies.

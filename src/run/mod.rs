@@ -18,6 +18,7 @@ mod kill;
 mod lane;
 mod laravel;
 mod own_runs;
+mod own_stream;
 mod parent;
 mod pipeline;
 mod recover;

@@ -151,12 +151,12 @@ fn drop_privileges(command: &mut Command, account: &Account, locks: Vec<OwnedFd>
     Ok(())
 }
 
-/// Takes standard input and output for private use, and puts /dev/null in their place.
+/// Takes standard input and output for private use. /dev/null and standard error take their places.
 pub fn take_standard_streams() -> io::Result<(OwnedFd, OwnedFd)> {
     let streams = (fcntl_dupfd_cloexec(io::stdin(), 3)?, fcntl_dupfd_cloexec(io::stdout(), 3)?);
-    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    let null = std::fs::File::open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
-    rustix::stdio::dup2_stdout(&null)?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
     Ok(streams)
 }
 

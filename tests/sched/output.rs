@@ -195,3 +195,31 @@ fn check_warns_of_a_secret_that_nothing_sets() {
     world.write(".env", "B=b");
     world.sched(&["check"]).ok().says("name 4 in this list").hides("hunter2");
 }
+
+#[test]
+fn an_output_key_may_name_scheds_own_stream_which_is_never_truncated() {
+    for placement in ["run_in_background: false", "run_in_background: true"] {
+        let world = World::with_events(&[
+            event("replaces", "echo one", &[placement, "send_output_to: /dev/stdout"]),
+            event("appends", "echo two", &[placement, "append_output_to: /dev/stderr"]),
+            event("leads", "true", &[placement, "then_run: follows"]),
+            event("follows", "echo three", &["frequency: never", "send_output_to: link"]),
+        ]);
+        world.shell("ln -s /proc/self/fd/1 link; echo before > out; $SCHED run >> out 2> err").ok();
+        world.await_lines("out", 3);
+        world.await_lines("err", 1);
+        let mut lines = world.lines("out");
+        lines.sort();
+        assert_eq!((lines.join(" "), world.read("err")), ("before one three".to_owned(), "two\n".to_owned()));
+    }
+}
+
+#[test]
+fn only_the_runs_that_write_to_the_ticks_stream_keep_it_open() {
+    let world = World::with_events(&[
+        event("prints", "echo one", &["run_in_background: true", "append_output_to: /dev/stdout"]),
+        event("waits", "$AWAIT_GO", &["run_in_background: true"]),
+    ]);
+    assert_eq!(world.tick(0).ok().out, "one\n");
+    world.go();
+}
