@@ -3,6 +3,7 @@
 pub mod calendar;
 mod declarations;
 mod document;
+pub mod env_file;
 mod event_builder;
 mod event_reader;
 mod files;

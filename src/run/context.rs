@@ -13,8 +13,9 @@ use std::{
     ffi::{OsStr, OsString},
 };
 
+use super::Supervisor;
 use super::own_stream::{self, OwnStream};
-use super::{Supervisor, env_file};
+use crate::config::env_file;
 use crate::model::job::{ExecOptions, Job, Output};
 use crate::model::params;
 use crate::model::record::{Attempt, LastSuccess};
@@ -117,8 +118,8 @@ impl Context {
     }
 
     fn read_env_file(&mut self, path: &Path) -> Result<(), String> {
-        let text = self.as_account(|| fs::read_to_string(path));
-        let text = text.map_err(|error| format!("cannot read the env_file {}: {error}", path.display()))?;
+        let bytes = self.as_account(|| fs::read(path));
+        let bytes = bytes.map_err(|error| format!("cannot read the env_file {}: {error}", path.display()))?;
         let (account, exec) = (self.account().cloned(), &self.job.exec);
         let inherited = |name: &str| match &account {
             Some(account) => {
@@ -126,7 +127,8 @@ impl Context {
             }
             None => exec.inherited_variable(name)?.into_string().ok(),
         };
-        env_file::read(&text, &mut self.variables, inherited)
+        env_file::read(&bytes, &mut self.variables, inherited)
+            .map(drop)
             .map_err(|(line, cause)| format!("{}:{line}: {cause}", path.display()))
     }
 

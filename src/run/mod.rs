@@ -9,7 +9,6 @@ mod contest;
 mod context;
 mod coordinator;
 mod detach;
-mod env_file;
 mod finalize;
 mod gate;
 mod generate;
