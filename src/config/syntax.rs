@@ -28,6 +28,8 @@ pub fn explain(file: &Path, text: &str, error: &serde_yaml::Error) -> Diagnostic
     let Some(location) = error.location() else { return Diagnostic::error(file, None, error_text) };
     let lines: Vec<&str> = text.lines().collect();
     let index = location.line().min(lines.len()).saturating_sub(1);
+    // After `key:` and a no-break space, the parser stumbles only on the next line.
+    let index = index.checked_sub(1).filter(|above| lines[*above].contains(":\u{a0}")).unwrap_or(index);
     let line = lines.get(index).copied().unwrap_or_default();
     let pair = split_pair(line).filter(|(key, _)| Key::parse(key).is_some());
     Diagnostic {
@@ -50,6 +52,8 @@ fn advice(line: &str, error_text: &str) -> String {
         "this line is indented with a tab; YAML needs spaces".to_owned()
     } else if line.contains('\u{a0}') {
         "this line holds no-break spaces, as text copied from a web page can be; use plain ones".to_owned()
+    } else if line.starts_with("```") {
+        "this line is a Markdown code fence, not YAML; remove it".to_owned()
     } else if key == "cron" && value.starts_with(['*', '@']) {
         let timing = value.split(" #").next().unwrap_or(value).trim_end();
         format!("YAML gives a leading {} a meaning of its own; add quotes: cron: \"{timing}\"", &value[..1])

@@ -265,3 +265,13 @@ fn deep_nesting_is_refused_whatever_hides_its_brackets() {
     world.write("deep.yaml", format!("x-a:\n{}", "  - ['[', \"{\"]\n".repeat(5000)));
     world.sched(&["check", "-s", "deep.yaml"]).ok();
 }
+
+#[test]
+fn what_copying_from_a_page_leaves_is_named_on_its_own_line() {
+    for (text, expected) in [
+        ("```yaml\nevents: []\n```\n", ":1: error: this line is a Markdown code fence"),
+        ("# Jobs\napp:\u{a0}shop\nevents: []\n", ":2: error: this line holds no-break spaces"),
+    ] {
+        World::new(text).sched(&["check"]).exits(2).says(expected);
+    }
+}
