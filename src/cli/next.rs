@@ -12,10 +12,11 @@ use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN};
 use super::table::{Fit, Table, cell};
 use super::time;
+use crate::config::chain_keys;
 use crate::model::event::{Event, Schedule};
 use crate::model::name::{EventId, Name};
 use crate::run::Purpose;
-use crate::timing::{Draft, Rule, Slot, Zone};
+use crate::timing::{Rule, Slot, Zone};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,9 +37,15 @@ pub struct Arguments {
     json: bool,
 }
 
+impl Arguments {
+    pub fn may_name_event(&self) -> bool {
+        self.subject.as_deref().is_none_or(|text| Name::parse(text).is_ok() || EventId::parse(text).is_some())
+    }
+}
+
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let subject = arguments.subject.as_deref();
-    let may_be_event = subject.is_none_or(|text| Name::parse(text).is_ok() || EventId::parse(text).is_some());
+    let may_be_event = arguments.may_name_event();
     let schedule = if may_be_event { options.schedule(Purpose::Look) } else { Schedule::default() };
     let events: Vec<&Event> = match subject {
         None => schedule.events.iter().collect(),
@@ -46,8 +53,12 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             schedule.find_all(text).map_err(CommandError::Usage)?
         }
         Some(text) => {
-            let rule = Draft::parse(text).and_then(|draft| draft.in_zone(arguments.timezone.clone()));
+            let rule =
+                chain_keys::timing_of(text).and_then(|draft| draft.in_zone(arguments.timezone.clone()));
             let rule = rule.map_err(|reason| match schedule.find(text) {
+                Err(invalid) if schedule.errors.iter().any(|error| error.event.as_deref() == Some(text)) => {
+                    CommandError::Usage(invalid)
+                }
                 Err(unknown) if may_be_event => {
                     CommandError::Usage(format!("{unknown}\nsched: nor is it a timing: {reason}"))
                 }

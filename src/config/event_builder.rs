@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::chain_keys::{self, ChainKeys};
 use super::for_each::{Combination, ForEach};
 use super::timing_keys::{self, TimingKeys};
 use super::{generator, values, webhook};
@@ -10,7 +11,7 @@ use crate::config::node::{Node, Value, ValueError};
 use crate::model::alerting::Alerting;
 use crate::model::callee::Callee;
 use crate::model::event::{CatchUp, Event, Origin};
-use crate::model::job::{ExecOptions, Job, Lock, OnOverlap, Output, Placement, RunPolicy};
+use crate::model::job::{ExecOptions, Hooks, Job, Lock, OnOverlap, Output, Placement, RunPolicy};
 use crate::model::key::Key;
 use crate::model::name::{EventId, Name};
 use crate::model::notification::{Channel, When};
@@ -80,6 +81,10 @@ impl EventBuilder {
         &self.job.id.name
     }
 
+    pub fn hooks(&self) -> &Arc<Hooks> {
+        &self.job.hooks
+    }
+
     pub fn family(&self) -> Option<&Name> {
         self.family.as_ref()
     }
@@ -113,7 +118,8 @@ impl EventBuilder {
         self.job.callee = callee;
     }
 
-    pub fn set(&mut self, key: Key, node: &Node) -> Result<(), ValueError> {
+    /// Gives the further keys that the value stands for, which the caller must set.
+    pub fn set(&mut self, key: Key, node: &Node) -> Result<ChainKeys, ValueError> {
         let job = &mut self.job;
         let shared_text = || node.optional(|node| Ok(Arc::from(node.filled_text()?)));
         let flag = |default| Ok::<_, String>(node.optional(Node::flag)?.unwrap_or(default));
@@ -150,7 +156,11 @@ impl EventBuilder {
             Key::Args => job.args = values::args(node)?,
             Key::Params => job.params = values::params(node)?,
             Key::Cron => self.timing.draft = timing_keys::drafts(node, Draft::cron)?,
-            Key::Frequency => self.timing.draft = timing_keys::drafts(node, Draft::frequency)?,
+            Key::Frequency => {
+                let (draft, keys) = chain_keys::read(node)?;
+                self.timing.draft = draft;
+                return Ok(keys);
+            }
             Key::Once => self.timing.draft = node.optional(|node| Draft::once(node.text()?))?,
             Key::StartsAt => self.timing.starts_at = node.optional(timing_keys::time)?,
             Key::EndsAt => self.timing.ends_at = node.optional(timing_keys::time)?,
@@ -259,7 +269,7 @@ impl EventBuilder {
             Key::RecoverAfter => alerting!().recover_after = node.optional(values::runs)?.unwrap_or(1),
             Key::RemindEvery => alerting!().remind_every = node.optional(Node::positive_duration)?,
         }
-        Ok(())
+        Ok(ChainKeys::default())
     }
 
     /// Fit only for sending alerts.

@@ -1,7 +1,8 @@
 //! One map's keys onto an event, whether that map is the event, `defaults` or an override.
 
+use super::chain_keys::ChainKey;
 use super::event_builder::EventBuilder;
-use super::node::{KeyError, MapEntry, Node};
+use super::node::{KeyError, MapEntry, Node, ValueError};
 use crate::model::key::Key;
 use crate::text::suggest;
 
@@ -40,9 +41,19 @@ pub fn apply(builder: &mut EventBuilder, node: &Node, problems: &mut Vec<KeyErro
     }
     // Within a layer `without_overlapping` goes first, so that a null one does not undo `mutex`.
     chosen.sort_by_key(|(key, entry)| (std::cmp::Reverse(entry.layer), *key != Key::WithoutOverlapping));
-    let mut unlocked_in = None;
+    let (mut unlocked_in, mut lines) = (None, Vec::with_capacity(chosen.len()));
     for (key, entry) in &chosen {
-        let mut result = builder.set(*key, entry.value);
+        lines.push((*key, entry.line));
+        let mut result = builder.set(*key, entry.value).and_then(|further| {
+            further.into_iter().try_for_each(|further| {
+                lines.push((further.key, entry.line));
+                set_from_chain(
+                    builder,
+                    further,
+                    chosen.iter().filter(|(_, other)| other.layer == entry.layer),
+                )
+            })
+        });
         match key {
             Key::WithoutOverlapping if entry.value.flag() == Ok(false) => unlocked_in = Some(entry.layer),
             Key::Mutex | Key::OnOverlap if unlocked_in == Some(entry.layer) && !entry.value.is_null() => {
@@ -57,7 +68,28 @@ pub fn apply(builder: &mut EventBuilder, node: &Node, problems: &mut Vec<KeyErro
                 .map(|error| KeyError::new(error.line.unwrap_or(entry.line), entry.key, error.message)),
         );
     }
-    chosen.iter().map(|(key, entry)| (*key, entry.line)).collect()
+    lines.into()
+}
+
+/// As if it stood in the chain's own map, whose keys are `written`.
+fn set_from_chain<'a>(
+    builder: &mut EventBuilder,
+    further: ChainKey,
+    written: impl Iterator<Item = &'a (Key, MapEntry<'a, 'a>)>,
+) -> Result<(), ValueError> {
+    let ChainKey { method, key, .. } = further;
+    for (other, entry) in written {
+        let is_rival = *other == key || (other.is_alternative_to(key) && !entry.value.is_null());
+        let is_unlocked =
+            key == Key::Mutex && *other == Key::WithoutOverlapping && entry.value.flag() == Ok(false);
+        if is_unlocked || (is_rival && !further.agrees_with(*other, entry.value)) {
+            return Err(format!("`{method}` conflicts with the key `{}`; keep one", entry.key).into());
+        }
+    }
+    builder
+        .set(key, &further.value)
+        .map(drop)
+        .map_err(|error| format!("`{method}`: {}", error.message).into())
 }
 
 fn hint_for(written: &str) -> String {

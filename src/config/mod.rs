@@ -1,6 +1,7 @@
 //! Files to events.
 
 pub mod calendar;
+pub mod chain_keys;
 mod declarations;
 mod document;
 pub mod env_file;

@@ -49,7 +49,9 @@ fn top_level_shape(key: TopKey) -> (Value, Value) {
             json!({ "timezone": "UTC" }),
         ),
         TopKey::Events => {
-            let named = json!({ "anyOf": [{ "required": ["name"] }, { "required": ["<<"] }] });
+            let chain = json!({ "type": "string", "pattern": r"\bname\s*\(" });
+            let in_chain = json!({ "required": ["frequency"], "properties": { "frequency": chain } });
+            let named = json!({ "anyOf": [{ "required": ["name"] }, { "required": ["<<"] }, in_chain] });
             (one_or_many(json!({ "allOf": [settings, named] })), json!([]))
         }
         TopKey::EventsFrom => (json!({ "anyOf": [text(), events_from()] }), json!("echo []")),

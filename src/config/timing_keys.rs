@@ -73,14 +73,17 @@ impl TimingKeys {
 }
 
 /// One timing or a list of them.
-pub fn drafts(node: &Node, read: fn(&str) -> Result<Draft, String>) -> Result<Option<Draft>, ValueError> {
+pub fn drafts(
+    node: &Node,
+    mut read: impl FnMut(&str) -> Result<Draft, String>,
+) -> Result<Option<Draft>, ValueError> {
     let Value::List(items) = &node.value else { return Ok(node.optional(|node| read(node.text()?))?) };
     let is_one_line =
         matches!(&items[..], [first, second, ..] if first.line > 0 && first.line == second.line);
     let hint = if is_one_line { "; in [ ], a timing with a comma needs quotes" } else { "" };
     let read_item = |item: &Node| {
         let line = Some(item.line).filter(|line| *line > 0);
-        item.text().and_then(read).map_err(|message| ValueError { line, message: message + hint })
+        item.text().and_then(&mut read).map_err(|message| ValueError { line, message: message + hint })
     };
     Ok(Some(Draft::list(items.iter().map(read_item).collect::<Result<_, _>>()?)?))
 }

@@ -80,6 +80,10 @@ impl Days {
     }
 }
 
+pub fn is_weekday_field(text: &str) -> bool {
+    Weekdays::parse(text).is_ok()
+}
+
 impl Dates {
     fn parse(text: &str) -> Result<Self, String> {
         let mut dates = Self::default();

@@ -1,7 +1,8 @@
 //! Text to a timing.
 
 use super::expression::Expression;
-use super::{Bounds, Limit, OnHoliday, Pattern, Rule, WrittenTime, Zone, frequency};
+use super::frequency::OtherCalls;
+use super::{Bounds, Call, Limit, OnHoliday, Pattern, Rule, WrittenTime, Zone, advice_on_foreign, frequency};
 use crate::text::{parse_duration, quoted, suggest};
 
 const MOST_IN_LIST: usize = 100;
@@ -19,7 +20,7 @@ const DESCRIPTORS: [(&str, &str); 7] = [
 /// A timing as written, before its zone is settled.
 #[derive(Clone, Debug)]
 pub struct Draft {
-    text: String,
+    pub(super) text: String,
     pub(super) pattern: Pattern,
     /// Those of a list, which has no pattern of its own yet.
     parts: Vec<Draft>,
@@ -48,19 +49,30 @@ impl Draft {
                 let unknown = || format!("unknown descriptor {}{}", quoted(rest), suggest(word, names));
                 Pattern::Cron(Expression::parse(descriptor(rest).ok_or_else(unknown)?)?)
             }
-            _ if looks_like_frequency(rest) && frequency::parse(rest).is_ok() => {
-                return Err(format!("{} is a frequency; put it under the key `frequency`", quoted(rest)));
+            _ if looks_like_frequency(rest)
+                && (rest.contains(")->") || frequency::parse(rest, &mut refuse).is_ok()) =>
+            {
+                // Its later methods may hold a secret.
+                let start = rest.split("->").next().unwrap_or(rest);
+                return Err(format!("{} is a frequency; put it under the key `frequency`", quoted(start)));
             }
-            _ => Pattern::Cron(Expression::parse(rest)?),
+            _ => Pattern::Cron(
+                Expression::parse(rest).map_err(|cause| advice_on_foreign(rest).unwrap_or(cause))?,
+            ),
         };
         Ok(Self { zone: zone.map(Zone::named).transpose()?, ..Self::new(text, pattern) })
     }
 
     pub fn frequency(text: &str) -> Result<Self, String> {
+        Self::chain(text, &mut refuse)
+    }
+
+    /// A frequency among other methods.
+    pub fn chain(text: &str, others: OtherCalls) -> Result<Self, String> {
         if !looks_like_frequency(text) && Self::cron(text).is_ok() {
             return Err(format!("{} is a cron expression; put it under the key `cron`", quoted(text)));
         }
-        frequency::parse(text)
+        frequency::parse(text, others).map_err(|cause| advice_on_foreign(text).unwrap_or(cause))
     }
 
     pub fn once(text: &str) -> Result<Self, String> {
@@ -111,6 +123,10 @@ impl Draft {
             on_holiday: OnHoliday::Skip,
         }
     }
+}
+
+fn refuse(call: Call) -> Result<(), String> {
+    Err(frequency::unknown_method(call.method, std::iter::empty()))
 }
 
 pub(super) fn descriptor(text: &str) -> Option<&'static str> {

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::quoted;
 
+pub const WEEKDAY_NAMES: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
+
 /// A set of numbers below 64.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bits(pub u64);

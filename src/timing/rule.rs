@@ -200,6 +200,31 @@ impl Rule {
                 .any(|cron| cron.minutes.count() == 60 && cron.hours.0 & cron.hours.0 >> 1 == 0)
     }
 
+    /// Whether it is like `* */10 * * * *`: every second, of minutes that do not follow one another.
+    pub fn fills_lone_minutes(&self) -> bool {
+        self.expressions().any(|cron| cron.seconds.count() == 60 && cron.minutes.0 & cron.minutes.0 >> 1 == 0)
+    }
+
+    /// A step such as `*/45` that is over half of its field, as the interval that was probably meant.
+    pub fn uneven_step(&self) -> Option<String> {
+        let in_text = |text: &str| {
+            let [minute, hour, _, _, _] = text.split_whitespace().collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            [(minute, 31..60, 'm'), (hour, 13..24, 'h')].into_iter().find_map(|(field, uneven, unit)| {
+                let step: u32 =
+                    field.strip_prefix("*/")?.parse().ok().filter(|step| uneven.contains(step))?;
+                Some(format!("{step}{unit}"))
+            })
+        };
+        self.parts().iter().find_map(|part| part.text.split(['\'', '"']).find_map(in_text))
+    }
+
+    pub fn differences_from_laravel(&self) -> impl Iterator<Item = String> {
+        let chains = self.parts().iter().filter(|part| part.is_frequency());
+        chains.flat_map(|part| super::frequency::differences_from_laravel(&part.text))
+    }
+
     /// The first of its fixed times in the coming year that a clock change skips (`true`) or repeats.
     pub fn next_time_in_clock_change(&self, now: DateTime<Utc>) -> Option<(NaiveDateTime, bool)> {
         let next_change = |after: &i64| self.zone.next_change(*after, now.timestamp() + 366 * DAY);

@@ -14,17 +14,40 @@ use crate::text::quoted;
 pub struct TimeOfDay(pub u32);
 
 impl TimeOfDay {
-    /// Reads `7`, `07:30` or `07:30:15`.
+    /// Reads `7`, `07:30`, `07:30:15`, `7.30`, `0730`, `7:30 pm`, `noon` or `midnight`.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let parts: Option<Vec<u32>> = text.trim().split(':').map(number).collect();
-        match parts.as_deref() {
-            Some(&[hour @ 0..24]) => Ok(Self(hour * 3600)),
-            Some(&[hour @ 0..24, minute @ 0..60]) => Ok(Self(hour * 3600 + minute * 60)),
-            Some(&[hour @ 0..24, minute @ 0..60, second @ 0..60]) => {
-                Ok(Self(hour * 3600 + minute * 60 + second))
+        let time = Self::of_clock(text.trim()).or_else(|| Self::of_words(&text.trim().to_ascii_lowercase()));
+        time.ok_or_else(|| format!("{} is not a time of day; write 00:00 to 23:59", quoted(text)))
+    }
+
+    fn of_clock(text: &str) -> Option<Self> {
+        let parts: Vec<&str> = match text.split_once('.') {
+            // `7.5` may mean half past.
+            Some((hour, minute)) if minute.len() == 2 => vec![hour, minute],
+            None if text.len() == 4 && text.starts_with(['0', '1', '2']) && !text.contains(':') => {
+                vec![text.get(..2)?, text.get(2..)?]
             }
-            _ => Err(format!("{} is not a time of day; write 00:00 to 23:59", quoted(text))),
+            _ => text.split(':').collect(),
+        };
+        match parts.into_iter().map(number).collect::<Option<Vec<u32>>>()?[..] {
+            [hour @ 0..24] => Some(Self(hour * 3600)),
+            [hour @ 0..24, minute @ 0..60] => Some(Self(hour * 3600 + minute * 60)),
+            [hour @ 0..24, minute @ 0..60, second @ 0..60] => Some(Self(hour * 3600 + minute * 60 + second)),
+            _ => None,
         }
+    }
+
+    fn of_words(text: &str) -> Option<Self> {
+        const NOON: u32 = 12 * 3600;
+        let text = match text {
+            "noon" => "12pm",
+            "midnight" => "12am",
+            other => other,
+        };
+        let halves = [("am", 0), ("a.m.", 0), ("pm", NOON), ("p.m.", NOON)];
+        let (clock, start) = halves.iter().find_map(|(end, start)| Some((text.strip_suffix(end)?, start)))?;
+        let Self(time) = Self::of_clock(clock.trim_end())?;
+        (3600..NOON + 3600).contains(&time).then(|| Self(start + time % NOON))
     }
 }
 

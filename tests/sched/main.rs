@@ -27,6 +27,7 @@ mod notifications;
 mod operating;
 mod output;
 mod params;
+mod pasted;
 mod processes;
 mod renaming;
 mod retention;

@@ -98,7 +98,11 @@ fn a_wrong_timing_says_how_to_fix_it() {
         ("dalyAt('13:00')", "`dailyAt`"),
         ("dailyAt('25:00')", "time of day"),
         ("hourly(5)", "too many"),
-        ("daily()->withoutOverlapping()", "`without_overlapping`"),
+        ("cron(0 12 * * ? *)", "write `cron: \"0 12 * * *\"`"),
+        ("0 8 ? * 2-6,1#2 2027", "write `cron: \"0 0 8 * * mon-fri,sun#2 2027\"`"),
+        ("rate(5 minutes)", "@every 5m"),
+        ("H * * * *", "`jitter`"),
+        ("0 H(0-7) * * *", "`jitter`"),
         ("TZ=Europe/Stokholm @daily", "`Europe/Stockholm`"),
     ] {
         world.sched(&["next", timing]).exits(2).complains(advice);
