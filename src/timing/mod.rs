@@ -38,7 +38,7 @@ pub use rule::{Bounds, Rule};
 pub use series::Series;
 pub use window::{Limit, Window, weekdays};
 pub use written_time::WrittenTime;
-pub use zone::Zone;
+pub use zone::{LOCALTIME, Zone};
 
 /// An instant at which an event is due, in whole seconds.
 pub type Slot = DateTime<Utc>;
