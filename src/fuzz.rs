@@ -4,7 +4,7 @@ use std::path::Path;
 
 use chrono::{DateTime, TimeDelta};
 
-use crate::config::import::crontab::{self, Form};
+use crate::config::import::crontab::{self, Dialect};
 use crate::config::{self, source::Format};
 use crate::model::event::{Event, Schedule};
 use crate::model::secret::Secret;
@@ -57,11 +57,13 @@ pub fn calendar(text: &str) {
 
 /// The imported schedule is valid, and means what the crontab does when it is run in place.
 pub fn crontab(text: &str) {
-    let meanings = |schedule: &Schedule| {
+    let meanings = |schedule: &Schedule, dialect| {
         let meaning = |Event { rule, job, .. }: &Event| {
             let (exec, variables) =
                 (&job.exec, job.exec.variables().collect::<std::collections::BTreeMap<_, _>>());
-            let place = (&exec.cwd, &exec.shell, &exec.user, &exec.stdin);
+            // An import cannot know the folder that supercronic was started in.
+            let cwd = exec.cwd.as_ref().filter(|_| dialect != Dialect::Supercronic);
+            let place = (cwd, &exec.shell, &exec.user, &exec.stdin);
             let notifications = job.notifications.iter().map(|notification| {
                 (notification.key, notification.targets.iter().map(Secret::reveal).collect::<Vec<_>>())
             });
@@ -69,7 +71,7 @@ pub fn crontab(text: &str) {
                 "{:?}",
                 (
                     &job.id.name,
-                    job.enabled,
+                    (job.enabled, job.lock.is_some()),
                     rule.signature(),
                     job.script(),
                     variables,
@@ -81,12 +83,12 @@ pub fn crontab(text: &str) {
         };
         schedule.events.iter().map(meaning).collect::<Vec<_>>()
     };
-    for form in [Form::User, Form::System] {
+    for form in crontab::ALL_FORMS {
         let in_place = config::from_text(text, Format::Crontab(form));
-        let yaml = crontab::read(text, form, Path::new("text")).into_yaml();
+        let yaml = crontab::read(text.as_bytes(), form, Path::new("text")).into_yaml();
         let imported = config::from_text(&yaml, Format::Yaml);
         assert!(imported.errors.len() <= in_place.errors.len(), "{yaml}\n{:?}", imported.errors);
-        assert_eq!(meanings(&imported), meanings(&in_place), "{yaml}");
+        assert_eq!(meanings(&imported, form.dialect()), meanings(&in_place, form.dialect()), "{yaml}");
     }
 }
 

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::options::GlobalOptions;
 use super::output::print_error;
-use crate::config::import::crontab::{self, Form};
+use crate::config::import::crontab::{self, Dialect, Form};
 use crate::config::import::{laravel, laravel_app};
 use crate::config::lint;
 use crate::config::source::Source;
@@ -36,18 +37,23 @@ enum Kind {
     Laravel,
 }
 
-pub fn run(arguments: Arguments) -> CommandResult {
+pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let label = source::label(&arguments.file);
     let invalid = |error: Diagnostic| CommandError::Usage(error.to_string());
     let text = || source::read(&arguments.file).map_err(invalid);
     let app = Source::laravel(&arguments.file).path;
     let is_app = matches!(arguments.kind, Kind::Laravel) && app.is_dir();
+    let dialect = options.dialect.unwrap_or_default();
     let imported = match (arguments.kind, arguments.system) {
         _ if arguments.php.is_some() && !is_app => {
             return Err(CommandError::Usage("--php is for a Laravel application's folder".to_owned()));
         }
+        (Kind::Laravel, _) | (_, true) if dialect != Dialect::Cron => {
+            return Err(CommandError::Usage("--dialect is for a crontab without a user column".to_owned()));
+        }
         (Kind::Crontab, system) => {
-            crontab::read(&text()?, if system { Form::System } else { Form::User }, label)
+            let form = if system { Form::System } else { Form::User(dialect) };
+            crontab::read(&source::contents(&arguments.file).map_err(invalid)?, form, label)
         }
         (Kind::Laravel, false) if is_app => {
             let mut app = LaravelApp::at(app);

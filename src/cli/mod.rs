@@ -227,6 +227,9 @@ fn dispatch(defaults: Defaults) -> CommandResult {
 }
 
 fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
+    if !matches!(command, Command::Import(_)) {
+        options.refuse_unused_dialect()?;
+    }
     match command {
         Command::Run(arguments) => run::run(options, arguments),
         Command::List(arguments) => list::run(options, arguments),
@@ -253,7 +256,7 @@ fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
         Command::Init => init::run(options),
         Command::Install(arguments) => install::install(options, arguments),
         Command::Uninstall(target) => install::uninstall(options, target),
-        Command::Import(arguments) => import::run(arguments),
+        Command::Import(arguments) => import::run(options, arguments),
         Command::Completions(arguments) => generate::completions(definition(), arguments),
         Command::Man => generate::man(definition(), Cli::command()),
         Command::Schema => generate::schema(),

@@ -10,7 +10,7 @@ use super::exit::CommandError;
 use super::output;
 use crate::cluster::{Cluster, RedisOptions};
 use crate::config;
-use crate::config::import::crontab::Form;
+use crate::config::import::crontab::{Dialect, Form};
 use crate::config::source::{Format, Source, as_typed};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{DEFAULT_ENVIRONMENT, Schedule};
@@ -34,7 +34,10 @@ pub struct Flags {
     /// A crontab to run in place; repeatable
     #[arg(long, value_name = "FILE")]
     crontab: Vec<PathBuf>,
-    /// The same with a user column: /etc/crontab, or the folder /etc/cron.d
+    /// Whose rules that crontab follows [default: cron]
+    #[arg(long, value_name = "NAME")]
+    dialect: Option<Dialect>,
+    /// A crontab with a user column: /etc/crontab, or the folder /etc/cron.d
     #[arg(long, value_name = "FILE")]
     system_crontab: Vec<PathBuf>,
     /// A Laravel application whose tasks to run; repeatable
@@ -66,7 +69,8 @@ impl Flags {
             .flat_map(|(flag, paths)| paths.iter().map(move |path| (flag, path.to_string_lossy())));
         let redis =
             self.redis.iter().filter(|url| !url.contains(['@', '?'])).map(|url| ("redis", url.into()));
-        let all = paths.chain(self.env.iter().map(|name| ("env", name.into()))).chain(redis);
+        let dialect = self.dialect.map(|dialect| ("dialect", dialect.name().into()));
+        let all = paths.chain(dialect).chain(self.env.iter().map(|name| ("env", name.into()))).chain(redis);
         all.map(|(flag, value)| format!("--{flag} {}", shell_word(&value)))
     }
 }
@@ -84,6 +88,7 @@ pub struct GlobalOptions {
     schedules: Vec<Source>,
     /// Looked for once, since that may read the user database.
     usual_source: OnceLock<Result<Source, Diagnostic>>,
+    pub dialect: Option<Dialect>,
     state_dir: Option<PathBuf>,
     redis: Option<String>,
     pub environment: String,
@@ -126,12 +131,14 @@ impl GlobalOptions {
     pub fn new(defaults: Defaults, levels: impl Iterator<Item = Flags>) -> Self {
         let Defaults { source, mut state_dir, mut environment } = defaults;
         let (mut schedules, mut redis, mut typed) = (Vec::from_iter(source), None, Vec::new());
+        let levels: Vec<Flags> = levels.collect();
+        let dialect = levels.iter().rev().find_map(|flags| flags.dialect);
         for flags in levels {
             typed.extend(flags.as_words());
             let crontab = Format::Crontab;
             for (paths, format) in [
                 (flags.schedule, Format::Yaml),
-                (flags.crontab, crontab(Form::User)),
+                (flags.crontab, crontab(Form::User(dialect.unwrap_or_default()))),
                 (flags.system_crontab, crontab(Form::System)),
             ] {
                 schedules.extend(paths.into_iter().map(|path| Source { path, format }));
@@ -148,12 +155,24 @@ impl GlobalOptions {
         Self {
             schedules,
             usual_source: OnceLock::new(),
+            dialect,
             state_dir: state_dir.or_else(|| variable("SCHED_STATE_DIR")),
             redis: redis.or_else(|| text_variable("SCHED_REDIS_URL")),
             typed,
             outage: Arc::default(),
             stop: OnceLock::new(),
             environment: environment.unwrap_or_else(|| DEFAULT_ENVIRONMENT.to_owned()),
+        }
+    }
+
+    pub fn refuse_unused_dialect(&self) -> Result<(), CommandError> {
+        let has_crontab =
+            self.schedules.iter().any(|source| matches!(source.format, Format::Crontab(Form::User(_))));
+        match self.dialect.unwrap_or_default() {
+            Dialect::Supercronic | Dialect::Busybox if !has_crontab => {
+                Err(CommandError::Usage("--dialect is for --crontab and `import crontab`".to_owned()))
+            }
+            _ => Ok(()),
         }
     }
 

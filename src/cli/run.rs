@@ -25,7 +25,7 @@ pub struct Arguments {
     at: Option<DateTime<Utc>>,
     /// Print what would run and what would not, and change nothing
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Also wait for background runs
     #[arg(long)]
     wait: bool,
@@ -39,11 +39,8 @@ pub struct Arguments {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
-        return Ok(CommandStatus::Status(init::run_as_parent(if arguments.wait {
-            &[]
-        } else {
-            &["--wait"]
-        })?));
+        let extra: &[&str] = if arguments.wait { &[] } else { &["--wait"] };
+        return Ok(CommandStatus::Status(init::run_as_parent(extra, &[])?));
     }
     let tick = Tick::new(arguments.at);
     let purpose = if arguments.dry_run { Purpose::Check } else { Purpose::Tick };

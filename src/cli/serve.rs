@@ -30,7 +30,7 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
-        return Ok(CommandStatus::Status(init::run_as_parent(&[])?));
+        return Ok(CommandStatus::Status(init::run_as_parent(&[], &[])?));
     }
     let generators = options.generators(Purpose::Health, None);
     let watched =

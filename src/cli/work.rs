@@ -45,7 +45,7 @@ pub struct Arguments {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
-        return Ok(CommandStatus::Status(init::run_as_parent(&[])?));
+        return Ok(CommandStatus::Status(init::run_as_parent(&[], &[libc::SIGUSR2])?));
     }
     if arguments.executor {
         options.require_redis("an executor")?;
@@ -54,7 +54,10 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let closing = Stop::new()?;
     closing.listen(&[Signal::TERM, Signal::INT, Signal::QUIT])?;
     let reload = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register(libc::SIGHUP, reload.clone())?;
+    // USR2 is how supercronic is told to reload.
+    for signal in [libc::SIGHUP, libc::SIGUSR2] {
+        signal_hook::flag::register(signal, reload.clone())?;
+    }
 
     let generators = options.generators(Purpose::Tick, None);
     let watched =
@@ -76,7 +79,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         ..SupervisorOptions::new(&options.environment, Background::Attached, options.redis()?, stop.clone())
     };
     let supervisor = Supervisor::new(state, supervision, log.clone());
-    schedule.errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
+    daemon::report_diagnostics(&supervisor, &schedule);
     supervisor.report(Report::Notice(format!("working: {}", counted(schedule.events.len(), "event"))));
     drop(schedule);
     #[cfg(feature = "web")]

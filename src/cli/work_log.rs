@@ -103,7 +103,9 @@ impl Observer for Log {
                 )
             }
             Report::Notice(_) => ("notice", Stream::Out, None),
-            Report::Warning { .. } | Report::Earlier(_) => ("warning", Stream::Err, None),
+            Report::Warning { .. } | Report::Earlier(_) | Report::ScheduleWarning(_) => {
+                ("warning", Stream::Err, None)
+            }
             Report::Error(_) => ("error", Stream::Err, None),
         };
         self.send(

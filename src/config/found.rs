@@ -19,11 +19,12 @@ impl Found {
         Self { base: source::base(file).ok().map(Arc::from), app: None, content }
     }
 
-    pub fn in_document(document: &Document, text: &str, format: Format) -> Self {
+    pub fn in_document(document: &Document, bytes: &[u8], format: Format) -> Self {
+        let text = || String::from_utf8_lossy(bytes);
         let is_deliberate = || match format {
-            Format::Yaml => document.has_empty_list || text.lines().any(is_event_in_comment),
+            Format::Yaml => document.has_empty_list || text().lines().any(is_event_in_comment),
             Format::Laravel | Format::Program(_) => true,
-            Format::Crontab(_) => !text.trim().is_empty(),
+            Format::Crontab(_) => !text().trim().is_empty(),
         };
         let content = match document.events.valid.is_empty() && document.generators.is_empty() {
             false => Content::Events,

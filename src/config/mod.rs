@@ -20,9 +20,10 @@ mod links;
 pub mod lint;
 pub mod node;
 mod overrides;
+pub mod releases;
 pub mod salvage;
 pub mod schema;
-mod shell;
+pub mod shell;
 pub mod source;
 mod syntax;
 mod timing_keys;
@@ -34,11 +35,11 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::config::import::crontab;
+use crate::config::import::crontab::{self, Dialect};
 use crate::config::node::Node;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::event::Schedule;
-use crate::model::key::TopKey;
+use crate::model::key::{Key, TopKey};
 use crate::model::known_schedule::Content;
 use crate::model::name::Name;
 use document::Document;
@@ -51,10 +52,16 @@ use source::{Format, Source};
 pub fn read(sources: &[Source]) -> Files {
     let (mut files, mut seen) = (Files::default(), HashSet::new());
     for source in sources {
-        let paths = source.files().unwrap_or_else(|error| {
+        let (paths, others) = source.files_and_others().unwrap_or_else(|error| {
             files.schedule.errors.push(error);
-            Vec::new()
+            Default::default()
         });
+        if let Format::Crontab(_) = source.format {
+            files
+                .schedule
+                .warnings
+                .extend(others.iter().filter_map(|file| crontab::warning_on_skipped(file)));
+        }
         let lasting = source.lasting_path();
         let mut found = Vec::new();
         if paths.is_empty() {
@@ -82,13 +89,14 @@ pub fn from_tree(root: &Node, label: &Path, base: &Path) -> Schedule {
 #[cfg(any(test, fuzzing))]
 pub fn from_text(text: &str, format: Format) -> Schedule {
     let place = (Path::new("text"), Path::new("/").into());
-    Files::of(read_text(text, place, format, limits::MAX_EVENTS, &mut Vec::new())).without_generated()
+    Files::of(read_file(text.as_bytes(), place, format, limits::MAX_EVENTS, &mut Vec::new()))
+        .without_generated()
 }
 
 fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
-    let text = if format.is_text() { source::read(file) } else { Ok(String::new()) };
+    let bytes = if format.is_text() { source::contents(file) } else { Ok(Vec::new()) };
     let (earlier_errors, events_left) = (files.schedule.errors.len(), files.events_left());
-    let read = text.as_ref().map_err(Diagnostic::clone).and_then(|text| {
+    let read = bytes.as_ref().map_err(Diagnostic::clone).and_then(|bytes| {
         let document = match format {
             Format::Laravel => document::read(&laravel_tree(file), &file.into(), file.into(), events_left)?,
             Format::Program(program) => {
@@ -96,10 +104,10 @@ fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
             }
             _ => {
                 let place = (file, source::base(file)?.into());
-                read_text(text, place, format, events_left, &mut files.schedule.warnings)?
+                read_file(bytes, place, format, events_left, &mut files.schedule.warnings)?
             }
         };
-        Ok((Found::in_document(&document, text, format), document))
+        Ok((Found::in_document(&document, bytes, format), document))
     });
     let found = match read {
         Ok((found, document)) => {
@@ -112,8 +120,8 @@ fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
         }
     };
     let has_errors = files.schedule.errors.len() > earlier_errors;
-    if let Some(text) = text.ok().filter(|_| has_errors && source::is_pipe(file)) {
-        files.schedule.salvaged.extend(salvage::jobs_in_text(&text, file));
+    if let Some(bytes) = bytes.ok().filter(|_| has_errors && source::is_pipe(file)) {
+        files.schedule.salvaged.extend(salvage::jobs_in_text(&String::from_utf8_lossy(&bytes), file));
     }
     found
 }
@@ -124,8 +132,8 @@ fn laravel_tree(folder: &Path) -> Node<'static> {
     Node::of_map([(TopKey::App.name(), app), (TopKey::Laravel.name(), Node::of_text("."))])
 }
 
-fn read_text(
-    text: &str,
+fn read_file(
+    bytes: &[u8],
     (file, base): (&Path, Arc<Path>),
     format: Format,
     events_left: usize,
@@ -133,7 +141,11 @@ fn read_text(
 ) -> Result<Document, Diagnostic> {
     let label: Arc<Path> = source::label(file).into();
     if let Format::Crontab(form) = format {
-        let imported = crontab::read(text, form, &label);
+        let mut imported = crontab::read(bytes, form, &label);
+        if let (Dialect::Supercronic, Ok(folder)) = (form.dialect(), std::env::current_dir()) {
+            // Its jobs run in the folder that it was started in.
+            imported.events.iter_mut().for_each(|event| event.set(Key::Cwd, folder.to_string_lossy()));
+        }
         // Each crontab is an app of its own, since two may well give a job the same name.
         let app = Name::of_folder(&base.join(file.file_name().unwrap_or_default()));
         let mut document = document::read(&imported.tree(app.as_str()), &label, base, events_left)?;
@@ -143,7 +155,7 @@ fn read_text(
         warnings.extend(others);
         return Ok(document);
     }
-    document::read(&parse(text, &label, events_left)?, &label, base, events_left)
+    document::read(&parse(source::as_text(bytes, file)?, &label, events_left)?, &label, base, events_left)
 }
 
 /// YAML or JSON within the limits of a file.

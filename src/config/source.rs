@@ -36,7 +36,7 @@ impl Format {
     pub fn flag(self) -> Option<&'static str> {
         match self {
             Self::Yaml => Some("--schedule"),
-            Self::Crontab(Form::User) => Some("--crontab"),
+            Self::Crontab(Form::User(_)) => Some("--crontab"),
             Self::Crontab(Form::System) => Some("--system-crontab"),
             Self::Laravel => Some("--laravel"),
             Self::Program(_) => None,
@@ -83,25 +83,30 @@ impl Source {
 
     /// Itself, or a folder's files in name order.
     pub fn files(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+        Ok(self.files_and_others()?.0)
+    }
+
+    /// Also the files of its folder that are passed over for their names.
+    pub fn files_and_others(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Diagnostic> {
         let path = &self.path;
         if path == Path::new(STDIN) || !self.format.is_text() || !path.is_dir() {
-            return Ok(vec![path.to_owned()]);
+            return Ok((vec![path.to_owned()], Vec::new()));
         }
         let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut files: Vec<PathBuf> = entries.map_err(|error| unreadable(path, &error))?;
-        files.retain(|file| {
-            let name = file.file_name().unwrap_or_default().as_encoded_bytes();
-            let wanted = match self.format {
-                // As cron reads /etc/cron.d, where this passes over backups such as `x.dpkg-old`.
-                Format::Crontab(_) => {
-                    name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
-                }
-                _ => is_yaml(file) && !name.starts_with(b"."),
-            };
-            wanted && !file.is_dir()
-        });
         files.sort();
-        Ok(files)
+        let name = |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let is_wanted = |file: &PathBuf| match self.format {
+            // As cron reads /etc/cron.d, where this passes over backups such as `x.dpkg-old`.
+            Format::Crontab(_) => {
+                name(file).bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+            }
+            _ => is_yaml(file),
+        };
+        Ok(files
+            .into_iter()
+            .filter(|file| !name(file).starts_with('.') && !file.is_dir())
+            .partition(is_wanted))
     }
 }
 
@@ -154,17 +159,30 @@ pub fn base(file: &Path) -> Result<PathBuf, Diagnostic> {
 
 /// The file's text, without a byte-order mark.
 pub fn read(file: &Path) -> Result<String, Diagnostic> {
-    let refuse = |line, message: &str| Diagnostic::error(label(file), line, message);
-    let bytes = read_bytes(file).map_err(|error| unreadable(file, &error))?;
+    Ok(as_text(&contents(file)?, file)?.to_owned())
+}
+
+/// The file's bytes, without a byte-order mark.
+pub fn contents(file: &Path) -> Result<Vec<u8>, Diagnostic> {
+    const MARK: &[u8] = "\u{feff}".as_bytes();
+    let mut bytes = read_bytes(file).map_err(|error| unreadable(file, &error))?;
     if bytes.len() > MAX_BYTES {
-        return Err(refuse(None, "the file is larger than 16 MiB, which is the limit"));
+        return Err(Diagnostic::error(
+            label(file),
+            None,
+            "the file is larger than 16 MiB, which is the limit",
+        ));
     }
-    let mut text = String::from_utf8(bytes).map_err(|error| {
-        let line = line_at(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
-        refuse(Some(line), "the file is in another encoding; save it as UTF-8")
-    })?;
-    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-    Ok(text)
+    let marks = bytes.chunks(MARK.len()).take_while(|chunk| *chunk == MARK).count();
+    bytes.drain(..marks * MARK.len());
+    Ok(bytes)
+}
+
+pub fn as_text<'a>(bytes: &'a [u8], file: &Path) -> Result<&'a str, Diagnostic> {
+    str::from_utf8(bytes).map_err(|error| {
+        let line = line_at(&bytes[..error.valid_up_to()]);
+        Diagnostic::error(label(file), Some(line), "the file is in another encoding; save it as UTF-8")
+    })
 }
 
 pub(super) fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {

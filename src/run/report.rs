@@ -40,6 +40,8 @@ pub enum Report {
     Error(String),
     /// Trouble that is over: what background runs reported after their tick had ended, or what befell the state.
     Earlier(String),
+    /// What reading the schedule had to say, such as of a crontab's line that never runs.
+    ScheduleWarning(String),
     /// A message about the daemon itself.
     Notice(String),
 }
@@ -67,7 +69,7 @@ impl Report {
             | Self::Started { attempt, .. } => Some(attempt.event.clone()),
             Self::Ended { record, .. } => Some(record.event_id()),
             Self::Warning { event, .. } => Some(event.clone()),
-            Self::Error(_) | Self::Earlier(_) | Self::Notice(_) => None,
+            Self::Error(_) | Self::Earlier(_) | Self::ScheduleWarning(_) | Self::Notice(_) => None,
         }
     }
 
@@ -116,7 +118,7 @@ impl Report {
             Self::Ended { record, .. } => record.summary(),
             Self::Warning { message, .. } => format!("warning: {message}"),
             Self::Earlier(messages) => messages.strip_prefix("sched: ").unwrap_or(messages).to_owned(),
-            Self::Error(message) | Self::Notice(message) => message.clone(),
+            Self::Error(message) | Self::ScheduleWarning(message) | Self::Notice(message) => message.clone(),
         }
     }
 

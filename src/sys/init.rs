@@ -17,10 +17,10 @@ pub fn is_init() -> bool {
     *IS_INIT
 }
 
-/// Runs this same command as a child with `extra` arguments, passes signals on, reaps orphans,
-/// and returns the child's exit status.
-pub fn run_as_parent(extra: &[&str]) -> io::Result<u8> {
-    let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+/// Runs this same command as a child with `extra` arguments, passes on the usual signals and
+/// `more_signals`, reaps orphans, and returns the child's exit status.
+pub fn run_as_parent(extra: &[&str], more_signals: &[i32]) -> io::Result<u8> {
+    let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM].iter().chain(more_signals))?;
     let mut command = Command::new(super::linux::OWN_PROGRAM);
     let child =
         Pid::from_child(&spawn::plain(command.arg0("sched").args(std::env::args_os().skip(1)).args(extra))?);

@@ -8,6 +8,7 @@ mod business;
 mod commands;
 mod control;
 mod dashboard;
+mod dialects;
 mod editors;
 mod fleet;
 mod formats;

@@ -1,7 +1,6 @@
 //! Other schedulers' files to the tree that a schedule file gives, to be run in place or printed as YAML.
 
 pub mod crontab;
-mod crontab_time;
 pub mod laravel;
 pub mod laravel_app;
 pub(super) mod naming;

@@ -36,9 +36,8 @@ impl Names {
 /// The program, and its first argument that reads like a word.
 pub fn words_of(command: &str) -> Option<String> {
     let script = shell::scan(command);
-    let doing =
-        script.commands.iter().find(|words| words.first().is_some_and(|first| !GUARDS.contains(first)));
-    let words = doing.or(script.commands.first())?;
+    let doing = script.commands.iter().find(|command| !GUARDS.contains(&command.program()));
+    let words = &doing.or(script.commands.first())?.words;
     let is_wrapping = |word: &&&str| {
         let file = stem(word).trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
         WRAPPERS.contains(&file)

@@ -50,14 +50,14 @@ pub fn about(job: &Job, programs: &mut Programs) -> Vec<Finding> {
     }
     let guarded = job.command.contains("pipefail") || shell.iter().any(|word| word.contains("pipefail"));
     if !guarded
-        && !script.commands.iter().any(|words| words[0] == "case")
+        && !script.commands.iter().any(|command| command.program() == "case")
         && script.operators.iter().any(|operator| matches!(*operator, "|" | "|&"))
     {
         let message =
             "a pipeline hides the failure of all but its last command; set `shell: bash -o pipefail`";
         findings.push((Warning::Pipeline, Key::Command, message.to_owned()));
     }
-    if !job.args.is_empty() && script.ends_in_comment {
+    if !job.args.is_empty() && script.ends_in_comment() {
         findings.push((
             Warning::ArgsAfterComment,
             Key::Args,
@@ -78,7 +78,7 @@ fn missing_program(job: &Job, script: &Script, programs: &mut Programs) -> Optio
     }
     let own_path = exec.variables().filter(|(name, _)| *name == "PATH").last().map(|(_, path)| path);
     let is_in = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
-    let names = script.commands.iter().map(|words| words[0]).take_while(|name| !is_in(OPAQUE, name));
+    let names = script.commands.iter().map(shell::Simple::program).take_while(|name| !is_in(OPAQUE, name));
     let mut names = names.filter(|name| {
         !is_in(BUILTINS, name)
             && name.chars().all(|letter| letter.is_alphanumeric() || "._-+".contains(letter))
@@ -101,7 +101,7 @@ fn bash_syntax<'a>(text: &str, script: &Script<'a>) -> Option<&'a str> {
         .iter()
         .copied()
         .find(|operator| ["&>", "&>>", "|&", "<<<", "<(", ">("].contains(operator));
-    let word = script.commands.iter().find_map(|words| match words[..] {
+    let word = script.commands.iter().find_map(|shell::Simple { words, .. }| match words[..] {
         [name @ ("[[" | "source" | "function" | "pushd" | "declare" | "shopt" | "let"), ..] => Some(name),
         ["[" | "test", ..] if words.contains(&"==") => Some("=="),
         ["set", ..] if words.contains(&"pipefail") => Some("pipefail"),

@@ -64,7 +64,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
                 schedule = watched.current();
                 engine = engine_for(&schedule, environment, now);
                 last_upkeep = None;
-                schedule.errors.iter().for_each(|error| supervisor.report(Report::Error(error.to_string())));
+                report_diagnostics(supervisor, &schedule);
                 supervisor.report(Report::Notice(format!(
                     "reloaded the schedule: {}",
                     counted(schedule.events.len(), "event")
@@ -97,6 +97,12 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
             return;
         }
     }
+}
+
+pub fn report_diagnostics(supervisor: &Supervisor, schedule: &Schedule) {
+    let errors = schedule.errors.iter().map(|error| Report::Error(error.to_string()));
+    let warnings = schedule.warnings.iter().map(|warning| Report::ScheduleWarning(warning.to_string()));
+    errors.chain(warnings).for_each(|report| supervisor.report(report));
 }
 
 fn engine_for(schedule: &Schedule, environment: &str, after: DateTime<Utc>) -> Engine<usize> {
