@@ -8,7 +8,7 @@ use super::options::GlobalOptions;
 use super::output::print_error;
 use crate::config::import::crontab::{self, Dialect, Form};
 use crate::config::import::{laravel, laravel_app};
-use crate::config::lint;
+use crate::config::lint::{self, Inherited};
 use crate::config::source::Source;
 use crate::config::{self, source};
 use crate::model::diagnostic::{Diagnostic, Severity};
@@ -67,9 +67,12 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     };
     // Show the result's errors and warnings now, while they have the line numbers of the input.
     let schedule = config::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
-    let mut diagnostics =
-        [&imported.diagnostics[..], &schedule.errors, &lint::warnings(&schedule, chrono::Utc::now())]
-            .concat();
+    let mut diagnostics = [
+        &imported.diagnostics[..],
+        &schedule.errors,
+        &lint::warnings(&schedule, &Inherited::from_this_process(), chrono::Utc::now()),
+    ]
+    .concat();
     diagnostics.sort_by_key(|diagnostic| diagnostic.line);
     io::stdout().write_all(imported.into_yaml().as_bytes())?;
     if !diagnostics.is_empty() {

@@ -299,7 +299,7 @@ impl EventBuilder {
         if self.job.command.is_empty() {
             problems.push((Key::Command, "every event needs a `command`".to_owned()));
         }
-        let is_own = |wanted| origin.keys.iter().any(|(key, _)| *key == wanted);
+        let is_own = |key| origin.has(key);
         let in_host_zone = self.timing.is_in_host_zone();
         let timing = self.timing.build(is_own, &mut problems);
         // One that is inherited from `defaults` is for the events that have `catch_up`.

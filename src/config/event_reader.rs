@@ -124,8 +124,12 @@ impl EventReader {
         if !self.bad_defaults.iter().all(|bad| bad.is_some_and(overrides)) {
             return;
         }
-        let origin =
-            Origin { file: self.file.clone(), line: Some(line).filter(|line| *line > 0), keys: keys.clone() };
+        let origin = Origin {
+            file: self.file.clone(),
+            line: Some(line).filter(|line| *line > 0),
+            keys: keys.clone(),
+            default_tests: Some(self.defaults.hooks()).filter(|hooks| hooks.has_tests()).cloned(),
+        };
         match builder.build(origin) {
             Ok(event) => valid.push(event),
             Err(lacks) => problems.extend(lacks.iter().map(|(key, message)| {

@@ -12,7 +12,7 @@ use petgraph::graphmap::DiGraphMap;
 use crate::model::declared::Declarations;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::generator::Generated;
-use crate::model::job::{Job, Placement};
+use crate::model::job::{Hooks, Job, Placement};
 use crate::model::key::Key;
 use crate::model::known_schedule::ScheduleFile;
 use crate::model::name::{EventId, Name};
@@ -97,6 +97,15 @@ pub struct Origin {
     pub file: Arc<Path>,
     pub line: Option<u32>,
     pub keys: Box<[(Key, u32)]>,
+    /// The hooks of its `defaults`, if those have tests.
+    pub default_tests: Option<Arc<Hooks>>,
+}
+
+impl Origin {
+    /// Whether the event has the key itself, rather than from `defaults`.
+    pub fn has(&self, key: Key) -> bool {
+        self.keys.iter().any(|(own, _)| *own == key)
+    }
 }
 
 /// The jobs that some other job names.

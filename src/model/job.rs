@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::alerting::Alerting;
 use crate::model::callee::Callee;
-use crate::model::key::Warning;
+use crate::model::key::{Key, Warning};
 use crate::model::laravel::LaravelTask;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::notification::Notifications;
@@ -438,6 +438,19 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// Every test and hook, with its key.
+    pub fn scripts(&self) -> impl Iterator<Item = (Key, &str)> {
+        let lists = [
+            (Key::When, &self.when),
+            (Key::Skip, &self.skip),
+            (Key::Before, &self.before),
+            (Key::After, &self.after),
+            (Key::OnSuccess, &self.on_success),
+            (Key::OnFailure, &self.on_failure),
+        ];
+        lists.into_iter().flat_map(|(key, scripts)| scripts.iter().map(move |script| (key, script.as_str())))
+    }
+
     pub fn has_tests(&self) -> bool {
         !self.when.is_empty() || !self.skip.is_empty()
     }

@@ -11,6 +11,7 @@ use crate::world::{Ran, World, column};
 fn import(crontab: &str) -> (World, Ran) {
     let world = World::empty();
     world.write("tab", crontab);
+    world.shell("for name in job poll rotate report; do ln -s /bin/true $name; done").ok();
     let ran = world.sched(&["import", "crontab", "tab"]);
     world.write("tab.yaml", &ran.out);
     (world, ran)
@@ -69,7 +70,7 @@ fn each_kind_of_line_keeps_its_meaning() {
         (
             r"@daily printf 'a\\b\c'%one\%two\\%three",
             json!({"command": r"printf 'a\b\c'", "stdin": "one%two\\%three\n"}),
-            "",
+            "at the first `%`",
         ),
         (
             "09,39\t8-18/2\t* jan-mar Mon-Fri\tLANG=C ./poll",
@@ -94,9 +95,9 @@ fn each_kind_of_line_keeps_its_meaning() {
         ),
         ("0 2 * * * ./report &> r.log", json!({"command": "./report &> r.log"}), "running in the background"),
         (
-            "@hourly cd /srv && nice -n 5 /usr/bin/php8.2 artisan queue:prune",
+            "@hourly cd /srv/gone && nice -n 5 /usr/bin/php8.2 artisan queue:prune",
             json!({"name": "queue:prune"}),
-            "",
+            "/srv/gone does not exist",
         ),
     ] {
         let (world, ran) = import(lines);

@@ -10,6 +10,7 @@ mod control;
 mod dashboard;
 mod dialects;
 mod editors;
+mod env_file;
 mod fleet;
 mod formats;
 mod functions;

@@ -82,7 +82,9 @@ fn a_healthchecks_body_fits_whatever_the_encoding_and_keeps_the_end() {
 
 #[test]
 fn check_warns_of_more_pings_than_healthchecks_takes() {
-    let check = |timing| World::with_job("true", &["healthcheck: ${CHECK}", timing]).sched(&["check"]).ok();
+    let check = |timing| {
+        World::with_job("true", &["healthcheck: https://hc-ping.com/abc", timing]).sched(&["check"]).ok()
+    };
     check("frequency: everyTwentySeconds()").says("6 pings a minute");
     check("frequency: everyThirtySeconds()").says("all is well");
 }

@@ -2,46 +2,87 @@
 
 mod calendar;
 mod command;
+mod environment;
+mod hooks;
 mod mutex;
 mod needs;
 mod notify;
+mod programs;
+mod timing;
+mod variables;
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use chrono::{DateTime, Utc};
 
+use super::releases;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::event::{Event, Schedule};
 use crate::model::key::{Key, Warning};
 use crate::model::known_schedule::{Content, ScheduleFile};
 use crate::model::name::Name;
+pub use environment::{Environments, Inherited};
 
 type Finding = (Warning, Key, String);
 
-pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
+/// Where an event was written, which decides how a warning is mended.
+#[derive(Clone, Copy, PartialEq)]
+enum Written {
+    Yaml,
+    Crontab,
+}
+
+pub fn warnings(schedule: &Schedule, inherited: &Inherited, now: DateTime<Utc>) -> Vec<Diagnostic> {
     let mut warnings = schedule.warnings.clone();
     warnings.extend(schedule.files.iter().filter(|_| schedule.errors.is_empty()).filter_map(about_emptiness));
     warnings.extend(calendar::warnings(schedule, now));
-    let mut programs = command::Programs::default();
-    let mut rivals = mutex::Rivals::default();
-    let mut routes = notify::Routes::default();
-    let mut files_seen = HashSet::new();
+    warnings.extend(of_events(schedule, inherited, now).into_iter().map(|(.., diagnostic)| diagnostic));
+    warnings
+}
+
+pub fn of_events<'a>(
+    schedule: &'a Schedule,
+    inherited: &Inherited,
+    now: DateTime<Utc>,
+) -> Vec<(&'a Event, Warning, Diagnostic)> {
+    let crontabs = schedule.files.iter().filter(|file| file.is_crontab);
+    let crontabs: HashSet<&Path> = crontabs.map(|file| Path::new(&file.label)).collect();
+    let ids = schedule.events.iter().map(Event::id).collect();
+    let (mut environments, mut programs) = (Environments::new(inherited), programs::Programs::default());
+    let (mut rivals, mut routes) = (mutex::Rivals::default(), notify::Routes::default());
+    let (mut warnings, mut files_seen, mut given) = (Vec::new(), HashSet::new(), HashSet::new());
     for event in &schedule.events {
-        let mut findings = about_timing(event, now);
-        findings.extend(command::about(&event.job, &mut programs));
+        let written = if crontabs.contains(&*event.origin.file) { Written::Crontab } else { Written::Yaml };
+        let environment = environments.of(&event.job);
+        let mut findings = timing::about(event, now);
+        findings.extend(command::about(event, written));
+        findings.extend(hooks::about(event, &ids));
+        findings.extend(programs.about(&event.job, &environment, &ids));
         findings.extend(about_paths(event));
         findings.extend(rivals.about(event, now));
         findings.extend(needs::about(event, schedule));
         findings.extend(about_retries(event));
-        findings.extend(about_secrets(event));
-        findings.extend(routes.about(event));
+        findings.extend(routes.about(event, &environment));
         findings.extend(notify::about_ping_rate(event, now));
-        findings.extend(files_seen.insert(&event.origin.file).then(|| about_base(event)).flatten());
-        for (warning, key, message) in
-            findings.into_iter().filter(|(warning, ..)| !event.job.ignored_warnings.contains(warning))
-        {
-            warnings.push(event.diagnostic(Severity::Warning, key, warning.with_hint(&message)));
+        findings.extend(files_seen.insert(&event.origin.file).then(|| about_base(event, written)).flatten());
+        // Reading a crontab has warned of its variables.
+        let has_own_env = written == Written::Yaml && !schedule.files.is_empty();
+        findings.extend(has_own_env.then(|| variables::about_literal(&event.job)).flatten());
+        findings.extend(variables::about(&event.job, &environment));
+        findings.extend(environment.findings().iter().cloned());
+        for (warning, key, message) in findings {
+            // What many events have from `defaults` is said of the first.
+            let is_inherited = !event.origin.has(key);
+            let is_repeat =
+                |given: &mut HashSet<_>| !given.insert((&event.origin.file, key.name(), message.clone()));
+            if !(event.job.ignored_warnings.contains(&warning) || (is_inherited && is_repeat(&mut given))) {
+                warnings.push((
+                    event,
+                    warning,
+                    event.diagnostic(Severity::Warning, key, warning.with_hint(&message)),
+                ));
+            }
         }
     }
     warnings
@@ -57,72 +98,14 @@ fn about_emptiness(file: &ScheduleFile) -> Option<Diagnostic> {
     Some(Diagnostic::warning(Path::new(&file.label), None, message))
 }
 
-fn about_timing(event: &Event, now: DateTime<Utc>) -> Vec<Finding> {
-    let rule = &event.rule;
-    let has_key = |wanted| event.origin.keys.iter().any(|(key, _)| *key == wanted);
-    let key = [Key::Frequency, Key::Once].into_iter().find(|key| has_key(*key)).unwrap_or(Key::Cron);
-    let (is_chain, mut findings) = (key == Key::Frequency, Vec::new());
-    let mut warn = |warning, message: String| findings.push((warning, key, message));
-    if !rule.is_never() && !rule.is_reboot() && rule.next_after(now).is_none() && !rule.is_done(now) {
-        warn(Warning::NeverDue, "this timing is never due".to_owned());
-    }
-    if !is_chain && rule.fills_lone_hours() {
-        warn(
-            Warning::EveryMinute,
-            format!("this runs {}, 60 times an hour; for once, make the minute 0", rule.describe()),
-        );
-    }
-    if rule.restricts_both_day_fields() {
-        warn(Warning::EitherDay, "both day fields are restricted, so it runs when either matches; to require both, move the weekdays to `days`".to_owned());
-    }
-    if let Some((time, clocks_skip)) = rule.next_time_in_clock_change(now) {
-        let (verb, effect) = if clocks_skip {
-            ("skips", "right after the gap")
-        } else {
-            ("repeats", "on the first pass only")
-        };
-        warn(
-            Warning::ClockChange,
-            format!(
-                "a clock change in {} {verb} {}, so it then runs {effect}",
-                rule.zone().name(),
-                time.format("%F %R")
-            ),
-        );
-    }
-    findings
-}
-
 /// In `defaults` the key is meant for the events that do have retries.
 fn about_retries(event: &Event) -> Option<Finding> {
     let (policy, key) = (&event.job.policy, Key::RetryInterrupted);
-    let is_own = event.origin.keys.iter().any(|(own, _)| *own == key);
     let message = "it uses one of the event's `retries`, and there are none; add `retries: 1`";
-    (is_own && policy.retry_interrupted && policy.retries == 0)
+    (event.origin.has(key) && policy.retry_interrupted && policy.retries == 0)
         .then(|| (Warning::NoRetries, key, message.to_owned()))
 }
 
-/// A mistyped name hides nothing. An `env_file` that cannot be read may well set it.
-fn about_secrets(event: &Event) -> Option<Finding> {
-    let exec = &event.job.exec;
-    let is_set = |name: &&String| {
-        let may_set = |file: &String| {
-            let path = exec.resolve(file, exec.home().as_deref());
-            !path.is_file() || std::fs::read_to_string(path).map_or(true, |text| text.contains(name.as_str()))
-        };
-        exec.variables().any(|(own, _)| own == *name)
-            || std::env::var_os(name).is_some()
-            || exec.env_files.iter().any(may_set)
-    };
-    // Not the name, which may be the value itself.
-    let position = exec.secrets.iter().position(|name| !is_set(&name))? + 1;
-    let message = format!(
-        "no `env`, `env_file` or variable here sets name {position} in this list, so it may hide nothing"
-    );
-    Some((Warning::UnknownSecret, Key::Secrets, message))
-}
-
-/// Another account may see what this one cannot, so only a sure absence counts.
 fn about_paths(event: &Event) -> Vec<Finding> {
     let exec = &event.job.exec;
     let home = exec.home();
@@ -132,22 +115,27 @@ fn about_paths(event: &Event) -> Vec<Finding> {
         .map(|cwd| (Key::Cwd, &**cwd))
         .chain(exec.env_files.iter().map(|file| (Key::EnvFile, &**file)));
     let paths = named.map(|(key, path)| (key, exec.resolve(path, home.as_deref())));
-    let missing = paths.filter(|(_, path)| path.try_exists().is_ok_and(|exists| !exists));
-    missing
+    paths
+        .filter(|(_, path)| is_absent(path))
         .map(|(key, path)| {
             (Warning::MissingPath, key, format!("{} does not exist, so a run would fail", path.display()))
         })
         .collect()
 }
 
-fn about_base(event: &Event) -> Option<Finding> {
+/// Another account may see what this one cannot, so only a sure absence counts.
+fn is_absent(path: &Path) -> bool {
+    path.try_exists().is_ok_and(|exists| !exists)
+}
+
+fn about_base(event: &Event, written: Written) -> Option<Finding> {
     let base: &Path = &event.job.exec.base;
-    let is_release = |folder: &Path| {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        folder.parent().is_some_and(|parent| parent.ends_with("releases"))
-            || (name.len() >= 8 && name.bytes().all(|byte| byte.is_ascii_digit()))
+    releases::folder_of(base)?;
+    let advice = match written {
+        Written::Crontab => "copy it to a folder that stays, or import it and add `app: NAME`",
+        Written::Yaml if event.id().app == Name::of_folder(base) => "add `app: NAME`",
+        Written::Yaml => return None,
     };
-    let message = "this file lies in a release folder and has no `app`, so each deploy would start with new locks and no history; add `app: NAME`";
-    (base.ancestors().any(is_release) && event.id().app == Name::of_folder(base))
-        .then(|| (Warning::ReleaseFolder, Key::Name, message.to_owned()))
+    let message = "this file lies in a release folder and has no `app`, so each deploy would start with new locks and no history";
+    Some((Warning::ReleaseFolder, Key::Name, format!("{message}; {advice}")))
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::Finding;
+use super::environment::Environment;
 use crate::model::event::Event;
 use crate::model::key::{Key, Warning};
 use crate::model::notification::Channel;
@@ -26,12 +27,9 @@ pub fn about_ping_rate(event: &Event, now: DateTime<Utc>) -> Option<Finding> {
 pub struct Routes(HashSet<String>);
 
 impl Routes {
-    pub fn about(&mut self, event: &Event) -> Vec<Finding> {
+    pub fn about(&mut self, event: &Event, environment: &Environment) -> Vec<Finding> {
         let job = &event.job;
-        let variable = &|wanted: &str| {
-            let own = job.exec.variables().filter(|(name, _)| *name == wanted).last();
-            own.map(|(_, value)| value.to_owned()).or_else(|| std::env::var(wanted).ok())
-        };
+        let variable = &|name: &str| environment.variable(name);
         let notifications = job
             .notifications
             .iter()
