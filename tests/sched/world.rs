@@ -429,8 +429,12 @@ pub fn within(limit: Duration, mut condition: impl FnMut() -> bool, failure: imp
 
 /// Sets the program's clock off by the seconds in this file, such as `+120`, at each reading.
 pub fn with_clock<'a>(command: &'a mut Command, file: &Path) -> &'a mut Command {
+    command.env("LD_PRELOAD", faketime_library()).env("FAKETIME_TIMESTAMP_FILE", file);
+    command.env("FAKETIME_NO_CACHE", "1").env("DONT_FAKE_MONOTONIC", "1").env("NO_FAKE_STAT", "1")
+}
+
+pub fn faketime_library() -> PathBuf {
     let folders = fs::read_dir("/usr/lib").unwrap().flatten().map(|entry| entry.path());
     let library = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|file| file.exists());
-    command.env("LD_PRELOAD", library.expect("libfaketime is missing")).env("FAKETIME_TIMESTAMP_FILE", file);
-    command.env("FAKETIME_NO_CACHE", "1").env("DONT_FAKE_MONOTONIC", "1").env("NO_FAKE_STAT", "1")
+    library.expect("libfaketime is missing")
 }

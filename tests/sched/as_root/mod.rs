@@ -3,7 +3,9 @@
 mod daily_storm;
 mod generators;
 mod graph_storm;
+mod host;
 mod processes;
+mod real_crons;
 mod state;
 mod storm;
 mod storm_audit;
