@@ -47,7 +47,7 @@ use std::ffi::OsStr;
 use std::fmt::Write as _;
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -71,6 +71,7 @@ pub use waiting::{Ends, SlotRuns};
 
 use crate::model::name::stable_hash;
 use crate::model::record::RunId;
+use crate::sys::account;
 use folder::Folder;
 use journal::Journal;
 
@@ -236,7 +237,22 @@ fn file_name(text: &str) -> String {
 
 /// Where the state is kept unless someone says otherwise.
 pub fn default_folder() -> Option<PathBuf> {
-    user_folder("XDG_STATE_HOME", ".local/state")
+    let folder = user_folder("XDG_STATE_HOME", ".local/state");
+    // What an account without a home has for one. A home that is only missing may come back, with its state.
+    let is_homeless = |folder: &PathBuf| {
+        let is_under = |home| folder.starts_with(Path::new(home).join(".local"));
+        (is_under("/") || is_under("/nonexistent")) && !account::is_root() && !folder.exists()
+    };
+    if folder.as_ref().is_none_or(is_homeless) { temporary_folder() } else { folder }
+}
+
+/// `None` if another account has made it first.
+fn temporary_folder() -> Option<PathBuf> {
+    let folder = std::env::temp_dir().join(format!("sched-{}", account::own_id()));
+    // If it cannot be made, it is not found below.
+    let _ = fs::DirBuilder::new().mode(0o700).create(&folder);
+    let found = fs::symlink_metadata(&folder).ok()?;
+    (found.is_dir() && found.uid() == account::own_id()).then_some(folder)
 }
 
 /// Our folder under an XDG base directory.

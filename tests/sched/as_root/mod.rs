@@ -162,7 +162,10 @@ fn as_pid_1_work_reaps_orphans_and_loses_no_exit_status() {
     );
     world.await_lines("zombies", 4);
     let children = format!("/proc/{0}/task/{0}/children", namespace.0.id());
-    kill_process(pid_of(&std::fs::read_to_string(children).unwrap()), Signal::TERM).unwrap();
+    let init = pid_of(&std::fs::read_to_string(children).unwrap());
+    kill_process(init, Signal::USR2).unwrap();
+    world.await_text("work.out", "reloaded the schedule");
+    kill_process(init, Signal::TERM).unwrap();
     assert_eq!(namespace.code(), 0);
     let looks = world.lines("zombies");
     assert!(looks[1].split_whitespace().all(|zombie| !looks[3].contains(zombie)), "{looks:?}");
@@ -215,5 +218,21 @@ fn runs_that_get_no_thread_or_process_are_recorded_as_failed() {
             .exits(1)
             .complains("could not start");
         assert_eq!((open(), &world.history().pop().unwrap()["outcome"]), (0, &"failed".into()), "{limit}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_crontab_runs_under_an_account_with_no_passwd_entry_and_no_state_folder() {
+    for home in ["-u HOME", "HOME=/"] {
+        let world = World::empty();
+        world.write("tab", "* * * * * pwd >> $TMPDIR/folders\n");
+        let sched = format!(
+            "env -u SCHED_STATE_DIR {home} setpriv --reuid=64125 --regid=64125 --clear-groups ./sched"
+        );
+        let tick = format!("{sched} run --wait --at {} --crontab tab --dialect busybox", minute(0));
+        world.shell(&format!("chmod 777 .; cp $SCHED sched; {tick} && {tick}")).silent();
+        assert_eq!(world.lines("folders"), ["/"]);
+        world.shell(&format!("chown 0 sched-64125; {tick}")).exits(2).complains("give --state-dir");
     }
 }
