@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_line;
+use crate::config::releases;
 use crate::config::source::{self, Format, Source};
 use crate::model::name::Name;
 
@@ -48,7 +49,8 @@ pub fn run(options: &GlobalOptions) -> CommandResult {
     let write = || {
         file.parent().map_or(Ok(()), fs::create_dir_all)?;
         let base = source::base(&file).map_err(|error| std::io::Error::other(error.message))?;
-        let text = STARTER.replace("{app}", Name::of_folder(&base).as_str());
+        let text =
+            STARTER.replace("{app}", Name::of_linked_folder(&releases::through_current(&base)).as_str());
         File::options().write(true).create_new(true).mode(0o644).open(&file)?.write_all(text.as_bytes())
     };
     write().map_err(|error| CommandError::Other(format!("cannot write {}: {error}", file.display())))?;
