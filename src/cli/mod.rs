@@ -9,6 +9,7 @@ mod diff;
 mod dry_run;
 mod exit;
 mod finish;
+mod flags;
 mod generate;
 mod history;
 mod import;
@@ -39,6 +40,7 @@ mod work;
 mod work_log;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -49,7 +51,7 @@ use crate::sys::{mark, signals};
 use exit::{CommandResult, CommandStatus};
 pub(crate) use install::own_path;
 pub(crate) use options::Defaults;
-use options::GlobalOptions;
+use options::{Effect, GlobalOptions};
 
 /// Laravel's task scheduler as one fast binary, for any project in any language
 #[derive(Parser)]
@@ -166,6 +168,24 @@ enum Command {
     Schema,
 }
 
+impl Command {
+    fn effect(&self) -> Effect {
+        let only_looks = match self {
+            Self::Run(arguments) => arguments.dry_run,
+            Self::Next(arguments) => arguments.may_name_event(),
+            Self::List(_)
+            | Self::Check(_)
+            | Self::History(_)
+            | Self::Audit(_)
+            | Self::Ps(_)
+            | Self::Logs(_) => true,
+            Self::Status(_) | Self::Nodes(_) => true,
+            _ => false,
+        };
+        if only_looks { Effect::OnlyLooks } else { Effect::Acts }
+    }
+}
+
 /// The whole command line. The shared flags are declared on each level rather than as global
 /// ones, with which `-s a run -s b` would drop `a`.
 fn definition() -> clap::Command {
@@ -174,9 +194,9 @@ fn definition() -> clap::Command {
 
 /// Declaring the flags for every command would be a twentieth of an idle tick.
 fn definition_for(is_wanted: impl Fn(&str) -> bool) -> clap::Command {
-    options::Flags::augment_args(Cli::command()).mut_subcommands(|command| {
+    flags::Flags::augment_args(Cli::command()).mut_subcommands(|command| {
         let is_wanted = is_wanted(command.get_name()) || command.get_all_aliases().any(&is_wanted);
-        if is_wanted { options::Flags::augment_args(command) } else { command }
+        if is_wanted { flags::Flags::augment_args(command) } else { command }
     })
 }
 
@@ -213,12 +233,10 @@ fn dispatch(defaults: Defaults) -> CommandResult {
         return Ok(CommandStatus::Fine);
     }
     let matches = definition_for(|name| words.iter().any(|word| word == name)).get_matches_from(&words);
-    let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
-    let flags =
-        levels.map(|level| options::Flags::from_arg_matches(level).unwrap_or_else(|error| error.exit()));
-    let options = &GlobalOptions::new(defaults, flags);
-    let answer =
-        run_command(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command, options);
+    let named = flags::Named::in_matches(&matches, Path::new("")).unwrap_or_else(|error| error.exit());
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let options = &GlobalOptions::new(defaults, named, command.effect());
+    let answer = run_command(command, options);
     let Some(outage) = options.outage.get() else { return answer };
     if !matches!(&answer, Err(error) if error.to_string() == *outage) {
         output::print_error(format_args!("sched: {outage}"));

@@ -1,4 +1,4 @@
-//! The flags that every command has: where the schedule, the state and Redis are.
+//! Where the schedule, the state and Redis are.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 use chrono::{DateTime, Utc};
 
 use super::exit::CommandError;
+use super::flags::Named;
+use super::install::record;
 use super::output;
 use crate::cluster::{Cluster, RedisOptions};
 use crate::config;
@@ -14,7 +16,6 @@ use crate::config::import::crontab::{Dialect, Form};
 use crate::config::source::{Format, Source, as_typed};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{DEFAULT_ENVIRONMENT, Schedule};
-use crate::model::job::shell_word;
 use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::project::Project;
@@ -22,58 +23,6 @@ use crate::run::{Background, GeneratorRunner, Observer, Purpose, Supervisor, Sup
 use crate::state::{self, ScheduleKey, State};
 use crate::sys::signals::Stop;
 use crate::text::parse_duration;
-
-#[derive(clap::Args)]
-#[group(skip)]
-#[command(next_help_heading = "Finding things")]
-pub struct Flags {
-    /// A schedule file, a folder of them, or - for stdin; repeatable [env: SCHED_SCHEDULE]
-    /// [default: ./schedules, ~/.config/sched or /etc/sched]
-    #[arg(short, long, value_name = "PATH")]
-    schedule: Vec<PathBuf>,
-    /// A crontab to run in place; repeatable
-    #[arg(long, value_name = "FILE")]
-    crontab: Vec<PathBuf>,
-    /// Whose rules that crontab follows [default: cron]
-    #[arg(long, value_name = "NAME")]
-    dialect: Option<Dialect>,
-    /// A crontab with a user column: /etc/crontab, or the folder /etc/cron.d
-    #[arg(long, value_name = "FILE")]
-    system_crontab: Vec<PathBuf>,
-    /// A Laravel application whose tasks to run; repeatable
-    #[arg(long, value_name = "DIR")]
-    laravel: Vec<PathBuf>,
-    /// The folder of locks, run records and logs [env: SCHED_STATE_DIR] [default: ~/.local/state/sched]
-    #[arg(long, value_name = "DIR")]
-    state_dir: Option<PathBuf>,
-    /// The name that `environments` is matched against [env: SCHED_ENV] [default: production]
-    #[arg(long, value_name = "NAME")]
-    env: Option<String>,
-    /// The Redis of events with `on_one_server` or `route` [env: SCHED_REDIS_URL]
-    #[arg(long, value_name = "URL")]
-    redis: Option<String>,
-}
-
-impl Flags {
-    /// A Redis URL that may hold a password is left out.
-    fn as_words(&self) -> impl Iterator<Item = String> {
-        let paths = [
-            ("schedule", &self.schedule[..]),
-            ("crontab", &self.crontab),
-            ("system-crontab", &self.system_crontab),
-            ("laravel", &self.laravel),
-            ("state-dir", self.state_dir.as_slice()),
-        ];
-        let paths = paths
-            .into_iter()
-            .flat_map(|(flag, paths)| paths.iter().map(move |path| (flag, path.to_string_lossy())));
-        let redis =
-            self.redis.iter().filter(|url| !url.contains(['@', '?'])).map(|url| ("redis", url.into()));
-        let dialect = self.dialect.map(|dialect| ("dialect", dialect.name().into()));
-        let all = paths.chain(dialect).chain(self.env.iter().map(|name| ("env", name.into()))).chain(redis);
-        all.map(|(flag, value)| format!("--{flag} {}", shell_word(&value)))
-    }
-}
 
 /// What a program that embeds the commands has settled. Flags still win.
 #[derive(Default)]
@@ -109,8 +58,10 @@ fn usual_source() -> Result<Source, Diagnostic> {
     let usual = usual_folders();
     usual.iter().find(|path| path.exists()).map(|path| Source::yaml(path)).ok_or_else(|| {
         let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
+        let installed = record::all().into_iter().map(|(_, named)| named.typed.join(" "));
+        let installed: String = installed.map(|flags| format!("; one is installed with `{flags}`")).collect();
         let message = format!(
-            "no schedule found here or in {}; name one with --schedule, or start one with `sched init`",
+            "no schedule found here or in {}; name one with --schedule, or start one with `sched init`{installed}",
             others.join(" or ")
         );
         Diagnostic::error(Path::new("./schedules"), None, message)
@@ -118,46 +69,60 @@ fn usual_source() -> Result<Source, Diagnostic> {
 }
 
 /// An empty variable counts as unset.
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+pub fn text_variable(name: &str) -> Option<String> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
 }
 
-pub fn text_variable(name: &str) -> Option<String> {
-    variable(name).map(|value| value.to_string_lossy().into_owned())
+/// Where no schedule is named or found, this takes the flags of the one that `install` recorded, if there is just
+/// one, and says so.
+fn with_installed(named: Named) -> Named {
+    if !named.sources.is_empty() || usual_folders().iter().any(|path| path.exists()) {
+        return named;
+    }
+    let is_same = |one: &Path, other: &Path| {
+        one == other
+            || one.canonicalize().is_ok_and(|real| other.canonicalize().is_ok_and(|other| other == real))
+    };
+    let has_state = |installed: &Named| {
+        named.state_dir.iter().zip(&installed.state_dir).all(|(own, its)| is_same(own, its))
+    };
+    let mut installed: Vec<Named> =
+        record::all().into_iter().map(|(_, installed)| installed).filter(has_state).collect();
+    installed.dedup_by(|one, other| one.typed == other.typed);
+    let Ok([installed]) = <[Named; 1]>::try_from(installed) else { return named };
+    output::print_error(format_args!(
+        "sched: no schedule here; using the installed one: {}",
+        installed.typed.join(" ")
+    ));
+    // A flag may be given only once.
+    let flag = |typed: &String| typed.split(' ').next().map(String::from);
+    let mut typed = installed.typed;
+    typed.retain(|one| named.typed.iter().all(|own| flag(own) != flag(one)));
+    typed.extend(named.typed);
+    Named { environment: named.environment.or(installed.environment), redis: named.redis, typed, ..installed }
+}
+
+/// Whether a command that finds no schedule may turn to the installed one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    OnlyLooks,
+    Acts,
 }
 
 impl GlobalOptions {
-    /// Takes the flags from before the command and then those from after it.
-    pub fn new(defaults: Defaults, levels: impl Iterator<Item = Flags>) -> Self {
-        let Defaults { source, mut state_dir, mut environment } = defaults;
-        let (mut schedules, mut redis, mut typed) = (Vec::from_iter(source), None, Vec::new());
-        let levels: Vec<Flags> = levels.collect();
-        let dialect = levels.iter().rev().find_map(|flags| flags.dialect);
-        for flags in levels {
-            typed.extend(flags.as_words());
-            let crontab = Format::Crontab;
-            for (paths, format) in [
-                (flags.schedule, Format::Yaml),
-                (flags.crontab, crontab(Form::User(dialect.unwrap_or_default()))),
-                (flags.system_crontab, crontab(Form::System)),
-            ] {
-                schedules.extend(paths.into_iter().map(|path| Source { path, format }));
-            }
-            schedules.extend(flags.laravel.iter().map(|folder| Source::laravel(folder)));
-            state_dir = flags.state_dir.or(state_dir);
-            environment = flags.env.or(environment);
-            redis = flags.redis.or(redis);
-        }
-        if schedules.is_empty() {
-            schedules.extend(variable("SCHED_SCHEDULE").map(|path| Source::yaml(&path)));
-        }
-        let environment = environment.or_else(|| text_variable("SCHED_ENV"));
+    pub fn new(defaults: Defaults, mut named: Named, effect: Effect) -> Self {
+        named.sources.splice(..0, defaults.source);
+        named.state_dir = named.state_dir.or(defaults.state_dir);
+        named.environment = named.environment.or(defaults.environment);
+        let named = named.or_variables(|name| env::var_os(name), Path::new(""));
+        let Named { sources, dialect, state_dir, environment, redis, typed } =
+            if effect == Effect::OnlyLooks { with_installed(named) } else { named };
         Self {
-            schedules,
+            schedules: sources,
             usual_source: OnceLock::new(),
             dialect,
-            state_dir: state_dir.or_else(|| variable("SCHED_STATE_DIR")),
-            redis: redis.or_else(|| text_variable("SCHED_REDIS_URL")),
+            state_dir,
+            redis,
             typed,
             outage: Arc::default(),
             stop: OnceLock::new(),

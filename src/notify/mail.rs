@@ -1,6 +1,7 @@
 //! Mail, through `SCHED_SMTP_URL` or else the local `sendmail`.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -108,12 +109,19 @@ impl Mailer {
         }
     }
 
-    fn by_sendmail(&self, mail: &lettre::Message) -> Result<(), String> {
+    pub fn has_route(&self) -> bool {
+        self.smtp_url.is_some() || self.sendmail().is_some()
+    }
+
+    pub fn sendmail(&self) -> Option<PathBuf> {
         // Cron's PATH lacks the folders in which sendmail usually is.
         let path = format!("{}:/usr/sbin:/usr/lib", self.path.as_deref().unwrap_or("/usr/bin"));
-        let program = crate::sys::find_program("sendmail", &path);
+        crate::sys::find_program("sendmail", &path)
+    }
+
+    fn by_sendmail(&self, mail: &lettre::Message) -> Result<(), String> {
         let mut command =
-            Command::new(program.ok_or("there is no sendmail; install one or set SCHED_SMTP_URL")?);
+            Command::new(self.sendmail().ok_or("there is no sendmail; install one or set SCHED_SMTP_URL")?);
         command.arg("-i");
         if let Some(sender) = mail.envelope().from().filter(|_| self.sender.is_some()) {
             command.arg("-f").arg(sender);

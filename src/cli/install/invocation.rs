@@ -9,7 +9,19 @@ pub struct Invocation {
     pub program: String,
     /// What follows `run` or `work`.
     pub arguments: Vec<String>,
-    pub variables: Vec<(&'static str, String)>,
+    /// The folders of PATH.
+    pub path: Vec<String>,
+    /// TZ, which is the default zone of every event.
+    pub zone: String,
+    /// Only where the jobs run in the caller's.
+    pub folder: Option<String>,
+}
+
+impl Invocation {
+    pub fn variables(&self) -> impl Iterator<Item = (&str, String)> {
+        let all = [("PATH", self.path.join(":")), ("TZ", self.zone.clone())];
+        all.into_iter().filter(|(_, value)| !value.is_empty())
+    }
 }
 
 /// Tells one schedule's line or unit from another's: a readable folder, and a hash of all its paths.

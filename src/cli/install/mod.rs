@@ -1,9 +1,14 @@
 //! `sched install` and `sched uninstall`
 
-mod crontab;
+mod audience;
+pub mod caller;
+pub mod cron_line;
+pub mod crontab;
 mod invocation;
+mod path;
+pub mod record;
 mod schedule_run;
-mod systemd;
+pub mod systemd;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -12,10 +17,18 @@ use std::{env, fs};
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::{self, print_error, print_line};
+use crate::config::import::crontab::Dialect;
+use crate::config::lint::Inherited;
+use crate::config::releases;
 use crate::config::source::{self, Source, as_typed};
+use crate::model::event::Schedule;
 use crate::run::Purpose;
 use crate::sys::{account, find_program};
+use crate::text::listed_with_more;
+pub use audience::{CronMail, subject_of, unheard};
+pub use caller::{Caller, Place};
 use invocation::Invocation;
+pub use schedule_run::doubled_by_laravel;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,39 +64,131 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         } else {
             "above the line, with `crontab -e`"
         };
-        print_error(format_args!(
-            "sched: warning: set SCHED_REDIS_URL {place}; it may hold a password, so it is not written"
+        warn(format_args!("set SCHED_REDIS_URL {place}; it may hold a password, so it is not written"));
+    }
+    let doubles = doubled_by_laravel(&schedule);
+    doubles.iter().for_each(warn);
+    if doubles.iter().any(|line| line.is_sure) && !arguments.print {
+        return Err(CommandError::Other(
+            "nothing was installed; run this again once that line is gone".to_owned(),
         ));
     }
-    schedule_run::check(&schedule, arguments.print)?;
-    let (invocation, label) = (invocation(options, &sources)?, label(&sources));
-    if arguments.target.systemd {
-        return install_unit(&arguments, &systemd::unit(&invocation, &label), &label);
+    let invocation = invocation(options, &sources)?;
+    warn_of_release_folders(&invocation, &sources, &as_typed(&options.state_folder()?)?);
+    let install = if arguments.target.systemd { install_unit } else { install_line };
+    if let Some(caller) = install(&arguments, invocation, &sources, &schedule)? {
+        warn_if_unheard(&caller, &schedule, &options.environment);
     }
-    let line = crontab::line(&invocation, &label);
-    if arguments.print {
-        print_line(line)?;
-        return Ok(CommandStatus::Fine);
-    }
-    let changed = crontab::set(&label, Some(&line))?;
-    if !crontab::daemon_is_running() {
-        print_error("sched: warning: no cron daemon is running, so nothing will call this line yet");
-    }
-    print_line(format_args!("{} your crontab:\n{line}", if changed { "Now in" } else { "Already in" }))?;
     Ok(CommandStatus::Fine)
 }
 
-fn install_unit(arguments: &Arguments, unit: &str, label: &str) -> CommandResult {
-    if arguments.print {
-        print_line(unit.trim_end())?;
-        return Ok(CommandStatus::Fine);
+fn warn(message: impl std::fmt::Display) {
+    print_error(format_args!("sched: warning: {message}"));
+}
+
+fn warn_of_release_folders(invocation: &Invocation, sources: &[Source], state: &Path) {
+    let paths = sources.iter().map(|source| source.path.as_path()).chain([Path::new(&invocation.program)]);
+    if let Some(path) = paths.into_iter().find(|path| releases::folder_of(path).is_some()) {
+        warn(format_args!(
+            "{} is in a release folder, so each deploy must install again; if a link follows your deploys, install \
+             through that, as in {}",
+            path.display(),
+            releases::through_current(path).display()
+        ));
     }
-    let file = arguments.target.unit_file(label)?;
+    let mut existing = state.ancestors().filter_map(|folder| folder.canonicalize().ok());
+    if existing.next().is_some_and(|real| releases::folder_of(&real).is_some()) {
+        warn(
+            "the state folder is in a release folder, so a deploy would lose its locks and history; give another --state-dir",
+        );
+    }
+}
+
+fn warn_of_replaced(old: &Caller) {
+    let paths: Vec<_> = old.sources().iter().map(|source| source.path.to_string_lossy()).collect();
+    warn(format_args!(
+        "this replaces what was installed for {}, the same schedule in another release folder",
+        paths.join(" and ")
+    ));
+}
+
+fn warn_if_unheard(caller: &Caller, schedule: &Schedule, environment: &str) {
+    let inherited = Inherited { variables: caller.variables.clone(), path_label: caller.place.path_label() };
+    let unheard = unheard(schedule.events.iter().filter(|event| event.is_active(environment)), &inherited);
+    let mail = caller.mail();
+    if !unheard.is_empty() && !matches!(mail, CronMail::To(_)) {
+        warn(format_args!(
+            "nobody would hear of a failure of {}{mail}; put `alert_webhook` or `alert_email` under `defaults`",
+            subject_of(&unheard)
+        ));
+    }
+}
+
+/// Gives what it has installed or printed, as read back.
+fn install_line(
+    arguments: &Arguments,
+    mut invocation: Invocation,
+    sources: &[Source],
+    schedule: &Schedule,
+) -> Result<Option<Caller>, CommandError> {
+    let label = label(sources);
+    let lost = path::shorten(&mut invocation, &label, schedule);
+    if !crontab::fits(&invocation, &label) {
+        let message = "the line would be too long for cron; use shorter paths or links to them, or --systemd";
+        return Err(CommandError::Other(message.to_owned()));
+    } else if !lost.is_empty() {
+        let folders = listed_with_more(lost.iter().take(5).cloned(), lost.len().saturating_sub(5) as u64);
+        warn(format_args!(
+            "your PATH is too long for a crontab line, so it goes without {folders}; if a script needs one of these, \
+             set PATH in the event's `env`"
+        ));
+    }
+    let line = crontab::line(&invocation, &label);
+    if arguments.print {
+        print_line(&line)?;
+        return Ok(cron_line::in_crontab(&line, None).pop());
+    }
+    let update = crontab::set(&label, sources, Some(&line))?;
+    record::write(&invocation, &label, sources, None);
+    update.replaced.iter().for_each(warn_of_replaced);
+    if !crontab::daemon_is_running() {
+        warn("no cron daemon is running, so nothing will call this line yet");
+    }
+    print_line(format_args!(
+        "{} your crontab:\n{line}",
+        if update.has_changed { "Now in" } else { "Already in" }
+    ))?;
+    let (own, by_hand): (Vec<_>, Vec<_>) = cron_line::in_crontabs(update.text.as_bytes())
+        .into_iter()
+        .filter(|caller| caller.has_same_schedule(sources))
+        .partition(|caller| caller.is_labelled && matches!(caller.place, Place::Crontab { file: None, .. }));
+    by_hand
+        .iter()
+        .for_each(|other| warn(format_args!("{} serves this schedule too; remove it", other.place)));
+    Ok(own.into_iter().next())
+}
+
+fn install_unit(
+    arguments: &Arguments,
+    invocation: Invocation,
+    sources: &[Source],
+    _: &Schedule,
+) -> Result<Option<Caller>, CommandError> {
+    if arguments.print {
+        let unit = systemd::unit(&invocation, &label(sources));
+        print_line(unit.trim_end())?;
+        return Ok(systemd::launch_of(&unit, Path::new("")).and_then(|launch| Caller::of(launch, true)));
+    }
+    let (file, old) = arguments.target.unit_file(sources)?;
+    let label = &*file.file_stem().unwrap_or_default().to_string_lossy();
+    let unit = systemd::unit(&invocation, label);
     let changed = !fs::read(&file).is_ok_and(|old| old == unit.as_bytes());
     if changed {
-        let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, unit));
+        let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, &unit));
         written.map_err(|error| CommandError::Other(format!("cannot write {}: {error}", file.display())))?;
     }
+    record::write(&invocation, label, sources, Some(as_typed(&file)?));
+    old.iter().filter(|old| self::label(old.sources()) != self::label(sources)).for_each(warn_of_replaced);
     print_line(format_args!("{} {}", if changed { "Wrote" } else { "Unchanged:" }, file.display()))?;
     if arguments.target.is_managed() {
         systemd::systemctl(&["daemon-reload"])?;
@@ -93,9 +198,9 @@ fn install_unit(arguments: &Arguments, unit: &str, label: &str) -> CommandResult
             print_line("To keep it running while you are logged out: loginctl enable-linger")?;
         }
     } else if arguments.target.unit_dir.is_none() {
-        print_error("sched: warning: systemd is not running, so the unit was not enabled");
+        warn("systemd is not running, so the unit was not enabled");
     }
-    Ok(CommandStatus::Fine)
+    Ok(systemd::launch_in(&file).and_then(|launch| Caller::of(launch, true)))
 }
 
 pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
@@ -103,9 +208,16 @@ pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
     let sources = options
         .lasting_sources()
         .or_else(|_| as_typed(Path::new("schedules")).map(|path| vec![Source::yaml(&path)]))?;
-    let label = label(&sources);
     if !target.systemd {
-        let removed = crontab::set(&label, None)?;
+        let label = label(&sources);
+        let crontab::Update { has_changed: removed, replaced, .. } = crontab::set(&label, &sources, None)?;
+        record::forget(&label, &sources, false);
+        for source in replaced.iter().flat_map(Caller::sources) {
+            print_line(format_args!(
+                "{} is the same schedule in another release folder.",
+                source.path.display()
+            ))?;
+        }
         print_line(if removed {
             "Removed the line from your crontab."
         } else {
@@ -113,7 +225,9 @@ pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
         })?;
         return Ok(CommandStatus::Fine);
     }
-    let file = target.unit_file(&label)?;
+    let (file, _) = target.unit_file(&sources)?;
+    let label = file.file_stem().unwrap_or_default().to_string_lossy();
+    record::forget(&label, &sources, true);
     if !file.exists() {
         print_line(format_args!("There is no {}.", file.display()))?;
         return Ok(CommandStatus::Fine);
@@ -130,11 +244,18 @@ pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
 }
 
 impl Target {
-    fn unit_file(&self, label: &str) -> Result<PathBuf, CommandError> {
+    /// That of the same schedule, even in another release folder, with what it holds now. Otherwise a new one.
+    fn unit_file(&self, sources: &[Source]) -> Result<(PathBuf, Option<Caller>), CommandError> {
         let folder = self.unit_dir.clone().or_else(systemd::unit_folder);
-        Ok(folder
-            .ok_or_else(|| CommandError::Usage("there is no home folder; give --unit-dir".to_owned()))?
-            .join(format!("{label}.service")))
+        let folder = folder
+            .ok_or_else(|| CommandError::Usage("there is no home folder; give --unit-dir".to_owned()))?;
+        let own = folder.join(format!("{}.service", label(sources)));
+        let mut units = caller::in_units(vec![folder]).into_iter();
+        let old = units.find(|unit| unit.is_labelled && unit.has_same_schedule(sources) && !own.exists());
+        Ok(match old.as_ref().map(|old| &old.place) {
+            Some(Place::Unit(file)) => (file.clone(), old),
+            _ => (own, None),
+        })
     }
 
     fn is_managed(&self) -> bool {
@@ -157,20 +278,23 @@ fn invocation(options: &GlobalOptions, sources: &[Source]) -> Result<Invocation,
             arguments.extend([flag.to_owned(), text(&source.path)?]);
         }
     }
+    if let Some(dialect) = options.dialect {
+        arguments.extend(["--dialect".to_owned(), dialect.name().to_owned()]);
+    }
     arguments.extend(["--state-dir".to_owned(), text(&as_typed(&options.state_folder()?)?)?]);
     arguments.extend(["--env".to_owned(), text(Path::new(&options.environment))?]);
 
     let path = env::var("PATH").unwrap_or_default();
     let mut seen = HashSet::new();
-    // Cron allows a command only 1,000 bytes.
-    let folders: Vec<&str> =
-        path.split(':').filter(|folder| folder.starts_with('/') && seen.insert(*folder)).collect();
-    let mut variables = Vec::new();
-    // TZ is the default zone of every event.
-    for (name, value) in [("PATH", folders.join(":")), ("TZ", env::var("TZ").unwrap_or_default())] {
-        variables.extend(Some((name, text(Path::new(&value))?)).filter(|_| !value.is_empty()));
-    }
-    Ok(Invocation { program: text(&own_path()?)?, arguments, variables })
+    let folders = path.split(':').filter(|folder| folder.starts_with('/') && seen.insert(*folder));
+    let folder = (options.dialect == Some(Dialect::Supercronic)).then(|| text(&as_typed(Path::new("."))?));
+    Ok(Invocation {
+        program: text(&own_path()?)?,
+        arguments,
+        path: folders.map(|folder| text(Path::new(folder))).collect::<Result<_, _>>()?,
+        zone: text(Path::new(&env::var("TZ").unwrap_or_default()))?,
+        folder: folder.transpose()?,
+    })
 }
 
 /// The path by which we were called, so that a link that upgrades move stays in it.

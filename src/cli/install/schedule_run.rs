@@ -1,57 +1,55 @@
 //! Crontab lines that already run a Laravel application's tasks, with which `sched` would run each twice.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::crontab;
-use crate::cli::exit::CommandError;
-use crate::cli::output::print_error;
-use crate::config::import::crontab::Form;
-use crate::config::source::{Format, Source};
 use crate::model::event::Schedule;
 use crate::model::generator::GeneratorKind;
 use crate::text::one_line;
 
-const SYSTEM_CRONTABS: [&str; 2] = ["/etc/crontab", "/etc/cron.d"];
+pub struct LaravelLine {
+    /// `None` for this account's crontab.
+    pub file: Option<PathBuf>,
+    pub number: u32,
+    /// The rest of the line may hold a secret.
+    command: &'static str,
+    /// It names one of the schedule's applications, rather than none that can be told.
+    pub is_sure: bool,
+}
 
-/// Refuses if a line is surely for one of the schedule's applications, unless `only_warns`.
-pub fn check(schedule: &Schedule, only_warns: bool) -> Result<(), CommandError> {
-    let folders = folders_of(schedule);
-    if folders.is_empty() {
-        return Ok(());
+impl fmt::Display for LaravelLine {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self { file, number, command, is_sure } = self;
+        let place = file.as_ref().map_or("your crontab".into(), |file| file.to_string_lossy());
+        let how = if file.is_some() { "" } else { " with `crontab -e`" };
+        let verb = if *is_sure { "runs" } else { "may run" };
+        write!(
+            formatter,
+            "line {number} of {} has `artisan {command}`, which {verb} the same tasks, so each would run twice. \
+             Remove that line, or put `#` before it{how}",
+            one_line(&place)
+        )
     }
-    let (mut is_doubled, own) =
-        (false, String::from_utf8_lossy(&crontab::read().unwrap_or_default()).into_owned());
-    let files = SYSTEM_CRONTABS.iter().flat_map(|path| {
-        Source { path: path.into(), format: Format::Crontab(Form::System) }.files().unwrap_or_default()
-    });
-    let files = files
-        .filter_map(|file| Some((Some(file.display().to_string()), std::fs::read_to_string(file).ok()?)));
-    for (file, text) in [(None, own)].into_iter().chain(files) {
+}
+
+pub fn doubled_by_laravel(schedule: &Schedule) -> Vec<LaravelLine> {
+    let (folders, mut found) = (folders_of(schedule), Vec::new());
+    if folders.is_empty() {
+        return found;
+    }
+    for (file, text) in crontab::with_systems(&crontab::read().unwrap_or_default()) {
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| runs_schedule(line)) {
             let named = applications_in(line);
             let is_sure = !named.is_disjoint(&folders);
             if is_sure || (named.is_empty() && file.is_none()) {
-                let place = file.as_deref().unwrap_or("your crontab");
-                let how = if file.is_some() { "" } else { " with `crontab -e`" };
-                let verb = if is_sure { "runs" } else { "may run" };
-                // The rest of the line may hold a secret.
                 let command = if line.contains("schedule:work") { "schedule:work" } else { "schedule:run" };
-                print_error(format_args!(
-                    "sched: warning: line {number} of {} has `artisan {command}`, which {verb} the same tasks, so each \
-                     would run twice. Remove that line, or put `#` before it{how}",
-                    one_line(place)
-                ));
+                found.push(LaravelLine { file: file.clone(), number, command, is_sure });
             }
-            is_doubled |= is_sure;
         }
     }
-    match is_doubled && !only_warns {
-        true => Err(CommandError::Other(
-            "nothing was installed; run this again once that line is gone".to_owned(),
-        )),
-        false => Ok(()),
-    }
+    found
 }
 
 /// With their links resolved.

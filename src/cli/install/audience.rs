@@ -1,0 +1,83 @@
+//! Who would hear of a failure.
+
+use std::fmt;
+
+use super::caller::{Caller, Place};
+use crate::config::lint::{Environments, Inherited};
+use crate::model::alerting::Target;
+use crate::model::event::Event;
+use crate::model::notification::{Channel, When};
+use crate::notify::mail::Mailer;
+use crate::notify::url;
+use crate::notify::webhook::Endpoint;
+use crate::sys::account::Account;
+use crate::text::listed_with_more;
+
+/// What becomes of the failures that a tick prints.
+pub enum CronMail {
+    To(String),
+    NotCron,
+    NoMailProgram,
+    SwitchedOff,
+    Redirected,
+}
+
+/// The end of a sentence that says that nobody would hear.
+impl fmt::Display for CronMail {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::To(_) | Self::NotCron => "",
+            Self::NoMailProgram => ", since this host has no mail program for cron",
+            Self::SwitchedOff => ", since MAILTO is empty",
+            Self::Redirected => ", since the crontab line redirects what cron would mail",
+        })
+    }
+}
+
+impl Caller {
+    pub fn mail(&self) -> CronMail {
+        let account =
+            || self.user.clone().or(Account::current().map(|account| account.name)).unwrap_or_default();
+        match (&self.place, self.variables.get("MAILTO")) {
+            (Place::Unit(_) | Place::Process(_), _) => CronMail::NotCron,
+            _ if Mailer::new(&|name| self.variables.get(name).cloned()).sendmail().is_none() => {
+                CronMail::NoMailProgram
+            }
+            (Place::Crontab { keeps_errors: false, .. }, _) => CronMail::Redirected,
+            (_, Some(address)) if address.is_empty() => CronMail::SwitchedOff,
+            (_, address) => CronMail::To(address.cloned().unwrap_or_else(account)),
+        }
+    }
+}
+
+/// The events with no alert, ping, mail or hook that could tell of a failure.
+pub fn unheard<'a>(events: impl Iterator<Item = &'a Event>, inherited: &'a Inherited) -> Vec<&'a Event> {
+    let mut environments = Environments::new(inherited);
+    let is_heard = |Event { job, .. }: &'a Event, environments: &mut Environments<'a>| {
+        let environment = environments.of(job);
+        let variable = &|name: &str| environment.variable(name);
+        let can_mail = || Mailer::new(variable).has_route();
+        let alerts =
+            job.alerting.iter().flat_map(|alerting| &alerting.addresses).any(|address| {
+                match &address.target {
+                    Target::Webhook(webhook) => Endpoint::resolve(webhook, variable).is_ok(),
+                    Target::Mail(_) => can_mail(),
+                    Target::Hook(_) => true,
+                }
+            });
+        // A monitor notices a ping for success that stays away.
+        let notifies =
+            job.notifications.iter().any(|notification| match (notification.channel, notification.when) {
+                (_, When::Start) | (Channel::Ping, When::End) => false,
+                (Channel::Mail, _) => can_mail(),
+                _ => notification.targets.iter().any(|target| url::resolve(target, variable).is_ok()),
+            });
+        alerts || notifies || !job.hooks.on_failure.is_empty()
+    };
+    events.filter(|event| !is_heard(event, &mut environments)).collect()
+}
+
+pub fn subject_of(events: &[&Event]) -> String {
+    let named = events.iter().take(3).map(|event| format!("`{}`", event.id().name));
+    listed_with_more(named, events.len().saturating_sub(3) as u64)
+}
