@@ -6,6 +6,7 @@ mod buffer;
 mod check;
 mod clear_cache;
 mod diff;
+mod doctor;
 mod dry_run;
 mod exit;
 mod finish;
@@ -151,6 +152,9 @@ enum Command {
     /// Add the line that calls sched to your crontab, or a systemd unit
     #[command(after_help = "Example:\n  sched install --print")]
     Install(install::Arguments),
+    /// Check the installation, and say how to mend each fault
+    #[command(after_help = "Example:\n  sched doctor --schedule /srv/shop/schedules")]
+    Doctor(doctor::Arguments),
     /// Remove what `install` added for this schedule
     #[command(after_help = "Example:\n  sched uninstall --schedule /srv/shop/schedules")]
     Uninstall(install::Target),
@@ -179,7 +183,7 @@ impl Command {
             | Self::Audit(_)
             | Self::Ps(_)
             | Self::Logs(_) => true,
-            Self::Status(_) | Self::Nodes(_) => true,
+            Self::Status(_) | Self::Nodes(_) | Self::Doctor(_) => true,
             _ => false,
         };
         if only_looks { Effect::OnlyLooks } else { Effect::Acts }
@@ -273,6 +277,7 @@ fn run_command(command: Command, options: &GlobalOptions) -> CommandResult {
         Command::Serve(arguments) => serve::run(options, arguments),
         Command::Init => init::run(options),
         Command::Install(arguments) => install::install(options, arguments),
+        Command::Doctor(arguments) => doctor::run(options, arguments),
         Command::Uninstall(target) => install::uninstall(options, target),
         Command::Import(arguments) => import::run(options, arguments),
         Command::Completions(arguments) => generate::completions(definition(), arguments),

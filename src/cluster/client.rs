@@ -53,6 +53,10 @@ impl RedisClient {
         })
     }
 
+    pub fn info(&self) -> Result<String, String> {
+        self.with_connection(|connection| redis::cmd("INFO").query(connection))
+    }
+
     /// Waits for new entries of a queue or, without `wait`, gives those read before and never taken.
     pub fn read_queue(&self, key: &str, wait: Option<Duration>) -> Result<Vec<QueueEntry>, String> {
         let mut options = StreamReadOptions::default().group("executors", "executor").count(100);

@@ -13,6 +13,7 @@ mod pools;
 mod registration;
 #[cfg(feature = "cluster")]
 mod script;
+mod server;
 mod shared_run;
 mod slot_results;
 mod waiting;

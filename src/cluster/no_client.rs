@@ -21,6 +21,10 @@ impl RedisClient {
         match *self {}
     }
 
+    pub fn info(&self) -> Result<String, String> {
+        match *self {}
+    }
+
     pub fn read_queue(&self, _key: &str, _wait: Option<Duration>) -> Result<Vec<QueueEntry>, String> {
         match *self {}
     }

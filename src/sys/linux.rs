@@ -79,3 +79,10 @@ pub fn assume_identity(user: Uid, group: Gid, groups: &[Gid]) -> io::Result<()> 
 pub fn uptime() -> Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().unwrap_or_default()
 }
+
+/// Whether a time service has told the kernel that the clock is right.
+pub fn is_clock_synchronised() -> bool {
+    // SAFETY: the struct is valid when zeroed, and with no modes set the call only fills it in.
+    let state = unsafe { libc::adjtimex(&mut std::mem::zeroed()) };
+    (0..libc::TIME_ERROR).contains(&state)
+}

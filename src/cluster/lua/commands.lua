@@ -144,6 +144,10 @@ function reads.last_tick()
     return tonumber((call('HGET', 'app', 'tick')))
 end
 
+function reads.clock()
+    return now
+end
+
 function reads.apps()
     local page = redis.call('SCAN', args.cursor, 'MATCH', 'sched:{*}:format', 'COUNT', 5000)
     return { cursor = page[1], keys = unless_empty(page[2]) }

@@ -1,6 +1,7 @@
 //! What takes root to set up. Mounts are made in a namespace of the test's own.
 
 mod daily_storm;
+mod doctor;
 mod generators;
 mod graph_storm;
 mod host;

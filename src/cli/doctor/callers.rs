@@ -1,0 +1,328 @@
+//! Is the schedule installed once, with this binary and this state, and does its daemon run?
+
+use std::path::{Path, PathBuf};
+
+use chrono::{TimeDelta, Utc};
+
+use super::finding::{Check, Finding, as_root, edit, word};
+use super::{Installation, own_command};
+use crate::cli::install::{self, Caller, Place, caller, cron_line, crontab, record, systemd};
+use crate::cli::options::GlobalOptions;
+use crate::config::source::{Format, Source, as_typed};
+use crate::health::app;
+use crate::sys::{find_program, procfs};
+use crate::text::{listed, quoted};
+use crate::timing::{Draft, Zone};
+
+pub struct Callers {
+    sources: Vec<Source>,
+    /// Those of this schedule, the lasting ones first.
+    ours: Vec<Caller>,
+    others: Vec<Caller>,
+    /// Some other line runs each minute, and may be a script that calls `sched`.
+    has_other_line: bool,
+    /// Why this account's crontab could not be read.
+    crontab_error: Option<String>,
+}
+
+impl Callers {
+    pub fn find(options: &GlobalOptions) -> Self {
+        let sources = options.lasting_sources().unwrap_or_default();
+        let own = crontab::read();
+        let recorded =
+            record::all().into_iter().filter_map(|(install, _)| Some(install.unit?.parent()?.to_owned()));
+        let folders = recorded.chain(systemd::unit_folder()).chain([systemd::SYSTEM_FOLDER.into()]);
+        let bytes = own.as_deref().unwrap_or_default();
+        let is_other =
+            |line: &str| line.split_whitespace().take(5).eq(["*"; 5]) && crontab::label_in(line).is_none();
+        let has_other_line = crontab::with_systems(bytes).any(|(_, text)| text.lines().any(is_other));
+        let mut all = cron_line::in_crontabs(bytes);
+        all.extend(caller::in_units(folders.collect()));
+        let (mut ours, others): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|caller| serves(caller, &sources));
+        // A unit's daemon is among the processes too.
+        if !ours.iter().any(|caller| caller.stays) {
+            ours.extend(caller::in_processes().into_iter().filter(|caller| serves(caller, &sources)));
+        }
+        Self {
+            sources,
+            ours,
+            others,
+            has_other_line,
+            crontab_error: own.err().map(|error| error.to_string()),
+        }
+    }
+
+    pub fn main(&self) -> Option<&Caller> {
+        self.ours.first()
+    }
+
+    pub fn findings(&self, installation: &Installation) -> Vec<Finding> {
+        let refused = self.others.iter().filter_map(|caller| {
+            let message = format!(
+                "{} has a command that sched refuses: {}",
+                caller.place,
+                caller.named.as_ref().err()?
+            );
+            Some(Check::Install.fault(message, edit_command(caller)))
+        });
+        let mut findings: Vec<Finding> = refused.collect();
+        findings.extend(install::doubled_by_laravel(installation.schedule).into_iter().map(|line| {
+            let fix = line.file.as_ref().map_or_else(
+                || "crontab -e".to_owned(),
+                |file| format!("{}{}", as_root(), edit(file, Some(line.number))),
+            );
+            if line.is_sure {
+                Check::Install.fault(line.to_string(), fix)
+            } else {
+                Check::Install.warning(line.to_string(), fix)
+            }
+        }));
+        let Some(main) = self.main() else {
+            findings.push(self.absence(installation));
+            return findings;
+        };
+        if let [.., _, last] = &self.ours[..] {
+            let places: Vec<String> = self.ours.iter().map(|caller| caller.place.to_string()).collect();
+            let message =
+                format!("the schedule is served more than once, by {}; remove all but one", listed(&places));
+            findings.push(Check::Install.fault(message, edit_command(last)));
+        }
+        findings.extend(main.obstacle.iter().map(|cause| {
+            Check::Install.fault(format!("{} never starts sched: {cause}", main.place), edit_command(main))
+        }));
+        findings.extend(of_timing(main).into_iter().chain(of_program(main, installation)));
+        findings
+            .extend(self.of_release(main, installation).into_iter().chain(of_settings(main, installation)));
+        let mut findings =
+            Check::Install.or_ok(findings, format!("{} names this binary, schedule and state", main.place));
+        findings.push(of_daemon(main, installation));
+        findings
+    }
+
+    fn absence(&self, installation: &Installation) -> Finding {
+        let is_fresh = |app| {
+            installation.last_tick().is_some_and(|tick| app::of_ticks(app, tick, installation.now).is_none())
+        };
+        let was_installed =
+            record::all().iter().any(|(_, named)| caller::is_same_schedule(&named.sources, &self.sources));
+        let mut message = "no crontab line, systemd unit or `sched work` serves this schedule".to_owned();
+        if let Some((other, source)) =
+            self.others.iter().find_map(|other| Some((other, other.sources().first()?)))
+        {
+            let state = if source.path.exists() { "" } else { ", which does not exist" };
+            message += &format!("; {} is for {}{state}", other.place, source.path.display());
+        }
+        message.extend(self.crontab_error.iter().map(|error| format!("; {error}")));
+        if self.has_other_line && installation.schedule.apps.iter().any(is_fresh) && !was_installed {
+            return Check::Install
+                .unknown("ticks come, though no line names this schedule; a script may be calling it");
+        }
+        let flag = if self.crontab_error.is_some() && systemd::is_running() { " --systemd" } else { "" };
+        let has_cron = find_program("crontab", &std::env::var("PATH").unwrap_or_default()).is_some();
+        let start = if has_cron || !flag.is_empty() {
+            String::new()
+        } else {
+            format!("{}apt-get install cron && ", as_root())
+        };
+        Check::Install.fault(message, start + &own_command(installation.options, &format!("install{flag}")))
+    }
+
+    fn of_release(&self, caller: &Caller, installation: &Installation) -> Option<Finding> {
+        let real = |source: &Source| source.path.canonicalize().ok();
+        let theirs: Vec<PathBuf> = caller.sources().iter().filter_map(real).collect();
+        let is_served = |source: &&Source| {
+            real(source).is_none_or(|ours| theirs.iter().any(|theirs| ours.starts_with(theirs)))
+        };
+        let unserved = self
+            .sources
+            .iter()
+            .filter(|source| !matches!(source.format, Format::Program(_)))
+            .find(|source| !is_served(source));
+        let named = listed(
+            &caller.sources().iter().map(|source| source.path.display().to_string()).collect::<Vec<_>>(),
+        );
+        let dialect = |sources: &[Source]| {
+            sources.iter().find_map(|source| match source.format {
+                Format::Crontab(form) => Some(form.dialect().name()),
+                _ => None,
+            })
+        };
+        let message = match (unserved, dialect(caller.sources()).zip(dialect(&self.sources))) {
+            (Some(source), _) if !names_all_files(source, &theirs) => {
+                format!("{} names {named}, not {}", caller.place, source.path.display())
+            }
+            (_, Some((theirs, ours))) if theirs != ours => {
+                format!("{} reads the crontab as {theirs}'s, and this command as {ours}'s", caller.place)
+            }
+            _ => return None,
+        };
+        Some(Check::Install.fault(message, reinstall(caller, installation)))
+    }
+}
+
+/// Whether it names any of these files, in this release folder or in another.
+fn serves(caller: &Caller, sources: &[Source]) -> bool {
+    let overlaps = |one: &Path, other: &Path| {
+        caller::lasting_paths(one).any(|one| {
+            caller::lasting_paths(other)
+                .any(|other| one == other || one.parent() == Some(&other) || other.parent() == Some(&one))
+        })
+    };
+    sources.iter().any(|ours| match ours.format {
+        Format::Program(_) => {
+            Path::new(&caller.program).file_name() == ours.path.file_name() && caller.named.is_ok()
+        }
+        format => caller
+            .sources()
+            .iter()
+            .any(|theirs| theirs.format.is_text() == format.is_text() && overlaps(&ours.path, &theirs.path)),
+    })
+}
+
+fn names_all_files(folder: &Source, named: &[PathBuf]) -> bool {
+    let is_named = |file: &PathBuf| file.canonicalize().is_ok_and(|file| named.contains(&file));
+    folder.files().is_ok_and(|files| files.iter().all(is_named))
+}
+
+fn edit_command(caller: &Caller) -> String {
+    match &caller.place {
+        Place::Crontab { file: None, .. } => "crontab -e".to_owned(),
+        Place::Crontab { file: Some(file), line, .. } => {
+            format!("{}{}", as_root(), edit(file, u32::try_from(*line).ok()))
+        }
+        Place::Unit(file) => format!("{} edit --full {}", systemd::command_for(file), systemd::name_of(file)),
+        Place::Process(pid) => format!("kill {pid}"),
+    }
+}
+
+/// `install` rewrites only what it has written, and keeps the caller's state and environment name.
+pub fn reinstall(caller: &Caller, installation: &Installation) -> String {
+    let mut words = match &caller.place {
+        _ if !caller.is_labelled => return edit_command(caller),
+        Place::Crontab { file: None, .. } => "install".to_owned(),
+        Place::Unit(file) if file.parent() == systemd::unit_folder().as_deref() => {
+            "install --systemd".to_owned()
+        }
+        Place::Unit(file) => format!("install --systemd --unit-dir {}", word(file.parent().unwrap_or(file))),
+        _ => return edit_command(caller),
+    };
+    let is_typed = |flag| installation.options.typed.iter().any(|typed| typed.starts_with(flag));
+    if !is_typed("--state-dir ") && !is_own_state(installation) {
+        words += &format!(" --state-dir {}", word(installation.state.folder()));
+    }
+    if !is_typed("--env ") && installation.environment != installation.options.environment {
+        words += &format!(" --env {}", word(installation.environment.as_ref()));
+    }
+    own_command(installation.options, &words)
+}
+
+fn is_own_state(installation: &Installation) -> bool {
+    let real = |path: &Path| path.canonicalize().or_else(|_| as_typed(path)).ok();
+    installation.options.state_folder().is_ok_and(|own| real(&own) == real(installation.state.folder()))
+}
+
+fn of_timing(caller: &Caller) -> Option<Finding> {
+    let Place::Crontab { timing, .. } = &caller.place else { return None };
+    let rule = Draft::cron(timing).ok()?.in_zone(Some(Zone::utc())).ok()?;
+    let (now, week) = (Utc::now(), TimeDelta::weeks(1));
+    let message = match caller.stays {
+        true if !rule.is_reboot() => {
+            "starts another `sched work` each time; for cron the command is `run`".to_owned()
+        }
+        false if (rule.slots(now, now + week).count() as i64) < week.num_minutes() => {
+            format!("runs at {}, so the slots in between are missed; it must be `* * * * *`", quoted(timing))
+        }
+        _ => return None,
+    };
+    Some(Check::Install.fault(format!("{} {message}", caller.place), edit_command(caller)))
+}
+
+fn of_program(caller: &Caller, installation: &Installation) -> Option<Finding> {
+    let (place, program) = (&caller.place, &caller.program);
+    let file = match place {
+        Place::Process(pid) => procfs::program(*pid),
+        _ if program.contains('/') => Some(caller.folder.join(program)),
+        _ => find_program(program, installation.inherited.variables.get("PATH")?),
+    };
+    let (real, own) = (file.and_then(|file| file.canonicalize().ok()), std::env::current_exe().ok()?);
+    let message = match (real, place) {
+        (Some(real), _) if real == own => return None,
+        (_, Place::Process(_)) => {
+            let message =
+                format!("{place} runs another binary than this one, as after an upgrade; restart it");
+            return Some(Check::Install.warning(message, edit_command(caller)));
+        }
+        (Some(real), _) => format!("{place} runs {}, and this binary is {}", real.display(), own.display()),
+        (None, _) if program.contains('/') => format!("{place} runs {program}, which does not exist"),
+        (None, _) => format!("{place} runs `{program}`, which is not on {}", place.path_label()),
+    };
+    Some(Check::Install.fault(message, reinstall(caller, installation)))
+}
+
+fn of_settings(caller: &Caller, installation: &Installation) -> Vec<Finding> {
+    let (mut findings, place) = (Vec::new(), &caller.place);
+    if !is_own_state(installation) {
+        let (theirs, ours) =
+            (installation.state.folder(), installation.options.state_folder().unwrap_or_default());
+        let message = format!(
+            "{place} keeps its state in {}, but your commands use {}, so they see no runs and pause nothing",
+            theirs.display(),
+            ours.display()
+        );
+        findings.push(Check::Install.fault(message, format!("export SCHED_STATE_DIR={}", word(theirs))));
+    }
+    let (theirs, ours) = (installation.environment, &installation.options.environment);
+    if installation.schedule.events.iter().any(|event| event.is_active(theirs) != event.is_active(ours)) {
+        let message = format!(
+            "{place} runs the events of the environment {}, but your commands show those of {}",
+            quoted(theirs),
+            quoted(ours)
+        );
+        findings.push(Check::Install.warning(message, format!("export SCHED_ENV={}", word(theirs.as_ref()))));
+    }
+    findings
+}
+
+fn of_daemon(caller: &Caller, installation: &Installation) -> Finding {
+    match &caller.place {
+        Place::Process(_) => Check::Daemon.ok(format!("{} is running", caller.place)),
+        Place::Crontab { .. } if crontab::daemon_is_running() => Check::Daemon.ok("cron is running"),
+        Place::Crontab { .. } if procfs::process_status(1).is_none() => {
+            Check::Daemon.unknown("this account cannot see whether cron is running")
+        }
+        Place::Crontab { .. } => Check::Daemon.fault("no cron daemon is running", cron_command("start")),
+        Place::Unit(_) if !systemd::is_running() => {
+            let fix = own_command(installation.options, "install");
+            Check::Daemon.fault("systemd is not running, so nothing starts the unit", fix)
+        }
+        Place::Unit(_) if !caller.stays => {
+            Check::Daemon.unknown("the unit runs one tick, and needs a timer to start it")
+        }
+        Place::Unit(file) => {
+            let (name, command) = (systemd::name_of(file), systemd::command_for(file));
+            match [("is-active", "running"), ("is-enabled", "enabled")]
+                .iter()
+                .find(|(question, _)| !systemd::ask(question, file))
+            {
+                Some((_, state)) => Check::Daemon.fault(
+                    format!("the unit {name} is not {state}"),
+                    format!("{command} enable --now {name}"),
+                ),
+                None if !systemd::outlasts_logout(file) => Check::Daemon
+                    .fault(format!("the unit {name} stops when you log out"), "loginctl enable-linger"),
+                None => Check::Daemon.ok(format!("the unit {name} is running and enabled")),
+            }
+        }
+    }
+}
+
+/// `action` is `start` or `restart`.
+pub fn cron_command(action: &str) -> String {
+    let service = if find_program("crond", "/usr/sbin:/sbin").is_some() { "crond" } else { "cron" };
+    match (systemd::is_running(), action) {
+        (true, "start") => format!("{}systemctl enable --now {service}", as_root()),
+        (true, _) => format!("{}systemctl {action} {service}", as_root()),
+        (false, _) => format!("{}service {service} {action}", as_root()),
+    }
+}
