@@ -48,7 +48,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::run::{SUPERVISE_COMMAND, WATCHDOG_COMMAND, run_detached, run_watchdog};
 use crate::state::State;
-use crate::sys::{mark, signals};
+use crate::sys::{account, mark, signals};
 use exit::{CommandResult, CommandStatus};
 pub(crate) use install::own_path;
 pub(crate) use options::Defaults;
@@ -213,6 +213,7 @@ pub fn main() -> ExitCode {
 pub(crate) fn main_with(defaults: Defaults) -> u8 {
     signals::prepare_process();
     mark::note_own_process();
+    account::avoid_nss_modules();
     match dispatch(defaults) {
         Ok(exit) => exit.into(),
         Err(failure) => {

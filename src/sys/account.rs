@@ -10,6 +10,27 @@ use rustix::process::{Gid, Uid, geteuid};
 use super::linux;
 use crate::text::quoted;
 
+const IS_STATIC: bool = cfg!(target_feature = "crt-static");
+
+/// Keeps a static build to /etc/passwd, /etc/group, /etc/hosts and DNS. It would otherwise load the host's NSS
+/// modules, which belong to another C library and may crash it.
+pub fn avoid_nss_modules() {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        let files = c"files";
+        for (database, services) in
+            [(c"passwd", files), (c"group", files), (c"initgroups", files), (c"hosts", c"files dns")]
+        {
+            // SAFETY: both are C strings that live for good.
+            unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+        }
+    }
+}
+
 pub fn is_root() -> bool {
     geteuid().is_root()
 }
@@ -31,7 +52,14 @@ impl Account {
     pub fn named(name: &str) -> Result<Self, String> {
         let by_number = || User::from_uid(name.parse::<u32>().ok()?.into()).ok()?;
         let user = User::from_name(name).ok().flatten().or_else(by_number);
-        user.map(Self::from).ok_or_else(|| format!("this host has no account {}", quoted(name)))
+        user.map(Self::from).ok_or_else(|| match IS_STATIC {
+            false => format!("this host has no account {}", quoted(name)),
+            true => format!(
+                "/etc/passwd has no account {}, and this static build of sched cannot see those from NSS, such as \
+                 LDAP's or SSSD's; for those, use the .deb or `cargo install`",
+                quoted(name)
+            ),
+        })
     }
 
     /// An owner of files need not have an entry in the user database.
