@@ -1,11 +1,11 @@
-//! Is the schedule installed once, with this binary and this state, and does its daemon run?
+//! Is the schedule installed once, with this binary and this state?
 
 use std::path::{Path, PathBuf};
 
 use chrono::{TimeDelta, Utc};
 
 use super::finding::{Check, Finding, as_root, edit, word};
-use super::{Installation, own_command};
+use super::{Installation, daemon, own_command};
 use crate::cli::install::{self, Caller, Place, caller, cron_line, crontab, record, systemd};
 use crate::cli::options::GlobalOptions;
 use crate::config::source::{Format, Source, as_typed};
@@ -96,7 +96,7 @@ impl Callers {
             .extend(self.of_release(main, installation).into_iter().chain(of_settings(main, installation)));
         let mut findings =
             Check::Install.or_ok(findings, format!("{} names this binary, schedule and state", main.place));
-        findings.push(of_daemon(main, installation));
+        findings.push(daemon::check(main, installation));
         findings
     }
 
@@ -282,47 +282,4 @@ fn of_settings(caller: &Caller, installation: &Installation) -> Vec<Finding> {
         findings.push(Check::Install.warning(message, format!("export SCHED_ENV={}", word(theirs.as_ref()))));
     }
     findings
-}
-
-fn of_daemon(caller: &Caller, installation: &Installation) -> Finding {
-    match &caller.place {
-        Place::Process(_) => Check::Daemon.ok(format!("{} is running", caller.place)),
-        Place::Crontab { .. } if crontab::daemon_is_running() => Check::Daemon.ok("cron is running"),
-        Place::Crontab { .. } if procfs::process_status(1).is_none() => {
-            Check::Daemon.unknown("this account cannot see whether cron is running")
-        }
-        Place::Crontab { .. } => Check::Daemon.fault("no cron daemon is running", cron_command("start")),
-        Place::Unit(_) if !systemd::is_running() => {
-            let fix = own_command(installation.options, "install");
-            Check::Daemon.fault("systemd is not running, so nothing starts the unit", fix)
-        }
-        Place::Unit(_) if !caller.stays => {
-            Check::Daemon.unknown("the unit runs one tick, and needs a timer to start it")
-        }
-        Place::Unit(file) => {
-            let (name, command) = (systemd::name_of(file), systemd::command_for(file));
-            match [("is-active", "running"), ("is-enabled", "enabled")]
-                .iter()
-                .find(|(question, _)| !systemd::ask(question, file))
-            {
-                Some((_, state)) => Check::Daemon.fault(
-                    format!("the unit {name} is not {state}"),
-                    format!("{command} enable --now {name}"),
-                ),
-                None if !systemd::outlasts_logout(file) => Check::Daemon
-                    .fault(format!("the unit {name} stops when you log out"), "loginctl enable-linger"),
-                None => Check::Daemon.ok(format!("the unit {name} is running and enabled")),
-            }
-        }
-    }
-}
-
-/// `action` is `start` or `restart`.
-pub fn cron_command(action: &str) -> String {
-    let service = if find_program("crond", "/usr/sbin:/sbin").is_some() { "crond" } else { "cron" };
-    match (systemd::is_running(), action) {
-        (true, "start") => format!("{}systemctl enable --now {service}", as_root()),
-        (true, _) => format!("{}systemctl {action} {service}", as_root()),
-        (false, _) => format!("{}service {service} {action}", as_root()),
-    }
 }

@@ -1,6 +1,7 @@
 //! `sched doctor`. Each file has some of the checks, and none of them writes anything.
 
 mod callers;
+mod daemon;
 mod finding;
 mod host;
 mod jobs;

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use super::callers::cron_command;
+use super::daemon::cron_command;
 use super::finding::{Check, Finding, as_root, word};
 use super::{Installation, own_command};
 use crate::cli::install::{Caller, Place, record, systemd};

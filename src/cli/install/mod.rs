@@ -9,6 +9,7 @@ mod path;
 pub mod record;
 mod schedule_run;
 pub mod systemd;
+mod warnings;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -16,10 +17,8 @@ use std::{env, fs};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::{self, print_error, print_line};
+use super::output::{self, print_line};
 use crate::config::import::crontab::Dialect;
-use crate::config::lint::Inherited;
-use crate::config::releases;
 use crate::config::source::{self, Source, as_typed};
 use crate::model::event::Schedule;
 use crate::run::Purpose;
@@ -29,6 +28,7 @@ pub use audience::{CronMail, subject_of, unheard};
 pub use caller::{Caller, Place};
 use invocation::Invocation;
 pub use schedule_run::doubled_by_laravel;
+use warnings::warn;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -74,54 +74,15 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         ));
     }
     let invocation = invocation(options, &sources)?;
-    warn_of_release_folders(&invocation, &sources, &as_typed(&options.state_folder()?)?);
-    let install = if arguments.target.systemd { install_unit } else { install_line };
-    if let Some(caller) = install(&arguments, invocation, &sources, &schedule)? {
-        warn_if_unheard(&caller, &schedule, &options.environment);
+    warnings::of_release_folders(&invocation, &sources, &as_typed(&options.state_folder()?)?);
+    let installed = match arguments.target.systemd {
+        true => install_unit(&arguments, &invocation, &sources)?,
+        false => install_line(&arguments, invocation, &sources, &schedule)?,
+    };
+    if let Some(caller) = installed {
+        warnings::if_unheard(&caller, &schedule, &options.environment);
     }
     Ok(CommandStatus::Fine)
-}
-
-fn warn(message: impl std::fmt::Display) {
-    print_error(format_args!("sched: warning: {message}"));
-}
-
-fn warn_of_release_folders(invocation: &Invocation, sources: &[Source], state: &Path) {
-    let paths = sources.iter().map(|source| source.path.as_path()).chain([Path::new(&invocation.program)]);
-    if let Some(path) = paths.into_iter().find(|path| releases::folder_of(path).is_some()) {
-        warn(format_args!(
-            "{} is in a release folder, so each deploy must install again; if a link follows your deploys, install \
-             through that, as in {}",
-            path.display(),
-            releases::through_current(path).display()
-        ));
-    }
-    let mut existing = state.ancestors().filter_map(|folder| folder.canonicalize().ok());
-    if existing.next().is_some_and(|real| releases::folder_of(&real).is_some()) {
-        warn(
-            "the state folder is in a release folder, so a deploy would lose its locks and history; give another --state-dir",
-        );
-    }
-}
-
-fn warn_of_replaced(old: &Caller) {
-    let paths: Vec<_> = old.sources().iter().map(|source| source.path.to_string_lossy()).collect();
-    warn(format_args!(
-        "this replaces what was installed for {}, the same schedule in another release folder",
-        paths.join(" and ")
-    ));
-}
-
-fn warn_if_unheard(caller: &Caller, schedule: &Schedule, environment: &str) {
-    let inherited = Inherited { variables: caller.variables.clone(), path_label: caller.place.path_label() };
-    let unheard = unheard(schedule.events.iter().filter(|event| event.is_active(environment)), &inherited);
-    let mail = caller.mail();
-    if !unheard.is_empty() && !matches!(mail, CronMail::To(_)) {
-        warn(format_args!(
-            "nobody would hear of a failure of {}{mail}; put `alert_webhook` or `alert_email` under `defaults`",
-            subject_of(&unheard)
-        ));
-    }
 }
 
 /// Gives what it has installed or printed, as read back.
@@ -150,7 +111,7 @@ fn install_line(
     }
     let update = crontab::set(&label, sources, Some(&line))?;
     record::write(&invocation, &label, sources, None);
-    update.replaced.iter().for_each(warn_of_replaced);
+    update.replaced.iter().for_each(warnings::of_replaced);
     if !crontab::daemon_is_running() {
         warn("no cron daemon is running, so nothing will call this line yet");
     }
@@ -170,25 +131,26 @@ fn install_line(
 
 fn install_unit(
     arguments: &Arguments,
-    invocation: Invocation,
+    invocation: &Invocation,
     sources: &[Source],
-    _: &Schedule,
 ) -> Result<Option<Caller>, CommandError> {
     if arguments.print {
-        let unit = systemd::unit(&invocation, &label(sources));
+        let unit = systemd::unit(invocation, &label(sources));
         print_line(unit.trim_end())?;
         return Ok(systemd::launch_of(&unit, Path::new("")).and_then(|launch| Caller::of(launch, true)));
     }
     let (file, old) = arguments.target.unit_file(sources)?;
     let label = &*file.file_stem().unwrap_or_default().to_string_lossy();
-    let unit = systemd::unit(&invocation, label);
+    let unit = systemd::unit(invocation, label);
     let changed = !fs::read(&file).is_ok_and(|old| old == unit.as_bytes());
     if changed {
         let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, &unit));
         written.map_err(|error| CommandError::Other(format!("cannot write {}: {error}", file.display())))?;
     }
-    record::write(&invocation, label, sources, Some(as_typed(&file)?));
-    old.iter().filter(|old| self::label(old.sources()) != self::label(sources)).for_each(warn_of_replaced);
+    record::write(invocation, label, sources, Some(as_typed(&file)?));
+    old.iter()
+        .filter(|old| self::label(old.sources()) != self::label(sources))
+        .for_each(warnings::of_replaced);
     print_line(format_args!("{} {}", if changed { "Wrote" } else { "Unchanged:" }, file.display()))?;
     if arguments.target.is_managed() {
         systemd::systemctl(&["daemon-reload"])?;

@@ -1,0 +1,49 @@
+//! Is whatever starts the ticks running?
+
+use super::finding::{Check, Finding, as_root};
+use super::{Installation, own_command};
+use crate::cli::install::{Caller, Place, crontab, systemd};
+use crate::sys::{find_program, procfs};
+
+pub fn check(caller: &Caller, installation: &Installation) -> Finding {
+    match &caller.place {
+        Place::Process(_) => Check::Daemon.ok(format!("{} is running", caller.place)),
+        Place::Crontab { .. } if crontab::daemon_is_running() => Check::Daemon.ok("cron is running"),
+        Place::Crontab { .. } if procfs::process_status(1).is_none() => {
+            Check::Daemon.unknown("this account cannot see whether cron is running")
+        }
+        Place::Crontab { .. } => Check::Daemon.fault("no cron daemon is running", cron_command("start")),
+        Place::Unit(_) if !systemd::is_running() => {
+            let fix = own_command(installation.options, "install");
+            Check::Daemon.fault("systemd is not running, so nothing starts the unit", fix)
+        }
+        Place::Unit(_) if !caller.stays => {
+            Check::Daemon.unknown("the unit runs one tick, and needs a timer to start it")
+        }
+        Place::Unit(file) => {
+            let (name, command) = (systemd::name_of(file), systemd::command_for(file));
+            match [("is-active", "running"), ("is-enabled", "enabled")]
+                .iter()
+                .find(|(question, _)| !systemd::ask(question, file))
+            {
+                Some((_, state)) => Check::Daemon.fault(
+                    format!("the unit {name} is not {state}"),
+                    format!("{command} enable --now {name}"),
+                ),
+                None if !systemd::outlasts_logout(file) => Check::Daemon
+                    .fault(format!("the unit {name} stops when you log out"), "loginctl enable-linger"),
+                None => Check::Daemon.ok(format!("the unit {name} is running and enabled")),
+            }
+        }
+    }
+}
+
+/// `action` is `start` or `restart`.
+pub fn cron_command(action: &str) -> String {
+    let service = if find_program("crond", "/usr/sbin:/sbin").is_some() { "crond" } else { "cron" };
+    match (systemd::is_running(), action) {
+        (true, "start") => format!("{}systemctl enable --now {service}", as_root()),
+        (true, _) => format!("{}systemctl {action} {service}", as_root()),
+        (false, _) => format!("{}service {service} {action}", as_root()),
+    }
+}

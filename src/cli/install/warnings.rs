@@ -1,0 +1,54 @@
+//! What `install` warns of.
+
+use std::path::Path;
+
+use super::audience::{CronMail, subject_of, unheard};
+use super::caller::Caller;
+use super::invocation::Invocation;
+use crate::cli::output::print_error;
+use crate::config::lint::Inherited;
+use crate::config::releases;
+use crate::config::source::Source;
+use crate::model::event::Schedule;
+
+pub fn warn(message: impl std::fmt::Display) {
+    print_error(format_args!("sched: warning: {message}"));
+}
+
+pub fn of_release_folders(invocation: &Invocation, sources: &[Source], state: &Path) {
+    let paths = sources.iter().map(|source| source.path.as_path()).chain([Path::new(&invocation.program)]);
+    if let Some(path) = paths.into_iter().find(|path| releases::folder_of(path).is_some()) {
+        warn(format_args!(
+            "{} is in a release folder, so each deploy must install again; if a link follows your deploys, install \
+             through that, as in {}",
+            path.display(),
+            releases::through_current(path).display()
+        ));
+    }
+    let mut existing = state.ancestors().filter_map(|folder| folder.canonicalize().ok());
+    if existing.next().is_some_and(|real| releases::folder_of(&real).is_some()) {
+        warn(
+            "the state folder is in a release folder, so a deploy would lose its locks and history; give another --state-dir",
+        );
+    }
+}
+
+pub fn of_replaced(old: &Caller) {
+    let paths: Vec<_> = old.sources().iter().map(|source| source.path.to_string_lossy()).collect();
+    warn(format_args!(
+        "this replaces what was installed for {}, the same schedule in another release folder",
+        paths.join(" and ")
+    ));
+}
+
+pub fn if_unheard(caller: &Caller, schedule: &Schedule, environment: &str) {
+    let inherited = Inherited { variables: caller.variables.clone(), path_label: caller.place.path_label() };
+    let unheard = unheard(schedule.events.iter().filter(|event| event.is_active(environment)), &inherited);
+    let mail = caller.mail();
+    if !unheard.is_empty() && !matches!(mail, CronMail::To(_)) {
+        warn(format_args!(
+            "nobody would hear of a failure of {}{mail}; put `alert_webhook` or `alert_email` under `defaults`",
+            subject_of(&unheard)
+        ));
+    }
+}
