@@ -9,6 +9,7 @@ mod redis;
 mod state;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
@@ -17,6 +18,7 @@ use super::install::{Caller, own_path};
 use super::options::GlobalOptions;
 use super::output::{self, CYAN, GREEN, RED, paint, print_line};
 use super::table::wrap;
+use crate::config::import::crontab::Dialect;
 use crate::config::lint::Inherited;
 use crate::model::event::{DEFAULT_ENVIRONMENT, Event, Schedule};
 use crate::model::job::shell_word;
@@ -45,8 +47,13 @@ struct Installation<'a> {
 }
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
-    let schedule = options.schedule(Purpose::Check);
-    let callers = callers::Callers::find(options);
+    let (mut schedule, callers) = (options.schedule(Purpose::Check), callers::Callers::find(options));
+    if let Some(caller) = callers.main().filter(|_| options.dialect == Some(Dialect::Supercronic)) {
+        // Its jobs run in the caller's folder, not in this command's.
+        for Event { job, .. } in &mut schedule.events {
+            Arc::make_mut(&mut Arc::make_mut(job).exec).cwd = Some(caller.folder.to_string_lossy().into());
+        }
+    }
     let mut findings = jobs::of_schedule(options, &schedule);
     if options.sources().is_ok() {
         let installation = Installation::new(options, &schedule, callers.main(), options.state_folder()?);

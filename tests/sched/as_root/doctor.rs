@@ -272,6 +272,16 @@ fn it_takes_lines_that_were_written_by_hand() {
 }
 
 #[test]
+#[ignore = "needs root and Debian's cron"]
+fn it_looks_for_a_supercronic_job_in_the_folder_of_its_line() {
+    let world = World::empty();
+    world.write("app/tab", "@daily ./job\n");
+    world.write_program("app/job", "#!/bin/sh");
+    let script = "(cd app; $SCHED install --crontab tab --dialect supercronic); $SCHED doctor";
+    on_own_host(&world, script).says("ok       commands");
+}
+
+#[test]
 #[ignore = "needs root"]
 fn it_knows_a_daemon_and_a_unit() {
     let world = shop(&[]);
