@@ -207,11 +207,10 @@ pub fn reinstall(caller: &Caller, installation: &Installation) -> String {
         Place::Unit(file) => format!("install --systemd --unit-dir {}", word(file.parent().unwrap_or(file))),
         _ => return edit_command(caller),
     };
-    let is_typed = |flag| installation.options.typed.iter().any(|typed| typed.starts_with(flag));
-    if !is_typed("--state-dir ") && !is_own_state(installation) {
+    if !is_own_state(installation) {
         words += &format!(" --state-dir {}", word(installation.state.folder()));
     }
-    if !is_typed("--env ") && installation.environment != installation.options.environment {
+    if installation.environment != installation.options.environment {
         words += &format!(" --env {}", word(installation.environment.as_ref()));
     }
     own_command(installation.options, &words)

@@ -110,16 +110,17 @@ impl<'a> Installation<'a> {
     }
 }
 
-/// One of our commands with the flags that this one was given, to be pasted.
+/// One of our commands, to be pasted. It gets those of this one's flags that `words` lack.
 fn own_command(options: &GlobalOptions, words: &str) -> String {
     let own = own_path().unwrap_or_default();
     let name = own.file_name().unwrap_or_default().to_string_lossy();
     let is_on_path =
         find_program(&name, &std::env::var("PATH").unwrap_or_default()).is_some_and(|found| found == own);
+    let is_lacking = |typed: &&str| !words.split(' ').any(|word| Some(word) == typed.split(' ').next());
     let program = if is_on_path { name } else { own.to_string_lossy() };
     [&*shell_word(&program), words]
         .into_iter()
-        .chain(options.typed.iter().map(String::as_str))
+        .chain(options.typed.iter().map(String::as_str).filter(is_lacking))
         .collect::<Vec<_>>()
         .join(" ")
 }

@@ -72,7 +72,7 @@ pub fn of_folder(installation: &Installation) -> Vec<Finding> {
 fn finding(defect: Defect, installation: &Installation, owner: &str) -> Finding {
     let folder = installation.state.folder();
     let (shown, sudo) = (folder.display(), as_root());
-    let elsewhere = || own_command(installation.options, "install") + " --state-dir /var/lib/sched";
+    let elsewhere = || own_command(installation.options, "install --state-dir /var/lib/sched");
     match defect {
         Defect::Newer(error) => Check::State.fault(error.to_string(), elsewhere()),
         Defect::Unwritable(path, error) => {
