@@ -107,3 +107,38 @@ fn the_seeds_and_all_that_fuzzing_has_found_pass() {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn made_of(pieces: &'static str) -> impl Strategy<Value = String> {
+        prop::collection::vec(select(pieces.split('|').collect::<Vec<_>>()), 0..12)
+            .prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 800, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_chain_is_read_or_refused(text in made_of("daily()|at(|between(|cron(|exec(|thenPing(|->|(|)|[|]|,|'|\"|\\|=>|:|time:|$|//|/*|*/|;|\n| |9|pm|.|*|é|H")) {
+            timing(config::chain_keys::timing_of(&text));
+        }
+
+        #[test]
+        fn any_env_file_is_read_or_refused_at_one_of_its_lines(text in made_of("A|A=|\nB=|export |\"|'|\\|$|${|${A|}|:|-|?|+|#| |\n|\r|é")) {
+            if let Err((line, _)) = config::env_file::read(text.as_bytes(), &mut Default::default(), |_| None) {
+                prop_assert!((1..=text.split(['\n', '\r']).count()).contains(&line));
+            }
+        }
+
+        #[test]
+        fn any_crontab_means_what_its_import_does(text in made_of("* * * * * |* * * * |0 |* |7|0-7|5-1|/2|,|L|#|1#2|?|2027 |@daily |ls| |%|\\|\n|A=|MAILTO=|'|é")) {
+            crontab(&text);
+        }
+    }
+}
