@@ -100,6 +100,13 @@ impl<'a> Call<'a> {
 
 /// As a cron field lists them.
 pub fn joined(items: &[Item]) -> String {
+    // Most arguments are one plain value, and every tick reads them all.
+    if let [Item { value, .. }] = items
+        && !value.contains(',')
+        && !value.contains(char::is_alphabetic)
+    {
+        return value.trim().to_owned();
+    }
     let parts =
         items.iter().flat_map(|item| item.value.split(',')).map(str::trim).filter(|part| !part.is_empty());
     // A constant such as Schedule::SUNDAY reads as the day's name.
@@ -240,8 +247,11 @@ fn read_value<'a>(rest: &mut &'a str, ends: &[char]) -> Result<Cow<'a, str>, Fai
         return read_string(rest, quote);
     }
     let (word, after) = rest.split_at(rest.find(ends).ok_or(UNCLOSED)?);
-    let word = word.split(" //").next().unwrap_or(word).trim();
     *rest = after;
+    if number(word).is_some() {
+        return Ok(word.into());
+    }
+    let word = word.split(" //").next().unwrap_or(word).trim();
     let is_name = |name| [Field::Weekday, Field::Month].iter().any(|field| field.value(name).is_ok());
     let is_constant = word.rsplit_once("::").is_some_and(|(_, name)| !is_name(name));
     if word.is_empty() {
