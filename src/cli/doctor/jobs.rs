@@ -8,7 +8,9 @@ use super::finding::{Check, Finding, Verdict, edit};
 use super::{Installation, own_command};
 use crate::cli::install::{self, Caller, CronMail};
 use crate::cli::options::GlobalOptions;
+use crate::config::import::crontab::Form;
 use crate::config::lint::{self, Inherited};
+use crate::config::source::Format;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::Schedule;
 use crate::model::key::{Key, Warning};
@@ -85,15 +87,15 @@ pub fn of_alerts(installation: &Installation) -> Vec<Finding> {
 
 /// For a crontab or a Laravel application, which have no place for keys.
 fn convert_command(installation: &Installation, source: &Path) -> String {
-    let dialect = installation
-        .options
-        .dialect
-        .map(|dialect| format!(" --dialect {}", dialect.name()))
-        .unwrap_or_default();
+    let named = installation.options.named_sources().iter().find(|named| source.starts_with(&named.path));
+    let flags = match named.map(|named| named.format) {
+        Some(Format::Crontab(Form::User(dialect))) => format!("--dialect {}", dialect.name()),
+        _ => "--system".to_owned(),
+    };
     let (path, file) = (super::finding::word(source), "schedules/main.yaml");
     let text = match source.is_dir() {
         true => format!("echo laravel: {path}"),
-        false => format!("sched import crontab {path}{dialect}"),
+        false => format!("sched import crontab {path} {flags}"),
     };
     format!("mkdir -p schedules && (set -C; {text} > {file}) && {}", edit(Path::new(file), None))
 }

@@ -283,6 +283,14 @@ fn it_looks_for_a_supercronic_job_in_the_folder_of_its_line() {
 
 #[test]
 #[ignore = "needs root"]
+fn its_way_to_alerts_for_a_crontab_keeps_the_user_column() {
+    let world = World::empty();
+    world.write("tab", "@daily root true\n");
+    on_own_host(&world, "$SCHED doctor --system-crontab tab").says("sched import crontab tab --system >");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn it_knows_a_daemon_and_a_unit() {
     let world = shop(&[]);
     let script = r#"
