@@ -9,7 +9,7 @@ use super::{Installation, own_command};
 use crate::cli::install::{self, Caller, CronMail};
 use crate::cli::options::GlobalOptions;
 use crate::config::import::crontab::Form;
-use crate::config::lint::{self, Inherited};
+use crate::config::lint::{self, Environments, Inherited};
 use crate::config::source::Format;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::Schedule;
@@ -59,7 +59,16 @@ pub fn of_commands(installation: &Installation) -> Vec<Finding> {
         };
         Check::Commands.fault(located(&diagnostic), fix)
     });
-    let findings = at_most(faults.collect(), installation.options);
+    let mut findings = at_most(faults.collect(), installation.options);
+    let mut environments = Environments::new(inherited);
+    let unread = installation.active_events().find(|event| !environments.of(&event.job).is_known());
+    if let Some(event) = unread.filter(|_| findings.is_empty()) {
+        let name = &event.id().name;
+        findings.push(
+            Check::Commands
+                .unknown(format!("the env_file of `{name}` cannot be read from here, and may set its PATH")),
+        );
+    }
     Check::Commands
         .or_ok(findings, format!("no program, script or variable is missing, with {}", inherited.path_label))
 }

@@ -291,6 +291,14 @@ fn its_way_to_alerts_for_a_crontab_keeps_the_user_column() {
 
 #[test]
 #[ignore = "needs root"]
+fn it_does_not_pass_commands_whose_env_file_it_cannot_read() {
+    let world = shop(&["env_file: .env"]);
+    let script = "chmod 755 .; cp $SCHED bin; install -m 600 /dev/null shop/.env; cd shop";
+    on_own_host(&world, &format!("{script}; {} sched doctor", super::AS_NOBODY)).says("unknown  commands");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn it_knows_a_daemon_and_a_unit() {
     let world = shop(&[]);
     let script = r#"
