@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::{self, BOLD, YELLOW, paint, print_error};
+use super::output::{self, BOLD, YELLOW, paint, warn};
 use super::time;
 use crate::config::{self, source::Source};
 use crate::diff::{self, Change, ChangeKind, Scope};
@@ -73,10 +73,10 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let last = first + TimeDelta::days(arguments.days.into()) - TimeDelta::seconds(1);
     let mut changes = diff::compare(&old, &new, Scope { first, last, environment: &options.environment });
     if let Err(error) = warn_of_timeouts(options, &new, &mut changes) {
-        print_error(format_args!("sched: warning: timeouts were not compared with recent runs: {error}"));
+        warn(format_args!("timeouts were not compared with recent runs: {error}"));
     }
     if [&old, &new].iter().any(|schedule| !schedule.generated.unasked.is_empty()) {
-        print_error("sched: warning: generated events were not compared; --generate runs their generators");
+        warn("generated events were not compared; --generate runs their generators");
     }
     let printed = match arguments.json {
         true => output::json(&changes.iter().map(as_json).collect::<Vec<_>>()),

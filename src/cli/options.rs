@@ -252,6 +252,6 @@ impl GlobalOptions {
 /// Cron may be using another account's state folder, in which case this command has no effect on it.
 pub fn warn_if_never_ticked<'a>(project: &Project, apps: impl IntoIterator<Item = &'a Name>) {
     for app in apps.into_iter().filter(|app| project.last_tick(app).is_none()) {
-        output::print_error(format_args!("sched: warning: {}", project.never_ticked(app)));
+        output::warn(project.never_ticked(app));
     }
 }

@@ -29,6 +29,10 @@ pub fn print_error(line: impl Display) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
+pub fn warn(message: impl Display) {
+    print_error(format_args!("sched: warning: {message}"));
+}
+
 pub fn json(value: &impl Serialize) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     serde_json::to_writer_pretty(&mut out, value)?;

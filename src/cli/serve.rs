@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, text_variable};
-use super::output::{self, print_error, print_line};
+use super::output::{self, print_line, warn};
 use super::reporter::Reporter;
 use crate::model::secret::Secret;
 use crate::run::{Background, Purpose, Supervisor};
@@ -63,9 +63,7 @@ pub fn start(
         .map_err(|error| CommandError::Other(format!("cannot listen on {address}: {error}")))?;
     let mut address = listener.local_addr()?;
     if !address.ip().is_loopback() {
-        print_error(format_args!(
-            "sched: warning: other hosts can reach {address}, and it has no TLS; put a proxy in front"
-        ));
+        warn(format_args!("other hosts can reach {address}, and it has no TLS; put a proxy in front"));
     }
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::print_error;
+use super::output::{print_error, warn};
 use super::request::RequestFlags;
 use crate::model::event::Event;
 use crate::model::job::ExecOptions;
@@ -85,9 +85,7 @@ fn run_one(
 fn cron_environment(project: &Project, app: &Name) -> Arc<[(String, String)]> {
     let path = project.state.path_of_ticks(app).unwrap_or_else(|| {
         let path = ExecOptions::CRON_PATH;
-        print_error(format_args!(
-            "sched: warning: no tick of {app} has noted its PATH for this account; using {path}"
-        ));
+        warn(format_args!("no tick of {app} has noted its PATH for this account; using {path}"));
         path.to_owned()
     });
     let variables = [

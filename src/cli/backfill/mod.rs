@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{BOLD, DIM, paint, print_error, print_line};
+use super::output::{BOLD, DIM, paint, print_error, print_line, warn};
 use super::request::{ParamFlags, close_lost_runs, complete_history};
 use super::time::{self, Span};
 use crate::health::audit::{SlotHistory, Tally};
@@ -131,7 +131,6 @@ fn backfill(
 }
 
 fn print_warnings(event: &Event, arguments: &Arguments, history: &SlotHistory, total: u64) {
-    let warn = |text: &str| print_error(format_args!("sched: warning: {text}"));
     if total > 0 && event.job.hooks.has_tests() {
         warn(
             "`when` and `skip` are asked now, not as of each slot, and a slot that they decline is no longer a gap",
@@ -139,7 +138,7 @@ fn print_warnings(event: &Event, arguments: &Arguments, history: &SlotHistory, t
     }
     let unknown = Tally::of(history).count(SlotResult::Unknown);
     if unknown > 0 && !arguments.again {
-        warn(&format!(
+        warn(format_args!(
             "it leaves out {} with an unknown result, which only --again runs",
             counted(unknown, "slot")
         ));
@@ -164,9 +163,7 @@ fn note_new_gaps(project: &Project, event: &Event, began: DateTime<Utc>) -> Resu
         let skipped: u64 = tally.gaps().filter(|gap| gap.status == status).map(|gap| gap.slots).sum();
         if skipped > 0 {
             let slots = counted(skipped, "new slot");
-            print_error(format_args!(
-                "sched: warning: {slots} found {found} meanwhile; `sched audit` has the gaps"
-            ));
+            warn(format_args!("{slots} found {found} meanwhile; `sched audit` has the gaps"));
         }
     }
     Ok(())

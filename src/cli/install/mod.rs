@@ -17,7 +17,7 @@ use std::{env, fs};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
-use super::output::{self, print_line};
+use super::output::{self, print_line, warn};
 use crate::config::import::crontab::Dialect;
 use crate::config::source::{self, Source, as_typed};
 use crate::model::event::Schedule;
@@ -28,7 +28,6 @@ pub use audience::{CronMail, subject_of, unheard};
 pub use caller::{Caller, Place};
 use invocation::Invocation;
 pub use schedule_run::doubled_by_laravel;
-use warnings::warn;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::caller::is_same_schedule;
 use super::invocation::Invocation;
 use crate::cli::flags::Named;
-use crate::cli::output::print_error;
+use crate::cli::output::warn;
 use crate::config::source::Source;
 use crate::state::{self, Install, State};
 
@@ -27,9 +27,7 @@ pub fn write(invocation: &Invocation, label: &str, sources: &[Source], unit: Opt
     let install =
         Install { label: label.to_owned(), written_at: None, arguments: invocation.arguments.clone(), unit };
     if let Some(Err(error)) = state().map(|state| state.note_install(&install)) {
-        print_error(format_args!(
-            "sched: warning: other commands will not find this schedule by themselves: {error}"
-        ));
+        warn(format_args!("other commands will not find this schedule by themselves: {error}"));
     }
 }
 

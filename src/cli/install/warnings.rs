@@ -5,15 +5,11 @@ use std::path::Path;
 use super::audience::{CronMail, subject_of, unheard};
 use super::caller::Caller;
 use super::invocation::Invocation;
-use crate::cli::output::print_error;
+use crate::cli::output::warn;
 use crate::config::lint::Inherited;
 use crate::config::releases;
 use crate::config::source::Source;
 use crate::model::event::Schedule;
-
-pub fn warn(message: impl std::fmt::Display) {
-    print_error(format_args!("sched: warning: {message}"));
-}
 
 pub fn of_release_folders(invocation: &Invocation, sources: &[Source], state: &Path) {
     let paths = sources.iter().map(|source| source.path.as_path()).chain([Path::new(&invocation.program)]);
