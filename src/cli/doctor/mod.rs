@@ -89,9 +89,7 @@ impl<'a> Installation<'a> {
         let named = caller.and_then(|caller| caller.named.as_ref().ok());
         let state = State::at(named.and_then(|named| named.state_dir.as_ref()).unwrap_or(&own_state));
         let inherited = match caller.filter(|caller| !caller.has_unknown_variables) {
-            Some(caller) => {
-                Inherited { variables: caller.variables.clone(), path_label: caller.place.path_label() }
-            }
+            Some(caller) => caller.inherited(),
             None => Inherited::from_this_process()
                 .with_path_of_ticks(schedule.apps.iter().find_map(|app| state.path_of_ticks(app))),
         };

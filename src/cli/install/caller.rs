@@ -9,6 +9,7 @@ use clap::error::ContextKind;
 
 use super::{own_path, systemd};
 use crate::cli::flags::Named;
+use crate::config::lint::Inherited;
 use crate::config::source::Source;
 use crate::config::{releases, shell};
 use crate::sys::procfs::{self, Snapshot};
@@ -136,6 +137,10 @@ impl Caller {
             user,
             folder,
         })
+    }
+
+    pub fn inherited(&self) -> Inherited {
+        Inherited { variables: self.variables.clone(), path_label: self.place.path_label() }
     }
 
     pub fn sources(&self) -> &[Source] {

@@ -6,7 +6,6 @@ use super::audience::{CronMail, subject_of, unheard};
 use super::caller::Caller;
 use super::invocation::Invocation;
 use crate::cli::output::warn;
-use crate::config::lint::Inherited;
 use crate::config::releases;
 use crate::config::source::Source;
 use crate::model::event::Schedule;
@@ -38,7 +37,7 @@ pub fn of_replaced(old: &Caller) {
 }
 
 pub fn if_unheard(caller: &Caller, schedule: &Schedule, environment: &str) {
-    let inherited = Inherited { variables: caller.variables.clone(), path_label: caller.place.path_label() };
+    let inherited = caller.inherited();
     let unheard = unheard(schedule.events.iter().filter(|event| event.is_active(environment)), &inherited);
     let mail = caller.mail();
     if !unheard.is_empty() && !matches!(mail, CronMail::To(_)) {
