@@ -73,11 +73,10 @@ impl Event {
 
     /// A remark about one of this event's keys.
     pub fn diagnostic(&self, severity: Severity, key: Key, message: String) -> Diagnostic {
-        let line = self.origin.keys.iter().rfind(|(written, _)| *written == key);
         Diagnostic {
             severity,
             file: self.origin.file.to_string_lossy().into_owned(),
-            line: line.map(|(_, line)| *line).filter(|line| *line > 0).or(self.origin.line),
+            line: self.origin.line_of(key).filter(|line| *line > 0).or(self.origin.line),
             event: Some(self.id().name.to_string()),
             key: Some(key.name().to_owned()),
             message,
@@ -104,7 +103,11 @@ pub struct Origin {
 impl Origin {
     /// Whether the event has the key itself, rather than from `defaults`.
     pub fn has(&self, key: Key) -> bool {
-        self.keys.iter().any(|(own, _)| *own == key)
+        self.line_of(key).is_some()
+    }
+
+    pub fn line_of(&self, key: Key) -> Option<u32> {
+        self.keys.iter().rfind(|(own, _)| *own == key).map(|(_, line)| *line)
     }
 }
 

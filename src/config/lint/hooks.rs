@@ -22,9 +22,10 @@ pub fn about(Event { job, origin, .. }: &Event, ids: &HashSet<&EventId>) -> Vec<
             (Warning::HookNamesEvent, key, message)
         });
     // An empty one is plainly meant to remove them all, unless it is a chain's `evenInMaintenanceMode()`.
-    let line_of = |wanted| origin.keys.iter().rfind(|(key, _)| *key == wanted).map(|(_, line)| *line);
     let may_drop = |key, test: &str| {
-        line_of(key) != line_of(Key::Frequency) || test.contains("down") || test.contains("maintenance")
+        origin.line_of(key) != origin.line_of(Key::Frequency)
+            || test.contains("down")
+            || test.contains("maintenance")
     };
     let tests = origin.default_tests.iter().flat_map(|defaults| {
         [(Key::When, &job.hooks.when, &defaults.when), (Key::Skip, &job.hooks.skip, &defaults.skip)]
