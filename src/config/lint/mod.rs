@@ -118,9 +118,14 @@ fn about_paths(event: &Event) -> Vec<Finding> {
     paths
         .filter(|(_, path)| is_absent(path))
         .map(|(key, path)| {
-            (Warning::MissingPath, key, format!("{} does not exist, so a run would fail", path.display()))
+            let (warning, message) = absence(&path);
+            (warning, key, message)
         })
         .collect()
+}
+
+fn absence(path: &Path) -> (Warning, String) {
+    (Warning::MissingPath, format!("{} does not exist, so a run would fail", path.display()))
 }
 
 /// Another account may see what this one cannot, so only a sure absence counts.

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::environment::Environment;
-use super::{Finding, hooks, is_absent};
+use super::{Finding, absence, hooks, is_absent};
 use crate::config::shell::{self, Simple};
 use crate::model::job::{Job, shell_word};
 use crate::model::key::{Key, Warning};
@@ -168,10 +168,6 @@ fn missing_folder(file: &str, place: &Place) -> Option<(Warning, String)> {
     // The file's own name often holds a date.
     let folder = file.split(['$', '`']).next()?.rsplit_once('/')?.0;
     place.resolve(folder).filter(|folder| is_absent(folder)).map(|folder| absence(&folder))
-}
-
-fn absence(path: &Path) -> (Warning, String) {
-    (Warning::MissingPath, format!("{} does not exist, so a run would fail", path.display()))
 }
 
 /// The words from the wrapped program on, or none if an option's value could be taken for it.
