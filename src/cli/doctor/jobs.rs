@@ -1,5 +1,6 @@
 //! Is the schedule valid, would its commands be found, and would anybody hear of a failure?
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -39,13 +40,15 @@ pub fn of_commands(installation: &Installation) -> Vec<Finding> {
         Warning::UnknownVariable => diagnostic.key.as_deref() != Some(Key::Command.name()),
         _ => false,
     };
-    let with_own_path = Inherited { variables: inherited.variables.clone(), ..*inherited }
-        .with_path_of_ticks(std::env::var("PATH").ok());
-    let unfound_here = lint::of_events(schedule, &with_own_path, *now).into_iter();
-    let unfound_here: HashSet<_> = unfound_here
-        .filter(|(_, warning, _)| *warning == Warning::NotOnPath)
-        .map(|(event, ..)| event.id())
-        .collect();
+    let unfound_here = LazyCell::new(|| {
+        let with_own_path = Inherited { variables: inherited.variables.clone(), ..*inherited }
+            .with_path_of_ticks(std::env::var("PATH").ok());
+        lint::of_events(schedule, &with_own_path, *now)
+            .into_iter()
+            .filter(|(_, warning, _)| *warning == Warning::NotOnPath)
+            .map(|(event, ..)| event.id())
+            .collect::<HashSet<_>>()
+    });
     let found = lint::of_events(schedule, inherited, *now).into_iter();
     let found = found.filter(|(event, warning, diagnostic)| {
         is_obstacle(*warning, diagnostic) && event.is_active(installation.environment)
