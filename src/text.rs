@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use unicode_width::UnicodeWidthStr;
 
 /// The candidate that `typed` most likely misspells.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -47,6 +48,24 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     }
     let parts = text.split(char::is_control).map(str::trim).filter(|part| !part.is_empty());
     Cow::Owned(parts.collect::<Vec<_>>().join(" "))
+}
+
+/// Breaks between words. The terminal breaks a word that is longer than a line.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let (mut lines, mut used) = (Vec::<String>::new(), 0);
+    for word in text.split(' ') {
+        match lines.last_mut().filter(|_| used + word.width() < width) {
+            Some(line) => {
+                line.extend([" ", word]);
+                used += 1 + word.width();
+            }
+            None => {
+                lines.push(word.to_owned());
+                used = word.width();
+            }
+        }
+    }
+    lines
 }
 
 /// "1 run", "2 runs".

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::output::{DIM, PLAIN, paint};
 use crate::sys;
-use crate::text::one_line;
+use crate::text::{one_line, wrap};
 
 const GAP: usize = 2;
 const NARROWEST: usize = 8;
@@ -135,24 +135,6 @@ impl Table {
 
 pub fn blank() -> Cell {
     cell("", PLAIN)
-}
-
-/// Breaks between words. The terminal breaks a word that is longer than a line.
-pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    let (mut lines, mut used) = (Vec::<String>::new(), 0);
-    for word in text.split(' ') {
-        match lines.last_mut().filter(|_| used + word.width() < width) {
-            Some(line) => {
-                line.extend([" ", word]);
-                used += 1 + word.width();
-            }
-            None => {
-                lines.push(word.to_owned());
-                used = word.width();
-            }
-        }
-    }
-    lines
 }
 
 fn shorten(text: &str, width: usize) -> String {

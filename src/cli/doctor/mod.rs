@@ -17,7 +17,6 @@ use super::exit::{CommandResult, CommandStatus};
 use super::install::{Caller, own_path};
 use super::options::GlobalOptions;
 use super::output::{self, CYAN, GREEN, RED, paint, print_line};
-use super::table::wrap;
 use crate::config::import::crontab::Dialect;
 use crate::config::lint::Inherited;
 use crate::model::event::{DEFAULT_ENVIRONMENT, Event, Schedule};
@@ -25,7 +24,7 @@ use crate::model::job::shell_word;
 use crate::run::Purpose;
 use crate::state::State;
 use crate::sys::{find_program, terminal_width};
-use crate::text::{counted, one_line};
+use crate::text::{counted, one_line, wrap};
 use finding::{Finding, Verdict};
 
 #[derive(clap::Args)]

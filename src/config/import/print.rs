@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::{Imported, ImportedEvent};
 use crate::config::node::{Node, Value};
 use crate::model::key::Key;
+use crate::text::wrap;
 
 /// Keys that say what an event is, and so stay with it even when all events agree.
 const OWN: [Key; 8] = [
@@ -27,7 +28,7 @@ impl Imported {
         let mut yaml = String::new();
         self.preamble
             .iter()
-            .flat_map(|paragraph| wrapped(paragraph))
+            .flat_map(|paragraph| wrap(paragraph, 98))
             .for_each(|line| comment(&mut yaml, "", &line));
         if !defaults.is_empty() {
             yaml += "defaults:\n";
@@ -80,16 +81,6 @@ fn take_shared(events: &mut [ImportedEvent]) -> Vec<(Key, Node<'static>)> {
     }
     shared.extend(map(common.into_iter().flatten().collect()));
     shared
-}
-
-fn wrapped(paragraph: &str) -> Vec<String> {
-    paragraph.split(' ').fold(Vec::new(), |mut lines: Vec<String>, word| {
-        match lines.last_mut().filter(|line| line.len() + word.len() < 98) {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(word.to_owned()),
-        }
-        lines
-    })
 }
 
 fn comment(yaml: &mut String, indent: &str, text: &str) {
