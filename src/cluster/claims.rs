@@ -62,7 +62,8 @@ impl Cluster {
                 "renamed_from": job.renamed_from,
             })
         };
-        self.call(app, "claim", json!({ "requests": requests.iter().map(request).collect::<Vec<_>>() }))
+        let requests: Vec<_> = requests.iter().map(request).collect();
+        self.call_after_recovery(app, "claim", json!({ "requests": requests }))
     }
 
     pub(super) fn claim_summary(

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::commands::pauses_of;
 use super::shared_run::LeaseHolder;
-use super::{Cluster, SharedRun};
+use super::{Cluster, SharedRun, read_answer};
 use crate::model::job::{Job, LockMode, LockRequest};
 use crate::model::name::Name;
 use crate::model::pause::PauseScope;
@@ -30,6 +30,8 @@ impl LeaseToken {
 #[serde(rename_all = "snake_case")]
 pub enum LeaseReply {
     Granted,
+    /// It is granted, but no replica has that yet, so a failover would undo it.
+    NotReplicated,
     /// Its lease ran out, so the run is no longer this supervisor's.
     Gone,
     Stopped(String),
@@ -85,7 +87,8 @@ impl Cluster {
         self.call(&mutex.0.app, "lock", arguments)
     }
 
-    /// Records the start. The job may start only if this is granted.
+    /// Records the start. The job may start only if this is granted. A replica that has the start also has
+    /// the claim and the lock.
     pub fn begin(&self, record: &Record, token: LeaseToken, job: &Job) -> Result<LeaseReply> {
         let arguments = json!({
             "id": record.id,
@@ -93,7 +96,12 @@ impl Cluster {
             "started_at": record.started_at.timestamp_millis(),
             "pauses": pauses_of(job),
         });
-        self.call(&record.app, "begin", arguments)
+        let (answer, is_replicated) =
+            self.send(&record.app, "begin", arguments, |client, call| client.call_and_replicate(call))?;
+        Ok(match read_answer(&record.app, &answer)? {
+            LeaseReply::Granted if !is_replicated => LeaseReply::NotReplicated,
+            reply => reply,
+        })
     }
 
     pub fn renew(&self, app: &Name, runs: &[Renewal]) -> Result<Vec<LeaseReply>> {

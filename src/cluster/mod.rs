@@ -1,8 +1,6 @@
 //! What hosts share in Redis. Every step is one operation of the script in `lua/`, and so atomic.
 //! docs/cluster.md describes the keys.
 
-#[cfg(feature = "cluster")]
-mod address;
 mod claims;
 #[cfg_attr(not(feature = "cluster"), path = "no_client.rs")]
 mod client;
@@ -11,8 +9,6 @@ mod leases;
 mod nodes;
 mod pools;
 mod registration;
-#[cfg(feature = "cluster")]
-mod script;
 mod server;
 mod shared_run;
 mod slot_results;
@@ -39,6 +35,26 @@ use client::RedisClient;
 /// The version of the keys. lua/prelude.lua has it too.
 #[cfg(feature = "cluster")]
 const FORMAT: u32 = 1;
+
+pub const FULL: &str = "it has reached its maxmemory, and the app has no output left to remove, so no shared run \
+                        starts; raise maxmemory, or lower `keep_runs`";
+
+/// One operation of the script.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    /// The app's `format` key.
+    key: &'a str,
+    operation: &'a str,
+    /// JSON.
+    arguments: &'a str,
+    bytes: &'a [u8],
+}
+
+impl<'a> Call<'a> {
+    fn of_clock(key: &'a str) -> Self {
+        Self { key, operation: "clock", arguments: "{}", bytes: &[] }
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RedisOptions {
@@ -97,22 +113,30 @@ impl Cluster {
         arguments: Value,
         bytes: &[u8],
     ) -> Result<T> {
-        serde_json::from_slice(&self.call_for_bytes(app, operation, arguments, bytes)?)
-            .map_err(|error| Error::Redis(format!("cannot read what Redis holds for {app}: {error}")))
+        read_answer(app, &self.call_for_bytes(app, operation, arguments, bytes)?)
     }
 
-    fn call_for_bytes(
+    fn call_for_bytes(&self, app: &Name, operation: &str, arguments: Value, bytes: &[u8]) -> Result<Vec<u8>> {
+        self.send(app, operation, arguments, |client, call| client.call(Call { bytes, ..call }))
+    }
+
+    fn send<T>(
         &self,
         app: &Name,
         operation: &str,
         mut arguments: Value,
-        bytes: &[u8],
-    ) -> Result<Vec<u8>> {
+        send: impl FnOnce(&RedisClient, Call) -> std::result::Result<T, String>,
+    ) -> Result<T> {
         arguments["lease_ms"] = (self.options.lease.as_millis() as u64).into();
-        self.client()?
-            .call(&key(app, "format"), operation, &arguments.to_string(), bytes)
-            .map_err(Error::Redis)
+        let call =
+            Call { key: &key(app, "format"), operation, arguments: &arguments.to_string(), bytes: &[] };
+        send(self.client()?, call).map_err(Error::Redis)
     }
+}
+
+fn read_answer<T: DeserializeOwned>(app: &Name, answer: &[u8]) -> Result<T> {
+    serde_json::from_slice(answer)
+        .map_err(|error| Error::Redis(format!("cannot read what Redis holds for {app}: {error}")))
 }
 
 /// A name holds no braces, so no app's prefix is the start of another's.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::QueueEntry;
+use super::{Call, QueueEntry};
 
 pub enum RedisClient {}
 
@@ -11,21 +11,23 @@ impl RedisClient {
         Err("this sched was built without the `cluster` feature, so it cannot use Redis".to_owned())
     }
 
-    pub fn call(
-        &self,
-        _key: &str,
-        _operation: &str,
-        _arguments: &str,
-        _bytes: &[u8],
-    ) -> Result<Vec<u8>, String> {
+    pub fn call(&self, _: Call) -> Result<Vec<u8>, String> {
         match *self {}
     }
 
-    pub fn info(&self) -> Result<String, String> {
+    pub fn call_and_replicate(&self, _: Call) -> Result<(Vec<u8>, bool), String> {
         match *self {}
     }
 
-    pub fn read_queue(&self, _key: &str, _wait: Option<Duration>) -> Result<Vec<QueueEntry>, String> {
+    pub fn info(&self, _key: &str) -> Result<String, String> {
+        match *self {}
+    }
+
+    pub fn scan(&self, _pattern: &str) -> Result<Vec<String>, String> {
+        match *self {}
+    }
+
+    pub fn read_queue(&self, _key: &str, _queue: &str, _wait: Duration) -> Result<Vec<QueueEntry>, String> {
         match *self {}
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use serde_json::json;
 
-use super::Cluster;
+use super::{Cluster, key};
 use crate::model::name::Name;
 use crate::state::Result;
 
@@ -16,8 +16,8 @@ impl Cluster {
     }
 
     /// The fields of INFO. `None` if the account may not ask.
-    pub fn info(&self) -> Option<HashMap<String, String>> {
-        let text = self.client().ok()?.info().ok()?;
+    pub fn info(&self, app: &Name) -> Option<HashMap<String, String>> {
+        let text = self.client().ok()?.info(&key(app, "format")).ok()?;
         let fields = text.lines().filter_map(|line| line.split_once(':'));
         Some(fields.map(|(name, value)| (name.to_owned(), value.trim().to_owned())).collect())
     }

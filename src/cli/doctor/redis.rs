@@ -53,7 +53,7 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
             format!("this host's clock and Redis's are {} apart", brief(skew.to_std().unwrap_or_default()));
         Check::Redis.fault(message, set_clock_command())
     }));
-    match cluster.info() {
+    match cluster.info(&shared.id().app) {
         Some(info) => findings.extend(of_server(&info)),
         None => findings
             .push(Check::Redis.unknown("it answers, but this account may not ask whether it evicts keys")),

@@ -180,6 +180,9 @@ end
 
 function writes.claim()
     local answers = {}
+    if args.requests[1].run.route and must_await_executors() then
+        return nil
+    end
     for place, request in ipairs(args.requests) do
         answers[place] = claim_run(request)
     end

@@ -148,11 +148,6 @@ function reads.clock()
     return now
 end
 
-function reads.apps()
-    local page = redis.call('SCAN', args.cursor, 'MATCH', 'sched:{*}:format', 'COUNT', 5000)
-    return { cursor = page[1], keys = unless_empty(page[2]) }
-end
-
 local function set_or_remove(key, field, value)
     if value then
         call('HSET', key, field, value)

@@ -122,12 +122,6 @@ function writes.renew()
     return answers
 end
 
-local function store_output(id)
-    if ARGV[3] ~= '' and call('EXISTS', 'run:' .. id) == 1 then
-        call('SET', 'log:' .. id, ARGV[3])
-    end
-end
-
 function writes.save_output()
     if owned_run(args.id, args.token) then
         store_output(args.id)

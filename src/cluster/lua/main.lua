@@ -1,14 +1,25 @@
+-- The reply is Redis's time and the answer. Without an answer, the caller is to ask again.
+
+local operation = ARGV[1]
 local format = tonumber((redis.call('GET', KEYS[1])))
 if format and format > FORMAT then
     return redis.error_reply('NEWER ' .. format)
-elseif not format and writes[ARGV[1]] then
-    redis.call('SET', KEYS[1], FORMAT)
+elseif writes[operation] then
+    -- Its caller may have given up, as when Redis was frozen with the request in its socket.
+    if now > tonumber(ARGV[4]) then
+        return { now, false }
+    end
+    if ARGV[5] == '1' then
+        local may_have_room = make_room()
+        -- Only new runs wait for room. All else goes on, so that runs end and old ones are pruned.
+        if operation == 'claim' then
+            return may_have_room and { now, false } or redis.error_reply('OOM no output is left to remove')
+        end
+    end
+    if not format then
+        redis.call('SET', KEYS[1], FORMAT)
+    end
 end
 
-local answer = (writes[ARGV[1]] or reads[ARGV[1]])()
-if ARGV[1] == 'output' then
-    return answer
-elseif answer == nil then
-    return 'null'
-end
-return type(answer) == 'table' and next(answer) == nil and '[]' or cjson.encode(answer)
+local answer = (writes[operation] or reads[operation])()
+return { now, operation == 'output' and answer or encode(answer) }

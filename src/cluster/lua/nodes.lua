@@ -1,6 +1,9 @@
 -- Executors, and what becomes of the runs of a host that has gone.
 
+-- Release 92f9112 reads a queue as a member of this group.
 local GROUP = 'executors'
+-- Of a fleet's heartbeats, one in this many milliseconds sweeps.
+local SWEEP_INTERVAL = 900
 
 -- For a run that has not started and has no supervisor. Gives the runs that have ended.
 local function reroute_or_close(run, reason, excluded_node)
@@ -34,7 +37,9 @@ end
 
 function writes.sweep()
     local ended = {}
-    if call('EXISTS', 'recovering') == 1 then
+    if must_await_executors() then
+        return nil
+    elseif call('EXISTS', 'recovering') == 1 then
         return ended
     end
     for _, node in ipairs(call('ZRANGEBYSCORE', 'nodes', '-inf', now - EVICT_AFTER - 1)) do
@@ -55,10 +60,9 @@ function writes.sweep()
 end
 
 function writes.heartbeat()
-    -- If all executors were silent, Redis was probably away. They get a moment to bring their results.
-    local freshest = call('ZRANGE', 'nodes', -1, -1, 'WITHSCORES')[2]
-    if freshest and tonumber(freshest) < now - SUSPECT_AFTER then
-        call('SET', 'recovering', 1, 'PX', SUSPECT_AFTER)
+    local sweeps = call('SET', 'swept', 1, 'NX', 'PX', SWEEP_INTERVAL)
+    if sweeps then
+        note_silence(SUSPECT_AFTER)
     end
     call('ZADD', 'instances:' .. args.node, now, args.instance)
     call('ZREMRANGEBYSCORE', 'instances:' .. args.node, '-inf', now - EVICT_AFTER)
@@ -66,7 +70,11 @@ function writes.heartbeat()
         -- It fails only if the group is there already.
         redis.pcall('XGROUP', 'CREATE', prefix .. 'queue:' .. args.node, GROUP, 0, 'MKSTREAM')
     end
-    return writes.sweep()
+    local ended, queued = sweeps and writes.sweep() or {}, {}
+    for place, entry in ipairs(call('XRANGE', 'queue:' .. args.node, '-', '+', 'COUNT', 100)) do
+        queued[place] = { id = entry[1], run = entry[2][2] }
+    end
+    return { ended = unless_empty(ended), queued = unless_empty(queued) }
 end
 
 function writes.leave()

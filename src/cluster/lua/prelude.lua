@@ -1,5 +1,6 @@
 -- These files are one script. KEYS[1] is the app's `format` key, which gives the prefix of all
--- others. ARGV is an operation, its arguments as JSON, and any bytes that go with them.
+-- others. ARGV is an operation, its arguments as JSON, any bytes that go with them, the time after which
+-- it must not write, and 1 if Redis has just refused it for lack of memory.
 -- A caller repeats an operation whose answer it lost, so each must be safe to repeat.
 
 local FORMAT = 1
@@ -47,6 +48,13 @@ end
 -- cjson writes an empty list as an object.
 local function unless_empty(list)
     return #list > 0 and list or nil
+end
+
+local function encode(answer)
+    if answer == nil then
+        return 'null'
+    end
+    return type(answer) == 'table' and next(answer) == nil and '[]' or cjson.encode(answer)
 end
 
 local function load(id)

@@ -12,6 +12,24 @@ local function live_nodes()
     return live_cache
 end
 
+-- If all executors have been silent this long, Redis was probably away. Once for each such silence, they get a
+-- moment to come back and bring their results.
+local function note_silence(limit)
+    local freshest = call('ZRANGE', 'nodes', -1, -1, 'WITHSCORES')[2]
+    if freshest and tonumber(freshest) < now - limit and call('HGET', 'app', 'silent_since') ~= freshest then
+        call('HSET', 'app', 'silent_since', freshest)
+        call('SET', 'recovering', 1, 'PX', SUSPECT_AFTER)
+    end
+end
+
+local function must_await_executors()
+    if not args.may_wait or call('ZCOUNT', 'nodes', '-inf', now - EVICT_AFTER - 1) == 0 then
+        return false
+    end
+    note_silence(EVICT_AFTER)
+    return call('EXISTS', 'recovering') == 1
+end
+
 -- The first of the nodes with the lowest cost.
 local function cheapest(nodes, cost)
     local best, lowest

@@ -5,16 +5,22 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::WatchedSchedule;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, QueueEntry};
 use crate::model::name::Name;
 use crate::run::{self, Report, Supervisor};
 use crate::state::Result;
 use crate::sys::lock_unpoisoned;
 
-const HEARTBEAT: Duration = Duration::from_secs(1);
+/// Less than the 3 s after which every release's `failover` avoids an executor.
+const HEARTBEAT: Duration = Duration::from_secs(2);
 
-/// How long a read of the queue blocks, and so how soon the executor notices that it is to leave.
-const WAIT: Duration = Duration::from_millis(250);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+/// How soon the executor joins an app that a reload has brought.
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How long a read of the queue blocks. If its connection dies unnoticed, the heartbeats bring the entries.
+const READ_WAIT: Duration = Duration::from_secs(15);
 
 /// Joins each of the schedule's apps, as reloads bring them, until the supervisor closes.
 pub fn start_executor(supervisor: &Arc<Supervisor>, watched: &Arc<WatchedSchedule>, node: Name) {
@@ -25,88 +31,89 @@ pub fn start_executor(supervisor: &Arc<Supervisor>, watched: &Arc<WatchedSchedul
             for app in
                 watched.current().apps.iter().filter(|app| lock_unpoisoned(&joined).insert((*app).clone()))
             {
-                let (watched, app, node, joined) =
-                    (watched.clone(), app.clone(), node.clone(), joined.clone());
-                supervisor.spawn(move |supervisor| {
-                    let cluster = Cluster::new(&supervisor.cluster.options);
-                    Executor {
-                        supervisor,
-                        watched: &watched,
-                        cluster,
-                        app: &app,
-                        node,
-                        last_heartbeat: None,
-                    }
-                    .run();
-                    lock_unpoisoned(&joined).remove(&app);
+                let executor = Arc::new(Executor {
+                    supervisor: supervisor.clone(),
+                    watched: watched.clone(),
+                    cluster: Cluster::new(&supervisor.cluster.options),
+                    app: app.clone(),
+                    node: node.clone(),
+                    has_left: Mutex::default(),
+                });
+                let joined = joined.clone();
+                supervisor.spawn(move |_| {
+                    executor.run();
+                    lock_unpoisoned(&joined).remove(&executor.app);
                 });
             }
-            if supervisor.closing.sleep_unless_requested(HEARTBEAT) {
+            if supervisor.closing.sleep_unless_requested(RELOAD_INTERVAL) {
                 return;
             }
         }
     });
 }
 
-struct Executor<'a> {
-    supervisor: &'a Arc<Supervisor>,
-    watched: &'a WatchedSchedule,
-    /// A connection of its own, since its reads block.
+struct Executor {
+    supervisor: Arc<Supervisor>,
+    watched: Arc<WatchedSchedule>,
+    /// A connection that no run's own calls can hold up.
     cluster: Cluster,
-    app: &'a Name,
+    app: Name,
     node: Name,
-    /// `None` while Redis cannot be reached.
-    last_heartbeat: Option<Instant>,
+    /// It is locked while runs are taken, so that none is taken after the executor has left.
+    has_left: Mutex<bool>,
 }
 
-impl Executor<'_> {
-    fn run(&mut self) {
-        let (supervisor, app) = (self.supervisor, self.app);
-        while supervisor.closing.requested().is_none() && self.watched.current().apps.contains(app) {
-            if supervisor.report_if_err(self.step()).is_none() {
-                self.last_heartbeat = None;
-                supervisor.closing.sleep_unless_requested(WAIT);
-            }
+impl Executor {
+    fn run(self: &Arc<Self>) {
+        let (supervisor, app, reader) = (&self.supervisor, &self.app, self.clone());
+        // Not `Supervisor::spawn`, since the process must not wait for a read that blocks.
+        if let Err(error) = std::thread::Builder::new().spawn(move || reader.read_queue()) {
+            supervisor.report(Report::Error(format!("cannot start a thread: {error}")));
         }
+        let mut is_joined = false;
+        while supervisor.closing.requested().is_none() && self.watched.current().apps.contains(app) {
+            let began = Instant::now();
+            is_joined = supervisor.report_if_err(self.heartbeat(is_joined)).is_some();
+            let pause = if is_joined { HEARTBEAT.saturating_sub(began.elapsed()) } else { RETRY_INTERVAL };
+            supervisor.closing.sleep_unless_requested(pause);
+        }
+        *lock_unpoisoned(&self.has_left) = true;
         if let Some(ended) = supervisor.report_if_err(self.cluster.leave(app, &self.node)) {
             run::finalize_swept(supervisor, &self.watched.current(), app, ended);
         }
     }
 
-    fn step(&mut self) -> Result<()> {
-        if self.last_heartbeat.is_none_or(|last| last.elapsed() >= HEARTBEAT) {
-            self.heartbeat()?;
-        }
-        let began = Instant::now();
-        if !self.take(Some(WAIT))? {
-            // A queue that has been removed answers at once.
-            self.supervisor.closing.sleep_unless_requested((WAIT / 2).saturating_sub(began.elapsed()));
-        }
-        Ok(())
-    }
-
-    fn heartbeat(&mut self) -> Result<()> {
-        let (supervisor, app, schedule) = (self.supervisor, self.app, self.watched.current());
+    fn heartbeat(&self, was_joined: bool) -> Result<()> {
+        let (supervisor, app, schedule) = (&self.supervisor, &self.app, self.watched.current());
         run::flush_outbox(supervisor, &schedule, app)?;
-        run::finalize_swept(supervisor, &schedule, app, self.cluster.heartbeat(app, &self.node)?);
-        if self.last_heartbeat.replace(Instant::now()).is_none() {
+        let reply = self.cluster.heartbeat(app, &self.node)?;
+        run::finalize_swept(supervisor, &schedule, app, reply.ended);
+        if !was_joined {
             supervisor.report(Report::Notice(format!("joined {app} as the executor {}", self.node)));
         }
-        // An answer that was lost with its connection leaves entries read but not taken.
-        while self.take(None)? {}
-        Ok(())
+        self.take(&reply.queued)
     }
 
-    /// Says whether the queue had entries.
-    fn take(&self, wait: Option<Duration>) -> Result<bool> {
-        let entries = self.cluster.read_queue(self.app, &self.node, wait)?;
-        if entries.is_empty() || self.supervisor.closing.requested().is_some() {
-            return Ok(false);
+    fn read_queue(&self) {
+        let blocking = Cluster::new(&self.cluster.options);
+        while self.supervisor.closing.requested().is_none() && !*lock_unpoisoned(&self.has_left) {
+            let entries = blocking.read_queue(&self.app, &self.node, READ_WAIT);
+            // The heartbeat reports an outage.
+            if entries.and_then(|entries| self.take(&entries)).is_err() {
+                std::thread::sleep(RETRY_INTERVAL);
+            }
+        }
+    }
+
+    fn take(&self, entries: &[QueueEntry]) -> Result<()> {
+        let (supervisor, has_left) = (&self.supervisor, lock_unpoisoned(&self.has_left));
+        if entries.is_empty() || *has_left || supervisor.closing.requested().is_some() {
+            return Ok(());
         }
         let schedule = self.watched.current();
-        for run in self.cluster.take(self.app, &self.node, &entries)? {
-            self.supervisor.report_if_err(run::start_taken(self.supervisor, &schedule, self.app, &run));
+        for run in self.cluster.take(&self.app, &self.node, entries)? {
+            supervisor.report_if_err(run::start_taken(supervisor, &schedule, &self.app, &run));
         }
-        Ok(true)
+        Ok(())
     }
 }

@@ -10,10 +10,10 @@ use super::redis::Proxy;
 use super::{Fleet, Redis};
 use crate::world::{World, await_death, column, event, eventually, is_alive, minute, with_clock};
 
-const LOCKED: &str = "without_overlapping: true";
+pub const LOCKED: &str = "without_overlapping: true";
 
 /// Notes if the job before it still lives. It ignores TERM, so that only KILL ends it.
-const EXCLUSIVE: &str =
+pub const EXCLUSIVE: &str =
     "trap '' TERM; exec 9> busy; flock -n 9 || touch overlap; $NOTE_PIDS; echo $HOST >> ran; $AWAIT_GO";
 
 #[test]
@@ -185,18 +185,10 @@ fn clocks_that_are_two_minutes_off_repeat_no_slot_and_evict_nobody() {
 #[test]
 #[ignore = "needs redis-server"]
 fn a_sentinel_failover_is_followed_without_a_restart() {
-    let mut master = Redis::start("repl-diskless-sync-delay 0");
-    let replica = Redis::start(&format!("replicaof 127.0.0.1 {}", master.port));
-    eventually(|| replica.ask("info replication").contains("master_link_status:up"), || replica.ask("info"));
-    let watch = format!(
-        "sentinel monitor main 127.0.0.1 {} 1\nsentinel down-after-milliseconds main 1000",
-        master.port
-    );
-    let sentinel = Redis::start(&watch);
-    eventually(
-        || sentinel.ask("sentinel replicas main").contains("master-link-status\nok"),
-        || sentinel.ask("info"),
-    );
+    let mut master = Redis::start("");
+    let replica = Redis::replica_of(&master, "");
+    let sentinel = Redis::sentinel_of(&master, "sentinel down-after-milliseconds main 1000");
+    sentinel.await_answer("sentinel replicas main", "master-link-status\nok");
     // The first Sentinel is down.
     let url = format!(
         "redis+sentinel://127.0.0.1:{},127.0.0.1:{}/main",

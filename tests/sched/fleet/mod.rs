@@ -2,8 +2,13 @@
 
 pub mod executors;
 mod faults;
+mod freezes;
+mod logins;
+mod memory;
 mod one_server;
 mod redis;
+mod redis_cluster;
+mod replicas;
 
 use std::ops::Deref;
 use std::process::Command;
@@ -11,7 +16,8 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::world::{Ran, Running, SCHED, World, column, eventually, minute};
-pub use redis::Redis;
+pub use redis::{Redis, Server};
+pub use redis_cluster::RedisCluster;
 
 pub struct Fleet {
     world: World,
@@ -33,6 +39,10 @@ impl Fleet {
 
     pub fn on(redis: Redis, events: &[String]) -> Self {
         Self { world: World::with_events(events).set("SCHED_REDIS_URL", &redis.url()), redis }
+    }
+
+    pub fn with_url(self, url: &str) -> Self {
+        Self { world: self.world.set("SCHED_REDIS_URL", url), ..self }
     }
 
     /// For tests that wait for a lease to run out.

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 
 use rustix::process::Signal;
 
+use super::redis::{Server, documented_user};
 use super::{Fleet, Redis};
 use crate::servers::{HttpServer, MAKE_CERTIFICATE, free_port};
 use crate::world::{Ran, World, column, event, eventually, minute};
@@ -304,11 +305,9 @@ fn keys_of_a_newer_release_are_refused_and_left_untouched() {
 fn tls_and_an_acl_login_work_and_a_wrong_password_is_not_shown() {
     let folder = World::empty();
     folder.shell(MAKE_CERTIFICATE).ok();
-    let manual = include_str!("../../../docs/cluster.md");
-    let user =
-        manual.lines().find(|line| line.starts_with("user sched ")).unwrap().replace("PASSWORD", "s3c/ret");
+    let user = documented_user("s3c/ret");
     let tls = "port 0\ntls-port $PORT\ntls-cert-file cert.pem\ntls-key-file key.pem\ntls-auth-clients no";
-    let redis = Redis::start_in(folder, &format!("{tls}\nuser default off\n{user}"));
+    let redis = Redis::start_in(folder, Server::Debian, &format!("{tls}\nuser default off\n{user}"));
     let world = World::with_job("echo ran >> ran", &["route: first", LOCKED, "frequency: never"]);
     let url = |password| format!("rediss://sched:{password}@localhost:{}", redis.port);
 
@@ -393,7 +392,7 @@ fn a_signal_does_not_fail_a_call_that_is_under_way() {
     connection.read_exact(&mut [0]).unwrap();
     // sched catches XFSZ and ignores it.
     (0..1000).for_each(|_| nodes.signal(Signal::XFSZ));
-    connection.write_all(b"$2\r\n[]\r\n").unwrap();
+    connection.write_all(b"*2\r\n:0\r\n$2\r\n[]\r\n").unwrap();
     assert_eq!((nodes.code(), world.read("nodes.err")), (0, String::new()));
 }
 

@@ -2,30 +2,85 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use rustix::process::Signal;
 
 use crate::servers::free_port;
-use crate::world::{Running, World, eventually};
+use crate::world::{Ran, Running, World, eventually};
+
+#[derive(Clone, Copy)]
+pub enum Server {
+    /// Redis 7.0
+    Debian,
+    Redis62,
+    Valkey,
+}
+
+impl Server {
+    fn program(self) -> String {
+        static FOLDER: LazyLock<String> = LazyLock::new(|| {
+            let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/unpack-servers");
+            Ran::of(&mut Command::new(script)).ok().out.trim().to_owned()
+        });
+        match self {
+            Self::Debian => "redis-server".to_owned(),
+            Self::Redis62 => format!("{}/redis-6.2/bin/redis-server", *FOLDER),
+            Self::Valkey => format!("{}/valkey/bin/valkey-server", *FOLDER),
+        }
+    }
+}
+
+/// The line of redis.conf that the manual gives for the user `sched`.
+pub fn documented_user(password: &str) -> String {
+    let manual = include_str!("../../../docs/cluster.md");
+    manual.lines().find(|line| line.starts_with("user sched ")).unwrap().replace("PASSWORD", password)
+}
+
+/// That of release 92f9112.
+pub const RELEASED_USER: &str =
+    "user sched on >secret ~sched:* +@read +@write +@scripting +@connection +time -@dangerous";
 
 pub struct Redis {
     pub port: u16,
+    server: Server,
     process: Option<Running>,
     pub folder: World,
 }
 
 impl Redis {
-    /// Takes further lines of its configuration, in which `$PORT` is its own.
+    /// Takes further lines of its configuration, in which `$PORT` is its own and `$OTHER_PORT` is free.
     pub fn start(settings: &str) -> Self {
-        Self::start_in(World::empty(), settings)
+        Self::start_as(Server::Debian, settings)
     }
 
-    pub fn start_in(folder: World, settings: &str) -> Self {
-        let mut redis = Self { port: 0, process: None, folder };
+    pub fn start_as(server: Server, settings: &str) -> Self {
+        Self::start_in(World::empty(), server, settings)
+    }
+
+    /// Once it has the master's data.
+    pub fn replica_of(master: &Self, settings: &str) -> Self {
+        master.ask("config set repl-diskless-sync-delay 0");
+        let replica = Self::start(&format!("replicaof 127.0.0.1 {}\n{settings}", master.port));
+        master.await_answer("info replication", "state=online");
+        replica.await_answer("info replication", "master_link_status:up");
+        replica
+    }
+
+    /// It calls the master `main`.
+    pub fn sentinel_of(master: &Self, settings: &str) -> Self {
+        Self::start(&format!("sentinel monitor main 127.0.0.1 {} 1\n{settings}", master.port))
+    }
+
+    pub fn start_in(folder: World, server: Server, settings: &str) -> Self {
+        let mut redis = Self { port: 0, server, process: None, folder };
         // Another test may take a port between its choice and its use.
         for _ in 0..5 {
             redis.port = free_port();
             let settings = format!("bind 127.0.0.1\nport $PORT\nsave ''\n{settings}\n");
+            let settings = settings.replace("$OTHER_PORT", &free_port().to_string());
             redis.folder.write("redis.conf", settings.replace("$PORT", &redis.port.to_string()));
             if redis.boot() {
                 return redis;
@@ -41,8 +96,8 @@ impl Redis {
     pub fn boot(&mut self) -> bool {
         let folder = &self.folder;
         let sentinel = folder.read("redis.conf").contains("sentinel monitor").then_some("--sentinel");
-        let mut process =
-            folder.start_as("redis", folder.program("redis-server").arg("./redis.conf").args(sentinel));
+        let mut process = folder
+            .start_as("redis", folder.program(&self.server.program()).arg("./redis.conf").args(sentinel));
         let ready =
             || ["Ready to accept", "+monitor"].iter().any(|sign| folder.read("redis.out").contains(sign));
         eventually(|| ready() || process.0.try_wait().unwrap().is_some(), || folder.read("redis.out"));
@@ -55,12 +110,33 @@ impl Redis {
         self.process = None;
     }
 
+    pub fn signal(&self, signal: Signal) {
+        self.process.as_ref().unwrap().signal(signal);
+    }
+
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
     pub fn ask(&self, command: &str) -> String {
         self.folder.shell(&format!("redis-cli -p {} {command}", self.port)).ok().out.trim().to_owned()
+    }
+
+    #[track_caller]
+    pub fn await_answer(&self, command: &str, text: &str) {
+        eventually(|| self.ask(command).contains(text), || format!("no {text:?} in {}", self.ask(command)));
+    }
+
+    /// The number after this label in `INFO`, or 0 if it has none.
+    pub fn figure(&self, label: &str) -> u64 {
+        let info = self.ask("info all");
+        let line = info.lines().find_map(|line| line.strip_prefix(label));
+        line.map_or(0, |line| line.split(',').next().unwrap().trim().parse().unwrap())
+    }
+
+    /// How often the script has been called.
+    pub fn calls(&self) -> u64 {
+        self.figure("cmdstat_evalsha:calls=")
     }
 }
 

@@ -35,6 +35,8 @@ use claim::decline_run;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const LEASE_EXPIRED: &str = "its lease in Redis has run out";
+const NOT_REPLICATED: &str =
+    "no replica of Redis has confirmed its start; it runs, but after a failover its slot could run again";
 
 pub(super) struct Shared {
     pub lease: Arc<Lease>,
@@ -111,10 +113,20 @@ impl Coordinator for Shared {
             run.supervisor.renewer.extend(&self.lease, run.attempt.id, sent_at);
             Ok(reply)
         };
-        match self.call_until_answered(run, begin)? {
-            LeaseReply::Paused(pause) => Err(NotStarted::Skipped(Reason::Paused(pause))),
-            _ => Local.record_start(run, record),
+        // A master that is cut off together with this host is replaced meanwhile.
+        let deadline = Instant::now() + run.supervisor.renewer.term() / 2;
+        loop {
+            match self.call_until_answered(run, begin)? {
+                LeaseReply::Paused(pause) => return Err(NotStarted::Skipped(Reason::Paused(pause))),
+                LeaseReply::NotReplicated if Instant::now() < deadline => std::thread::sleep(RETRY_INTERVAL),
+                LeaseReply::NotReplicated => {
+                    run.supervisor.warn(&run.job.id, NOT_REPLICATED.to_owned());
+                    break;
+                }
+                _ => break,
+            }
         }
+        Local.record_start(run, record)
     }
 
     fn process_starting(&self, run: &Run) -> io::Result<()> {
