@@ -1,5 +1,6 @@
 //! One table of scenarios, run against a local event, an `on_one_server` event and a routed one.
-//! The rules exist once in SQL and once in Lua, and this table keeps the two alike.
+//! The shared ones run on Redis, on a Redis Cluster and on Valkey. The rules exist once in SQL and once in Lua,
+//! and this table keeps the two alike.
 
 use std::fs;
 use std::ops::Range;
@@ -7,10 +8,30 @@ use std::ops::Range;
 use rustix::process::{Signal, kill_process};
 use serde_json::Value;
 
-use crate::fleet::Redis;
+use crate::fleet::{Redis, RedisCluster, Server};
 use crate::servers::HttpServer;
 use crate::world::{Running, SCHED, World, await_death, column, event, eventually, minute};
 use Step::*;
+
+macro_rules! shared_scenarios {
+    ($name:ident, $store:expr, $keys:expr, $steps:expr) => {
+        mod $name {
+            use super::*;
+
+            #[test]
+            #[ignore = "needs redis-server and micromamba"]
+            fn on_one_server() {
+                Scenario::run(Kind::OneServer, $store, &$keys, &$steps);
+            }
+
+            #[test]
+            #[ignore = "needs redis-server and micromamba"]
+            fn routed() {
+                Scenario::run(Kind::Routed, $store, &$keys, &$steps);
+            }
+        }
+    };
+}
 
 macro_rules! scenarios {
     ($($name:ident: $keys:expr => $steps:expr;)*) => {$(
@@ -19,20 +40,12 @@ macro_rules! scenarios {
 
             #[test]
             fn local() {
-                Scenario::run(Kind::Local, &$keys, &$steps);
+                Scenario::run(Kind::Local, Store::None, &$keys, &$steps);
             }
 
-            #[test]
-            #[ignore = "needs redis-server"]
-            fn on_one_server() {
-                Scenario::run(Kind::OneServer, &$keys, &$steps);
-            }
-
-            #[test]
-            #[ignore = "needs redis-server"]
-            fn routed() {
-                Scenario::run(Kind::Routed, &$keys, &$steps);
-            }
+            shared_scenarios!(redis, Store::Single(Redis::start("")), $keys, $steps);
+            shared_scenarios!(cluster, Store::Cluster(RedisCluster::start(Server::Debian, "")), $keys, $steps);
+            shared_scenarios!(valkey, Store::Single(Redis::start_as(Server::Valkey, "")), $keys, $steps);
         }
     )*};
 }
@@ -324,6 +337,22 @@ enum Step {
     Measured,
 }
 
+enum Store {
+    None,
+    Single(Redis),
+    Cluster(RedisCluster),
+}
+
+impl Store {
+    fn url(&self) -> String {
+        match self {
+            Self::None => String::new(),
+            Self::Single(redis) => redis.url(),
+            Self::Cluster(cluster) => cluster.url(),
+        }
+    }
+}
+
 struct Scenario {
     kind: Kind,
     /// The processes are dropped before the folder and the Redis that they use.
@@ -331,18 +360,18 @@ struct Scenario {
     ticks: Vec<Running>,
     world: World,
     server: HttpServer,
-    _redis: Option<Redis>,
+    _store: Store,
 }
 
 impl Scenario {
-    fn run(kind: Kind, keys: &[&str], steps: &[Step]) {
-        let (server, redis) = (HttpServer::start(), (kind != Kind::Local).then(|| Redis::start("")));
+    fn run(kind: Kind, store: Store, keys: &[&str], steps: &[Step]) {
+        let server = HttpServer::start();
         let keys = [keys, &["after: echo $SCHED_OUTCOME >> hooks"]].concat();
         let world = World::with_events(&[kind.event("job", JOB, &keys)])
             .set("HOOK", &server.url)
-            .set("SCHED_REDIS_URL", &redis.as_ref().map(Redis::url).unwrap_or_default())
+            .set("SCHED_REDIS_URL", &store.url())
             .set("SCHED_REDIS_LEASE", "6s");
-        let mut scenario = Self { kind, executor: None, ticks: Vec::new(), world, server, _redis: redis };
+        let mut scenario = Self { kind, executor: None, ticks: Vec::new(), world, server, _store: store };
         for step in steps {
             println!("{step:?}");
             if !matches!(step, FirstTick(_) | Seen) {
