@@ -12,11 +12,10 @@ use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
 use super::time::{self, Span};
 use crate::health::audit::{Stretch, Tally};
-use crate::model::event::Event;
 use crate::model::job::shell_word;
 use crate::model::name::{EventId, Name};
 use crate::model::slot_status::SlotResult;
-use crate::project::Project;
+use crate::project::{KnownEvent, Project};
 use crate::run::Purpose;
 use crate::text::counted;
 
@@ -56,7 +55,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     time::check_order(since, until)?;
     let project = options.project(Purpose::Health)?;
     let schedule = &project.schedule;
-    let (mut events, exit): (Vec<(EventId, Option<&Event>)>, _) = match &arguments.event {
+    let (mut events, exit): (Vec<KnownEvent>, _) = match &arguments.event {
         Some(typed) => {
             let mut declared = schedule.matching(typed);
             let ids = project.identify_all(typed)?.map_err(CommandError::Usage)?;
@@ -72,9 +71,9 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let depths = schedule.depths();
     events.sort_by_key(|(event, _)| depths.get(event).copied());
     let mut audits = Vec::new();
-    for (event, declared) in events {
-        let tally =
-            Tally::of(&project.slot_history(&event, declared, since.timestamp()..=until.timestamp(), now)?);
+    let range = since.timestamp()..=until.timestamp();
+    let tallies = project.map_slot_histories(&events, range, now, |history| Tally::of(&history))?;
+    for ((event, declared), tally) in events.into_iter().zip(tallies) {
         let backfill = declared.and_then(|_| backfill_command(options, &project, &event, &tally));
         audits.push(Audit { event, tally, backfill });
     }

@@ -116,7 +116,7 @@ fn only_slot(project: &Project, event: &Event, span: Span) -> Result<(Slot, Seen
 /// Nothing may be run on what this host alone knows of a shared event.
 pub fn complete_history(project: &Project, event: &Event, span: Span) -> Result<SlotHistory, CommandError> {
     let range = span.first.timestamp()..=span.last.timestamp();
-    let history = project.slot_history(event.id(), Some(event), range, Utc::now())?;
+    let history = project.slot_history(event, range, Utc::now())?;
     project.outage.get().map_or(Ok(history), |outage| Err(CommandError::Other(outage.clone())))
 }
 

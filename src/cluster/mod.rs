@@ -1,6 +1,7 @@
 //! What hosts share in Redis. Every step is one operation of the script in `lua/`, and so atomic.
 //! docs/cluster.md describes the keys.
 
+mod batch;
 mod claims;
 #[cfg_attr(not(feature = "cluster"), path = "no_client.rs")]
 mod client;
@@ -15,7 +16,7 @@ mod slot_results;
 mod waiting;
 
 use std::ops::RangeInclusive;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -30,6 +31,8 @@ pub use shared_run::SharedRun;
 use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::state::{Error, Result};
+use crate::sys::lock_unpoisoned;
+use batch::Batch;
 use client::RedisClient;
 
 /// The version of the keys. lua/prelude.lua has it too.
@@ -79,12 +82,14 @@ pub struct Cluster {
     /// Tells two executors of one name apart.
     instance: u32,
     client: OnceLock<std::result::Result<RedisClient, String>>,
+    /// `Some` within [`Cluster::ask_each`], which then has the answers.
+    batch: Option<Mutex<Batch>>,
 }
 
 impl Cluster {
     /// With a connection of its own.
     pub fn new(options: &RedisOptions) -> Self {
-        Self { options: options.clone(), instance: fastrand::u32(..), client: OnceLock::new() }
+        Self { options: options.clone(), instance: fastrand::u32(..), client: OnceLock::new(), batch: None }
     }
 
     /// Whether the URL is there and can be read.
@@ -103,7 +108,12 @@ impl Cluster {
     }
 
     fn call<T: DeserializeOwned>(&self, app: &Name, operation: &str, arguments: Value) -> Result<T> {
-        self.call_with(app, operation, arguments, &[])
+        match &self.batch {
+            Some(batch) => {
+                read_answer(app, lock_unpoisoned(batch).answer(app, operation, &arguments)?.as_bytes())
+            }
+            None => self.call_with(app, operation, arguments, &[]),
+        }
     }
 
     fn call_with<T: DeserializeOwned>(

@@ -10,12 +10,13 @@ use std::sync::{Arc, OnceLock};
 use chrono::{DateTime, Utc};
 
 use crate::cluster::{Cluster, ExecutorInfo};
-use crate::model::event::Schedule;
+use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::PauseNote;
 use crate::state::{Backend, Error, Result, State};
 pub use active::{ActiveRun, RunDetails};
+pub use slots::KnownEvent;
 pub use status::{EventHealth, EventStatus, Status, schedule_problems};
 
 #[derive(Clone)]
@@ -39,6 +40,23 @@ impl Project {
             Some(_) => Ok(self.query_redis(|cluster| question(cluster)).unwrap_or_default()),
             None => question(&*self.state),
         }
+    }
+
+    /// The same for each of these events, with few calls to Redis.
+    pub fn query_each<T: Default>(
+        &self,
+        events: &[&Event],
+        question: impl Fn(&dyn Backend, &Event) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let shared: Vec<_> = events.iter().filter(|event| event.job.sharing.is_some()).collect();
+        let answers =
+            self.query_redis(|cluster| cluster.ask_each(&shared, |cluster, event| question(cluster, event)));
+        let mut answers = answers.into_iter().flatten();
+        let answer = |event: &&Event| match event.job.sharing {
+            Some(_) => Ok(answers.next().unwrap_or_default()),
+            None => question(&*self.state, event),
+        };
+        events.iter().map(answer).collect()
     }
 
     /// `None` in an outage. After the first failure, Redis is not tried again.

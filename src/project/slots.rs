@@ -11,39 +11,71 @@ use crate::model::name::EventId;
 use crate::model::slot_facts::SlotRange;
 use crate::state::{Backend, Filter, Result};
 
+/// Redis's facts are held for this many events at a time.
+const EVENTS_AT_ONCE: usize = 250;
+
+/// With its declaration, unless the schedule no longer has it.
+pub type KnownEvent<'a> = (EventId, Option<&'a Event>);
+
 impl Project {
-    /// `declared` is `None` for an event that the schedule no longer has. The range ends at `now` at the latest.
-    pub fn slot_history(
+    /// The range ends at `now` at the latest.
+    pub fn slot_history(&self, event: &Event, range: SlotRange, now: DateTime<Utc>) -> Result<SlotHistory> {
+        Ok(self
+            .map_slot_histories(&[(event.id().clone(), Some(event))], range, now, |history| history)?
+            .remove(0))
+    }
+
+    /// What `sum_up` makes of each event's history.
+    pub fn map_slot_histories<T>(
         &self,
-        event: &EventId,
-        declared: Option<&Event>,
+        events: &[KnownEvent],
         range: SlotRange,
         now: DateTime<Utc>,
-    ) -> Result<SlotHistory> {
-        let mut history =
-            SlotHistory::new(*range.start()..=now.timestamp().min(*range.end()), now - CLAIM_GRACE);
-        let read = |history: &mut SlotHistory, place, backend: &dyn Backend| {
-            let found = backend.slot_facts_by_name(&self.schedule, event, declared, history.range());
-            found.map(|found| history.add(place, found))
+        sum_up: impl Fn(SlotHistory) -> T,
+    ) -> Result<Vec<T>> {
+        let empty =
+            || SlotHistory::new(*range.start()..=now.timestamp().min(*range.end()), now - CLAIM_GRACE);
+        let (range, has_redis) = (empty().range().clone(), self.cluster.options.url.is_some());
+        let is_shared =
+            |declared: &Option<&Event>| declared.map_or(has_redis, |event| event.job.sharing.is_some());
+        let read = |backend: &dyn Backend, (event, declared): &KnownEvent| {
+            backend.slot_facts_by_name(&self.schedule, event, *declared, &range)
         };
-        let has_redis = self.cluster.options.url.is_some();
-        let is_shared = declared.map_or(has_redis, |declared| declared.job.sharing.is_some());
-        if is_shared {
-            self.query_redis(|cluster| read(&mut history, Place::Redis, cluster));
+        let mut sums = Vec::new();
+        for events in events.chunks(EVENTS_AT_ONCE) {
+            let shared: Vec<_> = events.iter().filter(|(_, declared)| is_shared(declared)).collect();
+            let in_redis =
+                self.query_redis(|cluster| cluster.ask_each(&shared, |cluster, event| read(cluster, event)));
+            let mut in_redis = in_redis.into_iter().flatten();
+            for event @ (_, declared) in events {
+                let mut history = empty();
+                if let Some(facts) = is_shared(declared).then(|| in_redis.next()).flatten() {
+                    history.add(Place::Redis, facts);
+                }
+                history.add(Place::ThisHost, read(&*self.state, event)?);
+                if !is_shared(declared)
+                    && has_redis
+                    && history.was_shared()
+                    && let Some(facts) = self.query_redis(|cluster| read(cluster, event))
+                {
+                    history.add(Place::Redis, facts);
+                }
+                self.fill_in(&mut history, event)?;
+                sums.push(sum_up(history));
+            }
         }
-        read(&mut history, Place::ThisHost, &*self.state)?;
-        if !is_shared && has_redis && history.was_shared() {
-            self.query_redis(|cluster| read(&mut history, Place::Redis, cluster));
-        }
+        Ok(sums)
+    }
+
+    /// Adds what records and other slots say of the slots that have no result of their own.
+    fn fill_in(&self, history: &mut SlotHistory, (event, declared): &KnownEvent) -> Result<()> {
         if history.lacks_results() {
             let all = Filter { event: Some(event.clone()), limit: u32::MAX, ..Filter::default() };
             history.add_records(&self.history(&all)?);
         }
-        if let Some(Event { job, .. }) = declared {
-            history.close_served_gaps(|slot, occurrences| {
-                self.query(job, |backend| backend.served_by_other(job, slot, occurrences, TickMode::Live))
-            })?;
-        }
-        Ok(history)
+        let Some(Event { job, .. }) = declared else { return Ok(()) };
+        history.close_served_gaps(|slot, occurrences| {
+            self.query(job, |backend| backend.served_by_other(job, slot, occurrences, TickMode::Live))
+        })
     }
 }

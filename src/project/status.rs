@@ -20,7 +20,7 @@ use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Summary};
 use crate::run;
 use crate::state::{Result, ScheduleKey, State, UnsupervisedRuns};
-use crate::timing::Zone;
+use crate::timing::{Slot, Zone};
 
 /// What is known of an event now.
 pub struct EventStatus<'a> {
@@ -77,18 +77,25 @@ impl Project {
         zone: Option<&Zone>,
     ) -> Result<Vec<EventStatus<'a>>> {
         let unsupervised = self.state.unsupervised()?;
-        events.iter().map(|event| self.event_status(event, now, zone, &unsupervised)).collect()
+        let stored = self.query_each(&Vec::from_iter(events), |backend, Event { job, .. }| {
+            // All are asked before any fails, so that they go to Redis together.
+            let (summary, holder, pause) =
+                (backend.summary_of(job), backend.holder_for(job), backend.pause_on(job, now));
+            Ok((summary?, holder?, pause?))
+        })?;
+        let status = |(event, stored)| self.event_status(event, stored, now, zone, &unsupervised);
+        Ok(events.iter().zip(stored).map(status).collect())
     }
 
     fn event_status<'a>(
         &self,
         event: &'a Event,
+        (mut summary, holder, pause): (Summary, Option<Holder>, Option<Pause>),
         now: DateTime<Utc>,
         zone: Option<&Zone>,
         unsupervised: &UnsupervisedRuns,
-    ) -> Result<EventStatus<'a>> {
+    ) -> EventStatus<'a> {
         let job = &event.job;
-        let mut summary = self.query(job, |backend| backend.summary_of(job))?;
         unsupervised.end_dead_wait(&job.id, &mut summary);
         if let Some(last_run) = &mut summary.last_run {
             unsupervised.mark_if_lost(last_run);
@@ -96,16 +103,16 @@ impl Project {
                 summary.last_result = Some(last_run.clone());
             }
         }
-        Ok(EventStatus {
+        EventStatus {
             event,
             next_run: event
                 .next_after(now, &self.environment)
                 .map(|slot| zone.unwrap_or(event.rule.zone()).local(slot)),
             is_done: event.rule.is_done(now),
             summary,
-            holder: self.query(job, |backend| backend.holder_for(job))?,
-            pause: self.query(job, |backend| backend.pause_on(job, now))?,
-        })
+            holder,
+            pause,
+        }
     }
 
     pub fn status(&self, now: DateTime<Utc>) -> Result<Status<'_>> {
@@ -127,8 +134,7 @@ impl Project {
                 Some(tick) => app::of_ticks(app, tick, now),
             });
         }
-        let events = self.statuses(now, None)?.into_iter().map(|status| self.health_of(status, now));
-        let events: Vec<EventHealth> = events.collect::<Result<_>>()?;
+        let events = self.health_of_all(&self.schedule.events, now)?;
         if let Some(outage) = self.outage.get() {
             problems.push(match Vec::from_iter(self.schedule.shared_apps())[..] {
                 [app] => AppProblem::of_redis(app, outage),
@@ -173,17 +179,34 @@ impl Project {
     }
 
     pub fn event_health<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
-        self.health_of(self.event_status(event, now, None, &self.state.unsupervised()?)?, now)
+        Ok(self.health_of_all(std::slice::from_ref(event), now)?.remove(0))
     }
 
-    fn health_of<'a>(&self, status: EventStatus<'a>, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
+    fn health_of_all<'a>(&self, events: &'a [Event], now: DateTime<Utc>) -> Result<Vec<EventHealth<'a>>> {
+        let statuses = self.statuses_of(events, now, None)?;
+        let unserved = self.query_each(&Vec::from_iter(events), |backend, event| {
+            match event.is_active(&self.environment) {
+                true => backend.unserved(event, now - health::CLAIM_GRACE, now, TickMode::Live),
+                false => Ok(None),
+            }
+        })?;
+        Ok(statuses
+            .into_iter()
+            .zip(unserved)
+            .map(|(status, unserved)| self.health_of(status, unserved, now))
+            .collect())
+    }
+
+    fn health_of<'a>(
+        &self,
+        status: EventStatus<'a>,
+        unserved: Option<Slot>,
+        now: DateTime<Utc>,
+    ) -> EventHealth<'a> {
         let event = status.event;
         if let Some(reason) = event.job.inactive_reason(&self.environment) {
-            return Ok(EventHealth { status, problems: Vec::new(), note: Some(reason.to_string()) });
+            return EventHealth { status, problems: Vec::new(), note: Some(reason.to_string()) };
         }
-        let unserved = self.query(&event.job, |backend| {
-            backend.unserved(event, now - health::CLAIM_GRACE, now, TickMode::Live)
-        })?;
         let (summary, holder) = (&status.summary, status.holder.as_ref());
         let problems = match self.outage.get().filter(|_| event.job.sharing.is_some()) {
             Some(_) => vec![Problem::Unknown],
@@ -200,7 +223,7 @@ impl Project {
             _ if problems.iter().any(|problem| matches!(problem, Problem::ParentFailed(..))) => None,
             _ => status.summary.skips.first().map(|record| format!("last {}", record.summary())),
         };
-        Ok(EventHealth { status, problems, note })
+        EventHealth { status, problems, note }
     }
 }
 

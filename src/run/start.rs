@@ -17,7 +17,7 @@ use crate::model::job::{Job, Placement};
 use crate::model::moment::Moment;
 use crate::model::params::Params;
 use crate::model::record::{Attempt, RunId, Trigger};
-use crate::state;
+use crate::state::{self, Backend};
 
 /// Longer than a busy database or a silent Redis can keep a run from starting.
 pub(super) const START_LIMIT: Duration = Duration::from_secs(45);
@@ -64,24 +64,25 @@ fn join_by_pool(lanes: impl Iterator<Item = Lane>) -> Vec<Lane> {
     joined
 }
 
-/// `retry_interrupted`: starts the next attempt of a run that `sched` had to stop, if one is due.
-pub fn retry_interrupted(
-    supervisor: &Arc<Supervisor>,
-    Event { job, rule, .. }: &Event,
-    linked: &LinkedJobs,
-    at: Moment,
-) -> state::Result<()> {
-    let backend = supervisor.backend(job);
-    if supervisor.closing.requested().is_none()
-        && backend.pause_on(job, at.clock)?.is_none()
-        && backend.take_retry_offer(&job.id)?
-        && let Some(last) = backend.summary(&job.id)?.last_run
-        && let Some(retry) = health::retry_of_interrupted(job, rule, &last, at)
-        && (job.route().is_none() || has_executor(supervisor, job)?)
-    {
-        start_requested(supervisor, job, linked, Request { attempt: retry, claim: ClaimKind::Retry });
+/// `retry_interrupted`: starts the next attempt of each run that `sched` had to stop, if one is due.
+pub fn retry_interrupted(supervisor: &Arc<Supervisor>, events: &[&Event], linked: &LinkedJobs, at: Moment) {
+    // Only the state folder has offers to take, and it is asked once.
+    let due_retry = |backend: &dyn Backend, Event { job, rule, .. }: &Event| {
+        let is_offered = supervisor.closing.requested().is_none()
+            && backend.pause_on(job, at.clock)?.is_none()
+            && backend.take_retry_offer(&job.id)?;
+        let last = if is_offered { backend.summary(&job.id)?.last_run } else { None };
+        Ok(last.and_then(|last| health::retry_of_interrupted(job, rule, &last, at)))
+    };
+    let retries = supervisor.ask_each(events, |event| &event.job, |backend, event| due_retry(backend, event));
+    for (Event { job, .. }, retry) in events.iter().zip(retries) {
+        if let Some(attempt) = retry.flatten()
+            && (job.route().is_none()
+                || supervisor.report_if_err(has_executor(supervisor, job)) == Some(true))
+        {
+            start_requested(supervisor, job, linked, Request { attempt, claim: ClaimKind::Retry });
+        }
     }
-    Ok(())
 }
 
 /// Without one the retry would fail, and be used up. This process's own may be about to join.

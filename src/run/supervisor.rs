@@ -107,6 +107,24 @@ impl Supervisor {
         if job.sharing.is_some() { &self.cluster } else { &self.state }
     }
 
+    /// What `ask` gives for each item, from the store of its job and with few calls to Redis. It must only read.
+    /// A failure is reported, and gives `None`.
+    pub fn ask_each<I, T>(
+        &self,
+        items: &[I],
+        job_of: impl Fn(&I) -> &Job,
+        ask: impl Fn(&dyn Backend, &I) -> state::Result<T>,
+    ) -> Vec<Option<T>> {
+        let shared: Vec<&I> = items.iter().filter(|item| job_of(item).sharing.is_some()).collect();
+        let answers = self.cluster.ask_each(&shared, |cluster, item| ask(cluster, item));
+        let mut answers = self.report_if_err(answers).into_iter().flatten();
+        let answer = |item| match job_of(item).sharing {
+            Some(_) => answers.next(),
+            None => self.report_if_err(ask(&self.state, item)),
+        };
+        items.iter().map(answer).collect()
+    }
+
     pub fn report(&self, report: Report) {
         // A lost run is someone else's: this process did not wait for it.
         let own_failure = report.failure().is_some_and(|record| record.outcome != Outcome::Lost);

@@ -175,8 +175,11 @@ fn shared_upkeep(
     cluster.note_tick(app, &noted, &span.registration(schedule, environment))?;
     run::sweep(supervisor, schedule, app)?;
     let (mut dues, mut others, deadline) = (Vec::new(), Vec::new(), Instant::now() + PRESENT_SLOT_WAIT);
-    for (position, event) in plan::active(schedule, environment).filter(|(_, event)| is_shared(event)) {
-        let missed = catch_up::missed(schedule, &supervisor.state, cluster, (position, event), span)?;
+    let events: Vec<_> = plan::active(schedule, environment).filter(|(_, event)| is_shared(event)).collect();
+    let missed = cluster.ask_each(&events, |cluster, event| {
+        catch_up::missed(schedule, &supervisor.state, cluster, *event, span)
+    })?;
+    for ((_, event), missed) in events.into_iter().zip(missed) {
         if missed.is_empty() {
             others.push(event);
         } else if event.catch_up_all && event.job.lock.is_some() {
@@ -210,22 +213,20 @@ fn retry_and_alert<'a>(
     events: impl Iterator<Item = &'a Event>,
     span: TickSpan,
 ) {
-    let mut checks = Vec::new();
+    let (mut retried, mut alerted) = (Vec::new(), Vec::new());
     for event in events {
-        if event.job.policy.retry_interrupted && span.mode != TickMode::Rehearsal {
-            supervisor.report_if_err(run::retry_interrupted(
-                supervisor,
-                event,
-                &schedule.linked,
-                span.moment(),
-            ));
-        }
-        if event.job.alerting.is_some() {
-            let unserved = supervisor.report_if_err(unserved(supervisor.backend(&event.job), event, span));
-            checks.extend(unserved.map(|unserved| HealthCheck::of_tick(&event.job, span.moment(), unserved)));
-        }
+        retried.extend(
+            (event.job.policy.retry_interrupted && span.mode != TickMode::Rehearsal).then_some(event),
+        );
+        alerted.extend(event.job.alerting.is_some().then_some(event));
     }
-    run::check_health(supervisor, checks);
+    run::retry_interrupted(supervisor, &retried, &schedule.linked, span.moment());
+    let unserved =
+        supervisor.ask_each(&alerted, |event| &event.job, |backend, event| unserved(backend, event, span));
+    let check = |(event, unserved): (&Event, Option<_>)| {
+        Some(HealthCheck::of_tick(&event.job, span.moment(), unserved?))
+    };
+    run::check_health(supervisor, alerted.into_iter().zip(unserved).filter_map(check));
 }
 
 fn unserved(backend: &dyn Backend, event: &Event, span: TickSpan) -> state::Result<Option<Slot>> {

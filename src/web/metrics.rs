@@ -87,9 +87,10 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         *started.entry(run.event).or_insert(0) += 1;
     }
     let status = project.status(Utc::now())?;
-    for health in &status.events {
+    let events: Vec<_> = status.events.iter().map(|health| health.status.event).collect();
+    let totals = project.query_each(&events, |backend, event| backend.totals(event.id()))?;
+    for (health, totals) in status.events.iter().zip(totals) {
         let (status, job) = (&health.status, &health.status.event.job);
-        let totals = project.query(job, |backend| backend.totals(&job.id))?;
         if job.sharing.is_some() && project.outage.get().is_some() {
             // Zeros would look like a counter that has fallen.
             continue;

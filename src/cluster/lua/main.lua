@@ -1,9 +1,27 @@
 -- The reply is Redis's time and the answer. Without an answer, the caller is to ask again.
 
+local BATCH_BYTES = 262144
+
+-- Its arguments are a list of reads, each with its own. It gives the answers to the first few.
+local function answer_batch()
+    local answers, bytes = {}, 0
+    for place, question in ipairs(args) do
+        args = question[2]
+        answers[place] = encode(reads[question[1]]())
+        bytes = bytes + #answers[place]
+        if bytes > BATCH_BYTES then
+            break
+        end
+    end
+    return '[' .. table.concat(answers, ',') .. ']'
+end
+
 local operation = ARGV[1]
 local format = tonumber((redis.call('GET', KEYS[1])))
 if format and format > FORMAT then
     return redis.error_reply('NEWER ' .. format)
+elseif operation == 'batch' then
+    return { now, answer_batch() }
 elseif writes[operation] then
     -- Its caller may have given up, as when Redis was frozen with the request in its socket.
     if now > tonumber(ARGV[4]) then

@@ -18,7 +18,7 @@ use crate::model::record::{Record, RunId};
 use crate::model::summary::Summary;
 use crate::output::Tail;
 use crate::run::Supervisor;
-use crate::state::{AlertLock, LogReader, Result};
+use crate::state::{AlertLock, Backend, LogReader, Result};
 use crate::timing::Slot;
 
 /// A look at one event's health.
@@ -55,9 +55,9 @@ impl HealthCheck {
     }
 
     /// The summary and the message that it calls for, if there is one or an earlier one is due.
-    fn work(&self, supervisor: &Supervisor, alerting: &Alerting) -> Result<Option<Work>> {
-        let (job, backend) = (&*self.job, supervisor.backend(&self.job));
-        let Some(rule) = &job.timing else { return Ok(None) };
+    fn work(&self, backend: &dyn Backend) -> Result<Option<Work>> {
+        let job = &*self.job;
+        let (Some(rule), Some(alerting)) = (&job.timing, &job.alerting) else { return Ok(None) };
         let (summary, holder) = (backend.summary_of(job)?, backend.holder_for(job)?);
         let facts = Facts { job, rule, summary: &summary, holder: holder.as_ref(), unserved: self.unserved };
         // The facts may be newer than the tick.
@@ -85,9 +85,6 @@ impl HealthCheck {
         let (Some(alerting), backend) = (&self.job.alerting, supervisor.backend(&self.job)) else {
             return Ok(None);
         };
-        if self.work(supervisor, alerting)?.is_none() {
-            return Ok(None);
-        }
         let Some(lock) = backend.lock_alerts(&self.job.id, send::time_limit(alerting))? else {
             return Ok(None);
         };
@@ -99,7 +96,9 @@ impl HealthCheck {
 
     fn update_log(&self, supervisor: &Supervisor, alerting: &Alerting) -> Result<Option<AlertLog>> {
         // Read again: whoever had the lock a moment ago may have sent it.
-        let Some(Work { summary, change }) = self.work(supervisor, alerting)? else { return Ok(None) };
+        let Some(Work { summary, change }) = self.work(supervisor.backend(&self.job))? else {
+            return Ok(None);
+        };
         let mut log = summary.alerts;
         if let Some((kind, problems)) = change {
             let alert = Alert {
@@ -138,7 +137,11 @@ struct Work {
 
 /// Sends what these events' health calls for, on another thread.
 pub fn check_health(supervisor: &Arc<Supervisor>, checks: impl IntoIterator<Item = HealthCheck>) {
-    let locked = checks.into_iter().filter_map(|check| supervisor.report_if_err(check.lock(supervisor))?);
+    let checks = Vec::from_iter(checks);
+    let has_work =
+        supervisor.ask_each(&checks, |check| &check.job, |backend, check| Ok(check.work(backend)?.is_some()));
+    let checks = checks.into_iter().zip(has_work).filter(|(_, has_work)| *has_work == Some(true));
+    let locked = checks.filter_map(|(check, _)| supervisor.report_if_err(check.lock(supervisor))?);
     // Each lock is an open file.
     let locked = locked.take(send::most_events_at_once());
     let (joined, single): (Vec<Locked>, Vec<Locked>) = locked

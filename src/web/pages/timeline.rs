@@ -43,7 +43,10 @@ impl<'a> Timeline<'a> {
     pub fn of(project: &Project, events: &[&EventHealth<'a>], now: DateTime<Utc>) -> WebResult<Self> {
         let mut timeline = Self { first: quarter_of(now) - DAY as i64, rows: Vec::new() };
         let mut coming = HashMap::new();
-        for EventHealth { status, .. } in events {
+        let statuses: Vec<_> = events.iter().map(|health| &health.status).collect();
+        let events: Vec<_> = statuses.iter().map(|status| status.event).collect();
+        let activities = project.query_each(&events, |backend, event| backend.activity(event.id()))?;
+        for (status, activity) in statuses.into_iter().zip(activities) {
             let (event, summary, mut row) = (status.event, &status.summary, [Mark::Idle; WIDTH]);
             if status.pause.is_none() && status.next_run.is_some() {
                 // It is expected to take as long as last time.
@@ -58,9 +61,7 @@ impl<'a> Timeline<'a> {
                     timeline.mark(&mut row, *due, due + length, Mark::Due);
                 }
             }
-            for (quarter, failed) in
-                project.query(&event.job, |backend| backend.activity(event.id()))?.quarters()
-            {
+            for (quarter, failed) in activity.quarters() {
                 timeline.mark(&mut row, quarter, quarter, if failed { Mark::Failed } else { Mark::Ran });
             }
             if let Some(run) = summary.last_run.as_ref().filter(|run| run.outcome == Outcome::Running) {
