@@ -80,7 +80,7 @@ impl Cluster {
 
 /// The host's offsets in January and July, if any of these jobs follows its zone. Names would not
 /// do, since `UTC` and `Etc/UTC` agree.
-pub(super) fn host_zone<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Option<String> {
+pub fn host_zone<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Option<String> {
     jobs.into_iter().find(|job| job.sharing.is_some_and(|sharing| sharing.in_host_zone))?;
     let zone = Zone::host().ok()?;
     let offset = |month| {

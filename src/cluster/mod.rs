@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod leases;
 mod nodes;
+mod planners;
 mod pools;
 mod registration;
 mod server;
@@ -23,9 +24,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use claims::{ClaimRequest, ClaimResult};
+pub use claims::{ClaimRequest, ClaimResult, host_zone};
 pub use leases::{EndReply, LeaseReply, LeaseToken, Renewal};
 pub use nodes::{ExecutorInfo, QueueEntry};
+pub use planners::{PlannerReply, PlannerRequest, WorkId};
 pub use shared_run::SharedRun;
 
 use crate::model::name::Name;

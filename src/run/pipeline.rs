@@ -17,7 +17,7 @@ use crate::output::Tail;
 pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane: &mut Lane) {
     // Claim. Another host may have the slot.
     let backlog = queued.attempt.fills_gap().then(|| queued.attempt.event.clone());
-    let Some(mut run) = coordinator::claim(supervisor, queued) else {
+    let Some(mut run) = coordinator::claim(supervisor, queued, lane) else {
         return backlog.iter().for_each(|event| lane.drop_gaps_of(event));
     };
 
@@ -84,7 +84,7 @@ fn end_unstarted(run: &Run, cause: NotStarted) {
 
 /// For a run that gets no thread or no supervisor. It must not stay queued.
 pub(super) fn fail_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, error: &io::Error) {
-    if let Some(run) = coordinator::claim(supervisor, queued) {
+    if let Some(run) = coordinator::claim(supervisor, queued, &mut Lane::default()) {
         end_unstarted(&run, NotStarted::Failed(Reason::CannotStart(error.to_string())));
     }
 }

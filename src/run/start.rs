@@ -171,10 +171,11 @@ pub(super) fn launch(supervisor: &Arc<Supervisor>, mut lanes: Vec<Lane>) {
     let _busy = Busy::begin(supervisor);
     coordinator::send_to_executors(supervisor, &mut lanes);
     lanes.retain(|lane| !lane.runs.is_empty());
-    let (detached, attached): (Vec<Lane>, Vec<Lane>) = lanes.into_iter().partition(|lane| {
+    let (detached, mut attached): (Vec<Lane>, Vec<Lane>) = lanes.into_iter().partition(|lane| {
         supervisor.background == Background::Detached
             && lane.runs.iter().all(|run| run.job.placement == Placement::Background)
     });
+    coordinator::form_sets(attached.iter_mut().flat_map(|lane| &mut lane.runs));
     detach(supervisor, detached);
     for lane in attached {
         coordinator::note_queued_parents(supervisor, &lane);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::alert::{Joining, Turns};
-use super::coordinator::shared::LeaseRenewer;
+use super::coordinator::shared::{LeaseRenewer, Planners};
 use super::own_runs::OwnRuns;
 use super::waiting::WaitingRuns;
 use super::{Observer, Report};
@@ -56,6 +56,7 @@ pub struct Supervisor {
     pub state: State,
     pub cluster: Cluster,
     pub(super) renewer: LeaseRenewer,
+    pub(super) planners: Planners,
     pub environment: String,
     pub closing: Arc<Stop>,
     pub(super) stop: Arc<Stop>,
@@ -83,6 +84,7 @@ impl Supervisor {
             renewer: LeaseRenewer::new(&redis, state.folder()),
             state,
             cluster: Cluster::new(&redis),
+            planners: Planners::default(),
             environment,
             closing,
             stop,

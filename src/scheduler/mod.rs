@@ -4,5 +4,6 @@ pub mod catch_up;
 pub mod daemon;
 pub mod engine;
 pub mod plan;
+mod shared_upkeep;
 pub mod tick;
 pub mod upkeep;

@@ -7,7 +7,6 @@ use std::collections::{HashMap, HashSet};
 use std::env;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
@@ -22,12 +21,9 @@ use crate::model::timings::Registration;
 use crate::notify::side_by_side;
 use crate::run::{self, AppCheck, Busy, HealthCheck, Report, Supervisor};
 use crate::scheduler::catch_up::{self, ABOUT_TO_BE_CLAIMED};
-use crate::scheduler::plan;
+use crate::scheduler::{plan, shared_upkeep};
 use crate::state::{self, Backend, Heartbeat, ScheduleKey, State};
 use crate::timing::Slot;
-
-/// How long a backlog waits for the event's present slot to start, so as not to take its lock.
-const PRESENT_SLOT_WAIT: Duration = Duration::from_secs(2);
 
 /// The slots that are being served now. Those before it may have been missed.
 #[derive(Clone, Copy)]
@@ -45,7 +41,7 @@ impl TickSpan {
         Moment { clock: self.began, tick: self.from.min(self.began) }
     }
 
-    fn registration(self, schedule: &Schedule, environment: &str) -> Registration {
+    pub(super) fn registration(self, schedule: &Schedule, environment: &str) -> Registration {
         Registration {
             from: self.from.timestamp(),
             now: self.began.timestamp(),
@@ -126,7 +122,7 @@ pub fn after(
     supervisor.spawn(move |supervisor| {
         let apps: Vec<&Name> = schedule.shared_apps().into_iter().collect();
         let outage = |app: &&Name| {
-            let error = shared_upkeep(supervisor, &schedule, app, span).err()?;
+            let error = shared_upkeep::run(supervisor, &schedule, app, span).err()?;
             let outage = matches!(error, state::Error::Redis(_))
                 .then(|| AppProblem::of_redis(app, &error.to_string()));
             supervisor.report_if_err(Err::<(), _>(error));
@@ -151,63 +147,11 @@ fn own_events<'a>(schedule: &'a Schedule, environment: &str) -> impl Iterator<It
 }
 
 /// A disabled event is registered too, so that the slots of that time do not count as missed.
-fn is_registered(event: &Event, environment: &str) -> bool {
+pub(super) fn is_registered(event: &Event, environment: &str) -> bool {
     !event.job.enabled || event.is_active(environment)
 }
 
-/// The heartbeat, lost runs, catch-up and alerts of an app's shared events, in Redis.
-fn shared_upkeep(
-    supervisor: &Arc<Supervisor>,
-    schedule: &Schedule,
-    app: &Name,
-    span: TickSpan,
-) -> state::Result<()> {
-    let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
-    let is_shared = |event: &Event| event.job.sharing.is_some() && event.id().app == *app;
-    let noted: Vec<_> = schedule
-        .events
-        .iter()
-        .filter(|event| is_shared(event) && is_registered(event, environment))
-        .collect();
-    if noted.is_empty() {
-        return Ok(());
-    }
-    cluster.note_tick(app, &noted, &span.registration(schedule, environment))?;
-    run::sweep(supervisor, schedule, app)?;
-    let (mut dues, mut others, deadline) = (Vec::new(), Vec::new(), Instant::now() + PRESENT_SLOT_WAIT);
-    let events: Vec<_> = plan::active(schedule, environment).filter(|(_, event)| is_shared(event)).collect();
-    let missed = cluster.ask_each(&events, |cluster, event| {
-        catch_up::missed(schedule, &supervisor.state, cluster, *event, span)
-    })?;
-    for ((_, event), missed) in events.into_iter().zip(missed) {
-        if missed.is_empty() {
-            others.push(event);
-        } else if event.catch_up_all && event.job.lock.is_some() {
-            await_present_slot(supervisor, event, span, deadline)?;
-        }
-        dues.extend(missed);
-    }
-    run::start_due(supervisor, schedule, dues, span.mode);
-    retry_and_alert(supervisor, schedule, others.into_iter(), span);
-    Ok(())
-}
-
-fn await_present_slot(
-    supervisor: &Supervisor,
-    event: &Event,
-    span: TickSpan,
-    deadline: Instant,
-) -> state::Result<()> {
-    let Some(slot) = event.rule.latest(span.from - ABOUT_TO_BE_CLAIMED, span.from) else { return Ok(()) };
-    let cluster = &supervisor.cluster;
-    while Instant::now() < deadline
-        && (!cluster.is_claimed(event, slot, span.mode)? || cluster.summary(event.id())?.waiting.is_some())
-        && !supervisor.closing.sleep_unless_requested(Duration::from_millis(20))
-    {}
-    Ok(())
-}
-
-fn retry_and_alert<'a>(
+pub(super) fn retry_and_alert<'a>(
     supervisor: &Arc<Supervisor>,
     schedule: &Schedule,
     events: impl Iterator<Item = &'a Event>,

@@ -10,8 +10,9 @@ use chrono::{DateTime, Utc};
 
 use super::folder::Folder;
 use super::{Result, State, absent_as_none, at, file_name, remove};
-use crate::model::name::{EventId, Name};
+use crate::model::name::{EventId, Name, stable_hash};
 use crate::model::record::RunId;
+use crate::sys::host_name;
 
 /// Written by each tick.
 #[derive(Clone, Copy)]
@@ -55,6 +56,11 @@ impl State {
 
     pub(super) fn event_file(&self, event: &EventId, purpose: &str) -> PathBuf {
         self.app_file(&event.app, &format!("{purpose}-{}", file_name(event.name.as_str())))
+    }
+
+    /// Tells this host's scheduler from the others of a fleet, and from another account's.
+    pub fn host_id(&self) -> String {
+        format!("{:016x}", stable_hash(format!("{} {}", host_name(), self.folder.display())))
     }
 
     pub fn last_tick(&self, app: &Name) -> Option<Heartbeat> {

@@ -33,6 +33,7 @@ const FILES: &str = concat!(
     include_str!("../lua/records.lua"),
     include_str!("../lua/routing.lua"),
     include_str!("../lua/claims.lua"),
+    include_str!("../lua/planners.lua"),
     include_str!("../lua/registration.lua"),
     include_str!("../lua/leases.lua"),
     include_str!("../lua/waiting.lua"),

@@ -30,7 +30,8 @@ use crate::state::{self, ProcessInfo};
 use crate::sys::linux;
 use crate::sys::procfs::ProcessId;
 pub(super) use local::{Local, enqueue};
-use shared::{Lease, Shared};
+pub(super) use shared::form_sets;
+use shared::{Lease, Shared, SlotSet};
 
 /// The methods are in the order in which a run comes to them.
 pub(super) trait Coordinator: Send {
@@ -108,6 +109,9 @@ pub(super) enum ClaimState {
         mode: TickMode,
         /// The uptime at which it was queued.
         since: Duration,
+        /// The process that runs its lane forms that.
+        #[serde(skip)]
+        set: Option<Arc<SlotSet>>,
     },
     /// Taken from an executor's queue. Such a run is never detached.
     #[serde(skip)]
@@ -143,7 +147,7 @@ pub(super) fn admit(
     let mut local_claims = local::claim_all(supervisor, &local, mode).into_iter();
     let queue = |WantedRun { attempt, job, claim }: WantedRun| {
         let claim = match attempt.shared {
-            true => ClaimState::Deferred { claim, mode, since: linux::uptime() },
+            true => ClaimState::Deferred { claim, mode, since: linux::uptime(), set: None },
             false => local_claims.next()??,
         };
         Some(QueuedRun { attempt, job: job.clone(), linked: linked.clone(), claim })
@@ -180,8 +184,9 @@ pub(super) fn send_to_executors(supervisor: &Arc<Supervisor>, lanes: &mut [Lane]
 }
 
 /// Completes the claim of a run whose turn has come, and chooses its coordinator. `None` if the run
-/// is not this host's.
-pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun) -> Option<Run> {
+/// is not this host's. Runs behind it in `lane` that are left to other hosts too are taken out.
+pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane: &mut Lane) -> Option<Run> {
+    let queued = shared::if_planner(supervisor, queued, lane)?;
     let run = |attempt| Run::new(supervisor, attempt, &queued.job, &queued.linked);
     let (attempt, lease) = match queued.claim {
         ClaimState::Recorded => return Some(Run { recorded: true, ..run(queued.attempt) }),

@@ -1,7 +1,10 @@
 //! How often hosts call Redis. benches/speed/fleet.rs has the times.
 
-use super::Fleet;
-use crate::world::{event, minute};
+use std::collections::{HashMap, HashSet};
+
+use super::executors::routed;
+use super::{Fleet, Redis};
+use crate::world::{Ran, event, eventually, minute, schedule_file, unix_seconds, with_clock};
 
 fn many(count: usize, command: &str, keys: &[&str]) -> Vec<String> {
     (0..count).map(|number| event(&format!("job-{number}"), command, keys)).collect()
@@ -38,4 +41,108 @@ fn commands_and_the_upkeep_ask_about_many_events_at_once() {
     let with_runs = events.filter(|event| !event["last_run"].is_null());
     let verdicts: Vec<_> = with_runs.map(|event| format!("{} {}", event["name"], event["healthy"])).collect();
     assert_eq!(verdicts, ["\"own\" true", "\"fails\" false"]);
+}
+
+/// The calls of one operation, for a Redis that logs every command.
+fn calls_of(fleet: &Fleet, operation: &str) -> usize {
+    fleet.redis.ask("slowlog get 100000").matches(&format!(":absent\n{operation}\n")).count()
+}
+
+const LOG_ALL: &str = "slowlog-log-slower-than 0\nslowlog-max-len 100000";
+
+fn race(fleet: &Fleet, hosts: usize) {
+    let ticks: Vec<_> = (0..hosts).map(|host| fleet.start_tick_on(&format!("host-{host}"), 0)).collect();
+    ticks.into_iter().for_each(|mut tick| assert_eq!(tick.code(), 0));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_host_that_comes_after_the_planner_claims_nothing() {
+    let routed = (0..20).map(|number| routed(&format!("routed-{number}"), "true", "first", &[]));
+    let events: Vec<_> = many(20, "true", &["on_one_server: true"]).into_iter().chain(routed).collect();
+    let fleet = Fleet::on(Redis::start(LOG_ALL), &events);
+    let _executor = fleet.executor("a");
+    fleet.tick_on("first", 0).silent();
+    fleet.await_ends(40);
+    let claims = calls_of(&fleet, "claim");
+    race(&fleet, 12);
+    assert_eq!((calls_of(&fleet, "claim"), fleet.history().len()), (claims, 40));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn more_hosts_join_while_the_planners_are_busy() {
+    let fleet = Fleet::new(&many(12, "echo $HOST >> ran; $AWAIT_GO", &["on_one_server: true"]));
+    std::thread::scope(|scope| {
+        scope.spawn(|| race(&fleet, 12));
+        fleet.await_lines("ran", 12);
+        fleet.go();
+    });
+    assert_eq!(HashSet::<String>::from_iter(fleet.lines("ran")).len(), 12);
+    assert_eq!(fleet.outcomes(), ["succeeded"; 12]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn the_slots_of_a_planner_that_dies_with_its_lease_are_claimed_by_a_host_that_stood_by() {
+    for sharing in ["route: first", "on_one_server: true"] {
+        let fleet =
+            Fleet::new(&[event("job", "echo $HOST >> ran", &[sharing, "cron: '0 * * 5 jan ? 2026'"])]);
+        let _executor = fleet.executor("a");
+        fleet.tick_on("dies", 0).silent();
+        fleet.await_ends(1);
+        // As if it had got no further than its lease.
+        let lease = fleet.redis.ask("keys '*:planners:*'");
+        fleet.redis.ask("del 'sched:{shop}:claims:job'");
+        fleet.redis.ask(&format!("set '{lease}' 1"));
+        let mut tick = fleet.start_as("b", fleet.host("b").args(["run", "-v", "--at", &minute(0)]));
+        fleet.await_text("b.out", "another host is claiming its slot");
+        assert_eq!(fleet.lines("ran").len(), 1);
+        fleet.redis.ask(&format!("del '{lease}'"));
+        assert_eq!((tick.code(), fleet.await_ends(2).len()), (0, 2));
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn daemons_that_stand_by_ask_seldom_and_miss_no_slot_when_the_planner_is_killed() {
+    let job = event("job", "echo $HOST $SCHED_SLOT >> ran", &["on_one_server: true", "cron: '* * * * * *'"]);
+    let fleet = Fleet::on(Redis::start(LOG_ALL), &[job]);
+    let start = |host: &str| (host.to_owned(), fleet.start_as(host, fleet.host(host).arg("work")));
+    let mut daemons: HashMap<_, _> = ["a", "b", "c", "d", "e", "f"].map(start).into();
+    fleet.await_lines("ran", 3);
+    fleet.redis.ask("slowlog reset");
+    let first = fleet.lines("ran").len();
+    fleet.await_lines("ran", first + 8);
+    let (asked, claims) = (calls_of(&fleet, "lease_planner"), calls_of(&fleet, "claim"));
+    let slots = fleet.lines("ran").len() + 1 - first;
+    assert!(asked < 5 * slots && claims < 2 * slots, "{asked} leases and {claims} claims for {slots} slots");
+
+    let seen = fleet.lines("ran").len();
+    fleet.await_lines("ran", seen + 1);
+    daemons.remove(&fleet.lines("ran")[seen][..1]);
+    fleet.await_lines("ran", seen + 8);
+    let has_no_gap = || {
+        let mut slots: Vec<_> = fleet.lines("ran").iter().map(|line| unix_seconds(&line[2..])).collect();
+        slots.sort_unstable();
+        slots.windows(2).all(|pair| pair[1] == pair[0] + 1)
+    };
+    eventually(has_no_gap, || fleet.read("ran"));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn three_hosts_do_a_minutes_upkeep_and_so_does_one_with_other_events() {
+    let fleet = Fleet::on(Redis::start(LOG_ALL), &[routed("job", "true", "first", &[])]);
+    fleet.write("other.yaml", schedule_file("", &[routed("other", "true", "first", &[])]));
+    fleet.set_clock("2026-03-01T10:00:00Z");
+    let tick = |host: &str, schedule| {
+        let mut command = fleet.host(host);
+        Ran::of(with_clock(&mut command, &fleet.path("clock")).args(["run", "-s", schedule])).silent();
+        calls_of(&fleet, "tick")
+    };
+    assert_eq!(["a", "b", "c", "d", "e", "a"].map(|host| tick(host, "schedules")), [1, 2, 3, 3, 3, 4]);
+    assert_eq!(tick("f", "other.yaml"), 5);
+    fleet.set_clock("2026-03-01T10:01:00Z");
+    assert_eq!(tick("e", "schedules"), 6);
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::Lease;
+use super::planner::{SlotSet, form_sets, if_planner};
 use super::renewer::keep_renewed;
 use super::results::finalize_remote;
 use crate::cluster::{ClaimRequest, ClaimResult, SharedRun};
@@ -33,6 +34,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Redis queues each run that it grants for an executor.
 pub(in crate::run) fn claim_routed(supervisor: &Arc<Supervisor>, mut runs: Vec<QueuedRun>) {
     let for_gaps: Vec<_> = runs.extract_if(.., |run| run.attempt.fills_gap()).collect();
+    form_sets(&mut runs);
+    let (mut lane, mut runs) = (Lane { runs: runs.into(), ..Lane::default() }, Vec::new());
+    while let Some(run) = lane.runs.pop_front() {
+        runs.extend(if_planner(supervisor, run, &mut lane));
+    }
     let of_one_app = runs.chunk_by(|run, next| run.job.id.app == next.job.id.app);
     for batch in of_one_app.flat_map(|runs| runs.chunks(BATCH)) {
         claim_batch(supervisor, batch);
@@ -93,7 +99,9 @@ fn cause_to_decline(supervisor: &Supervisor, run: &QueuedRun) -> Option<String> 
 
 fn claim_request(run: &QueuedRun) -> ClaimRequest<'_> {
     let (claim, mode, queued_for) = match run.claim {
-        ClaimState::Deferred { claim, mode, since } => (claim, mode, linux::uptime().saturating_sub(since)),
+        ClaimState::Deferred { claim, mode, since, .. } => {
+            (claim, mode, linux::uptime().saturating_sub(since))
+        }
         _ => (ClaimKind::Granted, TickMode::Live, Duration::ZERO),
     };
     ClaimRequest { attempt: &run.attempt, job: &run.job, claim, mode, queued_for }
@@ -117,6 +125,9 @@ fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Option<Vec<S
     });
     let mut granted_here = None;
     for (run, result) in runs.iter().zip(results) {
+        if let Some(set) = SlotSet::of(run).filter(|_| !matches!(result, ClaimResult::OtherZone(_))) {
+            set.note_claimed(supervisor);
+        }
         match result {
             ClaimResult::Won(shards) => {
                 let granted_here = granted_here.get_or_insert_with(Vec::new);
