@@ -232,7 +232,7 @@ fn placement_note(due: &Due, times: usize) -> String {
             .then(|| format!("to catch up {} {}", if times > 1 { "from" } else { "on" }, rfc3339(due.slot))),
     );
     parts.extend((job.placement == Placement::Background).then(|| "in the background".to_owned()));
-    parts.extend(job.sharing.map(|sharing| sharing.to_string()));
+    parts.extend(job.describe_sharing());
     parts.extend(job.exec.user.as_ref().map(|user| format!("as {user}")));
     parts.extend(job.mutex().map(|mutex| format!("under the lock {mutex}")));
     parts.extend(job.pool.as_ref().map(|pool| format!("in the pool {}", pool.name())));

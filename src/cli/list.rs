@@ -113,7 +113,7 @@ fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
             .then(|| format!("needs {}", AwaitedParents::of(needs.iter().map(|name| (name, None))))),
     );
     conditions.extend(job.pool.as_ref().map(|pool| format!("pool {pool}")));
-    conditions.extend(job.sharing.map(|sharing| sharing.to_string()));
+    conditions.extend(job.describe_sharing());
     conditions.extend(
         job.inactive_reason(&project.environment).filter(|_| job.enabled).map(|reason| reason.to_string()),
     );

@@ -1,5 +1,6 @@
 //! `sched work`
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use super::work_log::{Log, LogFormat};
 use crate::model::event::Schedule;
 use crate::model::moment::Moment;
 use crate::model::name::Name;
+use crate::model::sharing::Node;
 use crate::run::{AppCheck, Background, Purpose, Report, Supervisor, SupervisorOptions};
 use crate::scheduler::daemon::{self, OnError, WatchedSchedule};
 use crate::sys::signals::{Signal, Stop};
@@ -34,6 +36,9 @@ pub struct Arguments {
     /// This executor's name [default: the host's]
     #[arg(long, value_name = "NAME", requires = "executor", value_parser = Name::parse)]
     node: Option<Name>,
+    /// Also take the events that ask for this label; may be repeated
+    #[arg(long = "label", value_name = "LABEL", requires = "executor", value_delimiter = ',', value_parser = Name::parse)]
+    labels: Vec<Name>,
     /// Also serve the dashboard: on HOST:PORT, or on a port on loopback
     #[cfg(feature = "web")]
     #[arg(long, value_name = "ADDR", value_parser = super::serve::address, num_args = 0..=1, default_missing_value = "8470")]
@@ -47,9 +52,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if init::is_init() {
         return Ok(CommandStatus::Status(init::run_as_parent(&[], &[libc::SIGUSR2])?));
     }
-    if arguments.executor {
-        options.require_redis("an executor")?;
-    }
+    let node = arguments.executor.then(|| node(options, &arguments)).transpose()?;
     mark::declare_supervisor();
     let closing = Stop::new()?;
     closing.listen(&[Signal::TERM, Signal::INT, Signal::QUIT])?;
@@ -76,6 +79,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let stop = Stop::new()?;
     let supervision = SupervisorOptions {
         closing,
+        node: node.clone(),
         ..SupervisorOptions::new(&options.environment, Background::Attached, options.redis()?, stop.clone())
     };
     let supervisor = Supervisor::new(state, supervision, log.clone());
@@ -91,11 +95,8 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         supervisor.report(Report::Notice(serving?));
     }
 
-    if arguments.executor {
-        let own = || {
-            Name::parse(host_name()).map_err(|reason| CommandError::Usage(format!("give --node: {reason}")))
-        };
-        daemon::start_executor(&supervisor, &watched, arguments.node.map_or_else(own, Ok)?);
+    if let Some(node) = node {
+        daemon::start_executor(&supervisor, &watched, node);
     }
     daemon::work(&supervisor, &watched, &reload);
 
@@ -107,6 +108,14 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     supervisor.report(Report::Notice("stopped".to_owned()));
     log.flush();
     Ok(CommandStatus::Fine)
+}
+
+fn node(options: &GlobalOptions, arguments: &Arguments) -> Result<Node, CommandError> {
+    options.require_redis("an executor")?;
+    let own =
+        || Name::parse(host_name()).map_err(|reason| CommandError::Usage(format!("give --node: {reason}")));
+    let labels = BTreeSet::from_iter(arguments.labels.clone()).into_iter().collect();
+    Ok(Node { name: arguments.node.clone().map_or_else(own, Ok)?, labels })
 }
 
 /// A daemon that cannot start has no tick to do it.

@@ -44,11 +44,17 @@ pub(super) struct ClaimSummary {
 }
 
 impl Cluster {
-    pub fn claim(&self, app: &Name, requests: &[ClaimRequest]) -> Result<Vec<ClaimResult>> {
+    /// `node` is the caller, if it is an executor.
+    pub fn claim(
+        &self,
+        app: &Name,
+        node: Option<&Name>,
+        requests: &[ClaimRequest],
+    ) -> Result<Vec<ClaimResult>> {
         let request = |ClaimRequest { attempt, job, claim, mode, queued_for }: &ClaimRequest| {
             let seen = if let ClaimKind::PastSlot(seen) = claim { Some(seen) } else { None };
             json!({
-                "run": SharedRun::wanted(attempt, job, LeaseToken::random()),
+                "run": SharedRun::wanted(attempt, job, node, LeaseToken::random()),
                 "mode": (*claim == ClaimKind::Slot).then_some(mode),
                 "seen": seen.map(|seen| json!({
                     "stored": seen.stored.map(|stored| stored.to_string()),

@@ -19,6 +19,7 @@ use crate::model::pool::{Pool, PoolUse};
 use crate::model::reason::Reason;
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
+use crate::model::sharing::NoExecutor;
 use crate::model::slot_facts::{SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Running, Summary, Survivors, Waiting};
 use crate::state::{
@@ -191,7 +192,15 @@ impl Backend for Cluster {
             retrying: found.retrying,
             waiting: found.waiting_since.map(|since| Waiting { since, reason: Some(waits_for) }),
             survivors: found.survivors,
+            no_executor: None,
         })
+    }
+
+    fn no_executor(&self, job: &Job) -> Result<Option<NoExecutor>> {
+        match job.route() {
+            Some(_) => self.call(&job.id.app, "no_executor", json!({ "labels": job.labels() })),
+            None => Ok(None),
+        }
     }
 
     fn totals(&self, event: &EventId) -> Result<Totals> {

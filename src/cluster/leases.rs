@@ -129,6 +129,15 @@ impl Cluster {
         self.call_with(app, "record_end", arguments, &output.abridged(OUTPUT_END).pack())
     }
 
+    /// Passes a run that was just taken to an executor with these labels. Returns it if there is none.
+    pub fn reroute(&self, attempt: &Attempt, token: LeaseToken, labels: &[Name]) -> Result<Vec<SharedRun>> {
+        self.call(
+            &attempt.event.app,
+            "give_back",
+            json!({ "id": attempt.id, "token": token, "labels": labels }),
+        )
+    }
+
     /// Passes on a run that will not start here. Returns it if that ended it.
     pub fn give_back(&self, attempt: &Attempt, token: LeaseToken, reason: &Reason) -> Result<Vec<SharedRun>> {
         self.call(

@@ -26,8 +26,9 @@ use serde_json::Value;
 
 pub use claims::{ClaimRequest, ClaimResult, host_zone};
 pub use leases::{EndReply, LeaseReply, LeaseToken, Renewal};
-pub use nodes::{ExecutorInfo, QueueEntry};
+pub use nodes::{ExecutorInfo, QueueEntry, Twin};
 pub use planners::{PlannerReply, PlannerRequest, WorkId};
+pub use server::Condition;
 pub use shared_run::SharedRun;
 
 use crate::model::name::Name;
@@ -41,7 +42,7 @@ use client::RedisClient;
 #[cfg(feature = "cluster")]
 const FORMAT: u32 = 1;
 
-pub const FULL: &str = "it has reached its maxmemory, and the app has no output left to remove, so no shared run \
+const FULL: &str = "it has reached its maxmemory, and the app has no output left to remove, so no shared run \
                         starts; raise maxmemory, or lower `keep_runs`";
 
 /// One operation of the script.

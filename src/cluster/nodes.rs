@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 
 use super::{Cluster, LeaseToken, SharedRun, key};
 use crate::model::name::Name;
+use crate::model::record::{Record, RunId};
+use crate::model::sharing::Node;
 use crate::state::{Error, Result};
+use crate::timing::Slot;
 
 const RECOVERY_LIMIT: Duration = Duration::from_secs(4);
 const RECOVERY_INTERVAL: Duration = Duration::from_millis(100);
@@ -27,18 +30,53 @@ pub struct QueueEntry {
 pub struct HeartbeatReply {
     pub ended: Vec<SharedRun>,
     pub queued: Vec<QueueEntry>,
+    pub twin: Twin,
+}
+
+/// Another process with this executor's name.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Twin {
+    #[default]
+    None,
+    /// One of the two may be taking the other's place.
+    Recent,
+    Lasting,
 }
 
 /// An executor, in the form that `nodes --json` prints.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 pub struct ExecutorInfo {
-    #[serde(default)]
     pub app: Name,
     pub node: Name,
-    #[serde(deserialize_with = "chrono::serde::ts_milliseconds::deserialize")]
+    pub live: bool,
     pub last_seen: DateTime<Utc>,
-    /// The runs that it has been given and has not ended.
-    pub running: u64,
+    pub labels: Vec<Name>,
+    /// How many `runs` there are.
+    pub running: usize,
+    /// Those that it has been given and has not ended, oldest first.
+    pub runs: Vec<AssignedRun>,
+}
+
+#[derive(Serialize)]
+pub struct AssignedRun {
+    pub id: RunId,
+    pub event: Name,
+    pub slot: Option<Slot>,
+    /// `None` while it waits.
+    pub started_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Deserialize)]
+struct StoredNode {
+    node: Name,
+    is_live: bool,
+    #[serde(with = "chrono::serde::ts_milliseconds")]
+    last_seen: DateTime<Utc>,
+    #[serde(default)]
+    labels: Vec<Name>,
+    #[serde(default)]
+    runs: Vec<SharedRun>,
 }
 
 impl Cluster {
@@ -66,8 +104,11 @@ impl Cluster {
     }
 
     /// Joins, or stays joined, and sweeps.
-    pub fn heartbeat(&self, app: &Name, node: &Name) -> Result<HeartbeatReply> {
-        self.call(app, "heartbeat", json!({ "node": node, "instance": self.instance }))
+    /// `twin_since` is when the heartbeats began to find a twin.
+    pub fn heartbeat(&self, app: &Name, node: &Node, twin_since: Option<Instant>) -> Result<HeartbeatReply> {
+        let twin_ms = twin_since.map(|since| since.elapsed().as_millis() as u64);
+        let arguments = json!({ "node": node.name, "labels": node.labels, "instance": self.instance, "twin_ms": twin_ms });
+        self.call(app, "heartbeat", arguments)
     }
 
     pub fn leave(&self, app: &Name, node: &Name) -> Result<Vec<SharedRun>> {
@@ -85,9 +126,28 @@ impl Cluster {
         self.call(app, "take", json!({ "node": node, "entries": entries, "token": LeaseToken::random() }))
     }
 
+    /// By name. Those that have left within a day are among them.
     pub fn nodes(&self, app: &Name) -> Result<Vec<ExecutorInfo>> {
-        let nodes: Vec<ExecutorInfo> = self.call(app, "nodes", json!({}))?;
-        Ok(nodes.into_iter().map(|node| ExecutorInfo { app: app.clone(), ..node }).collect())
+        let assigned = |run: SharedRun| {
+            let Record { id, event, slot, started_at, .. } = run.record(app);
+            AssignedRun { id, event, slot, started_at: run.outcome.map(|_| started_at) }
+        };
+        let info = |StoredNode { node, is_live, last_seen, labels, mut runs }| {
+            runs.sort_by_key(|run| run.queued_at);
+            let runs: Vec<_> = runs.into_iter().map(assigned).collect();
+            ExecutorInfo {
+                app: app.clone(),
+                node,
+                live: is_live,
+                last_seen,
+                labels,
+                running: runs.len(),
+                runs,
+            }
+        };
+        let mut nodes: Vec<StoredNode> = self.call(app, "nodes", json!({}))?;
+        nodes.sort_by(|one, other| one.node.cmp(&other.node));
+        Ok(nodes.into_iter().map(info).collect())
     }
 
     /// Every app in this Redis, for a command that has no schedule.

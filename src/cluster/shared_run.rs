@@ -26,7 +26,9 @@ pub struct SharedRun {
     #[serde(default, skip_serializing_if = "RunKind::is_usual")]
     kind: RunKind,
     attempt: u32,
-    route: Option<Route>,
+    pub route: Option<Route>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<Name>,
     retries: u32,
     keep: Retention,
     shard: Option<Shard>,
@@ -34,7 +36,7 @@ pub struct SharedRun {
     params: Params,
     /// Changes whenever the run passes to another supervisor.
     token: Option<LeaseToken>,
-    /// The executor that it was queued for.
+    /// The executor that it was queued for, or that has claimed it for itself.
     pub node: Option<Name>,
     host: Option<String>,
     pid: Option<i32>,
@@ -65,13 +67,17 @@ pub struct SharedRun {
 }
 
 impl SharedRun {
-    pub(super) fn wanted(attempt: &Attempt, job: &Job, token: LeaseToken) -> Self {
+    pub(super) fn wanted(attempt: &Attempt, job: &Job, node: Option<&Name>, token: LeaseToken) -> Self {
+        let record = Record::begin(attempt);
         Self {
             route: job.route(),
+            labels: job.labels().to_vec(),
+            node: node.filter(|_| job.route().is_none()).cloned(),
+            host: Some(node.map_or_else(|| record.host.clone(), Name::to_string)),
             retries: job.policy.retries,
             started_at: None,
             outcome: None,
-            ..Self::of(&Record::begin(attempt), job.retention, token)
+            ..Self::of(&record, job.retention, token)
         }
     }
 
@@ -84,6 +90,7 @@ impl SharedRun {
             kind: record.kind,
             attempt: record.attempt,
             route: None,
+            labels: Vec::new(),
             retries: 0,
             keep,
             shard: record.shard,

@@ -250,6 +250,7 @@ impl EventBuilder {
             Key::OnSuccess => part!(hooks.on_success = values::scripts(node)?),
             Key::OnFailure => part!(hooks.on_failure = values::scripts(node)?),
             Key::Needs => part!(policy.needs = node.each(Name::parse)?),
+            Key::Labels => part!(policy.labels = node.each(Name::parse)?),
             Key::NeedsTimeout => part!(policy.needs_timeout = node.optional(Node::positive_duration)?),
             Key::Pool => self.pool = node.optional(|node| Name::parse(node.text()?))?,
             Key::ThenRun => part!(hooks.then_run = node.each(Name::parse)?),
@@ -302,10 +303,15 @@ impl EventBuilder {
         let is_own = |key| origin.has(key);
         let in_host_zone = self.timing.is_in_host_zone();
         let timing = self.timing.build(is_own, &mut problems);
-        // One that is inherited from `defaults` is for the events that have `catch_up`.
+        // Inherited from `defaults`, these two are for the events that have `catch_up` or a `route`.
         if self.catch_up_all && self.catch_up.is_none() && is_own(Key::CatchUpAll) {
             let message = "say how far back it goes, with `catch_up: 3d` or `catch_up: true`";
             problems.push((Key::CatchUpAll, message.to_owned()));
+        }
+        if self.route.is_none() && !self.job.policy.labels.is_empty() && is_own(Key::Labels) {
+            let message =
+                "labels choose among executors, so the event also needs a `route`, such as `round_robin`";
+            problems.push((Key::Labels, message.to_owned()));
         }
         self.job.lock = (self.locked_by != LockKeys::default()).then_some(self.lock);
         let shared_by = self.route.map(|_| Key::Route).or(self.on_one_server.then_some(Key::OnOneServer));

@@ -82,6 +82,7 @@ fn shape(key: Key) -> (Value, Value) {
         Key::OnHoliday => (json!({ "enum": OnHoliday::NAMED.map(|(name, _)| name) }), json!("next")),
         Key::RenamedFrom => (name(), json!("nightly-backup")),
         Key::ThenRun | Key::Needs => (one_or_many(name()), json!(["report"])),
+        Key::Labels => (one_or_many(name()), json!(["gpu"])),
         Key::Description | Key::Stdin => (text(), json!("Some text")),
         Key::Command => (text(), json!("echo hello")),
         Key::LaravelTask => {

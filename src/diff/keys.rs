@@ -147,6 +147,7 @@ fn setting(event @ Event { job, rule, .. }: &Event, key: Key) -> Setting {
         Key::ThenRun => set(hooks.then_run.iter()),
         Key::RunInBackground => shown(Some(job.placement == Placement::Background)),
         Key::OnOneServer => shown(Some(job.sharing.is_some())),
+        Key::Labels => set(job.labels().iter()),
         Key::Route => word(&Route::NAMED, job.route()),
 
         Key::SendOutputTo => {

@@ -97,7 +97,9 @@ pub fn topics(problems: &[Problem]) -> BTreeSet<Topic> {
 /// Whether nobody wants this message if the event is paused.
 pub fn is_void_in_pause(kind: AlertKind, problems: &[Problem]) -> bool {
     match kind {
-        AlertKind::Alert => problems.iter().all(|problem| matches!(problem, Problem::Unserved(_))),
+        AlertKind::Alert => {
+            problems.iter().all(|problem| matches!(problem, Problem::Unserved(_) | Problem::NoExecutor(..)))
+        }
         AlertKind::Reminder => problems.iter().all(|problem| problem.topic() != Topic::NoSuccess),
         AlertKind::Recovery | AlertKind::Test => false,
     }

@@ -109,3 +109,23 @@ pub fn of_ticks(app: &Name, last: DateTime<Utc>, now: DateTime<Utc>) -> Option<A
     let text = format!("no tick of {app} for {}; is cron or `sched work` running?", brief(silence));
     Some(AppProblem { app: Some(app.clone()), fault: Fault::NoTick, text })
 }
+
+pub fn of_twins(node: &Name) -> String {
+    format!(
+        "two executors have the name {node}, so they share one queue and get one shard of a broadcast; give each its \
+         own --node"
+    )
+}
+
+pub fn of_lost_keys(app: &Name) -> String {
+    format!(
+        "Redis has lost the keys of {app}, as by FLUSHDB or a restart without its data. Its pauses, claims and history \
+         are lost: set any pauses again, and note that a slot which was served could run again"
+    )
+}
+
+pub fn of_removed_output(app: &Name) -> String {
+    format!(
+        "Redis reached its maxmemory, so the oldest output of {app} was removed; raise it, or set `keep_output`"
+    )
+}

@@ -23,6 +23,9 @@ const DEFAULT_WARN_AFTER: Duration = Duration::from_secs(86_400);
 /// A slot that was lost to another event matters if the last run is this old and the next slot this far.
 const LOST_SLOT_GAPS: (TimeDelta, TimeDelta) = (TimeDelta::hours(23), TimeDelta::hours(1));
 
+/// Executors may be away this long, as in a deploy. It is also how long before a slot one is expected.
+const EXECUTOR_GRACE: TimeDelta = TimeDelta::minutes(5);
+
 /// An interrupted run is not retried later than this.
 const RETRY_WITHIN: TimeDelta = TimeDelta::days(1);
 
@@ -63,6 +66,7 @@ impl Facts<'_> {
             queued_too_long.map(|waiting| Problem::QueuedTooLong(waiting.clone(), now)),
             self.pool_blocking(now),
             summary.survivors.clone().map(Problem::NotStopped),
+            self.no_executor(now),
             blocking,
             too_long,
             self.piled_up(now),
@@ -110,6 +114,13 @@ impl Facts<'_> {
             self.summary.last_run.as_ref().and_then(|run| run.slot.filter(|slot| *slot <= run.started_at));
         let skips = self.summary.skips.iter().filter(|skip| skip.cause() == Cause::ParentFailed);
         skips.filter_map(|skip| Some((skip.slot?, skip))).filter(move |(slot, _)| last_slot < Some(*slot))
+    }
+
+    fn no_executor(self, now: DateTime<Utc>) -> Option<Problem> {
+        let lack = self.summary.no_executor.as_ref()?;
+        let since = lack.last_seen.max(self.summary.first_seen)?;
+        let slot = self.rule.slots(now, now + EXECUTOR_GRACE).next()?;
+        (now - since >= EXECUTOR_GRACE).then(|| Problem::NoExecutor(lack.clone(), slot))
     }
 
     fn holds_own_lock(self) -> bool {

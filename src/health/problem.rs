@@ -9,6 +9,7 @@ use crate::model::alert_log::Topic;
 use crate::model::job::{Deadline, shell_word};
 use crate::model::name::{EventId, MutexId};
 use crate::model::record::{Record, RunId};
+use crate::model::sharing::NoExecutor;
 use crate::model::summary::{Holder, Running, Survivors, Waiting};
 use crate::text::{brief, rfc3339};
 use crate::timing::Slot;
@@ -26,6 +27,8 @@ pub enum Problem {
     QueuedTooLong(Waiting, DateTime<Utc>),
     PoolBlocking(Waiting, DateTime<Utc>),
     NotStopped(Survivors),
+    /// With its next slot.
+    NoExecutor(NoExecutor, Slot),
     Blocking {
         mutex: MutexId,
         holder: Holder,
@@ -51,7 +54,7 @@ pub enum Problem {
 impl Problem {
     pub fn topic(&self) -> Topic {
         match self {
-            Self::LastRun(_) | Self::CutShort(_) | Self::Unknown => Topic::Failure,
+            Self::LastRun(_) | Self::CutShort(_) | Self::NoExecutor(..) | Self::Unknown => Topic::Failure,
             Self::Unserved(_) | Self::LostSlot(..) | Self::ParentFailed(..) => Topic::MissedSlot,
             Self::NoSuccess { .. } => Topic::NoSuccess,
             Self::QueuedTooLong(..)
@@ -82,6 +85,7 @@ impl Problem {
                 format!("sched history {}", shell_word(&event.to_string()))
             }
             (Self::ParentFailed(..), _) => "sched audit".to_owned(),
+            (Self::NoExecutor(..), _) => "sched nodes --all".to_owned(),
             (Self::PoolBlocking(..), _) => "sched ps".to_owned(),
             _ => "sched status".to_owned(),
         }
@@ -118,6 +122,7 @@ impl fmt::Display for Problem {
                 f.write_str(&waiting.describe(*now))
             }
             Self::NotStopped(survivors) => survivors.fmt(f),
+            Self::NoExecutor(lack, slot) => write!(f, "it is due at {}, but {lack}", rfc3339(*slot)),
             Self::Blocking { mutex, holder, now } => write!(
                 f,
                 "its lock {mutex} is blocking: held{}{} for {}; see `sched kill` and `sched finish`",

@@ -131,6 +131,11 @@ impl Event {
         self.add(Key::Needs, events)
     }
 
+    /// Adds labels that an executor must have to run it. It needs a [`route`](Self::route).
+    pub fn labels(&mut self, labels: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
+        self.add(Key::Labels, labels)
+    }
+
     /// Sets a variable.
     pub fn env(&mut self, name: impl Into<String>, value: impl Into<String>) -> &mut Self {
         let name = name.into();

@@ -22,7 +22,7 @@ use crate::model::record::Attempt;
 use crate::model::retention::Retention;
 use crate::model::run_kind::RunKind;
 use crate::model::secret::Secret;
-use crate::model::sharing::{Route, Shard, Sharing};
+use crate::model::sharing::{Route, Shard, Sharing, named_labels};
 use crate::model::size::Size;
 use crate::output::Pattern;
 use crate::sys::account::Account;
@@ -173,6 +173,17 @@ impl Job {
 
     pub fn route(&self) -> Option<Route> {
         self.sharing?.route
+    }
+
+    /// Those that its executor must have.
+    pub fn labels(&self) -> &[Name] {
+        if self.route().is_some() { &self.policy.labels } else { &[] }
+    }
+
+    /// "on an executor, by first, with the label gpu"
+    pub fn describe_sharing(&self) -> Option<String> {
+        let labels = (!self.labels().is_empty()).then(|| format!(", with {}", named_labels(self.labels())));
+        Some(format!("{}{}", self.sharing?, labels.unwrap_or_default()))
     }
 
     /// The same job for this host to run itself, as the only shard if it is a broadcast.
@@ -381,6 +392,9 @@ pub struct RunPolicy {
     /// Its parents. A family stands here as its copies.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub needs: Arc<[Name]>,
+    /// As written. [`Job::labels`] has those that count.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub labels: Arc<[Name]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs_timeout: Option<Duration>,
 }
@@ -408,6 +422,7 @@ impl Default for RunPolicy {
             warn_after: None,
             expect_success_within: None,
             needs: Arc::default(),
+            labels: Arc::default(),
             needs_timeout: None,
         }
     }

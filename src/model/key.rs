@@ -122,6 +122,7 @@ keys!(Key {
     EmailOutputOnFailure "email_output_on_failure" "Addresses that get the output of a failure",
     OnOneServer "on_one_server" "One run for each slot among all hosts with this app; needs Redis",
     Route "route" "How to choose the executor that runs it; needs Redis",
+    Labels "labels" "With `route`: only executors that have all of these labels run it",
 });
 
 keys!(CalendarKey {

@@ -80,6 +80,8 @@ pub enum Reason {
     PhpEnded(Exit),
     LaravelSilent(Duration),
     NoExecutor,
+    /// Redis adds the labels.
+    NoExecutorWithLabels,
     NotDeclared {
         executor: Name,
     },
@@ -324,6 +326,7 @@ impl fmt::Display for Reason {
                 write!(f, "Laravel did not boot and ask the task's filters in {}", brief(*limit))
             }
             Self::NoExecutor => write!(f, "no executor is live; start one with `sched work --executor`"),
+            Self::NoExecutorWithLabels => write!(f, "no executor is live that has its labels: "),
             Self::NotDeclared { executor } => {
                 write!(f, "refused: the executor {executor} declares no valid event of this name")
             }

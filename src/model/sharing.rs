@@ -2,7 +2,12 @@
 
 use std::fmt;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+
+use super::job::shell_word;
+use super::name::Name;
+use crate::text::listed;
 
 /// How the hosts of an app share an event.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -64,4 +69,44 @@ impl Shard {
     pub fn variables(self) -> [(&'static str, String); 2] {
         [("SCHED_SHARD_INDEX", self.index.to_string()), ("SCHED_SHARD_TOTAL", self.total.to_string())]
     }
+}
+
+/// What `work --executor` is known by.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub name: Name,
+    pub labels: Vec<Name>,
+}
+
+/// No live executor could run an event.
+#[derive(Clone, Debug, Deserialize)]
+pub struct NoExecutor {
+    /// The event's.
+    #[serde(default)]
+    pub labels: Vec<Name>,
+    /// Those of them that not one live executor has.
+    #[serde(default)]
+    pub lacking: Vec<Name>,
+    /// The last heartbeat of one that could have, if that was within a day.
+    #[serde(default, with = "chrono::serde::ts_milliseconds_option")]
+    pub last_seen: Option<DateTime<Utc>>,
+}
+
+impl fmt::Display for NoExecutor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let fault = match (&self.labels[..], &self.lacking[..]) {
+            ([], _) => "no executor is live".to_owned(),
+            (labels, []) => format!("no single live executor has {}", named_labels(labels)),
+            (_, lacking) => format!("no live executor has {}", named_labels(lacking)),
+        };
+        let flags: String =
+            self.labels.iter().map(|label| format!(" --label {}", shell_word(label.as_str()))).collect();
+        write!(formatter, "{fault}; start one with `sched work --executor{flags}`")
+    }
+}
+
+/// "the labels gpu and ssd"
+pub fn named_labels(labels: &[Name]) -> String {
+    let names: Vec<String> = labels.iter().map(ToString::to_string).collect();
+    format!("the label{} {}", if names.len() == 1 { "" } else { "s" }, listed(&names))
 }

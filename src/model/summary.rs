@@ -10,6 +10,7 @@ use super::alert_log::AlertLog;
 use super::name::Name;
 use super::reason::{Cause, Reason};
 use super::record::{Attempt, Record, RunId};
+use super::sharing::NoExecutor;
 use crate::text::{brief, listed_with_more};
 use crate::timing::Slot;
 
@@ -43,6 +44,7 @@ pub struct Summary {
     pub waiting: Option<Waiting>,
     pub running: Option<Running>,
     pub survivors: Option<Survivors>,
+    pub no_executor: Option<NoExecutor>,
 }
 
 impl Summary {

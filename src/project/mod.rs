@@ -131,6 +131,11 @@ impl Project {
 
     /// The live executors of the schedule's apps.
     pub fn nodes(&self) -> Vec<ExecutorInfo> {
+        self.recent_nodes().into_iter().filter(|node| node.live).collect()
+    }
+
+    /// Also those that have left within a day.
+    pub fn recent_nodes(&self) -> Vec<ExecutorInfo> {
         if self.cluster.options.url.is_none() {
             return Vec::new();
         }

@@ -6,6 +6,7 @@ use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
 
 use super::Project;
+use crate::cluster::Condition;
 use crate::health::app::{self, AppProblem};
 use crate::health::{self, Facts, Problem};
 use crate::model::app_alerts::Fault;
@@ -19,7 +20,7 @@ use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Summary};
 use crate::run;
-use crate::state::{Result, ScheduleKey, State, UnsupervisedRuns};
+use crate::state::{REMEMBERED, Result, ScheduleKey, State, UnsupervisedRuns};
 use crate::timing::{Slot, Zone};
 
 /// What is known of an event now.
@@ -62,6 +63,10 @@ pub fn schedule_problems(state: &State, schedule: &Schedule, environment: &str) 
         return Vec::new();
     }
     app::of_schedule(schedule, &state.known_schedule(&ScheduleKey::of(schedule, environment), schedule))
+}
+
+fn dated(at: DateTime<Utc>, what: &str) -> String {
+    format!("{}: {what}", at.format("%Y-%m-%d %H:%M UTC"))
 }
 
 impl Project {
@@ -135,6 +140,12 @@ impl Project {
             });
         }
         let events = self.health_of_all(&self.schedule.events, now)?;
+        let mut redis_notes = Vec::new();
+        for app in self.schedule.shared_apps() {
+            let Some(condition) = self.query_redis(|cluster| cluster.condition(app)) else { break };
+            problems.extend(condition.fault().map(|fault| AppProblem::of_redis(app, &fault)));
+            redis_notes.extend(self.notes_on_redis(app, &condition, now));
+        }
         if let Some(outage) = self.outage.get() {
             problems.push(match Vec::from_iter(self.schedule.shared_apps())[..] {
                 [app] => AppProblem::of_redis(app, outage),
@@ -142,10 +153,20 @@ impl Project {
             });
         }
         problems.extend(self.state.problems().into_iter().map(AppProblem::of_all));
-        let note = |(at, what): (DateTime<Utc>, _)| format!("{}: {what}", at.format("%Y-%m-%d %H:%M UTC"));
-        let notes = self.state.recent_incidents(now).into_iter().map(note);
-        let notes = notes.chain(self.notes_on_alerts(&events)).collect();
+        let notes = self.state.recent_incidents(now).into_iter().map(|(at, what)| dated(at, what));
+        let notes = notes.chain(redis_notes).chain(self.notes_on_alerts(&events)).collect();
         Ok(Status { problems, notes, last_tick, events })
+    }
+
+    fn notes_on_redis(&self, app: &Name, condition: &Condition, now: DateTime<Utc>) -> Vec<String> {
+        let known = self.state.keys_created_at(app, self.cluster.options.url.as_ref());
+        let is_unnoticed = known.is_some_and(|known| Some(known) != condition.created_at);
+        let lost_at = condition.lost_at.or(is_unnoticed.then(|| condition.created_at.unwrap_or(now)));
+        let incidents =
+            [(lost_at, app::of_lost_keys(app)), (condition.output_removed_at, app::of_removed_output(app))];
+        let if_recent =
+            |(at, what): (Option<_>, String)| Some(dated(at.filter(|at| now - *at < REMEMBERED)?, &what));
+        incidents.into_iter().filter_map(if_recent).chain(condition.twins.iter().map(app::of_twins)).collect()
     }
 
     /// Each address that cannot be used or has not had its message, once for all of its events.
@@ -208,16 +229,21 @@ impl Project {
             return EventHealth { status, problems: Vec::new(), note: Some(reason.to_string()) };
         }
         let (summary, holder) = (&status.summary, status.holder.as_ref());
-        let problems = match self.outage.get().filter(|_| event.job.sharing.is_some()) {
+        let mut problems = match self.outage.get().filter(|_| event.job.sharing.is_some()) {
             Some(_) => vec![Problem::Unknown],
             None => Facts { job: &event.job, rule: &event.rule, summary, holder, unserved }
                 .problems(Moment::at(now)),
         };
+        let lacks_executor = |problem: &Problem| matches!(problem, Problem::NoExecutor(..));
+        problems.retain(|problem| status.pause.is_none() || !lacks_executor(problem));
+        let no_executor =
+            summary.no_executor.as_ref().filter(|_| !status.is_done && !problems.iter().any(lacks_executor));
         let is_told = |problem: &Problem| {
             matches!(problem, Problem::QueuedTooLong(..) | Problem::PoolBlocking(..) | Problem::LostSlot(..))
         };
         let note = match (&status.pause, &status.summary.waiting) {
             (Some(pause), _) => Some(pause.describe()),
+            _ if no_executor.is_some() => no_executor.map(ToString::to_string),
             _ if problems.iter().any(is_told) => None,
             (_, Some(waiting)) => Some(waiting.describe(now)),
             _ if problems.iter().any(|problem| matches!(problem, Problem::ParentFailed(..))) => None,
@@ -243,6 +269,7 @@ pub struct Listing<'a> {
     pause: Option<serde_json::Value>,
     on_one_server: bool,
     route: Option<Route>,
+    labels: &'a [Name],
     needs: &'a [Name],
     pool: Option<&'a Name>,
     mutex: Option<String>,
@@ -269,6 +296,7 @@ impl EventStatus<'_> {
             pause: self.pause.as_ref().map(Pause::to_json),
             on_one_server: job.sharing.is_some(),
             route: job.route(),
+            labels: job.labels(),
             needs: &job.policy.needs,
             pool: job.pool.as_deref().map(Pool::name),
             mutex: job.mutex().map(|mutex| mutex.to_string()),

@@ -88,7 +88,7 @@ pub fn retry_interrupted(supervisor: &Arc<Supervisor>, events: &[&Event], linked
 /// Without one the retry would fail, and be used up. This process's own may be about to join.
 fn has_executor(supervisor: &Supervisor, job: &Job) -> state::Result<bool> {
     for _ in 0..10 {
-        if !supervisor.cluster.nodes(&job.id.app)?.is_empty() {
+        if supervisor.cluster.no_executor(job)?.is_none() {
             return Ok(true);
         }
         supervisor.closing.sleep_unless_requested(Duration::from_millis(100));

@@ -16,6 +16,7 @@ use crate::model::job::Job;
 use crate::model::key::Warning;
 use crate::model::name::EventId;
 use crate::model::record::Outcome;
+use crate::model::sharing::Node;
 use crate::state::{self, Backend, Owner, OwnerLock, State};
 use crate::sys::signals::Stop;
 use crate::sys::{lock_unpoisoned, mark, spawn};
@@ -39,6 +40,8 @@ pub struct SupervisorOptions {
     pub environment: String,
     pub background: Background,
     pub redis: RedisOptions,
+    /// `Some` if this process is an executor.
+    pub node: Option<Node>,
     /// Once requested, nothing new starts.
     pub closing: Arc<Stop>,
     /// Once requested, its signal is passed on to the jobs.
@@ -48,7 +51,14 @@ pub struct SupervisorOptions {
 impl SupervisorOptions {
     /// One request both closes and stops.
     pub fn new(environment: &str, background: Background, redis: RedisOptions, stop: Arc<Stop>) -> Self {
-        Self { environment: environment.to_owned(), background, redis, closing: stop.clone(), stop }
+        Self {
+            environment: environment.to_owned(),
+            background,
+            redis,
+            node: None,
+            closing: stop.clone(),
+            stop,
+        }
     }
 }
 
@@ -57,6 +67,7 @@ pub struct Supervisor {
     pub cluster: Cluster,
     pub(super) renewer: LeaseRenewer,
     pub(super) planners: Planners,
+    pub(super) node: Option<Node>,
     pub environment: String,
     pub closing: Arc<Stop>,
     pub(super) stop: Arc<Stop>,
@@ -79,12 +90,13 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(state: State, options: SupervisorOptions, observer: impl Observer + 'static) -> Arc<Self> {
-        let SupervisorOptions { environment, background, redis, closing, stop } = options;
+        let SupervisorOptions { environment, background, redis, node, closing, stop } = options;
         Arc::new(Self {
             renewer: LeaseRenewer::new(&redis, state.folder()),
             state,
             cluster: Cluster::new(&redis),
             planners: Planners::default(),
+            node,
             environment,
             closing,
             stop,

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use super::catch_up::{self, ABOUT_TO_BE_CLAIMED};
 use super::plan::{self, Minute};
 use super::upkeep::{TickSpan, is_registered, retry_and_alert};
-use crate::cluster::{WorkId, host_zone};
+use crate::cluster::{Condition, WorkId, host_zone};
+use crate::health;
 use crate::model::claim::TickMode;
 use crate::model::event::{Event, Schedule};
-use crate::model::name::{Name, stable_hash};
-use crate::run::{self, Supervisor};
+use crate::model::name::{EventId, Name, stable_hash};
+use crate::run::{self, Report, Supervisor};
 use crate::state::{self, Backend};
 
 /// How long a backlog waits for the event's present slot to start, so as not to take its lock.
@@ -24,25 +25,54 @@ pub fn run(
     span: TickSpan,
 ) -> state::Result<()> {
     let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
-    let is_shared = |event: &Event| event.job.sharing.is_some() && event.id().app == *app;
     let noted: Vec<_> = schedule
         .events
         .iter()
-        .filter(|event| is_shared(event) && is_registered(event, environment))
+        .filter(|event| is_shared(event, app) && is_registered(event, environment))
         .collect();
     if noted.is_empty() {
         return Ok(());
     }
+    let condition = check_in(supervisor, app)?;
     run::flush_outbox(supervisor, schedule, app)?;
-    if span.mode == TickMode::Live
-        && !cluster.lease_upkeep(app, &work_id(&noted, span), &supervisor.state.host_id())?
-    {
-        return Ok(());
+    let host = supervisor.state.host_id();
+    if span.mode != TickMode::Live || cluster.lease_upkeep(app, &work_id(&noted, span), &host)? {
+        keep_up(supervisor, schedule, app, &noted, span)?;
     }
-    cluster.note_tick(app, &noted, &span.registration(schedule, environment))?;
+    condition.fault().map_or(Ok(()), |fault| Err(state::Error::Redis(fault)))
+}
+
+fn is_shared(event: &Event, app: &Name) -> bool {
+    event.job.sharing.is_some() && event.id().app == *app
+}
+
+fn check_in(supervisor: &Supervisor, app: &Name) -> state::Result<Condition> {
+    let (state, cluster) = (&supervisor.state, &supervisor.cluster);
+    let known = state.keys_created_at(app, cluster.redis_url());
+    let condition = cluster.check_in(app, known)?;
+    if let Some(created_at) = condition.created_at.filter(|at| Some(*at) != known) {
+        if known.is_some() {
+            let event = EventId::whole_app(app.clone());
+            supervisor.report(Report::Warning { event, message: health::app::of_lost_keys(app) });
+        }
+        supervisor.report_if_err(state.note_keys_created_at(app, cluster.redis_url(), created_at));
+    }
+    Ok(condition)
+}
+
+fn keep_up(
+    supervisor: &Arc<Supervisor>,
+    schedule: &Schedule,
+    app: &Name,
+    noted: &[&Event],
+    span: TickSpan,
+) -> state::Result<()> {
+    let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
+    cluster.note_tick(app, noted, &span.registration(schedule, environment))?;
     run::sweep(supervisor, schedule, app)?;
     let (mut dues, mut others, deadline) = (Vec::new(), Vec::new(), Instant::now() + PRESENT_SLOT_WAIT);
-    let events: Vec<_> = plan::active(schedule, environment).filter(|(_, event)| is_shared(event)).collect();
+    let events: Vec<_> =
+        plan::active(schedule, environment).filter(|(_, event)| is_shared(event, app)).collect();
     let missed = cluster.ask_each(&events, |cluster, event| {
         catch_up::missed(schedule, &supervisor.state, cluster, *event, span)
     })?;

@@ -12,6 +12,7 @@ use super::folder::Folder;
 use super::{Result, State, absent_as_none, at, file_name, remove};
 use crate::model::name::{EventId, Name, stable_hash};
 use crate::model::record::RunId;
+use crate::model::secret::Secret;
 use crate::sys::host_name;
 
 /// Written by each tick.
@@ -27,6 +28,12 @@ fn read_stamp(path: PathBuf) -> Option<Heartbeat> {
     let (millis, fingerprint) = text.trim().split_once(' ')?;
     let at = DateTime::from_timestamp_millis(millis.parse().ok()?)?;
     Some(Heartbeat { at, fingerprint: u64::from_str_radix(fingerprint, 16).ok()? })
+}
+
+/// It leaves out the passwords, which could be guessed from it.
+fn server_hash(url: Option<&Secret>) -> u64 {
+    let after_login = url.and_then(|url| url.reveal().split('?').next()?.rsplit('@').next());
+    stable_hash(after_login.unwrap_or_default())
 }
 
 impl Folder {
@@ -69,6 +76,16 @@ impl State {
 
     pub fn note_tick(&self, app: &Name, heartbeat: Heartbeat) -> Result<()> {
         self.folder.write_stamp(self.app_file(app, "tick"), heartbeat)
+    }
+
+    /// When the app's keys in the Redis at this URL were created, as of this host's last tick.
+    pub fn keys_created_at(&self, app: &Name, url: Option<&Secret>) -> Option<DateTime<Utc>> {
+        let stamp = read_stamp(self.app_file(app, "redis"))?;
+        (stamp.fingerprint == server_hash(url)).then_some(stamp.at)
+    }
+
+    pub fn note_keys_created_at(&self, app: &Name, url: Option<&Secret>, at: DateTime<Utc>) -> Result<()> {
+        self.folder.write_stamp(self.app_file(app, "redis"), Heartbeat { at, fingerprint: server_hash(url) })
     }
 
     /// For `test --cron-env`.

@@ -15,6 +15,7 @@ use crate::model::pause::Pause;
 use crate::model::pool::{Pool, PoolUse};
 use crate::model::record::{RunId, Trigger};
 use crate::model::secret::Secret;
+use crate::model::sharing::NoExecutor;
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
 use crate::model::summary::{Holder, Summary};
 use crate::timing::{Occurrence, Slot};
@@ -31,6 +32,8 @@ pub trait Backend {
     fn redis_url(&self) -> Option<&Secret>;
 
     fn summary(&self, event: &EventId) -> Result<Summary>;
+
+    fn no_executor(&self, job: &Job) -> Result<Option<NoExecutor>>;
 
     fn totals(&self, event: &EventId) -> Result<Totals>;
 
@@ -142,13 +145,14 @@ pub trait Backend {
         })
     }
 
-    /// With what hosts that still have its former name have done.
+    /// With what hosts that still have its former name have done, and whether it has an executor.
     fn summary_of(&self, job: &Job) -> Result<Summary> {
-        let own = self.summary(&job.id)?;
-        Ok(match job.former_id() {
-            Some(former) => own.with_former(self.summary(&former)?),
-            None => own,
-        })
+        let (own, no_executor) = (self.summary(&job.id), self.no_executor(job));
+        let summary = match job.former_id() {
+            Some(former) => own?.with_former(self.summary(&former)?),
+            None => own?,
+        };
+        Ok(Summary { no_executor: no_executor?, ..summary })
     }
 
     fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {
@@ -235,6 +239,10 @@ impl Backend for State {
         let summary = self.query_store(|store| store.summary(event))?;
         let survivors = if summary.running.is_some() { self.survivors(event)? } else { None };
         Ok(Summary { survivors, ..summary })
+    }
+
+    fn no_executor(&self, _: &Job) -> Result<Option<NoExecutor>> {
+        Ok(None)
     }
 
     fn totals(&self, event: &EventId) -> Result<Totals> {

@@ -12,7 +12,7 @@ use crate::model::name::Name;
 use crate::sys::lock_unpoisoned;
 
 /// How long `status` mentions one.
-const REMEMBERED: TimeDelta = TimeDelta::days(1);
+pub const REMEMBERED: TimeDelta = TimeDelta::days(1);
 
 /// Each has been dealt with by the time that it is noted.
 #[derive(Clone, Copy, PartialEq)]

@@ -61,6 +61,7 @@ pub use backend::{AlertLock, Backend};
 pub use examine::Defect;
 pub use file_lock::FileLock;
 pub use history::{Filter, Totals};
+pub use incident::REMEMBERED;
 pub use installs::Install;
 pub use log::{KeptOutput, LogReader, LogWriter};
 pub use mutex::{LockGuard, Released, TryLock};

@@ -9,6 +9,7 @@ use axum::response::Response;
 use chrono::{DateTime, Utc};
 
 use super::{Site, SiteState, WebResult};
+use crate::model::app_alerts::Fault;
 use crate::model::record::Outcome;
 use crate::project::Project;
 
@@ -80,7 +81,7 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         "1 unless `sched status` finds fault with the app's schedule, ticks, state or Redis.",
     );
     let mut errors = Family::gauge("schedule_errors", "Errors in the schedule's files.");
-    let mut redis = Family::gauge("redis_up", "1 if Redis answered.");
+    let mut redis = Family::gauge("redis_up", "1 if Redis answered, and has room for new runs.");
 
     let mut started = HashMap::new();
     for run in project.open_runs()?.into_iter().filter(|run| run.has_started) {
@@ -131,7 +132,8 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     }
     errors.add("", project.schedule.errors.len().max(refused));
     if !project.schedule.shared_apps().is_empty() {
-        redis.add("", u8::from(project.outage.get().is_none()));
+        let is_full = status.problems.iter().any(|problem| problem.fault == Fault::Redis);
+        redis.add("", u8::from(!is_full && project.outage.get().is_none()));
     }
     let families = [
         runs,

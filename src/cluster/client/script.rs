@@ -40,6 +40,7 @@ const FILES: &str = concat!(
     include_str!("../lua/pools.lua"),
     include_str!("../lua/nodes.lua"),
     include_str!("../lua/commands.lua"),
+    include_str!("../lua/condition.lua"),
     include_str!("../lua/main.lua"),
 );
 
@@ -104,6 +105,7 @@ fn reasons() -> String {
         ("retry_delay", Reason::RetryDelay),
         ("lock_released", Reason::LockReleased),
         ("no_executor", Reason::NoExecutor),
+        ("no_executor_with_labels", Reason::NoExecutorWithLabels),
         ("host_silent", Reason::HostSilent),
         ("host_silent_before_start", Reason::NeverStarted(Reason::HostSilent.into())),
         ("earlier_attempt_succeeded", Reason::EarlierAttemptSucceeded),

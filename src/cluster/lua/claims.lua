@@ -111,7 +111,7 @@ local function other_zone(zone)
 end
 
 local function broadcast(run)
-    local nodes, shards = live_nodes(), {}
+    local nodes, shards = live_nodes(run.labels), {}
     for place, node in ipairs(nodes) do
         local shard = sibling(run, place == 1 and run.id or derived_id(run.id, place))
         shard.group, shard.shard = run.id, { index = place - 1, total = #nodes }
@@ -140,9 +140,9 @@ end
 
 local function claim_run(request)
     local run = request.run
-    local known = load(run.id)
-    if known then
-        return known.bidder == run.token and { won = { known } } or 'served'
+    local stored = load(run.id)
+    if stored then
+        return stored.bidder == run.token and { won = { stored } } or 'served'
     end
     -- `bidder` is the token of the claim, by which a repeated call is recognised.
     run.bidder = run.token
@@ -165,7 +165,7 @@ local function claim_run(request)
     local pause = obeys_pause(run) and pause_among(request.pauses, run.slot)
     if pause then
         return { won = { close_as(run, 'skipped', REASONS[pause .. '_paused']) } }
-    elseif run.route == 'broadcast' and #live_nodes() > 0 then
+    elseif run.route == 'broadcast' and #live_nodes(run.labels) > 0 then
         return { won = broadcast(run) }
     end
     open(run)
@@ -173,6 +173,9 @@ local function claim_run(request)
         return { won = { route(run) } }
     end
     run.phase = 'held'
+    if run.node then
+        call('HSET', 'assigned:' .. run.node, run.id, run.event)
+    end
     renew(run)
     save(run)
     return { won = { run } }

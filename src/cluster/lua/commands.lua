@@ -148,14 +148,6 @@ function reads.clock()
     return now
 end
 
-local function set_or_remove(key, field, value)
-    if value then
-        call('HSET', key, field, value)
-    else
-        call('HDEL', key, field)
-    end
-end
-
 -- Says whether there was a pause before.
 function writes.set_pause()
     local key = args.event and 'event:' .. args.event or 'app'

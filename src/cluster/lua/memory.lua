@@ -46,3 +46,19 @@ local function store_output(id)
         call('HSET', 'app', 'output_removed_until', string.format('%.0f', place - 1))
     end
 end
+
+-- Whether it refuses new runs, and removing output cannot help.
+local function is_full()
+    -- It would write nothing, since the key is absent.
+    local reply = redis.pcall('SET', prefix .. 'absent', '', 'XX')
+    if not (removed_bytes or type(reply) == 'table' and string.find(reply.err or '', 'OOM')) then
+        return false
+    end
+    local runs = runs_with_output()
+    for i = 1, #runs, 2 do
+        if call('EXISTS', 'log:' .. runs[i]) == 1 then
+            return false
+        end
+    end
+    return (removed_bytes or 0) == 0
+end

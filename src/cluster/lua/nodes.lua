@@ -4,6 +4,8 @@
 local GROUP = 'executors'
 -- Of a fleet's heartbeats, one in this many milliseconds sweeps.
 local SWEEP_INTERVAL = 900
+-- In a deploy, the old and the new process of a name may live together this long without a warning.
+local TWIN_GRACE = 5000
 
 -- For a run that has not started and has no supervisor. Gives the runs that have ended.
 local function reroute_or_close(run, reason, excluded_node)
@@ -25,9 +27,10 @@ end
 
 local function evict(node)
     local ended = {}
+    call('ZADD', 'recent_nodes', call('ZSCORE', 'nodes', node) or now, node)
     call('ZREM', 'nodes', node)
     call('DEL', 'queue:' .. node, prefix .. 'instances:' .. node)
-    live_cache = nil
+    known = {}
     for _, id in ipairs(call('HKEYS', 'assigned:' .. node)) do
         local run = load(id)
         append(ended, run and run.phase == 'queued' and reroute_or_close(run) or {})
@@ -59,13 +62,38 @@ function writes.sweep()
     return ended
 end
 
+-- As `Twin` in nodes.rs. A twin lasts once it has had a heartbeat well after this process first saw it.
+local function find_twin()
+    local key, twin = 'instances:' .. args.node, 'none'
+    local instances = call('ZRANGE', key, 0, -1, 'WITHSCORES')
+    local since = args.twin_ms and now - args.twin_ms
+    for i = 1, #instances, 2 do
+        local is_other, seen = tonumber(instances[i]) ~= args.instance, tonumber(instances[i + 1])
+        if is_other and seen <= now - EVICT_AFTER then
+            call('ZREM', key, instances[i])
+        elseif is_other and since and seen > since + TWIN_GRACE then
+            twin = 'lasting'
+        elseif is_other and twin == 'none' then
+            twin = 'recent'
+        end
+    end
+    return twin
+end
+
 function writes.heartbeat()
     local sweeps = call('SET', 'swept', 1, 'NX', 'PX', SWEEP_INTERVAL)
     if sweeps then
         note_silence(SUSPECT_AFTER)
     end
-    call('ZADD', 'instances:' .. args.node, now, args.instance)
-    call('ZREMRANGEBYSCORE', 'instances:' .. args.node, '-inf', now - EVICT_AFTER)
+    -- A twin may have left its own labels.
+    if call('ZADD', 'instances:' .. args.node, now, args.instance) == 1 or args.twin_ms then
+        set_or_remove('labels', args.node, args.labels[1] and '/' .. table.concat(args.labels, '/') .. '/')
+    end
+    local twin = find_twin()
+    if twin == 'lasting' then
+        call('ZADD', 'twins', now, args.node)
+        call('PEXPIRE', 'twins', EVICT_AFTER)
+    end
     if call('ZADD', 'nodes', now, args.node) == 1 then
         -- It fails only if the group is there already.
         redis.pcall('XGROUP', 'CREATE', prefix .. 'queue:' .. args.node, GROUP, 0, 'MKSTREAM')
@@ -74,7 +102,7 @@ function writes.heartbeat()
     for place, entry in ipairs(call('XRANGE', 'queue:' .. args.node, '-', '+', 'COUNT', 100)) do
         queued[place] = { id = entry[1], run = entry[2][2] }
     end
-    return { ended = unless_empty(ended), queued = unless_empty(queued) }
+    return { ended = unless_empty(ended), queued = unless_empty(queued), twin = twin }
 end
 
 function writes.leave()
@@ -101,17 +129,62 @@ end
 
 function writes.give_back()
     local run = owned_run(args.id, args.token)
+    if run and args.labels then
+        -- They add up, so that hosts whose schedules differ do not pass it back and forth.
+        local before = '/' .. table.concat(run.labels or {}, '/') .. '/'
+        for _, label in ipairs(args.labels) do
+            run.labels = has_labels(before, { label }) and run.labels or append(run.labels or {}, { label })
+        end
+    end
     return run and run.phase == 'held' and reroute_or_close(run, args.reason, run.node) or {}
 end
 
+-- The last heartbeat of each node that has had one within a day.
+local function recent_nodes()
+    local last_seen = {}
+    for _, key in ipairs({ 'recent_nodes', 'nodes' }) do
+        local flat = call('ZRANGEBYSCORE', key, now - DAY, '+inf', 'WITHSCORES')
+        for i = 1, #flat, 2 do
+            last_seen[flat[i]] = tonumber(flat[i + 1])
+        end
+    end
+    return last_seen
+end
+
 function reads.nodes()
-    local nodes = {}
-    for place, node in ipairs(live_nodes()) do
-        nodes[place] = {
-            node = node,
-            last_seen = tonumber(call('ZSCORE', 'nodes', node)),
-            running = call('HLEN', 'assigned:' .. node),
+    local nodes, is_live_node = {}, {}
+    for _, node in ipairs(live_nodes()) do
+        is_live_node[node] = true
+    end
+    for node, last_seen in pairs(recent_nodes()) do
+        local labels, runs = {}, {}
+        for label in string.gmatch(labels_of(node) or '', '[^/]+') do
+            labels[#labels + 1] = label
+        end
+        for _, id in ipairs(call('HKEYS', 'assigned:' .. node)) do
+            runs[#runs + 1] = is_live(id) and load(id) or nil
+        end
+        nodes[#nodes + 1] = {
+            node = node, is_live = is_live_node[node] == true, last_seen = last_seen,
+            labels = unless_empty(labels), runs = unless_empty(runs),
         }
     end
     return nodes
+end
+
+function reads.no_executor()
+    if #live_nodes(args.labels) > 0 then
+        return nil
+    end
+    local last_seen, lacking = nil, {}
+    for node, seen in pairs(recent_nodes()) do
+        last_seen = has_labels(labels_of(node), args.labels) and math.max(seen, last_seen or 0) or last_seen
+    end
+    for _, label in ipairs(args.labels) do
+        lacking[#lacking + 1] = #live_nodes({ label }) == 0 and label or nil
+    end
+    -- An empty answer would be sent as a list.
+    return {
+        labels = unless_empty(args.labels), lacking = unless_empty(lacking), last_seen = last_seen, is_lacking = true,
+    }
 end

@@ -38,6 +38,14 @@ local function hash(key)
     return fields
 end
 
+local function set_or_remove(key, field, value)
+    if value then
+        call('HSET', key, field, value)
+    else
+        call('HDEL', key, field)
+    end
+end
+
 local function append(list, more)
     for _, item in ipairs(more) do
         list[#list + 1] = item

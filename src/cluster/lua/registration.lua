@@ -1,10 +1,21 @@
 -- Entering a schedule's events.
 
+-- Release 92f9112 leaves no trace of an executor that it evicts, so those that are live are noted too.
+local function note_nodes()
+    local recent = prefix .. 'recent_nodes'
+    redis.call('ZUNIONSTORE', recent, 2, recent, prefix .. 'nodes', 'AGGREGATE', 'MAX')
+    for _, node in ipairs(call('ZRANGEBYSCORE', 'recent_nodes', '-inf', now - DAY, 'LIMIT', 0, 1000)) do
+        call('ZREM', 'recent_nodes', node)
+        call('HDEL', 'labels', node)
+    end
+end
+
 -- Writes the app's heartbeat. Unless `register_events` has had this schedule within the hour, it gives the
 -- events' timings. Release 92f9112 sets `seen` alone.
 function writes.tick()
     local has_other_zone = other_zone(args.zone) ~= nil
     note_clock()
+    note_nodes()
     if call('GET', 'seen') == args.fingerprint and call('GET', 'seen_timings') == args.fingerprint then
         return { is_registered = true }
     end

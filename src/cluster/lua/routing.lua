@@ -3,13 +3,38 @@
 -- Milliseconds of silence after which an executor is evicted, and after which `failover` avoids it.
 local EVICT_AFTER, SUSPECT_AFTER = 10000, 3000
 
-local live_cache
-local function live_nodes()
-    if not live_cache then
-        live_cache = call('ZRANGEBYSCORE', 'nodes', now - EVICT_AFTER, '+inf')
-        table.sort(live_cache)
+-- `labels` has those of each executor that has any, as '/gpu/ssd/'.
+local function has_labels(stored, labels)
+    for _, label in ipairs(labels) do
+        if not string.find(stored or '', '/' .. label .. '/', 1, true) then
+            return false
+        end
     end
-    return live_cache
+    return true
+end
+
+-- What this call has worked out about the executors, so that it need not for each run.
+local known = {}
+
+local function labels_of(node)
+    known.labels = known.labels or hash('labels')
+    return known.labels[node]
+end
+
+-- Those with all of these labels, by name.
+local function live_nodes(labels)
+    local key = '/' .. table.concat(labels or {}, '/')
+    if key == '/' and not known[key] then
+        known[key] = call('ZRANGEBYSCORE', 'nodes', now - EVICT_AFTER, '+inf')
+        table.sort(known[key])
+    elseif not known[key] then
+        local nodes = {}
+        for _, node in ipairs(live_nodes()) do
+            nodes[#nodes + 1] = has_labels(labels_of(node), labels) and node or nil
+        end
+        known[key] = nodes
+    end
+    return known[key]
 end
 
 -- If all executors have been silent this long, Redis was probably away. Once for each such silence, they get a
@@ -80,10 +105,17 @@ function strategies.random(nodes, run)
 end
 
 -- Rendezvous hashing: an event moves only to a node that joins, or from one that leaves.
+-- The choice is kept for as long as the nodes are the same, since it takes a hash for each.
 function strategies.consistent_hash(nodes, run)
-    return cheapest(nodes, function(node)
-        return tonumber(string.sub(redis.sha1hex(node .. '/' .. run.event), 1, 7), 16)
-    end)
+    known[nodes] = known[nodes] or redis.sha1hex(table.concat(nodes, '/'))
+    local among, chosen = unpack(call('HMGET', 'event:' .. run.event, 'hashed_among', 'hashed_to'))
+    if among ~= known[nodes] then
+        chosen = cheapest(nodes, function(node)
+            return tonumber(string.sub(redis.sha1hex(node .. '/' .. run.event), 1, 7), 16)
+        end)
+        call('HSET', 'event:' .. run.event, 'hashed_among', known[nodes], 'hashed_to', chosen)
+    end
+    return chosen
 end
 
 function strategies.least_frequent(nodes, run)
@@ -121,26 +153,41 @@ function strategies.failover(nodes)
     return nodes[1]
 end
 
+-- How many runs the node has, in all and of each event.
+local function load_of(node)
+    known.loads = known.loads or {}
+    if not known.loads[node] then
+        local events, counts = call('HVALS', 'assigned:' .. node), {}
+        for _, event in ipairs(events) do
+            counts[event] = (counts[event] or 0) + 1
+        end
+        known.loads[node] = { total = #events, of = counts }
+    end
+    return known.loads[node]
+end
+
 function strategies.busyover(nodes, run)
+    local chosen
     for _, node in ipairs(nodes) do
-        if call('EXISTS', 'assigned:' .. node) == 0 then
-            return node
+        if load_of(node).total == 0 then
+            chosen = node
+            break
         end
     end
-    return cheapest(nodes, function(node)
-        local cost = 0
-        for _, event in ipairs(call('HVALS', 'assigned:' .. node)) do
-            cost = cost + (event == run.event and 1000000 or 1)
-        end
-        return cost
+    return chosen or cheapest(nodes, function(node)
+        return load_of(node).total + (load_of(node).of[run.event] or 0) * 1000000
     end)
 end
 
 local function enqueue(run, node)
-    run.phase, run.node, run.token = 'queued', node, nil
+    run.phase, run.node, run.host, run.token = 'queued', node, node, nil
     -- It has no lease until it is taken: it moves when its node is evicted.
     call('ZADD', 'open', NEVER, run.id)
     call('HSET', 'assigned:' .. node, run.id, run.event)
+    local counted = known.loads and known.loads[node]
+    if counted then
+        counted.total, counted.of[run.event] = counted.total + 1, (counted.of[run.event] or 0) + 1
+    end
     call('XADD', 'queue:' .. node, '*', 'run', run.id)
     save(run)
     return run
@@ -149,12 +196,17 @@ end
 -- Queues an open run for an executor other than `excluded_node`, or ends it as failed.
 local function route(run, excluded_node)
     release_all(run)
-    local nodes = {}
-    for _, node in ipairs(live_nodes()) do
-        nodes[#nodes + 1] = node ~= excluded_node and node or nil
+    local nodes = live_nodes(run.labels)
+    if excluded_node then
+        local others = {}
+        for _, node in ipairs(nodes) do
+            others[#others + 1] = node ~= excluded_node and node or nil
+        end
+        nodes = others
     end
     if #nodes == 0 then
-        return close_as(run, 'failed', REASONS.no_executor)
+        local labels = run.labels and table.concat(run.labels, ', ')
+        return close_as(run, 'failed', labels and REASONS.no_executor_with_labels .. labels or REASONS.no_executor)
     end
     return enqueue(run, (strategies[run.route] or strategies.first)(nodes, run))
 end

@@ -5,8 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::WatchedSchedule;
-use crate::cluster::{Cluster, QueueEntry};
-use crate::model::name::Name;
+use crate::cluster::{Cluster, QueueEntry, Twin};
+use crate::health::app;
+use crate::model::name::{EventId, Name};
+use crate::model::sharing::Node;
 use crate::run::{self, Report, Supervisor};
 use crate::state::Result;
 use crate::sys::lock_unpoisoned;
@@ -23,7 +25,7 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 const READ_WAIT: Duration = Duration::from_secs(15);
 
 /// Joins each of the schedule's apps, as reloads bring them, until the supervisor closes.
-pub fn start_executor(supervisor: &Arc<Supervisor>, watched: &Arc<WatchedSchedule>, node: Name) {
+pub fn start_executor(supervisor: &Arc<Supervisor>, watched: &Arc<WatchedSchedule>, node: Node) {
     let watched = watched.clone();
     supervisor.spawn(move |supervisor| {
         let joined = Arc::new(Mutex::new(HashSet::new()));
@@ -58,7 +60,7 @@ struct Executor {
     /// A connection that no run's own calls can hold up.
     cluster: Cluster,
     app: Name,
-    node: Name,
+    node: Node,
     /// It is locked while runs are taken, so that none is taken after the executor has left.
     has_left: Mutex<bool>,
 }
@@ -70,26 +72,33 @@ impl Executor {
         if let Err(error) = std::thread::Builder::new().spawn(move || reader.read_queue()) {
             supervisor.report(Report::Error(format!("cannot start a thread: {error}")));
         }
-        let mut is_joined = false;
+        let (mut is_joined, mut twin) = (false, None);
         while supervisor.closing.requested().is_none() && self.watched.current().apps.contains(app) {
             let began = Instant::now();
-            is_joined = supervisor.report_if_err(self.heartbeat(is_joined)).is_some();
+            is_joined = supervisor.report_if_err(self.heartbeat(is_joined, &mut twin)).is_some();
             let pause = if is_joined { HEARTBEAT.saturating_sub(began.elapsed()) } else { RETRY_INTERVAL };
             supervisor.closing.sleep_unless_requested(pause);
         }
         *lock_unpoisoned(&self.has_left) = true;
-        if let Some(ended) = supervisor.report_if_err(self.cluster.leave(app, &self.node)) {
+        if let Some(ended) = supervisor.report_if_err(self.cluster.leave(app, &self.node.name)) {
             run::finalize_swept(supervisor, &self.watched.current(), app, ended);
         }
     }
 
-    fn heartbeat(&self, was_joined: bool) -> Result<()> {
+    /// `twin` is what the last heartbeat has found, and since when there has been one.
+    fn heartbeat(&self, was_joined: bool, twin: &mut Option<(Twin, Instant)>) -> Result<()> {
         let (supervisor, app, schedule) = (&self.supervisor, &self.app, self.watched.current());
         run::flush_outbox(supervisor, &schedule, app)?;
-        let reply = self.cluster.heartbeat(app, &self.node)?;
+        let reply = self.cluster.heartbeat(app, &self.node, twin.map(|(_, since)| since))?;
         run::finalize_swept(supervisor, &schedule, app, reply.ended);
         if !was_joined {
-            supervisor.report(Report::Notice(format!("joined {app} as the executor {}", self.node)));
+            supervisor.report(Report::Notice(format!("joined {app} as the executor {}", self.node.name)));
+        }
+        let (before, since) = twin.unwrap_or_else(|| (Twin::None, Instant::now()));
+        *twin = (reply.twin != Twin::None).then_some((reply.twin, since));
+        if reply.twin == Twin::Lasting && before != Twin::Lasting {
+            let event = EventId::whole_app(app.clone());
+            supervisor.report(Report::Warning { event, message: app::of_twins(&self.node.name) });
         }
         self.take(&reply.queued)
     }
@@ -97,7 +106,7 @@ impl Executor {
     fn read_queue(&self) {
         let blocking = Cluster::new(&self.cluster.options);
         while self.supervisor.closing.requested().is_none() && !*lock_unpoisoned(&self.has_left) {
-            let entries = blocking.read_queue(&self.app, &self.node, READ_WAIT);
+            let entries = blocking.read_queue(&self.app, &self.node.name, READ_WAIT);
             // The heartbeat reports an outage.
             if entries.and_then(|entries| self.take(&entries)).is_err() {
                 std::thread::sleep(RETRY_INTERVAL);
@@ -111,7 +120,7 @@ impl Executor {
             return Ok(());
         }
         let schedule = self.watched.current();
-        for run in self.cluster.take(&self.app, &self.node, entries)? {
+        for run in self.cluster.take(&self.app, &self.node.name, entries)? {
             supervisor.report_if_err(run::start_taken(supervisor, &schedule, &self.app, &run));
         }
         Ok(())

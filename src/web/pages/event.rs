@@ -187,6 +187,7 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         ("On success", hooks.on_success.to_vec()),
         ("On failure", hooks.on_failure.to_vec()),
         ("After", hooks.after.to_vec()),
+        ("Labels", job.labels().iter().map(ToString::to_string).collect()),
         ("Needs", policy.needs.iter().map(ToString::to_string).collect()),
         ("Then run", hooks.then_run.iter().map(ToString::to_string).collect()),
         ("Mail", recipients.map(|address| address.reveal().to_owned()).collect()),

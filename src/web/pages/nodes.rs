@@ -5,6 +5,7 @@ use maud::html;
 
 use super::parts::{badge, relative};
 use super::{Page, Section, show};
+use crate::model::name::Name;
 use crate::web::SiteState;
 
 pub async fn nodes(site: SiteState) -> Response {
@@ -22,12 +23,13 @@ pub async fn nodes(site: SiteState) -> Response {
                 } @else {
                     div.card.flush {
                         table.list {
-                            thead { tr { th { "Node" } th { "App" } th { "State" } th.number { "Last seen" } } }
+                            thead { tr { th { "Node" } th { "App" } th { "Labels" } th { "State" } th.number { "Last seen" } } }
                             tbody {
                                 @for node in &nodes {
                                     tr {
                                         td.name { (node.node) }
                                         td { (node.app) }
+                                        td { (Vec::from_iter(node.labels.iter().map(Name::as_str)).join(", ")) }
                                         td { @if node.running == 0 { (badge("good", "✓", "idle")) } @else { (badge("busy", "▸", &format!("{} running", node.running))) } }
                                         td.dim.number { (relative(node.last_seen)) }
                                     }

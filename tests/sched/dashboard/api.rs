@@ -209,3 +209,14 @@ fn the_next_page_outlasts_the_pruning_of_the_run_that_it_starts_from() {
     assert_eq!(server.ask(&format!("GET /api/{next}")).json()[0]["event"], "rare");
     server.ask("GET /api/runs?failed=no").is(400);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn the_metrics_do_not_call_a_full_redis_up() {
+    let fleet = Fleet::new(&[event("job", "true", &["on_one_server: true"])]);
+    fleet.tick(0).silent();
+    let server = Server::start(&fleet);
+    assert!(server.ask("GET /metrics").body.contains("\nsched_redis_up 1\n"));
+    fleet.redis.ask("config set maxmemory 1");
+    assert!(server.ask("GET /metrics").body.contains("\nsched_redis_up 0\n"));
+}

@@ -16,7 +16,7 @@ pub fn routed(name: &str, command: &str, route: &str, keys: &[&str]) -> String {
 }
 
 /// The executors of this event's runs, in the order of their slots.
-fn hosts(fleet: &Fleet, event: &str) -> String {
+pub fn hosts(fleet: &Fleet, event: &str) -> String {
     let mut runs = fleet.json(&["history", event]);
     runs.sort_by_key(|run| run["slot"].to_string());
     column(&runs, "host").concat()
@@ -187,7 +187,10 @@ fn an_executor_leaves_at_once_on_term_and_finishes_what_it_has_started() {
     let fleet = Fleet::new(&[routed("job", "echo $HOST >> ran; $AWAIT_GO", "first", &["on_overlap: wait"])]);
     let mut executors = ["a", "b"].map(|name| fleet.executor(name));
     let node = &fleet.json(&["nodes"])[0];
-    assert_eq!(node.as_object().unwrap().keys().collect::<Vec<_>>(), ["app", "last_seen", "node", "running"]);
+    assert_eq!(
+        node.as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["app", "labels", "last_seen", "live", "node", "running", "runs"]
+    );
     fleet.sched(&["trigger", "job"]).ok().says("queued for the executor a");
     fleet.await_lines("ran", 1);
     fleet.tick(0).silent();

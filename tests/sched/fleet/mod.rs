@@ -4,8 +4,11 @@ mod cost;
 pub mod executors;
 mod faults;
 mod freezes;
+mod labels;
 mod logins;
+mod lost_keys;
 mod memory;
+mod nodes;
 mod one_server;
 mod redis;
 mod redis_cluster;
@@ -76,7 +79,11 @@ impl Fleet {
     }
 
     pub fn executor_from(&self, name: &str, host: &mut Command) -> Running {
-        let running = self.start_as(name, host.args(["work", "--executor", "--node", name]));
+        self.start_executor(name, host, &[])
+    }
+
+    pub fn start_executor(&self, name: &str, host: &mut Command, flags: &[&str]) -> Running {
+        let running = self.start_as(name, host.args(["work", "--executor", "--node", name]).args(flags));
         self.await_text(&format!("{name}.out"), "joined shop");
         running
     }

@@ -10,7 +10,7 @@ use chrono::Utc;
 use super::Lease;
 use super::planner::{SlotSet, form_sets, if_planner};
 use super::renewer::keep_renewed;
-use super::results::finalize_remote;
+use super::results::{finalize_remote, finalize_swept};
 use crate::cluster::{ClaimRequest, ClaimResult, SharedRun};
 use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::event::Schedule;
@@ -117,7 +117,8 @@ pub(super) fn decline_run(supervisor: &Supervisor, attempt: &Attempt, cause: &st
 fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Option<Vec<SharedRun>> {
     let app = &runs.first()?.job.id.app;
     let requests: Vec<ClaimRequest> = runs.iter().map(claim_request).collect();
-    let results = supervisor.cluster.claim(app, &requests).unwrap_or_else(|error| {
+    let node = supervisor.node.as_ref().map(|node| &node.name);
+    let results = supervisor.cluster.claim(app, node, &requests).unwrap_or_else(|error| {
         for run in runs {
             decline_run(supervisor, &run.attempt, &error.to_string());
         }
@@ -133,7 +134,7 @@ fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Option<Vec<S
                 let granted_here = granted_here.get_or_insert_with(Vec::new);
                 for shard in shards {
                     match (shard.outcome, &shard.node) {
-                        (None, None) => granted_here.push(shard),
+                        (None, _) if shard.route.is_none() => granted_here.push(shard),
                         (None | Some(Outcome::Running), node) => {
                             let reason = Reason::QueuedFor(node.clone().unwrap_or_default()).to_string();
                             supervisor.report(Report::Waiting { attempt: shard.attempt(app), reason });
@@ -178,6 +179,13 @@ pub fn start_taken(
         .filter(|_| !matches!(attempt.trigger, Trigger::Manual | Trigger::Parent))
     {
         return refuse(supervisor, app, taken, &Reason::InactiveOn { executor, reason: reason.into() });
+    }
+    // The host that routed it may have an older schedule, or be of a release without labels.
+    let is_own = |label| supervisor.node.as_ref().is_some_and(|node| node.labels.contains(label));
+    if let Some(token) = taken.token().filter(|_| !event.job.labels().iter().all(is_own)) {
+        let ended = supervisor.cluster.reroute(&attempt, token, event.job.labels())?;
+        finalize_swept(supervisor, schedule, app, ended);
+        return Ok(());
     }
     let given = attempt.params.iter().filter(|_| attempt.trigger.is_asked_for());
     attempt.params = match Params::resolve(&event.job.params, given) {
