@@ -174,7 +174,6 @@ end
 
 -- The real result of a run that had been taken for lost.
 local function correct_lost(run)
-    local event, result_id = 'event:' .. run.event, run.id
     run.overruled = true
     index_failure(run)
     local retry = run.outcome == 'succeeded' and load(run.retry)
@@ -184,14 +183,14 @@ local function correct_lost(run)
     end
     note_result(run)
     if run.outcome == 'succeeded' then
-        run.completes = not run.retry and not run.group
+        local group
         if not run.retry and run.group and call('EXISTS', 'group:' .. run.group) == 1 then
             call('HINCRBY', 'group:' .. run.group, 'open', 1)
-            run.completes, result_id = count_shard(run)
+            group = count_shard(run)
         end
-        if call('HGET', event, 'last_result') == run.id then
-            call('HSET', event, 'last_result', result_id, 'last_success', run.id)
-            count_in_streak(run, result_id)
+        run.completes = not run.retry and (not run.group or group ~= nil and group.completes)
+        if (group or not run.group) and call('HGET', 'event:' .. run.event, 'last_result') == run.id then
+            note_health(run, group)
         end
     end
     save(run)

@@ -110,28 +110,34 @@ local function index_failure(run)
     end
 end
 
--- Notes a shard's end. Gives whether all shards have now succeeded, and the id of the shard whose
--- result counts for the event: a failed one, if there is any.
+-- Notes a shard's end, and gives what is known of its broadcast: the id of a shard that has `failed` and of one
+-- that is `good`, whether one `fell_short` in another way, whether it `is_over`, and whether it `completes`.
 local function count_shard(run)
-    local key, result_id = 'group:' .. run.group, run.id
-    local succeeded = run.outcome == 'succeeded'
+    local key, succeeded = 'group:' .. run.group, run.outcome == 'succeeded'
     if succeeded then
         call('HDEL', key, 'failed:' .. run.shard.index)
+        call('HSET', key, 'good', run.id)
     elseif RESULTS[run.outcome] then
         call('HSET', key, 'failed:' .. run.shard.index, run.id)
-    end
-    local complete = call('HINCRBY', key, 'succeeded', succeeded and 1 or 0) == run.shard.total
-    for field, id in pairs(hash(key)) do
-        result_id = string.sub(field, 1, 7) == 'failed:' and id or result_id
+        call('HSETNX', key, 'result_before', call('HGET', 'event:' .. run.event, 'last_result') or '')
+    elseif not string.match(letter_of(run), '[de]') then
+        call('HSET', key, 'fell_short', 1)
     end
     if run.outcome == 'lost' then
         call('HSET', key, 'has_lost', 1)
     end
-    if call('HINCRBY', key, 'open', -1) <= 0 then
-        -- A lost shard's result may yet come.
-        call('PEXPIRE', key, not complete and call('HEXISTS', key, 'has_lost') == 1 and DAY or 0)
+    local is_whole = call('HINCRBY', key, 'succeeded', succeeded and 1 or 0) == run.shard.total
+    local group = hash(key)
+    local failed
+    for field, id in pairs(group) do
+        failed = string.sub(field, 1, 7) == 'failed:' and id or failed
     end
-    return succeeded and complete, result_id
+    group.failed, group.completes, group.is_over = failed, succeeded and is_whole, call('HINCRBY', key, 'open', -1) <= 0
+    if group.is_over then
+        -- A lost shard's result may yet come.
+        call('PEXPIRE', key, not is_whole and group.has_lost and DAY or 0)
+    end
+    return group
 end
 
 -- Sets the bits of the quarters of an hour in which it ran, as state/activity.rs does.
@@ -148,13 +154,44 @@ local function note_activity(run)
     end
 end
 
--- Successful runs in a row or, below zero, failed ones. A broadcast counts when its last shard ends.
-local function count_in_streak(run, result_id)
-    local is_last = not run.group or tonumber(call('HGET', 'group:' .. run.group, 'open') or 0) <= 0
-    if is_last and not run.retry then
-        local step = run.outcome == 'succeeded' and result_id == run.id and 1 or -1
-        local streak = tonumber(call('HGET', 'event:' .. run.event, 'streak') or 0)
-        call('HSET', 'event:' .. run.event, 'streak', streak * step >= 0 and streak + step or step)
+-- Successful runs in a row or, below zero, failed ones.
+local function count_in_streak(event, step)
+    local streak = tonumber(call('HGET', event, 'streak') or 0)
+    call('HSET', event, 'streak', streak * step >= 0 and streak + step or step)
+end
+
+-- A broadcast has failed as soon as a shard has. It has succeeded only once it is over.
+local function note_health_of_group(run, group)
+    local event = 'event:' .. run.event
+    if RESULTS[run.outcome] == 'last_failure' then
+        call('HSET', event, 'last_result', run.id, 'last_failure', run.id)
+    elseif group.failed and (group.is_over or run.outcome == 'succeeded') then
+        call('HSET', event, 'last_result', group.failed)
+    elseif group.is_over and group.good and not group.fell_short then
+        call('HSET', event, 'last_result', group.good, 'last_success', group.good)
+        count_in_streak(event, 1)
+    elseif run.outcome == 'succeeded' and group.result_before
+        and (load(call('HGET', event, 'last_result')) or {}).group == run.group then
+        -- Its failure has been made good.
+        set_or_remove(event, 'last_result', group.result_before ~= '' and group.result_before)
+    end
+    if group.failed and group.is_over then
+        count_in_streak(event, -1)
+    end
+end
+
+local function note_health(run, group)
+    local event = 'event:' .. run.event
+    if group then
+        note_health_of_group(run, group)
+    elseif RESULTS[run.outcome] then
+        call('HSET', event, 'last_result', run.id, RESULTS[run.outcome], run.id)
+        if not run.retry then
+            count_in_streak(event, run.outcome == 'succeeded' and 1 or -1)
+        end
+    end
+    if run.outcome == 'interrupted' and tonumber(call('HGET', event, 'streak') or 0) > 0 then
+        call('HSET', event, 'streak', 0)
     end
 end
 
@@ -181,17 +218,11 @@ local function close(run)
         call('HINCRBY', event, 'cpu_ms', run.cpu_ms or 0)
         note_activity(run)
     end
-    local result_id = run.id
-    run.completes = run.outcome == 'succeeded'
-    if run.group then
-        run.completes, result_id = count_shard(run)
-    end
+    local group = run.group and count_shard(run)
+    run.completes = run.outcome == 'succeeded' and (not group or group.completes)
     run.is_behind = run.is_behind or is_behind(run)
-    if RESULTS[run.outcome] and not run.is_behind then
-        call('HSET', event, 'last_result', result_id, RESULTS[run.outcome], run.id)
-        count_in_streak(run, result_id)
-    elseif run.outcome == 'interrupted' and not run.is_behind and tonumber(call('HGET', event, 'streak') or 0) > 0 then
-        call('HSET', event, 'streak', 0)
+    if not run.is_behind then
+        note_health(run, group)
     end
     save(run)
     prune(run.event, run.keep)

@@ -1,5 +1,6 @@
 //! Several hosts around a real Redis. They share one project folder, and each has its own state.
 
+mod broadcast;
 mod cost;
 pub mod executors;
 mod faults;
