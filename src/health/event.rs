@@ -188,7 +188,13 @@ impl Facts<'_> {
 
 /// `retry_interrupted`: the attempt that is to follow the event's last run, if one is.
 pub fn retry_of_interrupted(job: &Job, rule: &Rule, last: &Record, at: Moment) -> Option<Attempt> {
-    let Cause::Shutdown { had_started } = last.cause() else { return None };
+    let may_have_finished = last.exit_code.is_some_and(|code| job.is_success(code));
+    let had_started = match last.cause() {
+        Cause::Shutdown { had_started } => had_started,
+        // Redis itself retries a routed one.
+        Cause::LeaseNotRenewed if job.route().is_none() && !may_have_finished => true,
+        _ => return None,
+    };
     let slot = last.slot.filter(|_| last.trigger.is_timed() && !rule.is_reboot())?;
     // An attempt that never started has used no retry.
     let number = last.attempt.saturating_add(had_started.into());

@@ -124,6 +124,7 @@ const APP_PAUSED: &str = "the app is paused";
 const EVENT_PAUSED: &str = "the event is paused";
 const SIGNALLED: &str = "sched was interrupted by ";
 const KILLED: &str = "stopped by ";
+const LEASE_NOT_RENEWED: &str = "stopped, because its host could not renew its lease in Redis";
 const REPLACED: &str = "replaced by run ";
 
 /// What health and `audit` need to know of a stored reason.
@@ -136,7 +137,9 @@ pub enum Cause {
     Shutdown {
         had_started: bool,
     },
-    /// For any cause but such a signal.
+    /// Its own host has stopped it, so it is known not to be running.
+    LeaseNotRenewed,
+    /// For any cause but a signal.
     NeverStarted,
     Pause,
     Lock,
@@ -157,6 +160,8 @@ impl Cause {
             Self::Killed
         } else if sentence.strip_prefix(REPLACED).is_some_and(|run| run.parse::<RunId>().is_ok()) {
             Self::ReplacedByOwnEvent
+        } else if sentence == LEASE_NOT_RENEWED {
+            Self::LeaseNotRenewed
         } else if sentence.starts_with(LOCK) {
             if sentence.contains(HELD_BY_EVENT) { Self::LockOfOtherEvent } else { Self::Lock }
         } else if sentence.starts_with(POOL) {
@@ -350,9 +355,7 @@ impl fmt::Display for Reason {
             Self::SupervisorDied => write!(f, "its supervisor died"),
             Self::SupervisorDiedAnd(job) => write!(f, "{}; {job}", Self::SupervisorDied),
             Self::HostSilent => write!(f, "its host fell silent"),
-            Self::LeaseNotRenewed => {
-                write!(f, "stopped, because its host could not renew its lease in Redis")
-            }
+            Self::LeaseNotRenewed => write!(f, "{LEASE_NOT_RENEWED}"),
             Self::ClosedByFinish(code) => write!(f, "closed by `finish` with exit code {code}"),
         }
     }

@@ -53,7 +53,7 @@ pub fn parent_state(backend: &dyn Backend, parent: &Job, child: Child) -> Result
         (Some((slot, SlotStatus::Running)), _) => ParentState::Awaited(slot),
         (_, Some(reason)) => ParentState::Unmet(Unmet::Inactive(reason.into())),
         (Some((slot, SlotStatus::Due)), _) => ParentState::Awaited(slot),
-        (Some((slot, SlotStatus::Interrupted)), _) if asking.will_be_retried(slot)? => {
+        (Some((slot, SlotStatus::Interrupted | SlotStatus::Lost)), _) if asking.will_be_retried(slot)? => {
             ParentState::Awaited(slot)
         }
         (Some((slot, status)), _) => ParentState::Unmet(Unmet::Slot(slot, status)),

@@ -4,8 +4,10 @@ use chrono::{TimeDelta, Utc};
 use rustix::process::Signal;
 
 use super::executors::routed;
+use super::faults::LOCKED;
 use super::{Fleet, Redis};
-use crate::world::{column, event, eventually};
+use crate::servers::HttpServer;
+use crate::world::{column, event, eventually, outcomes_of};
 
 #[test]
 #[ignore = "needs redis-server"]
@@ -71,4 +73,38 @@ fn a_frozen_redis_is_waited_for_once_and_used_again_as_soon_as_it_answers() {
     assert_eq!(waits, 1, "{calls}");
     fleet.go();
     assert_eq!((tick.code(), fleet.has("shared")), (1, true));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_locked_job_that_a_freeze_has_cost_its_lease_is_alerted_and_retried_if_it_asks_for_that() {
+    let server = HttpServer::start();
+    let webhook = format!("alert_webhook: {}", server.url);
+    let job = |name, trap: &str, retries: &str| {
+        let keys = ["on_one_server: true", LOCKED, "run_in_background: true", "cron: '0 0 10 5 jan ? 2026'"];
+        let command = format!("{trap} echo $SCHED_EVENT >> began; $AWAIT_GO");
+        event(
+            name,
+            &command,
+            &[&keys[..], &["retries: 1", &format!("retry_interrupted: {retries}"), &webhook]].concat(),
+        )
+    };
+    let events =
+        [job("asks", "", "true"), job("plain", "", "false"), job("ends-well", "trap 'exit 0' TERM;", "true")];
+    let fleet = Fleet::new(&events).with_short_lease();
+    fleet.tick_on("a", 0).silent();
+    fleet.await_lines("began", 3);
+    fleet.redis.signal(Signal::STOP);
+    let outbox = || fleet.shell("ls state-a/apps/*/outbox | wc -l").out;
+    eventually(|| outbox() == "3\n", outbox);
+    fleet.redis.signal(Signal::CONT);
+    fleet.go();
+
+    let stories = || ["asks", "plain", "ends-well"].map(|event| outcomes_of(&fleet, event));
+    let is_retried = || fleet.tick_on("a", 1).code == 0 && stories() == ["succeeded lost", "lost", "lost"];
+    eventually(is_retried, || format!("{:#?}", fleet.history()));
+    fleet.sched(&["history", "plain"]).says("could not renew its lease");
+    let is_alert = |body: &serde_json::Value| body["event"] == "plain" && body["healthy"] == false;
+    eventually(|| server.bodies().iter().any(is_alert), || format!("{:#?}", server.bodies()));
+    assert_eq!(fleet.lines("began").len(), 4);
 }
