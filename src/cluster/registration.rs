@@ -38,7 +38,7 @@ struct TickReply {
 
 impl Cluster {
     /// Writes the app's heartbeat, and notes from when the slots of these events count as missed.
-    pub fn note_tick(&self, app: &Name, events: &[&Event], tick: &Registration) -> Result<()> {
+    pub fn note_tick(&self, app: &Name, events: &[&Event], tick: &Registration, host: &str) -> Result<()> {
         let seen = |event: &&Event| {
             let mut seen =
                 json!({ "name": event.id().name, "timing": event.signature(), "keep": event.job.retention });
@@ -51,7 +51,11 @@ impl Cluster {
         let seen: Vec<_> = events.iter().map(seen).collect();
         let fingerprint = format!("{:016x}", stable_hash(json!([&seen, tick.mode]).to_string()));
         let zone = host_zone(events.iter().map(|event| &*event.job));
-        let reply: TickReply = self.call(app, "tick", json!({ "fingerprint": fingerprint, "zone": zone }))?;
+        let reply: TickReply = self.call(
+            app,
+            "tick",
+            json!({ "fingerprint": fingerprint, "zone": zone, "minute": tick.from.div_euclid(60) }),
+        )?;
         if reply.is_registered {
             return Ok(());
         }
@@ -73,6 +77,7 @@ impl Cluster {
             "events": seen,
             "timings": changes,
             "from": tick.from,
+            "host": format!("{host} {}", tick.schedule.as_deref().unwrap_or_default()),
             "mode": tick.mode,
             "fingerprint": fingerprint,
         });

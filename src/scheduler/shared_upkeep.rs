@@ -68,7 +68,7 @@ fn keep_up(
     span: TickSpan,
 ) -> state::Result<()> {
     let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
-    cluster.note_tick(app, noted, &span.registration(schedule, environment))?;
+    cluster.note_tick(app, noted, &span.registration(schedule, environment), &supervisor.state.host_id())?;
     run::sweep(supervisor, schedule, app)?;
     let (mut dues, mut others, deadline) = (Vec::new(), Vec::new(), Instant::now() + PRESENT_SLOT_WAIT);
     let events: Vec<_> =

@@ -97,7 +97,9 @@ fn register(supervisor: &Arc<Supervisor>, schedule: &Schedule, span: TickSpan) -
     if !unshared.is_empty() {
         // No later tick will go to Redis for these apps. It may have been shut down with their last shared event.
         supervisor.spawn(move |supervisor| {
-            unshared.iter().for_each(|app| _ = supervisor.cluster.note_tick(app, &[], &tick))
+            unshared.iter().for_each(|app| {
+                _ = supervisor.cluster.note_tick(app, &[], &tick, &supervisor.state.host_id())
+            })
         });
     }
     events.iter().try_for_each(|event| state.inherit_pause(&event.job))

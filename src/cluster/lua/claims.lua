@@ -192,6 +192,19 @@ function writes.claim()
     return answers
 end
 
+-- In a deploy, hosts take turns to replace each other's timing. So the one that was replaced is kept for this many
+-- minutes, not counting those without a tick.
+local FORMER_TIMING_MINUTES = 3
+
+local function ticked_minutes()
+    return tonumber(call('HGET', 'app', 'ticked_minutes') or 0)
+end
+
+local function former_timing(event, timing)
+    local former = cjson.decode(call('HGET', 'event:' .. event, 'former_timing') or '{}')
+    return former.timing == timing and ticked_minutes() - former.minute <= FORMER_TIMING_MINUTES and former or nil
+end
+
 function reads.claim_summary()
     local timing, seen, rehearsed, abandoned =
         unpack(call('HMGET', 'event:' .. args.event, 'timing', 'seen_since', 'rehearsed_since', 'abandoned_slot'))
@@ -199,8 +212,12 @@ function reads.claim_summary()
     if args.mode ~= 'live' and rehearsed then
         since = math.min(since or NEVER, tonumber(rehearsed))
     end
+    if timing ~= args.timing then
+        local former = args.timing ~= '' and former_timing(args.event, args.timing)
+        since = former and former.is_disputed and former.since or nil
+    end
     return {
-        since = timing == args.timing and since or nil,
+        since = since,
         abandoned = args.mode ~= 'rehearsal' and tonumber(abandoned) or nil,
         latest = latest_claim(args.event, args.slot, args.mode),
     }

@@ -16,6 +16,9 @@ function writes.tick()
     local has_other_zone = other_zone(args.zone) ~= nil
     note_clock()
     note_nodes()
+    if call('HGET', 'app', 'minute') ~= tostring(args.minute) then
+        call('HSET', 'app', 'minute', args.minute, 'ticked_minutes', ticked_minutes() + 1)
+    end
     if call('GET', 'seen') == args.fingerprint and call('GET', 'seen_timings') == args.fingerprint then
         return { is_registered = true }
     end
@@ -62,6 +65,20 @@ function reads.linked_names()
     return names
 end
 
+-- A host that brings back the timing which another has just replaced has had it all along, and so have its slots.
+local function replace_timing(name, new, old, since)
+    local event, former = 'event:' .. name, former_timing(name, new)
+    local is_disputed = former and former.replaced_by ~= args.host or nil
+    call('HDEL', event, 'seen_since', 'rehearsed_since')
+    if is_disputed then
+        call('HSET', event, 'seen_since', former.since)
+    end
+    set_or_remove(event, 'former_timing', since and cjson.encode({
+        timing = old, since = tonumber(since), minute = ticked_minutes(), replaced_by = args.host,
+        is_disputed = is_disputed,
+    }))
+end
+
 -- Notes from when each event's slots count as missed, and prunes the events that have stopped running.
 function writes.register_events()
     local is_complete = true
@@ -83,7 +100,7 @@ function writes.register_events()
             if since and timing ~= '' then
                 call('HSETNX', event, 'first_seen', since)
             end
-            call('HDEL', event, 'seen_since', 'rehearsed_since')
+            replace_timing(seen.name, seen.timing, timing, since)
             give_up_abandoned(seen.name, NEVER)
         end
         call('HSET', event, 'timing', seen.timing, 'declared_at', now, 'keep', cjson.encode(seen.keep))

@@ -2,6 +2,7 @@
 
 mod broadcast;
 mod cost;
+mod deploys;
 pub mod executors;
 mod faults;
 mod freezes;
