@@ -34,6 +34,7 @@ pub enum Reason {
     NotStartedBy(String),
     QueuedFor(Name),
     PassedOn,
+    ReplicaAwaited,
     ParentsAwaited(AwaitedParents),
     PoolFull(Arc<Pool>),
 
@@ -261,6 +262,7 @@ impl fmt::Display for Reason {
             Self::LockBusy(mutex) => write!(f, "{LOCK}{mutex} is held"),
             Self::NotStartedBy(host) => write!(f, "{host} has not started it yet"),
             Self::QueuedFor(executor) => write!(f, "queued for the executor {executor}"),
+            Self::ReplicaAwaited => write!(f, "no replica of Redis has confirmed its start yet"),
             Self::PassedOn => write!(f, "passed to another executor"),
             Self::ParentsAwaited(parents) => write!(f, "it needs {parents}"),
             Self::PoolFull(pool) => write!(f, "{POOL}{pool} is full"),

@@ -15,8 +15,8 @@ pub const TIMEOUT: Duration = Duration::from_secs(2);
 /// For each of several servers that could answer, so that one that hangs leaves time for the next.
 pub const SEARCH_TIMEOUT: Duration = Duration::from_millis(700);
 
-/// Other calls wait behind a `WAIT`, so it is short, and the caller repeats it.
-const REPLICA_TIMEOUT: Duration = Duration::from_millis(100);
+/// Other calls wait behind a `WAIT`. So after one that has timed out, there is none for as long again.
+const REPLICA_TIMEOUT: Duration = Duration::from_millis(500);
 
 const REPLICA_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -27,6 +27,7 @@ pub struct Connection {
     /// Whether the master had a replica, and when that was asked.
     has_replica: Option<(bool, Instant)>,
     may_ask_role: bool,
+    replica_timed_out_at: Option<Instant>,
 }
 
 enum Link {
@@ -52,7 +53,14 @@ impl Connection {
                 (link.master_address.clone(), Link::Cluster(link.into()))
             }
         };
-        Ok(Self { address, clock: ServerClock::default(), link, has_replica: None, may_ask_role: true })
+        Ok(Self {
+            address,
+            clock: ServerClock::default(),
+            link,
+            has_replica: None,
+            may_ask_role: true,
+            replica_timed_out_at: None,
+        })
     }
 
     pub fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
@@ -106,9 +114,12 @@ impl Connection {
         }
         if self.has_replica.is_some_and(|(has_one, _)| !has_one) {
             return Ok(true);
+        } else if self.replica_timed_out_at.is_some_and(|at| at.elapsed() < REPLICA_TIMEOUT) {
+            return Ok(false);
         }
         let wait = self.query::<u32>(redis::cmd("WAIT").arg(1).arg(REPLICA_TIMEOUT.as_millis() as u64));
-        Ok(unless_refused(wait)? != Some(0))
+        self.replica_timed_out_at = (unless_refused(wait)? == Some(0)).then(Instant::now);
+        Ok(self.replica_timed_out_at.is_none())
     }
 
     /// The ACL of release 92f9112 forbids `ROLE`. Then only Sentinel can tell.

@@ -20,7 +20,7 @@ pub enum Server {
 }
 
 impl Server {
-    fn program(self) -> String {
+    pub fn program(self) -> String {
         static FOLDER: LazyLock<String> = LazyLock::new(|| {
             let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/unpack-servers");
             Ran::of(&mut Command::new(script)).ok().out.trim().to_owned()

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use super::redis::{RELEASED_USER, documented_user};
 use super::{Fleet, Redis};
-use crate::world::{World, event, eventually};
+use crate::world::{Ran, World, event, eventually, minute};
 
 const KEYS: &[&str] = &["on_one_server: true"];
 
@@ -16,7 +16,7 @@ fn await_waits(master: &Redis) {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn a_start_waits_for_a_replica_and_goes_ahead_with_a_warning_if_that_hangs() {
+fn a_start_waits_for_a_replica_until_that_answers_or_is_given_up() {
     let master = Redis::start(&documented_user("secret"));
     let url = master.url().replace("://", "://sched:secret@");
     let fleet = Fleet::on(master, &[event("job", "echo ran >> ran", KEYS)]).with_url(&url);
@@ -32,9 +32,17 @@ fn a_start_waits_for_a_replica_and_goes_ahead_with_a_warning_if_that_hangs() {
     assert_eq!((tick.code(), fleet.lines("ran").len(), fleet.read("run.err")), (0, 2, String::new()));
 
     replica.signal(Signal::STOP);
-    let fleet = fleet.with_short_lease();
-    fleet.tick(2).ok().complains("no replica of Redis has confirmed its start");
-    assert_eq!(fleet.lines("ran").len(), 3);
+    let mut tick = fleet.start_tick(2);
+    await_waits(&fleet.redis);
+    tick.signal(Signal::TERM);
+    tick.code();
+    fleet.sched(&["history"]).says("never started: sched was interrupted");
+
+    let tick = Ran::of(fleet.host("a").env("SCHED_REDIS_LEASE", "3s").args(["run", "--at", &minute(3)]));
+    tick.ok().complains("no replica of Redis has confirmed its start; it runs");
+    fleet.redis.ask("config set repl-timeout 1");
+    fleet.tick(4).silent();
+    assert_eq!(fleet.lines("ran").len(), 4);
 }
 
 #[test]
@@ -52,4 +60,16 @@ fn under_the_released_acl_sentinel_says_whether_there_is_a_replica() {
     assert!(!world.has("ran"));
     replica.signal(Signal::CONT);
     assert_eq!((tick.code(), world.has("ran")), (0, true));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_master_that_wants_a_replica_starts_no_job_without_one() {
+    let master = Redis::start("min-replicas-to-write 1\nmin-replicas-max-lag 2");
+    let replica = Redis::replica_of(&master, "");
+    let fleet = Fleet::on(master, &[event("job", "echo ran >> ran", KEYS)]).with_short_lease();
+    fleet.tick(0).silent();
+    replica.signal(Signal::STOP);
+    fleet.tick(1).exits(1).complains("did not run here").complains("Not enough good replicas");
+    assert_eq!(fleet.lines("ran").len(), 1);
 }

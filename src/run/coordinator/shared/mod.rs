@@ -36,6 +36,10 @@ use crate::sys::procfs::ProcessId;
 use claim::decline_run;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+/// By default that outlasts the minute after which a master gives up on a silent replica.
+const LEASES_FOR_REPLICA: u32 = 5;
+
 const LEASE_EXPIRED: &str = "its lease in Redis has run out";
 const NOT_REPLICATED: &str =
     "no replica of Redis has confirmed its start; it runs, but after a failover its slot could run again";
@@ -115,20 +119,14 @@ impl Coordinator for Shared {
             run.supervisor.renewer.extend(&self.lease, run.attempt.id, sent_at);
             Ok(reply)
         };
-        // A master that is cut off together with this host is replaced meanwhile.
-        let deadline = Instant::now() + run.supervisor.renewer.term() / 2;
+        let mut deadline = None;
         loop {
             match self.call_until_answered(run, begin)? {
                 LeaseReply::Paused(pause) => return Err(NotStarted::Skipped(Reason::Paused(pause))),
-                LeaseReply::NotReplicated if Instant::now() < deadline => std::thread::sleep(RETRY_INTERVAL),
-                LeaseReply::NotReplicated => {
-                    run.supervisor.warn(&run.job.id, NOT_REPLICATED.to_owned());
-                    break;
-                }
-                _ => break,
+                LeaseReply::NotReplicated if wait_for_replica(run, &mut deadline)? => {}
+                _ => return Local.record_start(run, record),
             }
         }
-        Local.record_start(run, record)
     }
 
     fn process_starting(&self, run: &Run) -> io::Result<()> {
@@ -214,5 +212,24 @@ impl Shared {
     fn drop_lease(&self, run: &Run) {
         self.lease.state().attempt = None;
         run.update_store(|store| store.dequeue(run.attempt.id));
+    }
+}
+
+/// Says whether to ask again. The master may be cut off together with this host, and about to be replaced.
+fn wait_for_replica(run: &Run, deadline: &mut Option<Instant>) -> Result<bool, Cancel> {
+    let deadline = deadline.get_or_insert_with(|| {
+        run.report_waiting(&Reason::ReplicaAwaited);
+        Instant::now() + run.supervisor.cluster.options.lease * LEASES_FOR_REPLICA
+    });
+    if Instant::now() > *deadline {
+        run.supervisor.warn(&run.job.id, NOT_REPLICATED.to_owned());
+        return Ok(false);
+    }
+    match run.wait_cancellable(RETRY_INTERVAL) {
+        // Redis has its start, so it cannot be given back.
+        Err(Cancel::Closing(signal)) => {
+            Err(Cancel::Stopped(Reason::NeverStarted(Reason::Signalled(signal).into())))
+        }
+        waited => waited.map(|()| true),
     }
 }
