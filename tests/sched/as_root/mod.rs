@@ -2,6 +2,7 @@
 
 mod daily_storm;
 mod doctor;
+mod fleet_storm;
 mod generators;
 mod graph_storm;
 mod host;
