@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use chrono::serde::{ts_milliseconds_option, ts_seconds_option};
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::json;
@@ -21,7 +20,7 @@ use crate::model::record::{Outcome, Record, RunId};
 use crate::model::secret::Secret;
 use crate::model::sharing::NoExecutor;
 use crate::model::slot_facts::{SlotFacts, SlotRange};
-use crate::model::summary::{Holder, Running, Summary, Survivors, Waiting};
+use crate::model::summary::{Holder, Overview, Summary};
 use crate::state::{
     Activity, AlertLock, Backend, Ends, Filter, KeptOutput, Released, Result, SlotRuns, Totals,
 };
@@ -137,63 +136,17 @@ impl Cluster {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct SharedSummary {
-    run_count: i64,
-    last_run: Option<SharedRun>,
-    last_result: Option<SharedRun>,
-    #[serde(with = "ts_milliseconds_option")]
-    last_success: Option<DateTime<Utc>>,
-    #[serde(with = "ts_seconds_option")]
-    first_seen: Option<DateTime<Utc>>,
-    streak: i64,
-    interruptions: Vec<SharedRun>,
-    skips: Vec<SharedRun>,
-    running: Option<Running>,
-    #[serde(with = "ts_seconds_option")]
-    abandoned_slot: Option<Slot>,
-    #[serde(with = "ts_milliseconds_option")]
-    made_up_at: Option<DateTime<Utc>>,
-    alerted: bool,
-    alerts: Option<String>,
-    retrying: bool,
-    #[serde(with = "ts_milliseconds_option")]
-    waiting_since: Option<DateTime<Utc>>,
-    waits_for: Option<String>,
-    /// The host or executor that has the waiting run.
-    waits_on: String,
-    survivors: Option<Survivors>,
-}
-
 impl Backend for Cluster {
     fn redis_url(&self) -> Option<&Secret> {
         self.options.url.as_ref()
     }
 
     fn summary(&self, event: &EventId) -> Result<Summary> {
-        let arguments = json!({ "event": event.name, "latest": Summary::LATEST, "pile": Running::PILE });
-        let found: SharedSummary = self.call(&event.app, "summary", arguments)?;
-        let records = |runs: Vec<SharedRun>| runs.iter().map(|run| run.record(&event.app)).collect();
-        let waits_for = found.waits_for.unwrap_or_else(|| Reason::NotStartedBy(found.waits_on).to_string());
-        Ok(Summary {
-            run_count: found.run_count,
-            last_run: found.last_run.map(|run| run.record(&event.app)),
-            last_result: found.last_result.map(|run| run.record(&event.app)),
-            last_success: found.last_success,
-            first_seen: found.first_seen,
-            streak: found.streak,
-            interruptions: records(found.interruptions),
-            skips: records(found.skips),
-            running: found.running,
-            abandoned_slot: found.abandoned_slot,
-            made_up_at: found.made_up_at,
-            alerts: AlertLog::stored(found.alerts.as_deref(), found.alerted),
-            retrying: found.retrying,
-            waiting: found.waiting_since.map(|since| Waiting { since, reason: Some(waits_for) }),
-            survivors: found.survivors,
-            no_executor: None,
-        })
+        self.read_summary(event)
+    }
+
+    fn overview(&self, event: &Event, now: DateTime<Utc>) -> Result<Overview> {
+        self.read_overview(event, now)
     }
 
     fn no_executor(&self, job: &Job) -> Result<Option<NoExecutor>> {

@@ -14,6 +14,7 @@ mod registration;
 mod server;
 mod shared_run;
 mod slot_results;
+mod summary;
 mod waiting;
 
 use std::ops::RangeInclusive;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::alert_log::AlertLog;
 use super::name::Name;
+use super::pause::Pause;
 use super::reason::{Cause, Reason};
 use super::record::{Attempt, Record, RunId};
 use super::sharing::NoExecutor;
@@ -73,6 +74,16 @@ impl Summary {
             ..newer
         }
     }
+}
+
+/// What `list` and `status` ask about each event.
+#[derive(Default)]
+pub struct Overview {
+    pub summary: Summary,
+    pub holder: Option<Holder>,
+    pub pause: Option<Pause>,
+    /// Its last slot has been claimed. If that is not known, it takes a further query.
+    pub is_known_served: bool,
 }
 
 /// The runs of an event that are alive.

@@ -18,7 +18,7 @@ use crate::model::pause::Pause;
 use crate::model::pool::Pool;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
-use crate::model::summary::{Holder, Summary};
+use crate::model::summary::{Holder, Overview, Summary};
 use crate::run;
 use crate::state::{REMEMBERED, Result, ScheduleKey, State, UnsupervisedRuns};
 use crate::timing::{Slot, Zone};
@@ -32,6 +32,7 @@ pub struct EventStatus<'a> {
     pub summary: Summary,
     pub holder: Option<Holder>,
     pub pause: Option<Pause>,
+    is_known_served: bool,
 }
 
 /// What `status` says.
@@ -82,12 +83,8 @@ impl Project {
         zone: Option<&Zone>,
     ) -> Result<Vec<EventStatus<'a>>> {
         let unsupervised = self.state.unsupervised()?;
-        let stored = self.query_each(&Vec::from_iter(events), |backend, Event { job, .. }| {
-            // All are asked before any fails, so that they go to Redis together.
-            let (summary, holder, pause) =
-                (backend.summary_of(job), backend.holder_for(job), backend.pause_on(job, now));
-            Ok((summary?, holder?, pause?))
-        })?;
+        let stored =
+            self.query_each(&Vec::from_iter(events), |backend, event| backend.overview(event, now))?;
         let status = |(event, stored)| self.event_status(event, stored, now, zone, &unsupervised);
         Ok(events.iter().zip(stored).map(status).collect())
     }
@@ -95,7 +92,7 @@ impl Project {
     fn event_status<'a>(
         &self,
         event: &'a Event,
-        (mut summary, holder, pause): (Summary, Option<Holder>, Option<Pause>),
+        Overview { mut summary, holder, pause, is_known_served }: Overview,
         now: DateTime<Utc>,
         zone: Option<&Zone>,
         unsupervised: &UnsupervisedRuns,
@@ -117,6 +114,7 @@ impl Project {
             summary,
             holder,
             pause,
+            is_known_served,
         }
     }
 
@@ -205,17 +203,19 @@ impl Project {
 
     fn health_of_all<'a>(&self, events: &'a [Event], now: DateTime<Utc>) -> Result<Vec<EventHealth<'a>>> {
         let statuses = self.statuses_of(events, now, None)?;
-        let unserved = self.query_each(&Vec::from_iter(events), |backend, event| {
-            match event.is_active(&self.environment) {
-                true => backend.unserved(event, now - health::CLAIM_GRACE, now, TickMode::Live),
-                false => Ok(None),
-            }
+        let is_in_doubt =
+            |status: &EventStatus| !status.is_known_served && status.event.is_active(&self.environment);
+        let in_doubt: Vec<_> =
+            statuses.iter().filter(|status| is_in_doubt(status)).map(|status| status.event).collect();
+        let unserved = self.query_each(&in_doubt, |backend, event| {
+            backend.unserved(event, now - health::CLAIM_GRACE, now, TickMode::Live)
         })?;
-        Ok(statuses
-            .into_iter()
-            .zip(unserved)
-            .map(|(status, unserved)| self.health_of(status, unserved, now))
-            .collect())
+        let mut unserved = unserved.into_iter();
+        let health = |status| {
+            let unserved = if is_in_doubt(&status) { unserved.next().flatten() } else { None };
+            self.health_of(status, unserved, now)
+        };
+        Ok(statuses.into_iter().map(health).collect())
     }
 
     fn health_of<'a>(

@@ -17,7 +17,7 @@ use crate::model::record::{RunId, Trigger};
 use crate::model::secret::Secret;
 use crate::model::sharing::NoExecutor;
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
-use crate::model::summary::{Holder, Summary};
+use crate::model::summary::{Holder, Overview, Summary};
 use crate::timing::{Occurrence, Slot};
 
 /// Only its holder may send an event's alert. It is freed if the holder dies.
@@ -145,14 +145,22 @@ pub trait Backend {
         })
     }
 
-    /// With what hosts that still have its former name have done, and whether it has an executor.
     fn summary_of(&self, job: &Job) -> Result<Summary> {
-        let (own, no_executor) = (self.summary(&job.id), self.no_executor(job));
+        self.complete_summary(job, self.summary(&job.id)?)
+    }
+
+    /// Adds what hosts that still have its former name have done, and whether it has an executor.
+    fn complete_summary(&self, job: &Job, own: Summary) -> Result<Summary> {
         let summary = match job.former_id() {
-            Some(former) => own?.with_former(self.summary(&former)?),
-            None => own?,
+            Some(former) => own.with_former(self.summary(&former)?),
+            None => own,
         };
-        Ok(Summary { no_executor: no_executor?, ..summary })
+        Ok(Summary { no_executor: self.no_executor(job)?, ..summary })
+    }
+
+    fn overview(&self, Event { job, .. }: &Event, now: DateTime<Utc>) -> Result<Overview> {
+        let (summary, holder) = (self.summary_of(job)?, self.holder_for(job)?);
+        Ok(Overview { summary, holder, pause: self.pause_on(job, now)?, is_known_served: false })
     }
 
     fn is_claimed(&self, event: &Event, slot: Slot, mode: TickMode) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! The Lua script, which is the files of `lua/` in one piece after the `REASONS` table, and how it is called.
+//! The Lua script, which is the files of `lua/` in one piece after two tables of constants, and how it is called.
 
 use std::io;
 use std::sync::LazyLock;
@@ -13,6 +13,7 @@ use crate::model::pause::PauseScope;
 use crate::model::reason::{
     HELD_BY_EVENT, LOCK, NEVER_STARTED, PARENT_FAILED, PARENT_PAUSED, POOL, Reason, SERVED_BY,
 };
+use crate::model::summary::{Running, Summary};
 use crate::sys::linux;
 
 /// A write that reaches Redis later than this has no effect. It is less than the time that its caller waits.
@@ -44,7 +45,7 @@ const FILES: &str = concat!(
     include_str!("../lua/main.lua"),
 );
 
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&(reasons() + FILES)));
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&source()));
 
 /// The server's time in its last answer, in milliseconds, and the uptime at which that came.
 #[derive(Default)]
@@ -66,9 +67,7 @@ pub fn invoke(connection: &mut Connection, call: Call) -> RedisResult<Vec<u8>> {
         let command = |name, script: &str| command(name, script, call, deadline, is_full);
         let reply = match connection.query(&command("EVALSHA", SCRIPT.get_hash())) {
             // Unlike SCRIPT LOAD, this needs no node of a cluster but the app's own.
-            Err(error) if error.code() == Some("NOSCRIPT") => {
-                connection.query(&command("EVAL", &(reasons() + FILES)))
-            }
+            Err(error) if error.code() == Some("NOSCRIPT") => connection.query(&command("EVAL", &source())),
             reply => reply,
         };
         let (time, answer): (u64, Option<Vec<u8>>) = match reply {
@@ -94,6 +93,11 @@ fn command(name: &str, script: &str, call: Call, deadline: u64, is_full: bool) -
     command.arg(script).arg(2).arg(call.key).arg(format!("{}:absent", call.key));
     command.arg(call.operation).arg(call.arguments).arg(call.bytes).arg(deadline).arg(is_full);
     command
+}
+
+fn source() -> String {
+    let summary = format!("local SUMMARY = {{ latest = {}, pile = {} }}\n", Summary::LATEST, Running::PILE);
+    reasons() + &summary + FILES
 }
 
 /// The table `REASONS`, for the runs that the script itself ends or holds back. A record holds the

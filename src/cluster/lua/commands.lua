@@ -43,7 +43,7 @@ end
 -- The latest runs with this outcome in an index, from after the run `id`.
 local function latest_after(index, id, outcome)
     local place, runs = id and call('ZSCORE', 'runs', id) or 0, {}
-    for _, later in ipairs(call('ZREVRANGEBYSCORE', index, '+inf', '(' .. place, 'LIMIT', 0, args.latest)) do
+    for _, later in ipairs(call('ZREVRANGEBYSCORE', index, '+inf', '(' .. place, 'LIMIT', 0, SUMMARY.latest)) do
         local run = load(later)
         runs[#runs + 1] = run and run.outcome == outcome and not run.is_behind and run or nil
     end
@@ -73,27 +73,47 @@ local function running_among(runs)
     end
     return oldest and {
         oldest = oldest.id, since = oldest.started_at, slot = oldest.slot, host = oldest.host, slots = slots,
-        longest_ms = slots >= args.pile and longest_ms(args.event) or nil,
+        longest_ms = slots >= SUMMARY.pile and longest_ms(args.event) or nil,
     }
+end
+
+-- The runs with these ids, each once and as JSON. Only one that is open has to be decoded.
+local function records_of(ids, is_open)
+    local records = {}
+    for place, id in ipairs(ids) do
+        if id and id ~= ids[place - 1] then
+            local run = is_open[id] and as_displayed(id)
+            records[#records + 1] = run and cjson.encode(run) or call('GET', 'run:' .. id) or nil
+        end
+    end
+    return unless_empty(records)
 end
 
 -- As state/summary.rs.
 function reads.summary()
-    local event, runs = hash('event:' .. args.event), {}
-    for _, run in ipairs(open_runs('SMEMBERS', 'open:' .. args.event)) do
-        runs[#runs + 1] = run.kind ~= 'trial' and run or nil
+    local last_run, last_result, last_success, has_skips, run_count, streak, first_seen, seen_since, abandoned_slot,
+        made_up_at, alerted, alerts, paused = unpack(call(
+        'HMGET', 'event:' .. args.event, 'last_run', 'last_result', 'last_success', 'runs:skipped', 'run_count',
+        'streak', 'first_seen', 'seen_since', 'abandoned_slot', 'made_up_at', 'alerted', 'alerts', 'paused'
+    ))
+    local runs, is_open = {}, {}
+    for _, id in ipairs(call('SMEMBERS', 'open:' .. args.event)) do
+        local run = is_live(id) and load(id)
+        runs[#runs + 1], is_open[id] = run and run.kind ~= 'trial' and run or nil, true
     end
-    local success = load(event.last_success)
     local summary = {
-        run_count = tonumber(event.run_count),
-        last_run = as_displayed(event.last_run), last_result = as_displayed(event.last_result),
-        last_success = success and success.finished_at, streak = tonumber(event.streak),
-        first_seen = tonumber(event.first_seen or event.seen_since),
-        interruptions = latest_after('failures:' .. args.event, event.last_success, 'interrupted'),
-        skips = latest_after('runs:' .. args.event, event.last_run, 'skipped'),
-        abandoned_slot = tonumber(event.abandoned_slot), made_up_at = tonumber(event.made_up_at),
-        alerts = event.alerts, alerted = event.alerted ~= nil, retrying = false, running = running_among(runs),
+        last_run = last_run or nil, last_result = last_result or nil, last_success = last_success or nil,
+        records = records_of({ last_run, last_result, last_success }, is_open),
+        run_count = tonumber(run_count) or 0, streak = tonumber(streak),
+        first_seen = tonumber(first_seen or seen_since),
+        abandoned_slot = tonumber(abandoned_slot), made_up_at = tonumber(made_up_at),
+        alerts = alerts or nil, alerted = alerted and true or nil, may_be_paused = paused and true or nil,
+        running = running_among(runs),
+        skips = has_skips and latest_after('runs:' .. args.event, last_run, 'skipped') or nil,
     }
+    if last_run ~= last_success then
+        summary.interruptions = latest_after('failures:' .. args.event, last_success, 'interrupted')
+    end
     for _, run in ipairs(runs) do
         summary.retrying = summary.retrying or run.attempt > 1
         if run.survivors then
@@ -138,6 +158,16 @@ end
 function reads.pause()
     local scope, note = pause_among(args.pauses, args.at)
     return scope and { scope = scope, note = note }
+end
+
+-- All that `status` needs to know of most events.
+function reads.overview()
+    local overview = reads.summary()
+    known.app_pauses = known.app_pauses or call('HEXISTS', 'app', 'paused')
+    overview.may_be_paused = overview.may_be_paused or known.app_pauses > 0 or nil
+    overview.holder = args.mutex and reads.holder()
+    overview.latest_claim = tonumber(call('ZREVRANGEBYSCORE', 'claims:' .. args.event, args.at, 0, 'LIMIT', 0, 1)[1])
+    return overview
 end
 
 function reads.last_tick()

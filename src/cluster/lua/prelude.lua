@@ -20,14 +20,20 @@ local function without_nulls(value)
             without_nulls(inner)
         end
     end
-    return value
 end
 
-local args = without_nulls(cjson.decode(ARGV[2]))
+local args = cjson.decode(ARGV[2])
+if string.find(ARGV[2], 'null', 1, true) then
+    without_nulls(args)
+end
 local reads, writes = {}, {}
 
+-- What this call has worked out, so that it need not for each run or event.
+local known = {}
+
+local redis_call = redis.call
 local function call(command, key, ...)
-    return redis.call(command, prefix .. key, ...)
+    return redis_call(command, prefix .. key, ...)
 end
 
 local function hash(key)

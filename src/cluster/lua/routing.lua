@@ -13,9 +13,6 @@ local function has_labels(stored, labels)
     return true
 end
 
--- What this call has worked out about the executors, so that it need not for each run.
-local known = {}
-
 local function labels_of(node)
     known.labels = known.labels or hash('labels')
     return known.labels[node]
