@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{Cluster, FULL, key};
 use crate::model::name::Name;
 use crate::state::Result;
+use crate::text::one_line;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -26,12 +27,15 @@ pub struct Condition {
     /// The names that two executors have.
     pub twins: Vec<Name>,
     is_full: bool,
+    /// Of all writes, in its own words.
+    refusal: Option<String>,
 }
 
 impl Condition {
     /// Why no run can start.
     pub fn fault(&self) -> Option<String> {
-        self.is_full.then(|| format!("cannot use Redis: {FULL}"))
+        let cause = self.refusal.as_deref().or(self.is_full.then_some(FULL))?;
+        Some(format!("cannot use Redis: {}", one_line(cause)))
     }
 }
 

@@ -81,7 +81,7 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         "1 unless `sched status` finds fault with the app's schedule, ticks, state or Redis.",
     );
     let mut errors = Family::gauge("schedule_errors", "Errors in the schedule's files.");
-    let mut redis = Family::gauge("redis_up", "1 if Redis answered, and has room for new runs.");
+    let mut redis = Family::gauge("redis_up", "1 if Redis answered, and takes new runs.");
 
     let mut started = HashMap::new();
     for run in project.open_runs()?.into_iter().filter(|run| run.has_started) {
@@ -132,8 +132,8 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     }
     errors.add("", project.schedule.errors.len().max(refused));
     if !project.schedule.shared_apps().is_empty() {
-        let is_full = status.problems.iter().any(|problem| problem.fault == Fault::Redis);
-        redis.add("", u8::from(!is_full && project.outage.get().is_none()));
+        let is_faulty = status.problems.iter().any(|problem| problem.fault == Fault::Redis);
+        redis.add("", u8::from(!is_faulty && project.outage.get().is_none()));
     }
     let families = [
         runs,

@@ -61,10 +61,12 @@ impl ServerClock {
 }
 
 pub fn invoke(connection: &mut Connection, call: Call) -> RedisResult<Vec<u8>> {
-    let mut is_full = false;
+    // How often Redis has been found full, and whether that was in the last try.
+    let (mut times_full, mut is_full) = (0, false);
     for _ in 0..MOST_TRIES {
         let deadline = connection.clock.write_deadline();
-        let command = |name, script: &str| command(name, script, call, deadline, is_full);
+        let command =
+            |name, script: &str| command(name, script, call, deadline, if is_full { times_full } else { 0 });
         let reply = match connection.query(&command("EVALSHA", SCRIPT.get_hash())) {
             // Unlike SCRIPT LOAD, this needs no node of a cluster but the app's own.
             Err(error) if error.code() == Some("NOSCRIPT") => connection.query(&command("EVAL", &source())),
@@ -72,7 +74,7 @@ pub fn invoke(connection: &mut Connection, call: Call) -> RedisResult<Vec<u8>> {
         };
         let (time, answer): (u64, Option<Vec<u8>>) = match reply {
             Err(error) if is_out_of_memory(&error) && !is_full => {
-                is_full = true;
+                (times_full, is_full) = (times_full + 1, true);
                 continue;
             }
             reply => reply?,
@@ -88,10 +90,10 @@ pub fn invoke(connection: &mut Connection, call: Call) -> RedisResult<Vec<u8>> {
 
 /// The second key never exists. Redis Cluster then refuses the call while the app's keys are spread over two
 /// masters, where the script would take a claim that has moved for one that was never made.
-fn command(name: &str, script: &str, call: Call, deadline: u64, is_full: bool) -> Cmd {
+fn command(name: &str, script: &str, call: Call, deadline: u64, times_full: u32) -> Cmd {
     let mut command = redis::cmd(name);
     command.arg(script).arg(2).arg(call.key).arg(format!("{}:absent", call.key));
-    command.arg(call.operation).arg(call.arguments).arg(call.bytes).arg(deadline).arg(is_full);
+    command.arg(call.operation).arg(call.arguments).arg(call.bytes).arg(deadline).arg(times_full);
     command
 }
 

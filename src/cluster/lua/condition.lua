@@ -3,9 +3,12 @@
 function reads.condition()
     local created_at, lost_at, output_removed_at =
         unpack(call('HMGET', 'app', 'created_at', 'lost_at', 'output_removed_at'))
+    local refusal = write_refusal()
     return {
         created_at = tonumber(created_at), lost_at = tonumber(lost_at), output_removed_at = tonumber(output_removed_at),
-        is_full = is_full(), twins = unless_empty(call('ZRANGEBYSCORE', 'twins', now - SUSPECT_AFTER, '+inf')),
+        twins = unless_empty(call('ZRANGEBYSCORE', 'twins', now - SUSPECT_AFTER, '+inf')), is_full = is_full(refusal),
+        -- One who only looks may use a replica, or an account that cannot write.
+        refusal = string.match(refusal, 'NOREPLICAS.*') or string.match(refusal, 'MISCONF.*'),
     }
 end
 

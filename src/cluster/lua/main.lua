@@ -27,8 +27,8 @@ elseif writes[operation] then
     if now > tonumber(ARGV[4]) then
         return { now, false }
     end
-    if ARGV[5] == '1' then
-        local may_have_room = make_room()
+    if ARGV[5] ~= '0' then
+        local may_have_room = make_room(tonumber(ARGV[5]))
         -- Only new runs wait for room. All else goes on, so that runs end and old ones are pruned.
         if operation == 'claim' then
             return may_have_room and { now, false } or redis.error_reply('OOM no output is left to remove')

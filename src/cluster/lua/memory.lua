@@ -11,13 +11,13 @@ end
 
 local removed_bytes
 
--- Removes the oldest output. Says whether another try may find room.
-local function make_room()
-    call('DEL', 'absent')
+-- Removes the oldest output, and twice as much at each try. Says whether another try may find room.
+local function make_room(try)
+    redis.call('DEL', KEYS[2])
     local runs, last = runs_with_output(), nil
     removed_bytes = 0
     for i = 1, #runs, 2 do
-        local bytes = removed_bytes < ROOM_BYTES and call('STRLEN', 'log:' .. runs[i])
+        local bytes = removed_bytes < ROOM_BYTES * 2 ^ (try - 1) and call('STRLEN', 'log:' .. runs[i])
         if not bytes then
             break
         elseif bytes > 0 then
@@ -47,11 +47,15 @@ local function store_output(id)
     end
 end
 
+-- Why Redis would refuse a write. It writes nothing, since that key never exists.
+local function write_refusal()
+    local reply = redis.pcall('SET', KEYS[2], '', 'XX')
+    return type(reply) == 'table' and reply.err or ''
+end
+
 -- Whether it refuses new runs, and removing output cannot help.
-local function is_full()
-    -- It would write nothing, since the key is absent.
-    local reply = redis.pcall('SET', prefix .. 'absent', '', 'XX')
-    if not (removed_bytes or type(reply) == 'table' and string.find(reply.err or '', 'OOM')) then
+local function is_full(refusal)
+    if not (removed_bytes or string.find(refusal, 'OOM')) then
         return false
     end
     local runs = runs_with_output()

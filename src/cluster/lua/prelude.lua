@@ -1,6 +1,6 @@
 -- These files are one script. KEYS[1] is the app's `format` key, which gives the prefix of all
 -- others. ARGV is an operation, its arguments as JSON, any bytes that go with them, the time after which
--- it must not write, and 1 if Redis has just refused it for lack of memory.
+-- it must not write, and how often Redis has refused it for lack of memory, if it just has.
 -- A caller repeats an operation whose answer it lost, so each must be safe to repeat.
 
 local FORMAT = 1

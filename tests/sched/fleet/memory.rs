@@ -46,7 +46,7 @@ fn a_redis_that_stays_full_is_named_ends_its_runs_and_prunes() {
         status().exits(1).says("reached its maxmemory, and the app has no output left").says("oldest output");
 
         fleet.schedule(&schedule_file("keep_runs: 2", &events));
-        fleet.tick(9).exits(1);
+        [6, 9].into_iter().for_each(|number| drop(fleet.tick(number).exits(1)));
         assert!(http.await_requests(1)[0].body.contains("maxmemory"));
         fleet.go();
         eventually(|| outcomes_of(&fleet, "long") == "succeeded", || outcomes_of(&fleet, "long"));

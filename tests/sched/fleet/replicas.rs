@@ -71,5 +71,6 @@ fn a_master_that_wants_a_replica_starts_no_job_without_one() {
     fleet.tick(0).silent();
     replica.signal(Signal::STOP);
     fleet.tick(1).exits(1).complains("did not run here").complains("Not enough good replicas");
+    fleet.sched(&["status"]).exits(1).says("Not enough good replicas");
     assert_eq!(fleet.lines("ran").len(), 1);
 }
