@@ -4,6 +4,8 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use chrono::Utc;
+
 use crate::measure::Target::{AtLeast, AtMost};
 use crate::measure::{Project, Table, free_port, interleaved, succeed, time_to_exit};
 use crate::work::{Daemon, delay_probe_keys, median_delay};
@@ -43,7 +45,11 @@ impl Fleet {
             let executor = fleet.sched(&["work", "--executor", "--node", &node, "--state-dir", &node]);
             fleet.executors.push(Daemon::start(executor));
         }
-        sleep(Duration::from_secs(1));
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while fleet.count("nodes") != executors {
+            assert!(Instant::now() < deadline, "the executors did not join");
+            sleep(Duration::from_millis(100));
+        }
         fleet
     }
 
@@ -68,7 +74,7 @@ impl Fleet {
     fn time_tick(&self, minute: &str) -> f64 {
         let start = Instant::now();
         self.tick(minute);
-        while self.ask(&["zcard", "sched:{bench}:open"]).trim() != "0" {
+        while self.count("open") > 0 {
             sleep(Duration::from_millis(100));
         }
         start.elapsed().as_secs_f64()
@@ -81,21 +87,33 @@ impl Fleet {
             value.map_or(0.0, |value| value.split(',').next().unwrap().trim().parse::<f64>().unwrap())
         };
         Load {
-            calls: number("cmdstat_evalsha:calls=") + number("cmdstat_xreadgroup:calls="),
+            calls: number("cmdstat_evalsha:calls=") + number("cmdstat_xread:calls="),
             commands: number("total_commands_processed:"),
             cpu_micros: (number("used_cpu_sys:") + number("used_cpu_user:")) * 1e6,
             bytes: number("used_memory:"),
         }
     }
 
-    fn report_load(&self, table: &Table, what: &str, count: usize, work: impl FnOnce()) -> f64 {
+    /// What the work costs, divided by `count`.
+    fn report_load(&self, table: &Table, what: &str, count: usize, work: impl FnOnce()) -> Load {
         let before = self.load();
         work();
-        let (after, count) = (self.load(), count as f64);
-        table.figure(&format!("Redis, {what}"), (after.calls - before.calls) / count, "calls");
-        table.figure("  with those within scripts", (after.commands - before.commands) / count, "commands");
-        table.figure("  processor time", (after.cpu_micros - before.cpu_micros) / count, "us");
-        (after.bytes - before.bytes) / count
+        let after = self.load();
+        let each = |figure: fn(&Load) -> f64| (figure(&after) - figure(&before)) / count as f64;
+        let load = Load {
+            calls: each(|load| load.calls),
+            commands: each(|load| load.commands),
+            cpu_micros: each(|load| load.cpu_micros),
+            bytes: each(|load| load.bytes),
+        };
+        table.figure(&format!("Redis, {what}"), load.calls, "calls");
+        table.figure("  with those within scripts", load.commands, "commands");
+        table.figure("  processor time", load.cpu_micros, "us");
+        load
+    }
+
+    fn count(&self, index: &str) -> usize {
+        self.ask(&["zcard", &format!("sched:{{bench}}:{index}")]).trim().parse().unwrap()
     }
 }
 
@@ -118,47 +136,103 @@ fn past_events(keys: &[&str]) -> Project {
     Project::new(EVENTS, |_| keys.clone().map(|key| key.to_string()).collect())
 }
 
+const ROUTE: &str = "route: round_robin";
+
 pub fn run(table: &mut Table) {
-    let route = "route: round_robin";
-    let mut fleet =
-        Fleet::start(Project::new(1, |_| [delay_probe_keys(), vec![route.to_owned()]].concat()), 4);
+    delay(table);
+    throughput(table);
+    costs(table);
+    status(table);
+}
+
+fn delay(table: &mut Table) {
+    let probe = Project::new(1, |_| [delay_probe_keys(), vec![ROUTE.to_owned()]].concat());
+    let mut fleet = Fleet::start(probe, 4);
     sleep(Duration::from_secs(30));
     fleet.executors.clear();
-    table.check(
-        "From the slot to the job's clock reading on an executor",
-        median_delay(&fleet.project),
-        "ms",
-        AtMost(20.0),
-    );
-    drop(fleet);
+    let what = "From the slot to the job's clock reading on an executor";
+    table.check(what, median_delay(&fleet.project), "ms", AtMost(10.0));
+}
 
-    let fleet = Fleet::start(past_events(&[route]), 4);
-    let [ours, floor] =
-        interleaved(5, [&|| fleet.time_tick(&fleet.project.fresh_minute()), &|| floor(&fleet.project)]);
-    assert_eq!(fleet.ask(&["hget", "sched:{bench}:event:event-0", "runs:succeeded"]).trim(), "360");
-    assert_eq!(fleet.ask(&["zcard", "sched:{bench}:failures"]).trim(), "0");
+fn throughput(table: &mut Table) {
+    let fleets =
+        [past_events(&[ROUTE]), past_events(&[ROUTE]).released()].map(|project| Fleet::start(project, 4));
+    let time = |fleet: &Fleet| fleet.time_tick(&fleet.project.fresh_minute());
+    let [ours, released, floor] =
+        interleaved(7, [&|| time(&fleets[0]), &|| time(&fleets[1]), &|| floor(&fleets[0].project)]);
+    assert!(fleets.iter().all(|fleet| (fleet.count("runs"), fleet.count("failures")) == (8 * RUNS, 0)));
     table.check("4 executors, 3,000 runs at once", RUNS as f64 / ours, "runs/s", AtLeast(300.0));
+    table.figure("  the last release", RUNS as f64 / released, "runs/s");
     table.figure("  floor (sh -c true from 4 threads)", RUNS as f64 / floor, "runs/s");
+}
 
+fn costs(table: &Table) {
+    let fleet = Fleet::start(past_events(&[ROUTE]), 4);
     let minute = fleet.project.fresh_minute();
-    let bytes = fleet.report_load(table, "for each routed run", RUNS, || _ = fleet.time_tick(&minute));
-    table.figure("  memory for its record", bytes, "bytes");
-    fleet.report_load(table, "for each refused claim for a routed slot", RUNS, || fleet.tick(&minute));
+    let load = fleet.report_load(table, "for each routed run", RUNS, || _ = fleet.time_tick(&minute));
+    table.figure("  memory for its record", load.bytes, "bytes");
     drop(fleet);
+
+    // Only their names, so this is the cost of claiming and routing alone.
+    for (executors, count) in [("10", 10), ("10,000", 10_000)] {
+        let fleet = Fleet::start(past_events(&[ROUTE]), 0);
+        let add = "for node = 1, ARGV[1] do redis.call('ZADD', KEYS[1], 1e13, 'node-' .. node) end";
+        fleet.ask(&["eval", add, "1", "sched:{bench}:nodes", &count.to_string()]);
+        fleet.report_load(table, &format!("to queue a run among {executors} executors"), RUNS, || {
+            fleet.tick(&minute)
+        });
+        assert_eq!(fleet.count("open"), RUNS);
+    }
 
     // Many, so that what Redis spends with no client at all hardly counts.
-    let fleet = Fleet::start(past_events(&[route]), 100);
+    let fleet = Fleet::start(past_events(&[ROUTE]), 100);
     sleep(Duration::from_secs(2));
-    fleet.report_load(table, "for each idle executor and second", 1000, || sleep(Duration::from_secs(10)));
+    fleet.report_load(table, "for each idle executor and second", 3000, || sleep(Duration::from_secs(30)));
     drop(fleet);
 
     let fleet = Fleet::start(past_events(&["on_one_server: true", "without_overlapping: true"]), 0);
     fleet.report_load(table, "for each locked run on one server", RUNS, || fleet.tick(&minute));
+    // As for a host that began to claim before the planners had finished.
+    let leases = fleet.ask(&["keys", "*:planners:*"]);
+    leases.lines().for_each(|lease| _ = fleet.ask(&["del", lease]));
     fleet.report_load(table, "for each refused claim for such a slot", RUNS, || fleet.tick(&minute));
+}
 
+fn status(table: &mut Table) {
     let keys = ["cron: '* * * * *'", "on_one_server: true", "without_overlapping: true"];
     let fleet = Fleet::start(Project::new(1000, |_| keys.map(String::from).into()), 0);
     succeed(fleet.sched(&["run"]));
-    let [cost] = interleaved(5, [&|| time_to_exit(fleet.sched(&["status"]))]);
-    table.figure("status, 1,000 shared events", cost, "ms");
+    let [cost] = interleaved(9, [&|| time_to_exit(fleet.sched(&["status"]))]);
+    table.check("status, 1,000 shared events", cost, "ms", AtMost(100.0));
+    let before = fleet.load().calls;
+    succeed(fleet.sched(&["status"]));
+    table.check("  round trips", fleet.load().calls - before, "calls", AtMost(99.0));
+}
+
+/// The same 1,000 routed runs a minute, with alerts and `catch_up`, on 20 executors and on 200.
+pub fn scale(table: &mut Table) {
+    for (shape, seconds) in [("in one second", 1), ("over all seconds", 60)] {
+        let [few, many] = [20, 200].map(|executors| {
+            let keys = |number: usize| {
+                let cron = format!("cron: '{} * * * * *'", number % seconds);
+                [&cron, ROUTE, "catch_up: true", "on_alert: 'true'"].map(String::from).into()
+            };
+            let fleet = Fleet::start(Project::new(1000, keys), executors);
+            // From the middle of a minute, and of a second, when the last upkeep has ended.
+            let into_minute = Utc::now().timestamp_millis().rem_euclid(60_000) as u64;
+            sleep(Duration::from_millis((90_500 - into_minute - 5000) % 60_000 + 5000));
+            let before = fleet.count("runs");
+            let what = format!("a minute on {executors} executors, {shape}");
+            let load = fleet.report_load(table, &what, 1, || sleep(Duration::from_secs(60)));
+            let runs = fleet.count("runs") - before;
+            assert!((980..=1020).contains(&runs) && fleet.count("failures") == 0, "{runs} runs");
+            load
+        });
+        table.check(
+            "  commands on 200, over those on 20",
+            many.commands / few.commands,
+            "times",
+            AtMost(2.0),
+        );
+    }
 }

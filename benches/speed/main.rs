@@ -32,6 +32,7 @@ const SECTIONS: &[Section] = &[
     ("library", library::run),
     ("import", import::run),
     ("fleet", fleet::run),
+    ("scale", fleet::scale),
     ("dashboard", dashboard::run),
 ];
 
