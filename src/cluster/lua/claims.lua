@@ -266,3 +266,7 @@ function writes.claim_occurrences()
     end
     return served_by
 end
+
+if has_operation() then
+    return reply()
+end

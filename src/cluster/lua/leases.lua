@@ -227,3 +227,7 @@ function writes.record_end()
     end
     return { completes = run.completes, retry = run.retry, ended = unless_empty(ended) }
 end
+
+if has_operation() then
+    return reply()
+end

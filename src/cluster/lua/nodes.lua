@@ -188,3 +188,7 @@ function reads.no_executor()
         labels = unless_empty(args.labels), lacking = unless_empty(lacking), last_seen = last_seen, is_lacking = true,
     }
 end
+
+if has_operation() then
+    return reply()
+end

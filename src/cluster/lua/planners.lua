@@ -39,3 +39,7 @@ function writes.lease_upkeep()
     call('PEXPIRE', key, DONE_MS)
     return true
 end
+
+if has_operation() then
+    return reply()
+end

@@ -260,3 +260,7 @@ function reads.last_success()
     local counts = run.slot and run.slot < args.before and run.slot * 1000 <= run.started_at
     return counts and math.max(run.slot, stored or run.slot) or stored
 end
+
+if has_operation() then
+    return reply()
+end
