@@ -12,6 +12,7 @@ use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
 use crate::model::record::{Attempt, Record, RunId};
 use crate::state::{KeptOutput, Result};
+use crate::timing::Slot;
 
 /// Bytes that Redis keeps from each end of a run's output. The run's own host keeps more.
 const OUTPUT_END: usize = 32 << 10;
@@ -30,8 +31,14 @@ impl LeaseToken {
 #[serde(rename_all = "snake_case")]
 pub enum LeaseReply {
     Granted,
-    /// It is granted, but no replica has that yet, so a failover would undo it.
-    NotReplicated,
+    /// Its start is recorded.
+    Begun {
+        #[serde(with = "chrono::serde::ts_seconds_option")]
+        last_success: Option<Slot>,
+        /// Until a replica has it, a failover would undo it.
+        #[serde(skip)]
+        is_replicated: bool,
+    },
     /// Its lease ran out, so the run is no longer this supervisor's.
     Gone,
     Stopped(String),
@@ -87,7 +94,7 @@ impl Cluster {
         self.call(&mutex.0.app, "lock", arguments)
     }
 
-    /// Records the start. The job may start only if this is granted. A replica that has the start also has
+    /// Records the start. The job may start only if it has `Begun`. A replica that has the start also has
     /// the claim and the lock.
     pub fn begin(&self, record: &Record, token: LeaseToken, job: &Job) -> Result<LeaseReply> {
         let arguments = json!({
@@ -95,11 +102,13 @@ impl Cluster {
             "token": token,
             "started_at": record.started_at.timestamp_millis(),
             "pauses": pauses_of(job),
+            "names": Vec::from_iter(job.names().map(|event| event.name)),
+            "before": record.slot.unwrap_or(record.started_at).timestamp(),
         });
         let (answer, is_replicated) =
             self.send(&record.app, "begin", arguments, |client, call| client.call_and_replicate(call))?;
         Ok(match read_answer(&record.app, &answer)? {
-            LeaseReply::Granted if !is_replicated => LeaseReply::NotReplicated,
+            LeaseReply::Begun { last_success, .. } => LeaseReply::Begun { last_success, is_replicated },
             reply => reply,
         })
     }

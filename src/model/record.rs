@@ -202,6 +202,12 @@ pub enum LastSuccess {
     At(Slot),
 }
 
+impl From<Option<Slot>> for LastSuccess {
+    fn from(slot: Option<Slot>) -> Self {
+        slot.map_or(Self::Never, Self::At)
+    }
+}
+
 impl Attempt {
     /// A run without a slot is for the present.
     pub fn slot_or_now(&self) -> DateTime<Utc> {

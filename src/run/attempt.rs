@@ -39,16 +39,15 @@ impl Attempts {
         Self { held, hooks_done: 0, is_admitted: run.attempt.number > 1, start_notifications: None }
     }
 
-    pub fn make_one(&mut self, run: &Run, lane: &mut Lane) -> Result<End, NotStarted> {
-        let closing = &run.supervisor.closing;
-        if let Some(signal) = closing.requested() {
+    pub fn make_one(&mut self, run: &mut Run, lane: &mut Lane) -> Result<End, NotStarted> {
+        if let Some(signal) = run.supervisor.closing.requested() {
             return Err(Cancel::Closing(signal).into());
         }
         if let Some(task) = run.job.laravel_task() {
             self.is_admitted = lane.worker.lock(run, task, self.is_admitted)?;
         }
         let mut record = Record::begin(&run.attempt);
-        run.coordinator.record_start(run, &record)?;
+        run.attempt.last_success = run.coordinator.record_start(run, &record)?;
         if run.attempt.number == 1 {
             self.start_notifications = notify_start(run);
         }
@@ -65,7 +64,7 @@ impl Attempts {
         let end = End::new(record.ended(outcome, reason.as_ref()), capture.close());
         let wants_retry = matches!(outcome, Outcome::Failed | Outcome::TimedOut)
             && run.attempt.number <= run.job.policy.retries
-            && closing.requested().is_none();
+            && run.supervisor.closing.requested().is_none();
         Ok(End { retry: wants_retry.then(|| run.attempt.next_attempt()), ..end })
     }
 

@@ -139,7 +139,7 @@ impl Run {
     }
 
     /// For `SCHED_LAST_SUCCESS`. It is due after each wait, in which another run may have ended.
-    fn look_up_last_success(&mut self) {
+    fn last_success(&self) -> LastSuccess {
         let (backend, before) = (self.supervisor.backend(&self.job), self.attempt.slot_or_now());
         // Whatever keeps it from being read is reported when the run is recorded.
         let mut names = self.job.names();
@@ -147,9 +147,7 @@ impl Run {
             names.try_fold(None, |latest, name| Some(backend.last_success(&name, before).ok()?.max(latest)))
         };
         let found = self.coordinator.has_record(self).then(latest);
-        self.attempt.last_success = found
-            .flatten()
-            .map_or(LastSuccess::NotKnown, |slot| slot.map_or(LastSuccess::Never, LastSuccess::At));
+        found.flatten().map_or(LastSuccess::NotKnown, LastSuccess::from)
     }
 
     /// Writes to this host's state, if that has the run. A failure is reported, and the run goes on.

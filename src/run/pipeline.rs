@@ -24,7 +24,7 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
     // Pass the gates: jitter, pause, calendar, `needs`, `when` and `skip`, Laravel's filters, the lock
     // and the pool.
     if run.job.hooks.has_tests() {
-        run.look_up_last_success();
+        run.attempt.last_success = run.last_success();
     }
     let held = match gate::pass_all(&mut run, lane) {
         Ok(Passage::Through(held)) => held,
@@ -36,8 +36,7 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
     // Attempt and record, again for as long as a retry follows.
     let mut attempts = Attempts::new(&run, held);
     let last = loop {
-        run.look_up_last_success();
-        let mut end = match attempts.make_one(&run, lane) {
+        let mut end = match attempts.make_one(&mut run, lane) {
             Ok(end) => end,
             Err(cause) => break Err(cause),
         };

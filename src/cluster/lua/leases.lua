@@ -103,7 +103,12 @@ function writes.begin()
         save(run)
     end
     renew(run)
-    return 'granted'
+    local latest
+    for _, event in ipairs(args.names) do
+        local slot = last_success_before(event, args.before)
+        latest = slot and math.max(slot, latest or slot) or latest
+    end
+    return { begun = { last_success = latest or cjson.null } }
 end
 
 function writes.renew()

@@ -254,13 +254,13 @@ local function last_stored_success(event, last)
 end
 
 -- As `last_success` in state/slot_results.rs.
-function reads.last_success()
-    local stored = last_stored_success(args.event, args.before - 1)
-    local run = load(call('HGET', 'event:' .. args.event, 'last_success')) or {}
-    local counts = run.slot and run.slot < args.before and run.slot * 1000 <= run.started_at
+local function last_success_before(event, before)
+    local stored = last_stored_success(event, before - 1)
+    local run = load(call('HGET', 'event:' .. event, 'last_success')) or {}
+    local counts = run.slot and run.slot < before and run.slot * 1000 <= run.started_at
     return counts and math.max(run.slot, stored or run.slot) or stored
 end
 
-if has_operation() then
-    return reply()
+function reads.last_success()
+    return last_success_before(args.event, args.before)
 end

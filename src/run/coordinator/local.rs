@@ -10,7 +10,7 @@ use crate::model::claim::{ClaimKind, TickMode};
 use crate::model::job::LockRequest;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
-use crate::model::record::{Outcome, Record, Trigger};
+use crate::model::record::{LastSuccess, Outcome, Record, Trigger};
 use crate::model::summary::Holder;
 use crate::run::finalize::End;
 use crate::run::gate::{Decision, PlaceRequest};
@@ -120,25 +120,8 @@ impl Coordinator for Local {
         Ok(())
     }
 
-    fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted> {
-        let Run { supervisor, job, .. } = run;
-        let begun = supervisor.own_runs.begin(run, record);
-        let is_own_slot = job.catches_up && record.trigger.is_timed() && !record.shared;
-        if let (Ok(true), Some(slot)) = (&begun, record.slot.filter(|_| is_own_slot)) {
-            // It matters only if the database loses the start as well.
-            let _ = supervisor.state.store().note_start(&job.id, slot);
-        }
-        match begun {
-            Ok(true) => Ok(()),
-            // Another process took this one for dead, and closed the run.
-            Ok(false) => Err(Cancel::TakenOver.into()),
-            Err(error) if job.excludes_others() && !error.is_busy() => Err(error.into()),
-            Err(error) => {
-                supervisor.state.mark_unreliable(supervisor.owner()?);
-                supervisor.report_if_err::<()>(Err(error));
-                Ok(())
-            }
-        }
+    fn record_start(&self, run: &Run, record: &Record) -> Result<LastSuccess, NotStarted> {
+        store_start(run, record).map(|()| run.last_success())
     }
 
     fn process_starting(&self, _: &Run) -> io::Result<()> {
@@ -176,5 +159,26 @@ impl Coordinator for Local {
         run.update_store(|store| store.abandon(&record));
         run.supervisor.report(Report::Error(format!("{} {}", run.job.id, record.summary())));
         true
+    }
+}
+
+pub(super) fn store_start(run: &Run, record: &Record) -> Result<(), NotStarted> {
+    let Run { supervisor, job, .. } = run;
+    let begun = supervisor.own_runs.begin(run, record);
+    let is_own_slot = job.catches_up && record.trigger.is_timed() && !record.shared;
+    if let (Ok(true), Some(slot)) = (&begun, record.slot.filter(|_| is_own_slot)) {
+        // It matters only if the database loses the start as well.
+        let _ = supervisor.state.store().note_start(&job.id, slot);
+    }
+    match begun {
+        Ok(true) => Ok(()),
+        // Another process took this one for dead, and closed the run.
+        Ok(false) => Err(Cancel::TakenOver.into()),
+        Err(error) if job.excludes_others() && !error.is_busy() => Err(error.into()),
+        Err(error) => {
+            supervisor.state.mark_unreliable(supervisor.owner()?);
+            supervisor.report_if_err::<()>(Err(error));
+            Ok(())
+        }
     }
 }

@@ -23,7 +23,7 @@ use crate::model::job::{Job, LockRequest};
 use crate::model::params::Params;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
-use crate::model::record::{Attempt, Record, RunId, Trigger};
+use crate::model::record::{Attempt, LastSuccess, Record, RunId, Trigger};
 use crate::model::run_kind::RunKind;
 use crate::model::summary::Holder;
 use crate::state::{self, ProcessInfo};
@@ -59,8 +59,8 @@ pub(super) trait Coordinator: Send {
     /// Leaves the queue, and gives back a place that is not in [`Decision::Go`].
     fn leave_pool(&self, run: &Run) -> Result<(), Cancel>;
 
-    /// The attempt may start only if this succeeds.
-    fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted>;
+    /// The attempt may start only if this succeeds. It gives the last success as of now, which saves Redis a call.
+    fn record_start(&self, run: &Run, record: &Record) -> Result<LastSuccess, NotStarted>;
 
     /// The command or a `before` hook may start only if this succeeds.
     fn process_starting(&self, run: &Run) -> io::Result<()>;

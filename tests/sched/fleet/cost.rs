@@ -146,3 +146,19 @@ fn three_hosts_do_a_minutes_upkeep_and_so_does_one_with_other_events() {
     fleet.set_clock("2026-03-01T10:01:00Z");
     assert_eq!(tick("e", "schedules"), 6);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_run_learns_its_last_success_with_its_start_even_under_a_former_name() {
+    let command = "echo ${SCHED_LAST_SUCCESS:-none} >> learnt";
+    let fleet = Fleet::on(Redis::start(LOG_ALL), &[event("old", command, &["on_one_server: true"])]);
+    fleet.tick(0).silent();
+    fleet.schedule(&schedule_file(
+        "",
+        &[event("new", command, &["on_one_server: true", "renamed_from: old"])],
+    ));
+    fleet.tick(1).silent();
+    fleet.tick(2).silent();
+    assert_eq!(fleet.lines("learnt"), ["none", "2026-01-05T10:00:00Z", "2026-01-05T10:01:00Z"]);
+    assert_eq!((calls_of(&fleet, "begin"), calls_of(&fleet, "last_success")), (3, 0));
+}

@@ -20,12 +20,12 @@ pub(in crate::run) use renewer::LeaseRenewer;
 pub use results::{finalize_swept, flush_outbox, sweep};
 pub use watchdog::{WATCHDOG_COMMAND, run_watchdog};
 
-use super::{Coordinator, Local};
+use super::{Coordinator, Local, local};
 use crate::cluster::LeaseReply;
 use crate::model::job::LockRequest;
 use crate::model::pause::PauseScope;
 use crate::model::reason::Reason;
-use crate::model::record::{Outcome, Record};
+use crate::model::record::{LastSuccess, Outcome, Record};
 use crate::model::summary::Holder;
 use crate::run::finalize::End;
 use crate::run::gate::{Decision, PlaceRequest};
@@ -112,7 +112,7 @@ impl Coordinator for Shared {
         self.call_until_answered(run, || leave().map(|()| LeaseReply::Granted)).map(drop)
     }
 
-    fn record_start(&self, run: &Run, record: &Record) -> Result<(), NotStarted> {
+    fn record_start(&self, run: &Run, record: &Record) -> Result<LastSuccess, NotStarted> {
         let begin = || {
             let sent_at = linux::uptime();
             let reply = run.supervisor.cluster.begin(record, self.lease.token, &run.job)?;
@@ -120,13 +120,15 @@ impl Coordinator for Shared {
             Ok(reply)
         };
         let mut deadline = None;
-        loop {
+        let last_success = loop {
             match self.call_until_answered(run, begin)? {
                 LeaseReply::Paused(pause) => return Err(NotStarted::Skipped(Reason::Paused(pause))),
-                LeaseReply::NotReplicated if wait_for_replica(run, &mut deadline)? => {}
-                _ => return Local.record_start(run, record),
+                LeaseReply::Begun { is_replicated: false, .. } if wait_for_replica(run, &mut deadline)? => {}
+                LeaseReply::Begun { last_success, .. } => break last_success.into(),
+                _ => break LastSuccess::NotKnown,
             }
-        }
+        };
+        local::store_start(run, record).map(|()| last_success)
     }
 
     fn process_starting(&self, run: &Run) -> io::Result<()> {
