@@ -41,14 +41,15 @@ impl Fleet {
             assert!(Instant::now() < deadline, "redis-server did not start on port {}", fleet.port);
             sleep(Duration::from_millis(20));
         }
-        for node in (0..executors).map(|number| format!("node-{number}")) {
+        // One by one, since hundreds that start at once on one machine starve its Redis.
+        for number in 0..executors {
+            let (node, deadline) = (format!("node-{number}"), Instant::now() + Duration::from_secs(10));
             let executor = fleet.sched(&["work", "--executor", "--node", &node, "--state-dir", &node]);
             fleet.executors.push(Daemon::start(executor));
-        }
-        let deadline = Instant::now() + Duration::from_secs(60);
-        while fleet.count("nodes") != executors {
-            assert!(Instant::now() < deadline, "the executors did not join");
-            sleep(Duration::from_millis(100));
+            while fleet.count("nodes") <= number {
+                assert!(Instant::now() < deadline, "{node} did not join");
+                sleep(Duration::from_millis(20));
+            }
         }
         fleet
     }
