@@ -118,19 +118,12 @@ impl<'a> Servers<'a> {
         master
     }
 
-    /// The runs of which the old master has a write that came after the last one that the new master has too.
     pub fn runs_with_lost_writes(&self, old: usize, new: usize) -> HashSet<String> {
-        let (written, kept) = (self.writes_of_runs(old), HashSet::<_>::from_iter(self.writes_of_runs(new)));
-        let last_kept = written.iter().rposition(|write| kept.contains(write));
-        written
-            .into_iter()
-            .skip(last_kept.expect("the servers have no write in common") + 1)
-            .map(|(run, _)| run)
-            .collect()
+        runs_with_lost_writes(&self.writes_of_runs(old), &self.writes_of_runs(new))
     }
 
-    /// In order: each run whose record or lease was written, and with what.
-    fn writes_of_runs(&self, index: usize) -> Vec<(String, String)> {
+    /// In order.
+    fn writes_of_runs(&self, index: usize) -> Vec<(String, Write)> {
         let files = fs::read_dir(self.world.path(&format!("redis-{index}/appendonlydir"))).unwrap().flatten();
         let mut files: Vec<_> = files
             .map(|file| file.path())
@@ -142,11 +135,40 @@ impl<'a> Servers<'a> {
         let words: Vec<&str> = text.split("\r\n").filter(|line| !line.starts_with(['$', '*'])).collect();
         let write = |words: &[&str]| match *words {
             ["SET", key, record, _] => {
-                Some((key.strip_prefix("sched:{shop}:run:")?.to_owned(), record.to_owned()))
+                Some((key.strip_prefix("sched:{shop}:run:")?.to_owned(), Write::Record(record.to_owned())))
             }
-            ["ZADD", "sched:{shop}:open", until, run] => Some((run.to_owned(), until.to_owned())),
+            ["ZADD", "sched:{shop}:open", "99999999999999", run] => Some((run.to_owned(), Write::Queued)),
+            ["ZADD", "sched:{shop}:open", until, run] => {
+                Some((run.to_owned(), Write::Lease(until.to_owned())))
+            }
             _ => None,
         };
         words.windows(4).filter_map(write).collect()
     }
+}
+
+/// What was written of a run.
+#[derive(PartialEq, Eq, Hash)]
+enum Write {
+    Record(String),
+    Queued,
+    /// Its end, in milliseconds. So unlike the others it cannot recur after the servers have parted.
+    Lease(String),
+}
+
+/// The old master's file may begin earlier than the new one's, so only what follows their last common lease counts.
+fn runs_with_lost_writes(old: &[(String, Write)], new: &[(String, Write)]) -> HashSet<String> {
+    let kept = HashSet::<_>::from_iter(new);
+    let last_common =
+        old.iter().rposition(|write| matches!(write.1, Write::Lease(_)) && kept.contains(write));
+    let later = &old[last_common.expect("the servers have no lease in common")..];
+    later.iter().filter(|write| !kept.contains(write)).map(|(run, _)| run.clone()).collect()
+}
+
+#[test]
+fn a_write_that_recurs_on_the_old_master_hides_no_lost_one() {
+    let lease = |run: &str, until: &str| (run.to_owned(), Write::Lease(until.to_owned()));
+    let queued = || ("moved".to_owned(), Write::Queued);
+    let old = [lease("early", "1"), lease("long", "2"), queued(), lease("long", "3"), queued()];
+    assert_eq!(runs_with_lost_writes(&old, &[lease("long", "2"), queued()]), ["long".to_owned()].into());
 }
