@@ -210,30 +210,30 @@ fn status(table: &mut Table) {
     table.check("  round trips", fleet.load().calls - before, "calls", AtMost(99.0));
 }
 
-/// The same 1,000 routed runs a minute, with alerts and `catch_up`, on 20 executors and on 200.
+/// What a minute costs Redis in which each event has one routed run, with alerts and `catch_up`.
+fn report_minute(table: &Table, executors: usize, events: usize, seconds: usize) -> Load {
+    let keys = |number: usize| {
+        let cron = format!("cron: '{} * * * * *'", number % seconds);
+        [&cron, ROUTE, "catch_up: true", "on_alert: 'true'"].map(String::from).into()
+    };
+    let fleet = Fleet::start(Project::new(events, keys), executors);
+    // From the middle of a minute, and of a second, when the last upkeep has ended.
+    let into_minute = Utc::now().timestamp_millis().rem_euclid(60_000) as u64;
+    sleep(Duration::from_millis((90_500 - into_minute - 5000) % 60_000 + 5000));
+    let before = fleet.count("runs");
+    let what = format!("a minute on {executors} executors, {events} runs in {seconds} s");
+    let load = fleet.report_load(table, &what, 1, || sleep(Duration::from_secs(60)));
+    let runs = fleet.count("runs") - before;
+    assert!(runs.abs_diff(events) <= events / 50 && fleet.count("failures") == 0, "{runs} runs");
+    table.figure("  open", fleet.ask(&["client", "list"]).lines().count() as f64 - 1.0, "connections");
+    load
+}
+
 pub fn scale(table: &mut Table) {
-    for (shape, seconds) in [("in one second", 1), ("over all seconds", 60)] {
-        let [few, many] = [20, 200].map(|executors| {
-            let keys = |number: usize| {
-                let cron = format!("cron: '{} * * * * *'", number % seconds);
-                [&cron, ROUTE, "catch_up: true", "on_alert: 'true'"].map(String::from).into()
-            };
-            let fleet = Fleet::start(Project::new(1000, keys), executors);
-            // From the middle of a minute, and of a second, when the last upkeep has ended.
-            let into_minute = Utc::now().timestamp_millis().rem_euclid(60_000) as u64;
-            sleep(Duration::from_millis((90_500 - into_minute - 5000) % 60_000 + 5000));
-            let before = fleet.count("runs");
-            let what = format!("a minute on {executors} executors, {shape}");
-            let load = fleet.report_load(table, &what, 1, || sleep(Duration::from_secs(60)));
-            let runs = fleet.count("runs") - before;
-            assert!((980..=1020).contains(&runs) && fleet.count("failures") == 0, "{runs} runs");
-            load
-        });
-        table.check(
-            "  commands on 200, over those on 20",
-            many.commands / few.commands,
-            "times",
-            AtMost(2.0),
-        );
+    for seconds in [1, 60] {
+        let [few, many] = [20, 200].map(|executors| report_minute(table, executors, 1000, seconds).commands);
+        table.check("  commands on 200, over those on 20", many / few, "times", AtMost(2.0));
     }
+    // Each executor loads every event, and one machine has to hold them all.
+    report_minute(table, 1000, 60, 60);
 }
