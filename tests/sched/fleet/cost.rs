@@ -162,3 +162,18 @@ fn a_run_learns_its_last_success_with_its_start_even_under_a_former_name() {
     assert_eq!(fleet.lines("learnt"), ["none", "2026-01-05T10:00:00Z", "2026-01-05T10:01:00Z"]);
     assert_eq!((calls_of(&fleet, "begin"), calls_of(&fleet, "last_success")), (3, 0));
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_host_does_not_stand_by_for_an_event_that_it_alone_has() {
+    let common = event("common", "true", &["on_one_server: true"]);
+    let own = event("own", "true", &["on_one_server: true", "cron: '3 * * * * *'"]);
+    let fleet = Fleet::new(&[common.clone(), own]);
+    fleet.write("other.yaml", schedule_file("", &[common]));
+    let tick = |host, schedule| {
+        fleet.set_clock("2026-03-01T10:00:01Z");
+        Ran::of(with_clock(&mut fleet.host(host), &fleet.path("clock")).args(["run", "-v", "-s", schedule]))
+    };
+    tick("a", "other.yaml").says("common succeeded");
+    tick("b", "schedules").says("own succeeded").hides("another host is claiming");
+}

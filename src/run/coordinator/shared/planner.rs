@@ -4,7 +4,7 @@
 //! The claims alone decide who has a slot. So it does no harm if two hosts plan at once, or if a host of
 //! release 92f9112 claims without asking.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -29,7 +29,7 @@ const ANSWER_AGE: Duration = Duration::from_secs(4);
 /// takeover, since those that there are must be busy.
 const FIRST_PLANNERS: usize = 8;
 
-const MOST_OWN_SETS: usize = 4096;
+const MOST_KNOWN_SETS: usize = 4096;
 
 /// The slots of one app that this process is to claim together. They are all routed, or none is.
 pub(in crate::run) struct SlotSet {
@@ -60,8 +60,8 @@ pub(in crate::run) struct Planners(Mutex<HashMap<Name, AppPlanners>>);
 struct AppPlanners {
     granted_at: Option<Instant>,
     refused_at: Option<Instant>,
-    /// The events whose last set this host has planned. No other host may have them.
-    own_sets: HashSet<u64>,
+    /// What Redis has last answered for a set of these events.
+    replies: HashMap<u64, PlannerReply>,
     /// `Some` while a thread watches them.
     standing_by: Option<Vec<Arc<SlotSet>>>,
 }
@@ -76,25 +76,24 @@ impl AppPlanners {
     /// Then there is no need to ask yet, and one call can cover the slots of several seconds.
     fn is_planned_elsewhere(&self, set: &SlotSet) -> bool {
         let is_recent = |at: Option<Instant>| at.is_some_and(|at| at.elapsed() < ANSWER_AGE);
+        // The executors have every routed event, but another event may be this host's alone.
+        let last_reply = self.replies.get(&set.events_hash);
         set.is_live
             && set.most_planners(0) == 1
             && is_recent(self.refused_at)
             && !is_recent(self.granted_at)
-            && !self.own_sets.contains(&set.events_hash)
+            && last_reply.map_or(set.is_routed, |reply| *reply != PlannerReply::Granted)
     }
 
     fn note(&mut self, set: &SlotSet, reply: PlannerReply) {
-        if reply == PlannerReply::Granted {
-            if self.own_sets.len() >= MOST_OWN_SETS {
-                self.own_sets.clear();
-            }
-            self.own_sets.insert(set.events_hash);
-            if set.most_planners(0) == 1 {
-                self.granted_at = Some(Instant::now());
-            }
-        } else {
-            self.own_sets.remove(&set.events_hash);
+        if self.replies.len() >= MOST_KNOWN_SETS {
+            self.replies.clear();
+        }
+        self.replies.insert(set.events_hash, reply);
+        if reply != PlannerReply::Granted {
             self.refused_at = Some(Instant::now());
+        } else if set.most_planners(0) == 1 {
+            self.granted_at = Some(Instant::now());
         }
     }
 }
