@@ -80,6 +80,17 @@ local function find_twin()
     return twin
 end
 
+-- The labels that it had before were last live when it was last seen.
+local function note_labels()
+    local former, labels = call('HGET', 'labels', args.node), '/' .. table.concat(args.labels, '/') .. '/'
+    local last_seen = call('ZSCORE', 'nodes', args.node) or call('ZSCORE', 'recent_nodes', args.node)
+    if former and former ~= labels and last_seen then
+        call('ZADD', 'former_labels', 'GT', last_seen, former)
+        call('PEXPIRE', 'former_labels', DAY)
+    end
+    set_or_remove('labels', args.node, args.labels[1] and labels)
+end
+
 function writes.heartbeat()
     local sweeps = call('SET', 'swept', 1, 'NX', 'PX', SWEEP_INTERVAL)
     if sweeps then
@@ -87,7 +98,7 @@ function writes.heartbeat()
     end
     -- A twin may have left its own labels.
     if call('ZADD', 'instances:' .. args.node, now, args.instance) == 1 or args.twin_ms then
-        set_or_remove('labels', args.node, args.labels[1] and '/' .. table.concat(args.labels, '/') .. '/')
+        note_labels()
     end
     local twin = find_twin()
     if twin == 'lasting' then
@@ -177,8 +188,15 @@ function reads.no_executor()
         return nil
     end
     local last_seen, lacking = nil, {}
+    local function note_if_fitting(labels, seen)
+        last_seen = has_labels(labels, args.labels) and math.max(seen, last_seen or 0) or last_seen
+    end
     for node, seen in pairs(recent_nodes()) do
-        last_seen = has_labels(labels_of(node), args.labels) and math.max(seen, last_seen or 0) or last_seen
+        note_if_fitting(labels_of(node), seen)
+    end
+    local former = call('ZRANGEBYSCORE', 'former_labels', now - DAY, '+inf', 'WITHSCORES')
+    for i = 1, #former, 2 do
+        note_if_fitting(former[i], tonumber(former[i + 1]))
     end
     for _, label in ipairs(args.labels) do
         lacking[#lacking + 1] = #live_nodes({ label }) == 0 and label or nil

@@ -112,3 +112,20 @@ fn two_executors_of_one_name_are_warned_of_but_a_restart_after_a_crash_is_not() 
     twin.code();
     eventually(|| !fleet.sched(&["status"]).out.contains(WARNING), || fleet.sched(&["status"]).out);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_label_may_be_away_as_long_when_its_executor_comes_back_without_it() {
+    let slot = Utc::now() + TimeDelta::minutes(4);
+    let once = slot.format("cron: '0 %M %H %d %m ? %Y'").to_string();
+    let fleet = Fleet::new(&[event("job", "true", &["route: first", "labels: gpu", &once])]);
+    fleet.set_clock(&(Utc::now() - TimeDelta::minutes(10)).to_rfc3339());
+    fleet.run_with_clock(crate::world::SCHED, &["run"]);
+    assert_eq!(health_at(&fleet, Utc::now())["healthy"], false);
+    let mut executor = labelled(&fleet, "a", &["gpu"]);
+    executor.signal(Signal::TERM);
+    executor.code();
+    let _executor = labelled(&fleet, "a", &[]);
+    let note = "no live executor has the label gpu; start one with `sched work --executor --label gpu`";
+    assert_includes(&health_at(&fleet, Utc::now()), &json!({ "healthy": true, "note": note }));
+}
