@@ -175,6 +175,10 @@ local function note_health_of_group(run, group)
         -- Its failure has been made good.
         set_or_remove(event, 'last_result', group.result_before ~= '' and group.result_before)
     end
+    if group.failed and (load(call('HGET', event, 'last_run')) or {}).group == run.group then
+        -- A shard that started later must not stand for the whole.
+        call('HSET', event, 'last_run', group.failed)
+    end
     if group.failed and group.is_over then
         count_in_streak(event, -1)
     end

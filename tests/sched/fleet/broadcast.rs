@@ -80,3 +80,16 @@ fn a_shard_whose_retry_succeeds_or_that_declines_leaves_it_healthy() {
     eventually(|| fleet.sched(&["status", "--at", &minute(1)]).code == 0, || fleet.sched(&["status"]).out);
     server.await_alerts(&["unhealthy", "healthy"]);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn its_last_run_has_failed_whichever_shard_has() {
+    let (_executors, fleet, _server) = start(&["when: while [ -e late-$HOST ]; do sleep 0.02; done"]);
+    ["fail-a", "late-b"].iter().for_each(|file| fleet.write(file, ""));
+    fleet.tick(0).silent();
+    fleet.await_lines("ended", 1);
+    remove(&fleet, "late-b");
+    fleet.await_lines("ended", 2);
+    fleet.sched(&["list"]).says("failed").hides("succeeded");
+    fleet.sched(&["status", "--at", &minute(0)]).exits(1).hides("succeeded");
+}
