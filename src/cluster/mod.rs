@@ -44,7 +44,7 @@ use client::RedisClient;
 const FORMAT: u32 = 1;
 
 const FULL: &str = "it has reached its maxmemory, and the app has no output left to remove, so no shared run \
-                        starts; raise maxmemory, or lower `keep_runs`";
+                        starts; raise maxmemory, or lower `keep_runs` in the apps that use it";
 
 /// One operation of the script.
 #[derive(Clone, Copy)]
