@@ -25,6 +25,8 @@ fn examples() -> Vec<Value> {
         let mut event = json!({"name": "job", "command": "true"});
         if key.starts_with("laravel") {
             event["command"] = Value::Null;
+        } else if key == "labels" {
+            event["route"] = json!("first");
         }
         event[if key == "frequency" || key == "once" { &key } else { "cron" }] = json!("@daily");
         event[&key] = property["examples"][0].clone();

@@ -87,6 +87,7 @@ fn a_change_to_any_key_is_seen() {
         let mut old = json!({"name": "job", "command": "true", "cron": "@daily", "timezone": "UTC"});
         match key.as_str() {
             "on_holiday" => old["calendar"] = "office".into(),
+            "labels" => old["route"] = "first".into(),
             "catch_up_all" => old["catch_up"] = true.into(),
             "alert_after" | "recover_after" | "remind_every" => old["on_alert"] = "true".into(),
             key if make_the_event.contains(&key) => continue,
