@@ -80,9 +80,14 @@ local function find_twin()
     return twin
 end
 
+-- In the form that `has_labels` reads.
+local function joined_labels(labels)
+    return '/' .. table.concat(labels, '/') .. '/'
+end
+
 -- The labels that it had before were last live when it was last seen.
 local function note_labels()
-    local former, labels = call('HGET', 'labels', args.node), '/' .. table.concat(args.labels, '/') .. '/'
+    local former, labels = call('HGET', 'labels', args.node), joined_labels(args.labels)
     local last_seen = call('ZSCORE', 'nodes', args.node) or call('ZSCORE', 'recent_nodes', args.node)
     if former and former ~= labels and last_seen then
         call('ZADD', 'former_labels', 'GT', last_seen, former)
@@ -142,7 +147,7 @@ function writes.give_back()
     local run = owned_run(args.id, args.token)
     if run and args.labels then
         -- They add up, so that hosts whose schedules differ do not pass it back and forth.
-        local before = '/' .. table.concat(run.labels or {}, '/') .. '/'
+        local before = joined_labels(run.labels or {})
         for _, label in ipairs(args.labels) do
             run.labels = has_labels(before, { label }) and run.labels or append(run.labels or {}, { label })
         end

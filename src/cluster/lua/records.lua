@@ -163,6 +163,9 @@ end
 -- A broadcast has failed as soon as a shard has. It has succeeded only once it is over.
 local function note_health_of_group(run, group)
     local event = 'event:' .. run.event
+    local function is_of_group(field)
+        return (load(call('HGET', event, field)) or {}).group == run.group
+    end
     if RESULTS[run.outcome] == 'last_failure' then
         call('HSET', event, 'last_result', run.id, 'last_failure', run.id)
     elseif group.failed and (group.is_over or run.outcome == 'succeeded') then
@@ -170,12 +173,11 @@ local function note_health_of_group(run, group)
     elseif group.is_over and group.good and not group.fell_short then
         call('HSET', event, 'last_result', group.good, 'last_success', group.good)
         count_in_streak(event, 1)
-    elseif run.outcome == 'succeeded' and group.result_before
-        and (load(call('HGET', event, 'last_result')) or {}).group == run.group then
+    elseif run.outcome == 'succeeded' and group.result_before and is_of_group('last_result') then
         -- Its failure has been made good.
         set_or_remove(event, 'last_result', group.result_before ~= '' and group.result_before)
     end
-    if group.failed and (load(call('HGET', event, 'last_run')) or {}).group == run.group then
+    if group.failed and is_of_group('last_run') then
         -- A shard that started later must not stand for the whole.
         call('HSET', event, 'last_run', group.failed)
     end
