@@ -161,7 +161,10 @@ fn throughput(table: &mut Table) {
     let time = |fleet: &Fleet| fleet.time_tick(&fleet.project.fresh_minute());
     let [ours, released, floor] =
         interleaved(7, [&|| time(&fleets[0]), &|| time(&fleets[1]), &|| floor(&fleets[0].project)]);
-    assert!(fleets.iter().all(|fleet| (fleet.count("runs"), fleet.count("failures")) == (8 * RUNS, 0)));
+    for fleet in &fleets {
+        assert_eq!(fleet.ask(&["hget", "sched:{bench}:event:event-0", "runs:succeeded"]).trim(), "480");
+        assert_eq!((fleet.count("runs"), fleet.count("failures")), (8 * RUNS, 0));
+    }
     table.check("4 executors, 3,000 runs at once", RUNS as f64 / ours, "runs/s", AtLeast(300.0));
     table.figure("  the last release", RUNS as f64 / released, "runs/s");
     table.figure("  floor (sh -c true from 4 threads)", RUNS as f64 / floor, "runs/s");
