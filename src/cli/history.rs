@@ -57,7 +57,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if let Some((since, until)) = since.zip(until) {
         time::check_order(since, until)?;
     }
-    let filter = Filter { event: None, failed, before: None, limit, since, until, outcomes, host };
+    let filter = Filter { event: None, failed, before: None, limit, since, until, outcomes, host, slots: None };
     let records =
         events.map_or_else(|| project.history(&filter), |events| project.history_of(&events, &filter))?;
     if arguments.json {

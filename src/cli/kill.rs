@@ -16,18 +16,14 @@ pub struct Arguments {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project(Purpose::Records)?;
-    let mut runs = project.open_runs()?;
-    match arguments.subject.parse::<RunId>() {
-        Ok(id) if runs.iter().any(|run| run.id == id) || project.record(id)?.is_some() => {
-            runs.retain(|run| run.id == id)
-        }
+    let runs = match arguments.subject.parse::<RunId>() {
+        Ok(id) if project.attempt(id)?.is_some() => Vec::from_iter(project.open_run(id)?),
         _ => {
             let events = project.identify_all(&arguments.subject)?.map_err(CommandError::Usage)?;
             warn_if_never_ticked(&project, events.first().map(|event| &event.app));
-            let ids = project.schedule.ids_of(&events);
-            runs.retain(|run| ids.contains(&run.event));
+            project.open_runs_of(&events)?
         }
-    }
+    };
     if runs.is_empty() && project.outage.get().is_none() {
         print_line(format_args!("{} is not running.", arguments.subject))?;
     }

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
-use serde_json::{Value, json};
+use chrono::Utc;
 
 use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
@@ -11,7 +10,6 @@ use super::output::{self, BOLD, CYAN, DIM, PLAIN, RED, YELLOW};
 use super::table::{Fit, Table, cell};
 use super::time;
 use crate::model::reason::Reason;
-use crate::project::RunDetails;
 use crate::run::Purpose;
 use crate::text::brief;
 
@@ -26,7 +24,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project(Purpose::Records)?;
     let (runs, now) = (project.run_details()?, Utc::now());
     if arguments.json {
-        output::json(&runs.iter().map(|run| as_json(run, now)).collect::<Vec<_>>())?;
+        output::json(&runs.iter().map(|run| run.to_json(now)).collect::<Vec<_>>())?;
     } else if runs.is_empty() {
         let place = if project.outage.get().is_some() { " on this host" } else { "" };
         output::print_line(format_args!("Nothing is running or waiting{place}."))?;
@@ -45,8 +43,8 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             let cells = vec![
                 cell(run.attempt.id, DIM),
                 cell(project.schedule.label(&run.attempt.event), BOLD),
-                cell(state(run), style),
-                cell(brief(Duration::from_secs(elapsed(run, now).as_secs().max(1))), PLAIN),
+                cell(run.state(), style),
+                cell(brief(Duration::from_secs(run.elapsed(now).as_secs().max(1))), PLAIN),
                 cell(&run.host, PLAIN),
                 cell(run.pid.map(|pid| pid.to_string()).unwrap_or_default(), DIM),
                 cell(run.attempt.slot.map(time::show_here).unwrap_or_default(), DIM),
@@ -58,36 +56,4 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         table.print()?;
     }
     Ok(CommandStatus::Fine)
-}
-
-fn state(run: &RunDetails) -> &'static str {
-    match run {
-        RunDetails { is_lost: true, .. } => "lost",
-        RunDetails { waits_for: Some(_), .. } => "waiting",
-        _ => "running",
-    }
-}
-
-fn elapsed(run: &RunDetails, now: DateTime<Utc>) -> Duration {
-    (now - run.since).to_std().unwrap_or_default()
-}
-
-fn as_json(run: &RunDetails, now: DateTime<Utc>) -> Value {
-    let attempt = &run.attempt;
-    json!({
-        "id": attempt.id,
-        "app": attempt.event.app,
-        "event": attempt.event.name,
-        "slot": attempt.slot,
-        "trigger": attempt.trigger,
-        "attempt": attempt.number,
-        "shard": attempt.shard,
-        "params": attempt.params,
-        "state": state(run),
-        "since": run.since,
-        "duration_ms": elapsed(run, now).as_millis() as u64,
-        "host": run.host,
-        "pid": run.pid,
-        "waits_for": run.waits_for,
-    })
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::shared_run::LeaseHolder;
-use super::{Cluster, SharedRun};
+use super::{Cluster, SharedRun, read_answer};
 use crate::model::alert_log::AlertLog;
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
@@ -16,7 +16,7 @@ use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::{Pause, PauseNote};
 use crate::model::pool::{Pool, PoolUse};
 use crate::model::reason::Reason;
-use crate::model::record::{Outcome, Record, RunId};
+use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::model::secret::Secret;
 use crate::model::sharing::NoExecutor;
 use crate::model::slot_facts::{SlotFacts, SlotRange};
@@ -63,6 +63,18 @@ impl Cluster {
                 return Ok(records);
             }
         }
+    }
+
+    /// The attempts and shards of the run that this one belongs to, oldest first.
+    pub fn attempts(&self, attempt: &Attempt) -> Result<Vec<Record>> {
+        let EventId { app, name } = &attempt.event;
+        let arguments = json!({ "event": name, "id": attempt.id, "first_id": attempt.first_id() });
+        let runs: Vec<SharedRun> = self.call(app, "attempts", arguments)?;
+        Ok(runs.iter().map(|run| run.record(app)).collect())
+    }
+
+    pub fn app_pause(&self, app: &Name) -> Result<Option<Pause>> {
+        self.call(app, "pause", json!({ "pauses": ["app"] }))
     }
 
     pub fn output(&self, app: &Name, id: RunId) -> Result<KeptOutput> {
@@ -161,7 +173,12 @@ impl Backend for Cluster {
     }
 
     fn activity(&self, event: &EventId) -> Result<Activity> {
-        self.call(&event.app, "activity", json!({ "event": event.name }))
+        let blocks: Vec<String> = self.call(&event.app, "activity", json!({ "event": event.name }))?;
+        read_answer(&event.app, format!("[{}]", blocks.join(",")).as_bytes())
+    }
+
+    fn latest_runs(&self, event: &EventId, limit: u32) -> Result<Vec<Record>> {
+        self.history(&event.app, &Filter { event: Some(event.clone()), limit, ..Filter::default() })
     }
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {

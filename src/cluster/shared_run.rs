@@ -34,6 +34,13 @@ pub struct SharedRun {
     shard: Option<Shard>,
     #[serde(default, skip_serializing_if = "Params::is_empty")]
     params: Params,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_id: Option<RunId>,
+    /// The same for a broadcast, which every release stores.
+    #[serde(skip_serializing)]
+    group: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requested_by: Option<String>,
     /// Changes whenever the run passes to another supervisor.
     token: Option<LeaseToken>,
     /// The executor that it was queued for, or that has claimed it for itself.
@@ -56,6 +63,9 @@ pub struct SharedRun {
     pub queued_at: Option<DateTime<Utc>>,
     #[serde(skip_serializing)]
     pub waits_for: Option<String>,
+    /// Why it has been told to stop.
+    #[serde(skip_serializing)]
+    pub stop: Option<String>,
     /// The attempt that follows it.
     pub retry: Option<RunId>,
     /// It was claimed and never started, so `catch_up` may serve its slot.
@@ -95,6 +105,9 @@ impl SharedRun {
             keep,
             shard: record.shard,
             params: record.params.clone(),
+            first_id: record.first_id,
+            group: None,
+            requested_by: record.requested_by.clone(),
             token: Some(token),
             node: None,
             host: Some(record.host.clone()),
@@ -110,6 +123,7 @@ impl SharedRun {
             reason: record.reason.clone(),
             queued_at: None,
             waits_for: None,
+            stop: None,
             retry: None,
             abandoned: false,
             completes: false,
@@ -137,6 +151,8 @@ impl SharedRun {
             number: self.attempt,
             shard: self.shard,
             params: self.params.clone(),
+            first_id: self.group.or(self.first_id),
+            requested_by: self.requested_by.clone(),
             shared: true,
             kind: self.kind,
             ..Attempt::new(event, self.slot, self.kind.trigger_from(self.trigger))

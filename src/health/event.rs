@@ -208,5 +208,5 @@ pub fn retry_of_interrupted(job: &Job, rule: &Rule, last: &Record, at: Moment) -
         && last.shard.is_none();
     // Every host that asks for it derives the same id, and Redis grants that once.
     let id = RunId::derived(&format!("{} interrupted", last.id));
-    is_wanted.then(|| Attempt { id, number, ..last.attempt() })
+    is_wanted.then(|| Attempt { id, number, ..last.attempt().next_attempt() })
 }

@@ -101,10 +101,14 @@ impl Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let on = |host: &Option<String>| host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+        let which = |record: &Record| match record.describe_shard() {
+            Some(shard) => format!("{}, {shard}", record.id),
+            None => record.id.to_string(),
+        };
         match self {
-            Self::LastRun(record) => write!(f, "its last run ({}) {}", record.id, record.summary()),
+            Self::LastRun(record) => write!(f, "its last run ({}) {}", which(record), record.summary()),
             Self::CutShort(record) => {
-                write!(f, "its run ({}) was {}; none has succeeded since", record.id, record.summary())
+                write!(f, "its run ({}) was {}; none has succeeded since", which(record), record.summary())
             }
             Self::Unserved(slot) => write!(f, "its slot at {} went unserved", rfc3339(*slot)),
             Self::LostSlot(slot, skip) => {

@@ -184,6 +184,12 @@ pub struct Attempt {
     pub kind: RunKind,
     /// From 1.
     pub number: u32,
+    /// The first attempt of the run's first shard. It may be `None` in that one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_id: Option<RunId>,
+    /// `None` unless it was asked for over HTTP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
     pub shard: Option<Shard>,
     #[serde(default, skip_serializing_if = "Params::is_empty")]
     pub params: Params,
@@ -223,6 +229,8 @@ impl Attempt {
             trigger,
             kind: RunKind::Usual,
             number: 1,
+            first_id: None,
+            requested_by: None,
             shard: None,
             params: Params::default(),
             shared: false,
@@ -236,8 +244,14 @@ impl Attempt {
             .chain(self.renamed_from.as_ref().map(|name| self.event.sibling(name)))
     }
 
+    /// What all the attempts and shards of one run have in common.
+    pub fn first_id(&self) -> RunId {
+        self.first_id.unwrap_or(self.id)
+    }
+
     pub fn next_attempt(&self) -> Self {
-        Self { id: RunId::random(), number: self.number.saturating_add(1), ..self.clone() }
+        let (number, first_id) = (self.number.saturating_add(1), Some(self.first_id()));
+        Self { id: RunId::random(), number, first_id, ..self.clone() }
     }
 
     /// Whether it is a run of `backfill` or of `catch_up_all`, which go one at a time.
@@ -245,11 +259,17 @@ impl Attempt {
         self.kind.is_for_past_slot() && matches!(self.trigger, Trigger::Backfill | Trigger::CatchUp)
     }
 
+    /// "manual, from the dashboard"
+    pub fn describe_trigger(&self) -> String {
+        let from = self.requested_by.as_ref().map(|who| format!(", from {who}"));
+        format!("{}{}", self.trigger, from.unwrap_or_default())
+    }
+
     /// Whatever sets it apart from a plain run.
     pub fn notes(&self) -> Vec<String> {
-        let trigger = (self.trigger != Trigger::Schedule).then(|| self.trigger.to_string());
+        let trigger = (self.trigger != Trigger::Schedule).then(|| self.describe_trigger());
         let attempt = (self.number > 1).then(|| format!("attempt {}", self.number));
-        let shard = self.shard.map(|shard| format!("shard {} of {}", shard.index, shard.total));
+        let shard = self.shard.map(|shard| shard.to_string());
         let params = self.params.iter().filter(|_| self.trigger.is_asked_for());
         let params = params.map(|(name, value)| format!("{name}={}", start_of(value, 100)));
         let trial = (!self.kind.keeps_record()).then(|| "no record".to_owned());
@@ -282,6 +302,9 @@ pub struct Record {
     pub shard: Option<Shard>,
     #[serde(default)]
     pub params: Params,
+    pub requested_by: Option<String>,
+    #[serde(skip)]
+    pub first_id: Option<RunId>,
     #[serde(skip)]
     pub shared: bool,
 }
@@ -310,6 +333,8 @@ impl Record {
             reason: None,
             shard: attempt.shard,
             params: attempt.params.clone(),
+            requested_by: attempt.requested_by.clone(),
+            first_id: attempt.first_id,
             shared: attempt.shared,
         }
     }
@@ -331,6 +356,8 @@ impl Record {
             number: self.attempt,
             shard: self.shard,
             params: self.params.clone(),
+            requested_by: self.requested_by.clone(),
+            first_id: self.first_id,
             shared: self.shared,
             ..Attempt::new(self.event_id(), self.slot, self.trigger)
         }
@@ -367,6 +394,18 @@ impl Record {
 
     pub fn duration(&self) -> Option<Duration> {
         self.duration_ms.map(|millis| Duration::from_millis(millis.unsigned_abs()))
+    }
+
+    /// How long after its slot it started, if it is the first attempt that a tick made at it.
+    pub fn lateness(&self) -> Option<Duration> {
+        let is_first = self.kind.is_usual() && self.trigger.is_timed() && self.attempt == 1;
+        let slot = self.slot.filter(|_| is_first && self.outcome != Outcome::Skipped)?;
+        Some((self.started_at - slot).to_std().unwrap_or_default())
+    }
+
+    /// "shard 1 of 3 on web-2"
+    pub fn describe_shard(&self) -> Option<String> {
+        self.shard.map(|shard| format!("{shard} on {}", self.host))
     }
 
     /// The reason, or else an exit status worth mentioning.

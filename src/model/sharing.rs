@@ -65,6 +65,12 @@ pub struct Shard {
     pub total: u32,
 }
 
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "shard {} of {}", self.index, self.total)
+    }
+}
+
 impl Shard {
     pub fn variables(self) -> [(&'static str, String); 2] {
         [("SCHED_SHARD_INDEX", self.index.to_string()), ("SCHED_SHARD_TOTAL", self.total.to_string())]

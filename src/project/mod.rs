@@ -79,6 +79,16 @@ impl Project {
         self.schedule.shared_apps().into_iter().cloned().collect()
     }
 
+    /// Those and, if there is a Redis, the schedule's others, which may have had shared events before.
+    fn apps_in_redis(&self) -> Vec<Name> {
+        let has_redis = self.cluster.options.url.is_some();
+        if has_redis && !self.schedule.apps.is_empty() {
+            self.schedule.apps.clone()
+        } else {
+            self.shared_apps()
+        }
+    }
+
     /// The last tick here or, for an app whose events are all shared, on any host.
     pub fn last_tick(&self, app: &Name) -> Option<DateTime<Utc>> {
         let here = self.state.last_tick(app).map(|heartbeat| heartbeat.at);
@@ -139,9 +149,8 @@ impl Project {
         if self.cluster.options.url.is_none() {
             return Vec::new();
         }
-        let apps =
-            if self.schedule.apps.is_empty() { self.shared_apps() } else { self.schedule.apps.clone() };
-        apps.iter()
+        self.apps_in_redis()
+            .iter()
             .flat_map(|app| self.query_redis(|cluster| cluster.nodes(app)).unwrap_or_default())
             .collect()
     }

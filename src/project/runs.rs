@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Project;
-use crate::model::event::ambiguous;
+use crate::cluster::Cluster;
+use crate::model::event::{Event, ambiguous};
 use crate::model::name::{EventId, Name};
-use crate::model::record::{Outcome, Record, RunId};
+use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::model::summary::Survivors;
 use crate::state::{Backend, Filter, LogReader, Result, Store};
 
@@ -78,12 +79,49 @@ impl Project {
         let mut record = self.state.query_store(|store| store.record(id))?;
         if record.as_ref().is_none_or(|record| record.shared) {
             let find = |app: &Name| self.query_redis(|cluster| cluster.record(app, id))?;
-            record = self.shared_apps().iter().find_map(find).or(record);
+            // A file with an error may have lost its `app`.
+            let of_any_app = || self.query_redis(Cluster::apps)?.iter().find_map(find);
+            let is_damaged = self.cluster.options.url.is_some() && !self.schedule.errors.is_empty();
+            record = self
+                .apps_in_redis()
+                .iter()
+                .find_map(find)
+                .or_else(|| is_damaged.then(of_any_app)?)
+                .or(record);
         }
         if let Some(record) = &mut record {
             unsupervised.mark_if_lost(record);
         }
         Ok(record)
+    }
+
+    /// The records of all the attempts and shards of the run that this one belongs to, by shard and attempt.
+    pub fn attempts(&self, attempt: &Attempt) -> Result<Vec<Record>> {
+        let unsupervised = self.state.unsupervised()?;
+        let in_redis =
+            attempt.shared.then(|| self.query_redis(|cluster| cluster.attempts(attempt))).flatten();
+        let mut records = match in_redis.filter(|records| !records.is_empty()) {
+            Some(records) => records,
+            None => self.state.query_store(|store| store.attempts(&attempt.event, attempt.first_id()))?,
+        };
+        records.iter_mut().for_each(|record| unsupervised.mark_if_lost(record));
+        records.sort_by_key(|record| (record.shard.map(|shard| shard.index), record.attempt));
+        Ok(records)
+    }
+
+    /// The latest few of each of these events, with few calls to Redis.
+    pub fn latest_runs(&self, events: &[&Event], limit: u32) -> Result<Vec<Vec<Record>>> {
+        let unsupervised = self.state.unsupervised()?;
+        let read = |backend: &dyn Backend, event: &Event| {
+            let mut records = Vec::new();
+            for name in backend.names_of(&self.schedule, event.id(), Some(event))? {
+                records = merge(records, backend.latest_runs(&name, limit)?);
+            }
+            records.truncate(limit as usize);
+            records.iter_mut().for_each(|record| unsupervised.mark_if_lost(record));
+            Ok(records)
+        };
+        self.query_each(events, read)
     }
 
     /// The latest run that was not skipped.

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::{Activity, Ends, FileLock, KeptOutput, Result, SlotRuns, State, Store, Totals, remove};
+use super::{
+    Activity, Ends, FileLock, Filter, KeptOutput, Result, SlotRuns, State, Store, Totals, UnsupervisedRuns,
+    remove,
+};
 use crate::model::alert_log::AlertLog;
 use crate::model::calendar_edits::CalendarEdits;
 use crate::model::claim::TickMode;
@@ -13,7 +16,7 @@ use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::Pause;
 use crate::model::pool::{Pool, PoolUse};
-use crate::model::record::{RunId, Trigger};
+use crate::model::record::{Record, RunId, Trigger};
 use crate::model::secret::Secret;
 use crate::model::sharing::NoExecutor;
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
@@ -38,6 +41,9 @@ pub trait Backend {
     fn totals(&self, event: &EventId) -> Result<Totals>;
 
     fn activity(&self, event: &EventId) -> Result<Activity>;
+
+    /// Newest first.
+    fn latest_runs(&self, event: &EventId, limit: u32) -> Result<Vec<Record>>;
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>>;
 
@@ -259,6 +265,11 @@ impl Backend for State {
 
     fn activity(&self, event: &EventId) -> Result<Activity> {
         self.query_store(|store| store.activity(event))
+    }
+
+    fn latest_runs(&self, event: &EventId, limit: u32) -> Result<Vec<Record>> {
+        let filter = Filter { event: Some(event.clone()), limit, ..Filter::default() };
+        self.query_store(|store| store.history(&filter, &[], &UnsupervisedRuns::default()))
     }
 
     fn holder(&self, mutex: &MutexId) -> Result<Option<Holder>> {

@@ -9,6 +9,7 @@ use super::{Result, Store, UnsupervisedRuns};
 use crate::model::name::{EventId, Name};
 use crate::model::record::{Outcome, Record, RunId};
 use crate::model::run_kind::RunKind;
+use crate::model::slot_facts::SlotRange;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -23,12 +24,17 @@ pub struct Filter {
     /// Empty for any.
     pub outcomes: Vec<Outcome>,
     pub host: Option<String>,
+    /// Only the runs for these slots.
+    pub slots: Option<SlotRange>,
 }
 
 impl Filter {
     /// Whether it has more conditions than an index answers.
     pub fn is_narrowed(&self) -> bool {
-        self.since.or(self.until).is_some() || !self.outcomes.is_empty() || self.host.is_some()
+        self.since.or(self.until).is_some()
+            || !self.outcomes.is_empty()
+            || self.host.is_some()
+            || self.slots.is_some()
     }
 
     /// By those further conditions.
@@ -38,6 +44,10 @@ impl Filter {
             && self.until.is_none_or(|until| started <= until)
             && (self.outcomes.is_empty() || self.outcomes.contains(&record.outcome))
             && self.host.as_ref().is_none_or(|host| host.eq_ignore_ascii_case(&record.host))
+            && self
+                .slots
+                .as_ref()
+                .is_none_or(|slots| record.slot.is_some_and(|slot| slots.contains(&slot.timestamp())))
     }
 }
 
@@ -60,7 +70,7 @@ pub struct Total {
 
 pub(super) const SELECT: &str =
     "SELECT r.id, app, name, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms,
-    outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes, params, kind
+    outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes, params, kind, first_id, requested_by
     FROM runs r CROSS JOIN events e ON e.id = r.event";
 
 pub(super) fn record(row: &Row) -> Sql<Record> {
@@ -86,6 +96,8 @@ pub(super) fn record(row: &Row) -> Sql<Record> {
         reason: row.get(14)?,
         shard: None,
         params: row.get(18)?,
+        first_id: row.get(20)?,
+        requested_by: row.get(21)?,
         shared: row.get(15)?,
     })
 }
@@ -121,12 +133,27 @@ impl Store {
             } else {
                 ""
             };
+            // `accepts` has these too, but SQLite passes over a row much faster.
+            let starts = [
+                filter.since.map_or(i64::MIN, |since| since.timestamp()),
+                filter.until.map_or(i64::MAX, |until| until.timestamp()),
+            ];
+            let slots = filter.slots.clone().unwrap_or(i64::MIN..=i64::MAX);
             let query = format!(
                 "{SELECT} WHERE {of_event} AND seq < ?2 {failed}
+                 AND started_at / 1000 BETWEEN ?4 AND ?5 AND coalesce(slot, 0) BETWEEN ?6 AND ?7
                  AND NOT (shared AND app IN (SELECT value FROM json_each(?3))) ORDER BY seq DESC"
             );
             let mut statement = db.0.prepare_cached(&query)?;
-            let values = (event, before, serde_json::json!(known_elsewhere).to_string());
+            let values = (
+                event,
+                before,
+                serde_json::json!(known_elsewhere).to_string(),
+                starts[0],
+                starts[1],
+                slots.start(),
+                slots.end(),
+            );
             let records = statement.query_map(values, |row| {
                 let mut record = record(row)?;
                 unsupervised.mark_if_lost(&mut record);
@@ -136,6 +163,15 @@ impl Store {
                 records.filter(|record| record.as_ref().map_or(true, |record| filter.accepts(record)));
             accepted.take(filter.limit as usize).collect()
         })
+    }
+
+    /// The attempts of one run, oldest first.
+    pub fn attempts(&self, event: &EventId, first_id: RunId) -> Result<Vec<Record>> {
+        let query = format!(
+            "{SELECT} WHERE r.event = ?1 AND seq >= coalesce((SELECT seq FROM runs WHERE id = ?2), 0)
+             AND ?2 IN (r.id, first_id) ORDER BY seq"
+        );
+        self.read(|db| db.rows(&query, (db.find_event(event)?, first_id), record))
     }
 
     pub fn totals(&self, event: &EventId) -> Result<Totals> {

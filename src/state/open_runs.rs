@@ -54,6 +54,8 @@ pub struct OpenRun {
     pub queued_at: DateTime<Utc>,
     /// `None` for a run that waits for its turn, or for its retry.
     pub waits_for: Option<String>,
+    /// It has been told to stop.
+    pub is_stopping: bool,
     pub mutex: Option<MutexId>,
     pub process: Option<ProcessInfo>,
 }
@@ -66,7 +68,7 @@ impl OpenRun {
 
 pub(super) const SELECT: &str =
     "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
-    deadline, kill_after_ms, shared, queued_at, tree, waits_for, params, kind
+    deadline, kill_after_ms, shared, queued_at, tree, waits_for, params, kind, first_id, requested_by, stop_reason IS NOT NULL
     FROM open_runs o JOIN events e ON e.id = o.event";
 
 pub(super) fn open_run(row: &Row) -> Sql<OpenRun> {
@@ -95,6 +97,8 @@ pub(super) fn open_run(row: &Row) -> Sql<OpenRun> {
             kind,
             number: row.get(5)?,
             params: row.get(18)?,
+            first_id: row.get(20)?,
+            requested_by: row.get(21)?,
             shared: row.get(14)?,
             ..Attempt::new(event, from_seconds(row.get(3)?), kind.trigger_from(row.get(4)?))
         },
@@ -103,6 +107,7 @@ pub(super) fn open_run(row: &Row) -> Sql<OpenRun> {
         phase: row.get(8)?,
         queued_at: from_millis(row.get(15)?).unwrap_or_default(),
         waits_for: row.get(17)?,
+        is_stopping: row.get(22)?,
         process,
     })
 }
@@ -246,8 +251,8 @@ impl Db<'_> {
         let slot = attempt.slot.map(|slot| slot.timestamp());
         // A shared run can come back to the executor that had it before a crash.
         self.run(
-            "REPLACE INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, shared, params, kind, phase)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
+            "REPLACE INTO open_runs (id, event, slot, trigger, attempt, owner, boot, queued_at, shared, params, kind,
+             first_id, requested_by, phase) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
             (
                 attempt.id,
                 event,
@@ -260,6 +265,8 @@ impl Db<'_> {
                 attempt.shared,
                 &attempt.params,
                 attempt.kind,
+                attempt.first_id,
+                &attempt.requested_by,
             ),
         )
         .map(drop)

@@ -54,6 +54,10 @@ impl State {
             .or_else(|| (!job.even_when_paused).then(of_app)?)
     }
 
+    pub fn app_pause(&self, app: &Name) -> Option<Pause> {
+        Some(Pause { scope: PauseScope::App, note: self.unless_over(&self.pause_file(app, None))? })
+    }
+
     /// So that the pause of its former name outlasts `renamed_from`.
     pub fn inherit_pause(&self, job: &Job) -> Result<()> {
         let note = job.former_id().and_then(|former| self.unless_over(&self.event_file(&former, PAUSED)));

@@ -12,11 +12,11 @@ impl Db<'_> {
     pub(super) fn insert_record(self, event: EventRow, record: &Record) -> Sql<i64> {
         let (slot, started) =
             (record.slot.map(|slot| slot.timestamp()), record.started_at.timestamp_millis());
-        let Record { id, trigger, attempt, host, shared, params, kind, .. } = record;
+        let Record { id, trigger, attempt, host, shared, params, kind, first_id, requested_by, .. } = record;
         self.run(
-            "INSERT INTO runs (id, event, slot, trigger, attempt, host, started_at, shared, params, kind, outcome)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')",
-            (id, event, slot, trigger, attempt, host, started, shared, params, kind),
+            "INSERT INTO runs (id, event, slot, trigger, attempt, host, started_at, shared, params, kind, first_id,
+             requested_by, outcome) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')",
+            (id, event, slot, trigger, attempt, host, started, shared, params, kind, first_id, requested_by),
         )?;
         let seq = self.last_inserted();
         let (ran, is_behind) = (record.outcome != Outcome::Skipped, self.is_behind(event, record, seq)?);

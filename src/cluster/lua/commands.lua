@@ -36,6 +36,17 @@ function reads.history()
     return runs
 end
 
+-- The attempts and shards of one run. They are looked for on either side of one of them.
+function reads.attempts()
+    local index, runs = 'runs:' .. args.event, {}
+    local rank = call('ZRANK', index, args.id) or call('ZCARD', index)
+    for _, id in ipairs(call('ZRANGE', index, math.max(rank - RUNS_SEARCHED, 0), rank + RUNS_SEARCHED)) do
+        local run = string.find(call('GET', 'run:' .. id) or '', args.first_id, 1, true) and as_displayed(id)
+        runs[#runs + 1] = run and (run.group or run.first_id or run.id) == args.first_id and run or nil
+    end
+    return runs
+end
+
 function reads.open_runs()
     return open_runs('ZRANGE', 'open', 0, -1)
 end
@@ -143,10 +154,11 @@ function reads.totals()
     }
 end
 
+-- Each block as JSON.
 function reads.activity()
-    local blocks = {}
-    for field, noted in pairs(hash('event:' .. args.event)) do
-        blocks[#blocks + 1] = string.match(field, '^activity:') and cjson.decode(noted) or nil
+    local blocks, fields = {}, { 'activity:0', 'activity:1', 'activity:2', 'activity:3', 'activity:4' }
+    for _, noted in ipairs(call('HMGET', 'event:' .. args.event, unpack(fields))) do
+        blocks[#blocks + 1] = noted or nil
     end
     return blocks
 end

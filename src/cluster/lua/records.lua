@@ -19,7 +19,8 @@ local function sibling(run, id)
     return {
         id = id, event = run.event, slot = run.slot, trigger = run.trigger, attempt = run.attempt,
         route = run.route, retries = run.retries, keep = run.keep, group = run.group, shard = run.shard,
-        params = run.params, kind = run.kind, labels = run.labels,
+        params = run.params, kind = run.kind, labels = run.labels, first_id = run.first_id or run.id,
+        requested_by = run.requested_by,
     }
 end
 

@@ -1,6 +1,6 @@
 -- What runs that wait for others ask. state/waiting.rs does the same.
 
--- How far back a slot's latest record is looked for.
+-- Among how many of an event's records those of one slot, or of one run, are looked for.
 local RUNS_SEARCHED = 1000
 
 function writes.note_wait()
