@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::project::Refusal;
 use crate::state;
 
 pub type CommandResult = Result<CommandStatus, CommandError>;
@@ -44,6 +45,15 @@ pub enum CommandError {
     State(#[from] state::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl From<Refusal> for CommandError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Invalid(message) | Refusal::Conflict(message) => Self::Usage(message),
+            Refusal::State(error) => Self::State(error),
+        }
+    }
 }
 
 impl CommandError {

@@ -7,11 +7,12 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN, style_of};
 use super::table::{Fit, Table, cell};
-use super::time::{self, Span};
+use super::time;
 use crate::model::record::Outcome;
 use crate::run::Purpose;
 use crate::state::Filter;
 use crate::text::brief;
+use crate::timing::Span;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -55,9 +56,10 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let Arguments { failed, since, outcome: outcomes, host, .. } = arguments;
     let until = arguments.until.map(|until| until.last);
     if let Some((since, until)) = since.zip(until) {
-        time::check_order(since, until)?;
+        time::WORDING.check_order(since, until)?;
     }
-    let filter = Filter { event: None, failed, before: None, limit, since, until, outcomes, host, slots: None };
+    let filter =
+        Filter { event: None, failed, before: None, limit, since, until, outcomes, host, slots: None };
     let records =
         events.map_or_else(|| project.history(&filter), |events| project.history_of(&events, &filter))?;
     if arguments.json {

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, text_variable, warn_if_never_ticked};
 use super::output::{self, print_line};
-use super::time::{self, Span};
+use super::time;
 use crate::model::name::Name;
 use crate::model::pause::{PauseNote, PauseScope};
 use crate::project::Project;
 use crate::run::Purpose;
 use crate::sys::account::{self, Account};
 use crate::text::parse_duration;
+use crate::timing::Span;
 
 #[derive(clap::Args)]
 pub struct Subject {
@@ -38,15 +39,11 @@ pub struct Arguments {
 
 impl Arguments {
     fn note(&self, now: DateTime<Utc>) -> Result<PauseNote, String> {
-        let end_of = |Span { first, last }| if first == last { last } else { last + TimeDelta::seconds(1) };
-        let until = self.length.map(|length| now + length).or(self.until.map(end_of));
+        let until = self.length.map(|length| now + length).or(self.until.map(Span::end));
         if let Some(until) = until.filter(|until| *until <= now) {
             return Err(format!("the pause would end at {}, which has passed", time::show_here(until)));
-        } else if self.reason.as_ref().is_some_and(|reason| reason.len() > PauseNote::MAX_REASON) {
-            return Err(format!("a reason has at most {} bytes", PauseNote::MAX_REASON));
         }
-        let reason = self.reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty());
-        Ok(PauseNote { until, reason: reason.map(String::from), ..PauseNote::by(author()) })
+        PauseNote::new(author(), until, self.reason.as_deref())
     }
 }
 

@@ -30,10 +30,14 @@ pub struct PauseNote {
 
 impl PauseNote {
     /// In bytes.
-    pub const MAX_REASON: usize = 1000;
+    const MAX_REASON: usize = 1000;
 
-    pub fn by(author: String) -> Self {
-        Self { by: Some(author), since: Some(Utc::now()), ..Self::default() }
+    pub fn new(author: String, until: Option<DateTime<Utc>>, reason: Option<&str>) -> Result<Self, String> {
+        if reason.is_some_and(|reason| reason.len() > Self::MAX_REASON) {
+            return Err(format!("a reason has at most {} bytes", Self::MAX_REASON));
+        }
+        let reason = reason.map(str::trim).filter(|reason| !reason.is_empty()).map(String::from);
+        Ok(Self { by: Some(author), since: Some(Utc::now()), until, reason })
     }
 
     pub fn is_over(&self, at: DateTime<Utc>) -> bool {

@@ -1,6 +1,9 @@
 //! A schedule together with its state and its Redis: what commands and pages look at and operate on.
 
 mod active;
+mod audit;
+pub mod backfill;
+mod request;
 mod runs;
 mod slots;
 mod status;
@@ -16,6 +19,8 @@ use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::PauseNote;
 use crate::state::{Backend, Error, Result, State};
 pub use active::{ActiveRun, RunDetails};
+pub use audit::Audit;
+pub use request::{Refusal, SlotChoice, Wording};
 pub use slots::KnownEvent;
 pub use status::{EventHealth, EventStatus, Status, schedule_problems};
 

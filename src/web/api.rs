@@ -219,7 +219,10 @@ pub async fn resume(site: SiteState, Path(event): Path<(String, String)>) -> Web
 async fn set_paused(site: SiteState, (app, name): (String, String), paused: bool) -> WebResult<Response> {
     respond_without_outage(site, move |_, project| {
         let job = &find_event(project, &format!("{app}/{name}"))?.job;
-        let note = paused.then(|| PauseNote::by("the dashboard".to_owned()));
+        let note = paused
+            .then(|| PauseNote::new("the dashboard".to_owned(), None, None))
+            .transpose()
+            .map_err(HttpError::unavailable)?;
         project.set_pause(&job.id.app, Some(&job.id.name), note.as_ref())?;
         // A pause of the whole app outlasts this.
         Ok(Json(
