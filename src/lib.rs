@@ -28,7 +28,7 @@
 //! ```
 
 // Some queries are used only by the dashboard, and some reasons only by the Redis script.
-#![cfg_attr(not(all(feature = "web", feature = "cluster")), allow(dead_code))]
+#![cfg_attr(not(all(feature = "web", feature = "cluster")), allow(dead_code, unused_imports))]
 
 #[doc(hidden)]
 pub mod cli;

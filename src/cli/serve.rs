@@ -55,10 +55,17 @@ pub fn start(
 ) -> Result<String, CommandError> {
     let project = options.project_of(Arc::default())?;
     project.state.check_format()?;
-    let token = match text_variable("SCHED_TOKEN").filter(|token| !token.trim().is_empty()) {
-        Some(token) => token.trim().to_owned(),
+    let given = |name| Some(text_variable(name)?.trim().to_owned()).filter(|token| !token.is_empty());
+    let token = match given("SCHED_TOKEN") {
+        Some(token) => token,
         None => project.state.token(&random_secret()?)?,
     };
+    let read_token = given("SCHED_READ_TOKEN");
+    if read_token.as_ref() == Some(&token) {
+        return Err(CommandError::Usage(
+            "SCHED_READ_TOKEN must differ from the token that may change things".to_owned(),
+        ));
+    }
     let listener = TcpListener::bind(address)
         .map_err(|error| CommandError::Other(format!("cannot listen on {address}: {error}")))?;
     let mut address = listener.local_addr()?;
@@ -68,11 +75,11 @@ pub fn start(
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let auth = Auth::new(Secret::new(token), address.port())?;
+    let auth = Auth::new(Secret::new(token), read_token.map(Secret::new), address.port())?;
     let line = format!(
         "This link signs you in to the dashboard, once and within 15 minutes: http://{address}{}",
         auth.link()
     );
-    Site { watched: watched.clone(), project, supervisor: supervisor.clone(), auth }.serve(listener)?;
+    Site::new(watched.clone(), project, supervisor.clone(), auth, options.typed.clone()).serve(listener)?;
     Ok(line)
 }

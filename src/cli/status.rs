@@ -8,9 +8,8 @@ use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint, print_line};
 use super::table::{Fit, Table, cell};
 use super::time;
-use crate::health::Problem;
 use crate::model::pause::Pause;
-use crate::project::{EventHealth, Project, Status};
+use crate::project::{EventHealth, Project, Status, Verdict};
 use crate::run::Purpose;
 use crate::text::counted;
 
@@ -44,7 +43,7 @@ fn as_json(status: &Status) -> Value {
             "name": status.event.id().name,
             "healthy": problems.is_empty(),
             "reasons": problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            "note": note,
+            "note": note.as_ref().map(ToString::to_string),
             "paused": status.pause.is_some(),
             "pause": status.pause.as_ref().map(Pause::to_json),
             "last_run": status.summary.last_run,
@@ -78,16 +77,16 @@ fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Res
     let mut events: Vec<&EventHealth> = status.events.iter().collect();
     events.sort_by_key(|health| health.problems.is_empty());
     let mut table = Table::new(&[("", Fit::Keep), ("", Fit::Keep), ("", Fit::Keep)]);
-    for EventHealth { status, problems, note } in events {
+    for health @ EventHealth { status, problems, note } in events {
         let last = status.summary.last_run.as_ref();
         let last = last.map_or_else(
             || "has not run yet".to_owned(),
             |last| format!("{}, started {}", last.outcome, time::relative(last.started_at, now)),
         );
-        let verdict = match problems[..] {
-            [] => cell("ok", GREEN),
-            [Problem::Unknown] => cell("unknown", RED),
-            _ => cell("unhealthy", RED),
+        let verdict = match health.verdict() {
+            Verdict::Healthy => cell("ok", GREEN),
+            Verdict::Unknown => cell("unknown", RED),
+            Verdict::Unhealthy => cell("unhealthy", RED),
         };
         let notes = problems
             .iter()

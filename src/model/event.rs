@@ -158,6 +158,11 @@ impl Schedule {
         all
     }
 
+    /// Whether `needs` or `then_run` leads to it or from it.
+    pub fn has_links(&self, Event { job, .. }: &Event) -> bool {
+        !job.policy.needs.is_empty() || !job.hooks.then_run.is_empty() || self.linked.contains_key(&job.id)
+    }
+
     /// For each event with `needs`, the length of the longest chain of parents above it.
     pub fn depths(&self) -> HashMap<&EventId, usize> {
         let mut graph = DiGraphMap::<&EventId, ()>::new();

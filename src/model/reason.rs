@@ -181,6 +181,17 @@ impl Cause {
     }
 }
 
+/// The sentence of a skip, for someone who reads it later.
+pub fn in_past_tense(sentence: &str) -> String {
+    if !matches!(Cause::of(sentence), Cause::Pause | Cause::Lock | Cause::LockOfOtherEvent | Cause::Pool) {
+        return sentence.to_owned();
+    }
+    let states = ["held by", "full", "paused", "already waiting", "the event"];
+    states.iter().fold(sentence.to_owned(), |text, state| {
+        text.replace(&format!(" is {state}"), &format!(" was {state}"))
+    })
+}
+
 /// What became of a job whose supervisor died.
 #[derive(Clone, Debug)]
 pub enum LostJob {

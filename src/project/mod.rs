@@ -8,6 +8,7 @@ mod runs;
 mod slots;
 mod status;
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use chrono::{DateTime, Utc};
@@ -17,12 +18,13 @@ use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::PauseNote;
+use crate::model::pool::{Pool, PoolUse};
 use crate::state::{Backend, Error, Result, State};
 pub use active::{ActiveRun, RunDetails};
 pub use audit::Audit;
 pub use request::{Refusal, SlotChoice, Wording};
 pub use slots::KnownEvent;
-pub use status::{EventHealth, EventStatus, Status, schedule_problems};
+pub use status::{EventHealth, EventStatus, Note, Status, Verdict, schedule_problems};
 
 #[derive(Clone)]
 pub struct Project {
@@ -133,6 +135,25 @@ impl Project {
             was_paused |= self.cluster.set_pause(app, name, note).map_err(only_here)?;
         }
         Ok(was_paused)
+    }
+
+    /// Each pool that has events, with what it is doing. A shared one is left out in an outage.
+    pub fn pools(&self) -> Result<Vec<(&Pool, PoolUse)>> {
+        let mut seen = HashSet::new();
+        let (pools, events): (Vec<&Pool>, Vec<&Event>) = (self.schedule.events.iter())
+            .filter_map(|event| {
+                Some((event.job.pool.as_deref().filter(|pool| seen.insert(&pool.id))?, event))
+            })
+            .unzip();
+        let uses = self.query_each(&events, |backend, event| {
+            event.job.pool.as_ref().map(|pool| backend.pool_use(pool)).transpose()
+        })?;
+        Ok(pools.into_iter().zip(uses).filter_map(|(pool, usage)| Some((pool, usage?))).collect())
+    }
+
+    /// Whether what is known of this job is in a Redis that could not be read.
+    pub fn is_unknown(&self, job: &Job) -> bool {
+        job.sharing.is_some() && self.outage.get().is_some()
     }
 
     /// Whether this lock was ever taken here, or is of an event that ran among hosts.

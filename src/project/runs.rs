@@ -66,7 +66,7 @@ impl Project {
         Ok(records)
     }
 
-    pub(super) fn app_if_shared(&self, event: &EventId) -> Vec<Name> {
+    pub fn app_if_shared(&self, event: &EventId) -> Vec<Name> {
         let shared = match self.schedule.successor(event) {
             Some(declared) => declared.job.sharing.is_some(),
             None => self.cluster.options.url.is_some(),

@@ -1,6 +1,7 @@
 //! The status and the health of each event.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
@@ -9,6 +10,7 @@ use super::Project;
 use crate::cluster::Condition;
 use crate::health::app::{self, AppProblem};
 use crate::health::{self, Facts, Problem};
+use crate::model::alert_log::AlertLog;
 use crate::model::app_alerts::Fault;
 use crate::model::claim::TickMode;
 use crate::model::event::{Event, Schedule};
@@ -20,7 +22,7 @@ use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Overview, Summary};
 use crate::run;
-use crate::state::{REMEMBERED, Result, ScheduleKey, State, UnsupervisedRuns};
+use crate::state::{Backend, REMEMBERED, Result, ScheduleKey, State, UnsupervisedRuns};
 use crate::timing::{Slot, Zone};
 
 /// What is known of an event now.
@@ -49,7 +51,40 @@ pub struct EventHealth<'a> {
     pub status: EventStatus<'a>,
     pub problems: Vec<Problem>,
     /// Why it is not running, or did not last time.
-    pub note: Option<String>,
+    pub note: Option<Note>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Healthy,
+    Unhealthy,
+    /// It counts as unhealthy.
+    Unknown,
+}
+
+impl EventHealth<'_> {
+    pub fn verdict(&self) -> Verdict {
+        match self.problems[..] {
+            [] => Verdict::Healthy,
+            [Problem::Unknown] => Verdict::Unknown,
+            _ => Verdict::Unhealthy,
+        }
+    }
+}
+
+pub enum Note {
+    /// Of how things stand now.
+    Present(String),
+    LastSkip(Box<Record>),
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Present(text) => f.write_str(text),
+            Self::LastSkip(record) => write!(f, "last {}", record.summary()),
+        }
+    }
 }
 
 impl Status<'_> {
@@ -73,20 +108,19 @@ fn dated(at: DateTime<Utc>, what: &str) -> String {
 impl Project {
     /// Next runs are given in `zone`, or else in each event's own.
     pub fn statuses(&self, now: DateTime<Utc>, zone: Option<&Zone>) -> Result<Vec<EventStatus<'_>>> {
-        self.statuses_of(&self.schedule.events, now, zone)
+        self.statuses_of(&Vec::from_iter(&self.schedule.events), now, zone)
     }
 
     pub fn statuses_of<'a>(
         &self,
-        events: &'a [Event],
+        events: &[&'a Event],
         now: DateTime<Utc>,
         zone: Option<&Zone>,
     ) -> Result<Vec<EventStatus<'a>>> {
         let unsupervised = self.state.unsupervised()?;
-        let stored =
-            self.query_each(&Vec::from_iter(events), |backend, event| backend.overview(event, now))?;
+        let stored = self.query_each(events, |backend, event| backend.overview(event, now))?;
         let status = |(event, stored)| self.event_status(event, stored, now, zone, &unsupervised);
-        Ok(events.iter().zip(stored).map(status).collect())
+        Ok(events.iter().copied().zip(stored).map(status).collect())
     }
 
     fn event_status<'a>(
@@ -118,8 +152,25 @@ impl Project {
         }
     }
 
+    pub fn schedule_problems(&self) -> Vec<AppProblem> {
+        schedule_problems(&self.state, &self.schedule, &self.environment)
+    }
+
+    /// Whether a tick has had an event of this name.
+    pub fn was_declared(&self, event: &EventId) -> Result<bool> {
+        let is_known_to = |backend: &dyn Backend| Ok(backend.summary(event)?.first_seen.is_some());
+        let in_redis =
+            || self.app_if_shared(event).pop().and_then(|_| self.query_redis(|cluster| is_known_to(cluster)));
+        Ok(is_known_to(&*self.state)? || in_redis() == Some(true))
+    }
+
     pub fn status(&self, now: DateTime<Utc>) -> Result<Status<'_>> {
-        let mut problems = schedule_problems(&self.state, &self.schedule, &self.environment);
+        self.status_of(&Vec::from_iter(&self.schedule.events), now)
+    }
+
+    /// That of the apps, and of these events alone.
+    pub fn status_of<'a>(&self, events: &[&'a Event], now: DateTime<Utc>) -> Result<Status<'a>> {
+        let mut problems = self.schedule_problems();
         let mut last_tick = None;
         // A file that has lost its `app` with its events seems to be of a new one.
         let has_emptied = problems.iter().any(|problem| problem.fault == Fault::EmptiedSchedule);
@@ -137,7 +188,7 @@ impl Project {
                 Some(tick) => app::of_ticks(app, tick, now),
             });
         }
-        let events = self.health_of_all(&self.schedule.events, now)?;
+        let events = self.health_of_all(events, now)?;
         let mut redis_notes = Vec::new();
         for app in self.schedule.shared_apps() {
             let Some(condition) = self.query_redis(|cluster| cluster.condition(app)) else { break };
@@ -170,24 +221,19 @@ impl Project {
     /// Each address that cannot be used or has not had its message, once for all of its events.
     fn notes_on_alerts(&self, events: &[EventHealth]) -> Vec<String> {
         let mut affected: BTreeMap<String, Vec<&EventId>> = BTreeMap::new();
-        for EventStatus { event, summary, .. } in events.iter().map(|health| &health.status) {
-            let Some(alerting) = event.job.alerting.as_ref().filter(|_| event.is_active(&self.environment))
-            else {
+        for status @ EventStatus { event, .. } in events.iter().map(|health| &health.status) {
+            if event.job.alerting.is_none() || !event.is_active(&self.environment) {
                 continue;
-            };
+            }
             let mut faults = run::unusable_addresses(&event.job);
-            if faults.is_empty() && !summary.alerts.is_empty() {
-                faults.extend(summary.alerts.failures(&alerting.ids()).into_iter().map(String::from));
+            if faults.is_empty() {
+                faults.extend(status.undelivered_alerts().into_iter().map(String::from));
             }
             faults.into_iter().for_each(|fault| affected.entry(fault).or_default().push(event.id()));
         }
-        let of_apps = self.state.app_alerts(&ScheduleKey::of(&self.schedule, &self.environment)).read();
-        let apps: Vec<_> =
-            of_apps.apps.iter().map(|(app, own)| (EventId::whole_app(app.clone()), &own.log)).collect();
-        for (app, log) in &apps {
-            log.failures(&log.addresses())
-                .into_iter()
-                .for_each(|fault| affected.entry(fault.to_owned()).or_default().push(app));
+        let apps = self.undelivered_app_alerts();
+        for (app, faults) in &apps {
+            faults.iter().for_each(|fault| affected.entry(fault.clone()).or_default().push(app));
         }
         let note = |(fault, events): (String, Vec<&EventId>)| {
             let (first, others) = events.split_first()?;
@@ -197,11 +243,32 @@ impl Project {
         affected.into_iter().filter_map(note).collect()
     }
 
-    pub fn event_health<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
-        Ok(self.health_of_all(std::slice::from_ref(event), now)?.remove(0))
+    /// For each app, why each address has not had its message.
+    pub fn undelivered_app_alerts(&self) -> Vec<(EventId, Vec<String>)> {
+        let of_apps = self.state.app_alerts(&ScheduleKey::of(&self.schedule, &self.environment)).read();
+        let failures =
+            |log: &AlertLog| log.failures(&log.addresses()).into_iter().map(String::from).collect();
+        of_apps.apps.iter().map(|(app, own)| (EventId::whole_app(app.clone()), failures(&own.log))).collect()
     }
 
-    fn health_of_all<'a>(&self, events: &'a [Event], now: DateTime<Utc>) -> Result<Vec<EventHealth<'a>>> {
+    /// Each app that is paused as a whole, here or in Redis.
+    pub fn app_pauses(&self) -> Vec<(&Name, Pause)> {
+        let shared = self.schedule.shared_apps();
+        let in_redis =
+            |app| shared.contains(app).then(|| self.query_redis(|cluster| cluster.app_pause(app))?)?;
+        let pause = |app| Some((app, in_redis(app).or_else(|| self.state.app_pause(app))?));
+        self.schedule.apps.iter().filter_map(pause).collect()
+    }
+
+    pub fn event_health<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
+        Ok(self.health_of_all(&[event], now)?.remove(0))
+    }
+
+    pub fn health_of_all<'a>(
+        &self,
+        events: &[&'a Event],
+        now: DateTime<Utc>,
+    ) -> Result<Vec<EventHealth<'a>>> {
         let statuses = self.statuses_of(events, now, None)?;
         let is_in_doubt =
             |status: &EventStatus| !status.is_known_served && status.event.is_active(&self.environment);
@@ -226,7 +293,11 @@ impl Project {
     ) -> EventHealth<'a> {
         let event = status.event;
         if let Some(reason) = event.job.inactive_reason(&self.environment) {
-            return EventHealth { status, problems: Vec::new(), note: Some(reason.to_string()) };
+            return EventHealth {
+                status,
+                problems: Vec::new(),
+                note: Some(Note::Present(reason.to_string())),
+            };
         }
         let (summary, holder) = (&status.summary, status.holder.as_ref());
         let mut problems = match self.outage.get().filter(|_| event.job.sharing.is_some()) {
@@ -242,12 +313,12 @@ impl Project {
             matches!(problem, Problem::QueuedTooLong(..) | Problem::PoolBlocking(..) | Problem::LostSlot(..))
         };
         let note = match (&status.pause, &status.summary.waiting) {
-            (Some(pause), _) => Some(pause.describe()),
-            _ if no_executor.is_some() => no_executor.map(ToString::to_string),
+            (Some(pause), _) => Some(Note::Present(pause.describe())),
+            _ if no_executor.is_some() => no_executor.map(|lack| Note::Present(lack.to_string())),
             _ if problems.iter().any(is_told) => None,
-            (_, Some(waiting)) => Some(waiting.describe(now)),
+            (_, Some(waiting)) => Some(Note::Present(waiting.describe(now))),
             _ if problems.iter().any(|problem| matches!(problem, Problem::ParentFailed(..))) => None,
-            _ => status.summary.skips.first().map(|record| format!("last {}", record.summary())),
+            _ => status.summary.skips.first().map(|record| Note::LastSkip(record.clone().into())),
         };
         EventHealth { status, problems, note }
     }
@@ -280,6 +351,12 @@ pub struct Listing<'a> {
 }
 
 impl EventStatus<'_> {
+    /// Why each address has not had its message.
+    pub fn undelivered_alerts(&self) -> Vec<&str> {
+        let alerting = self.event.job.alerting.as_ref().filter(|_| !self.summary.alerts.is_empty());
+        alerting.map(|alerting| self.summary.alerts.failures(&alerting.ids())).unwrap_or_default()
+    }
+
     pub fn listing(&self) -> Listing<'_> {
         let job = &self.event.job;
         Listing {

@@ -33,9 +33,10 @@ const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
 const REDIS_URL: &str = "SCHED_REDIS_URL";
 
-/// Never inherited: the dashboard's token, and what was set for a job that now calls `sched`.
-const OWN: [&str; 9] = [
+/// Never inherited: the dashboard's tokens, and what was set for a job that now calls `sched`.
+const OWN: [&str; 10] = [
     "SCHED_TOKEN",
+    "SCHED_READ_TOKEN",
     "SCHED_HEALTHY",
     "SCHED_LAST_SUCCESS",
     "SCHED_MUTEX",

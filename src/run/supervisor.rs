@@ -15,7 +15,7 @@ use crate::cluster::{Cluster, RedisOptions};
 use crate::model::job::Job;
 use crate::model::key::Warning;
 use crate::model::name::EventId;
-use crate::model::record::Outcome;
+use crate::model::record::{Attempt, Outcome};
 use crate::model::sharing::Node;
 use crate::state::{self, Backend, Owner, OwnerLock, State};
 use crate::sys::signals::Stop;
@@ -114,6 +114,28 @@ impl Supervisor {
             turns: Turns::default(),
             waiting: WaitingRuns::default(),
         })
+    }
+
+    /// One for work that must be waited for apart from the rest. It obeys the same signals, and its reports go to
+    /// this one as well.
+    pub fn nested(self: &Arc<Self>, observer: impl Observer + 'static) -> Arc<Self> {
+        struct Both<T>(T, Arc<Supervisor>);
+        impl<T: Observer> Observer for Both<T> {
+            fn report(&self, report: &Report) {
+                self.0.report(report);
+                self.1.observer.report(report);
+            }
+
+            fn output(&self, attempt: &Attempt, bytes: &[u8]) {
+                self.1.observer.output(attempt, bytes);
+            }
+        }
+        let (redis, stop) = (self.cluster.options.clone(), self.stop.clone());
+        let options = SupervisorOptions {
+            closing: self.closing.clone(),
+            ..SupervisorOptions::new(&self.environment, Background::Attached, redis, stop)
+        };
+        Self::new(State::at(self.state.folder()), options, Both(observer, self.clone()))
     }
 
     /// Redis for a shared job, else the local state.

@@ -37,7 +37,7 @@ pub use recurrence::Recurrence;
 use rule::Pattern;
 pub use rule::{Bounds, Rule};
 pub use series::Series;
-pub use span::{Span, parse_instant, parse_since};
+pub use span::{Span, ZoneSource, parse_instant, parse_since};
 pub use window::{Limit, Window, weekdays};
 pub use written_time::WrittenTime;
 pub use zone::{LOCALTIME, Zone};

@@ -9,9 +9,12 @@ use axum::response::Response;
 use chrono::{DateTime, Utc};
 
 use super::{Site, SiteState, WebResult};
+use crate::health::audit::Tally;
 use crate::model::app_alerts::Fault;
-use crate::model::record::Outcome;
-use crate::project::Project;
+use crate::model::name::EventId;
+use crate::model::record::{Outcome, Record};
+use crate::model::slot_status::SlotResult;
+use crate::project::{Audit, Project};
 
 /// A metric's samples, which must stand together.
 struct Family {
@@ -74,6 +77,16 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     let mut next_run = Family::gauge("next_run_timestamp_seconds", "The next slot.");
     let mut healthy = Family::gauge("healthy", "1 unless `sched status` finds fault with the event.");
     let mut paused = Family::gauge("paused", "1 while the event is paused.");
+    let mut lateness = Family::gauge(
+        "last_run_lateness_seconds",
+        "From its slot to the start of the last run, if a tick began that.",
+    );
+    let mut waiting = Family::gauge("waiting", "Runs that are waiting to start.");
+    let mut longest_wait = Family::gauge("longest_wait_seconds", "How long the oldest of those has waited.");
+    let mut undelivered = Family::gauge(
+        "undelivered_alerts",
+        "Addresses that an alert has not reached. An app's own alerts have no event.",
+    );
     let mut last_tick =
         Family::gauge("last_tick_timestamp_seconds", "The app's last tick, or 0 if it has had none.");
     let mut app_healthy = Family::gauge(
@@ -83,20 +96,21 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     let mut errors = Family::gauge("schedule_errors", "Errors in the schedule's files.");
     let mut redis = Family::gauge("redis_up", "1 if Redis answered, and takes new runs.");
 
-    let mut started = HashMap::new();
-    for run in project.open_runs()?.into_iter().filter(|run| run.has_started) {
-        *started.entry(run.event).or_insert(0) += 1;
+    let (mut open, now) = (HashMap::new(), Utc::now());
+    for run in project.open_runs()? {
+        *open.entry((run.event, run.has_started)).or_insert(0) += 1;
     }
-    let status = project.status(Utc::now())?;
-    let events: Vec<_> = status.events.iter().map(|health| health.status.event).collect();
+    let events = Vec::from_iter(&project.schedule.events);
+    let status = site.status(project, &events, now)?;
+    let gaps = gaps(project, now)?;
     let totals = project.query_each(&events, |backend, event| backend.totals(event.id()))?;
     for (health, totals) in status.events.iter().zip(totals) {
         let (status, job) = (&health.status, &health.status.event.job);
-        if job.sharing.is_some() && project.outage.get().is_some() {
+        if project.is_unknown(job) {
             // Zeros would look like a counter that has fallen.
             continue;
         }
-        let labels = &format!("app=\"{}\",event=\"{}\"", job.id.app, job.id.name);
+        let labels = &labels_of(&job.id);
         for outcome in Outcome::ALL.iter().filter(|outcome| **outcome != Outcome::Running) {
             let total = totals.outcomes.iter().find(|total| total.outcome == *outcome);
             runs.add(
@@ -114,7 +128,14 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
             last_cpu.add_known(labels, last.cpu_ms.map(seconds));
             last_memory.add_known(labels, last.peak_memory_bytes);
         }
-        running.add(labels, started.get(&job.id).unwrap_or(&0));
+        let last_run = status.summary.last_run.as_ref();
+        lateness.add_known(labels, last_run.and_then(Record::lateness).map(|late| late.as_secs_f64()));
+        running.add(labels, open.get(&(job.id.clone(), true)).unwrap_or(&0));
+        waiting.add(labels, open.get(&(job.id.clone(), false)).unwrap_or(&0));
+        let wait =
+            status.summary.waiting.as_ref().map(|waiting| (now - waiting.since).num_milliseconds().max(0));
+        longest_wait.add_known(labels, wait.map(seconds));
+        undelivered.add_known(labels, job.alerting.as_ref().map(|_| status.undelivered_alerts().len()));
         last_success.add_time(labels, totals.last_success);
         next_run.add_time(labels, status.next_run.map(|next| next.to_utc()));
         healthy.add(labels, u8::from(health.problems.is_empty()));
@@ -123,14 +144,16 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     for app in &project.schedule.apps {
         last_tick.add_time(&format!("app=\"{app}\""), Some(project.last_tick(app).unwrap_or_default()));
     }
-    let refused = site.refused_edits().count();
+    for (app, failures) in project.undelivered_app_alerts() {
+        undelivered.add(&format!("app=\"{}\"", app.app), failures.len());
+    }
     // An app whose file is broken or blank is known only from its problem.
     let named = status.problems.iter().filter_map(|problem| problem.app.as_ref());
     for app in project.schedule.apps.iter().chain(named).collect::<BTreeSet<_>>() {
-        let is_fine = refused == 0 && !status.problems.iter().any(|problem| problem.concerns(app));
+        let is_fine = !status.problems.iter().any(|problem| problem.concerns(app));
         app_healthy.add(&format!("app=\"{app}\""), u8::from(is_fine));
     }
-    errors.add("", project.schedule.errors.len().max(refused));
+    errors.add("", project.schedule.errors.len().max(site.refused_errors().len()));
     if !project.schedule.shared_apps().is_empty() {
         let is_faulty = status.problems.iter().any(|problem| problem.fault == Fault::Redis);
         redis.add("", u8::from(!is_faulty && project.outage.get().is_none()));
@@ -142,7 +165,11 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         cpu,
         last_cpu,
         last_memory,
+        lateness,
         running,
+        waiting,
+        longest_wait,
+        undelivered,
         last_success,
         next_run,
         healthy,
@@ -152,5 +179,44 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         errors,
         redis,
     ];
-    Ok(families.map(|family| family.text).concat())
+    Ok(families.into_iter().chain(gaps).chain(pools(project)?).map(|family| family.text).collect())
+}
+
+fn labels_of(event: &EventId) -> String {
+    format!("app=\"{}\",event=\"{}\"", event.app, event.name)
+}
+
+fn gaps(project: &Project, now: DateTime<Utc>) -> WebResult<[Family; 2]> {
+    let mut gaps =
+        Family::gauge("gap_slots", "Slots of the last 7 days whose work is still to be done, by result.");
+    let mut unknown = Family::gauge("unknown_slots", "Slots of the last 7 days whose result is unknown.");
+    let events =
+        Vec::from_iter(project.schedule.events.iter().map(|event| (event.id().clone(), Some(event))));
+    let tallies = project
+        .map_slot_histories(&events, Audit::default_span(now).range(), now, |history| Tally::of(&history))?;
+    for (event, tally) in
+        project.schedule.events.iter().zip(tallies).filter(|(event, _)| !project.is_unknown(&event.job))
+    {
+        let labels = labels_of(event.id());
+        for result in [SlotResult::Failed, SlotResult::Missed, SlotResult::Skipped] {
+            let slots: u64 =
+                tally.gaps().filter(|gap| gap.status.result() == result).map(|gap| gap.slots).sum();
+            gaps.add(&format!("{labels},result=\"{}\"", result.word()), slots);
+        }
+        unknown.add(&labels, tally.count(SlotResult::Unknown));
+    }
+    Ok([gaps, unknown])
+}
+
+fn pools(project: &Project) -> WebResult<[Family; 3]> {
+    let mut places = Family::gauge("pool_places", "How many runs the pool allows at once.");
+    let mut taken = Family::gauge("pool_taken", "Its places that are taken.");
+    let mut waiting = Family::gauge("pool_waiting", "Runs that wait for one of its places.");
+    for (pool, usage) in project.pools()? {
+        let labels = &format!("app=\"{}\",pool=\"{}\"", pool.id.app, pool.name());
+        places.add(labels, pool.limit);
+        taken.add(labels, usage.taken);
+        waiting.add(labels, usage.waiting);
+    }
+    Ok([places, taken, waiting])
 }

@@ -2,7 +2,9 @@
 //! work is a plain function of a [`Project`], as each command's is.
 
 mod api;
+mod assets;
 mod auth;
+mod backfills;
 mod error;
 mod listen;
 mod metrics;
@@ -13,27 +15,47 @@ use std::net::TcpListener;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::get;
+use chrono::{DateTime, Utc};
 
-use crate::project::Project;
+use crate::health::app::AppProblem;
+use crate::model::app_alerts::Fault;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::Event;
+use crate::project::{Project, Status};
 use crate::run::Supervisor;
 use crate::scheduler::daemon::WatchedSchedule;
 pub use auth::{Auth, random_secret};
 use error::{HttpError, WebResult};
 
 pub struct Site {
-    pub watched: Arc<WatchedSchedule>,
+    watched: Arc<WatchedSchedule>,
     /// With connections of its own, so that no page holds up a run.
-    pub project: Project,
-    pub supervisor: Arc<Supervisor>,
-    pub auth: Auth,
+    project: Project,
+    supervisor: Arc<Supervisor>,
+    auth: Auth,
+    /// Those that name the schedule and the state, for a command that is to be pasted.
+    flags: Vec<String>,
+    answers: api::Answers,
+    stops: api::Stops,
+    backfills: backfills::Backfills,
 }
 
 type SiteState = axum::extract::State<Arc<Site>>;
 
 impl Site {
+    pub fn new(
+        watched: Arc<WatchedSchedule>,
+        project: Project,
+        supervisor: Arc<Supervisor>,
+        auth: Auth,
+        flags: Vec<String>,
+    ) -> Self {
+        let (answers, stops, backfills) = Default::default();
+        Self { watched, project, supervisor, auth, flags, answers, stops, backfills }
+    }
+
     /// Answers on a thread of its own, for as long as the process lives.
     pub fn serve(self, listener: TcpListener) -> io::Result<()> {
         listen::start(listener, routes(Arc::new(self)))
@@ -42,7 +64,7 @@ impl Site {
     /// Does a request's work where it may block, on the schedule as it is now.
     async fn respond<T: IntoResponse>(
         self: Arc<Self>,
-        work: impl FnOnce(&Self, &Project) -> WebResult<T> + Send + 'static,
+        work: impl FnOnce(&Arc<Self>, &Project) -> WebResult<T> + Send + 'static,
     ) -> WebResult<Response> {
         let answer = tokio::task::spawn_blocking(move || {
             let project =
@@ -52,39 +74,41 @@ impl Site {
         answer.await.unwrap_or_else(|error| Err(HttpError::unavailable(error)))
     }
 
-    /// `status` reads the files anew, so it would find these too.
-    fn refused_edits(&self) -> impl Iterator<Item = String> {
-        let errors = self.watched.refused().map(|refused| refused.errors.clone());
-        errors
-            .into_iter()
-            .flatten()
-            .map(|error| format!("the schedule is invalid, so the last good one goes on: {error}"))
+    /// The errors of an edit that `work` has not taken.
+    fn refused_errors(&self) -> Vec<Diagnostic> {
+        self.watched.refused().map(|refused| refused.errors.clone()).unwrap_or_default()
+    }
+
+    /// What `sched status` says of the apps and of these events. That reads the files anew, so it finds the
+    /// errors of a refused edit too.
+    fn status<'a>(
+        &self,
+        project: &Project,
+        events: &[&'a Event],
+        now: DateTime<Utc>,
+    ) -> WebResult<Status<'a>> {
+        let mut status = project.status_of(events, now)?;
+        let refused = self.refused_errors().into_iter().map(|error| {
+            (
+                Fault::InvalidSchedule,
+                format!("the schedule is invalid, so the last good one goes on: {error}"),
+            )
+        });
+        status.problems.extend(refused.map(AppProblem::of_all));
+        Ok(status)
     }
 }
 
-/// Pages are all at the top and link to each other relatively, so a proxy can mount them anywhere.
+/// As opposed to what programs ask for.
+fn is_page(path: &str) -> bool {
+    !path.starts_with("/api/") && path != "/metrics"
+}
+
 fn routes(site: Arc<Site>) -> Router {
-    let asset =
-        |kind: &'static str, text: &'static str| get(move || async move { ([(CONTENT_TYPE, kind)], text) });
-    Router::new()
-        .route("/", get(pages::overview))
-        .route("/event", get(pages::event))
-        .route("/runs", get(pages::runs))
-        .route("/run", get(pages::run))
-        .route("/nodes", get(pages::nodes))
-        .route("/style.css", asset("text/css; charset=utf-8", pages::STYLE))
-        .route("/live.js", asset("text/javascript; charset=utf-8", include_str!("assets/live.js")))
-        .route("/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .route("/api/events", get(api::events))
-        .route("/api/events/{app}/{name}/trigger", post(api::trigger))
-        .route("/api/events/{app}/{name}/pause", post(api::pause))
-        .route("/api/events/{app}/{name}/resume", post(api::resume))
-        .route("/api/runs", get(api::runs))
-        .route("/api/runs/{id}/log", get(api::log))
-        .route("/api/runs/{id}/kill", post(api::kill))
-        .route("/api/nodes", get(api::nodes))
+    pages::routes()
+        .merge(assets::routes())
+        .merge(api::routes())
         .route("/metrics", get(metrics::metrics))
-        .fallback(|| async { HttpError::not_found("there is no such route") })
         .layer(axum::middleware::from_fn_with_state(site.clone(), auth::require_auth))
         .route("/healthz", get(|| async { "ok\n" }))
         .with_state(site)

@@ -1,122 +1,134 @@
-//! The pages, and the frame that they share. `maud` escapes every value.
+//! The pages. Each is a function from its query to its content, and `maud` escapes every value.
 
+mod components;
 mod event;
+mod frame;
+mod graph;
 mod nodes;
+mod now;
 mod overview;
-mod parts;
 mod run;
 mod runs;
-mod timeline;
+mod sign_in;
 
-use axum::extract::State;
-use axum::response::{Html, IntoResponse, Response};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use std::sync::Arc;
 
-use super::{HttpError, Site, SiteState, WebResult};
+use axum::extract::{Query, State};
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use axum::{Extension, Router};
+use chrono::{DateTime, Utc};
+use maud::{Markup, html};
+use serde::de::DeserializeOwned;
+
+use super::auth::Access;
+use super::{HttpError, Site, SiteState, WebResult, is_page};
 use crate::project::Project;
-pub use event::event;
-pub use nodes::nodes;
-pub use overview::overview;
-pub use run::run;
-pub use runs::runs;
+use components::text::statement;
+use frame::{Section, frame};
+pub use sign_in::sign_in;
 
-pub const STYLE: &str = include_str!("../assets/style.css");
+/// What a page is built from.
+struct Context<'a> {
+    site: &'a Site,
+    project: &'a Project,
+    access: Access,
+    now: DateTime<Utc>,
+}
+
+impl Context<'_> {
+    fn may_act(&self) -> bool {
+        self.access == Access::Full
+    }
+}
 
 struct Page {
     title: String,
     /// Its elements with `data-live` are replaced as they change, matched by id.
     content: Markup,
+    /// If not, the frame says what is wrong with the apps.
+    has_verdict: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Section {
-    Overview,
-    Runs,
-    Nodes,
+impl Page {
+    fn new(title: impl Into<String>, content: Markup) -> Self {
+        Self { title: title.into(), content, has_verdict: false }
+    }
+
+    fn of_error(HttpError(status, message): &HttpError) -> Self {
+        let title = match *status {
+            StatusCode::SERVICE_UNAVAILABLE => "Unknown for now",
+            StatusCode::NOT_FOUND => "Not found",
+            _ => "This address is not valid",
+        };
+        let content = html! {
+            div #error data-live {
+                div.heading { h1 { (title) } }
+                p #cause .card.empty { (statement(message)) }
+            }
+        };
+        Self::new(title, content)
+    }
+}
+
+/// Pages are all at the top and link to each other relatively, so a proxy can mount them anywhere.
+pub fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route("/", page(Section::Overview, overview::page))
+        .route("/event", page(Section::Overview, event::page))
+        .route("/calendar", page(Section::Overview, event::calendar::page))
+        .route("/day", page(Section::Overview, event::day::page))
+        .route("/charts", page(Section::Overview, event::charts::page))
+        .route("/backfill", page(Section::Overview, event::backfill::page))
+        .route("/now", page(Section::Now, now::page))
+        .route("/runs", page(Section::Runs, runs::page))
+        .route("/run", page(Section::Runs, run::page))
+        .route("/graph", page(Section::Graph, graph::page))
+        .route("/nodes", page(Section::Nodes, nodes::page))
+        .fallback(unknown_route)
+}
+
+fn page<Q: DeserializeOwned + 'static>(
+    section: Section,
+    build: fn(&Context, Q) -> WebResult<Page>,
+) -> MethodRouter<Arc<Site>> {
+    get(move |site: SiteState, Extension(access): Extension<Access>, uri: Uri| {
+        show(site, access, uri.clone(), section, move |context| {
+            let invalid = |rejection: axum::extract::rejection::QueryRejection| {
+                HttpError::invalid(
+                    rejection
+                        .body_text()
+                        .replace("Failed to deserialize query string", "its query has a mistake"),
+                )
+            };
+            build(context, Query::try_from_uri(&uri).map_err(invalid)?.0)
+        })
+    })
+}
+
+async fn unknown_route(site: SiteState, Extension(access): Extension<Access>, uri: Uri) -> Response {
+    if !is_page(uri.path()) {
+        return HttpError::not_found("there is no such route").into_response();
+    }
+    show(site, access, uri, Section::Overview, |_| Err(HttpError::not_found("there is no such page"))).await
 }
 
 async fn show(
     State(site): SiteState,
+    access: Access,
+    uri: Uri,
     section: Section,
-    build: impl FnOnce(&Site, &Project) -> WebResult<Page> + Send + 'static,
+    build: impl FnOnce(&Context) -> WebResult<Page> + Send + 'static,
 ) -> Response {
-    let framed = move |site: &Site, project: &Project| {
-        Ok(match build(site, project) {
-            Ok(page) => frame(project, section, page).into_response(),
-            Err(HttpError(status, message)) => {
-                let title = status.canonical_reason().unwrap_or_default().to_owned();
-                let content = html! { h1 { (title) } p.card.empty { (parts::prose(&message)) } };
-                (status, frame(project, section, Page { title, content })).into_response()
-            }
-        })
+    let framed = move |site: &Arc<Site>, project: &Project| {
+        let context = Context { site, project, access, now: Utc::now() };
+        let (status, page) = match build(&context) {
+            Ok(page) => (StatusCode::OK, page),
+            Err(error) => (error.0, Page::of_error(&error)),
+        };
+        let root = format!("./{}", "../".repeat(uri.path().matches('/').count().saturating_sub(1)));
+        Ok((status, frame(&context, &root, section, page)))
     };
     site.respond(framed).await.into_response()
-}
-
-fn document(title: &str, head: Markup, body: Markup) -> Html<String> {
-    let document = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) " · sched" }
-                (head)
-            }
-            body { (body) }
-        }
-    };
-    Html(document.into_string())
-}
-
-fn frame(project: &Project, current: Section, page: Page) -> Html<String> {
-    let head = html! {
-        link rel="stylesheet" href="style.css";
-        link rel="icon" href="icon.svg";
-        script src="live.js" defer {}
-    };
-    let sections = [
-        (Section::Overview, "./", "Overview"),
-        (Section::Runs, "runs", "Runs"),
-        (Section::Nodes, "nodes", "Executors"),
-    ];
-    let body = html! {
-        a.skip href="#main" { "Skip to the content" }
-        header.top {
-            a.brand href="./" { img src="icon.svg" alt="" width="22" height="22"; "sched" }
-            nav {
-                @for (section, target, label) in sections {
-                    a href=(target) aria-current=[(section == current).then_some("page")] { (label) }
-                }
-            }
-            span.place { (crate::sys::host_name()) " · " (project.environment) }
-        }
-        main #main {
-            p #notice .notice role="alert" hidden {}
-            div #outage data-live {
-                @if let Some(outage) = project.outage.get() {
-                    p.notice { "This shows only what this host knows: " (parts::prose(outage)) }
-                }
-            }
-            (page.content)
-        }
-        footer { "Times are in " span #zone { "UTC" } "." }
-    };
-    document(&page.title, head, body)
-}
-
-pub fn sign_in(nonce: &str, has_tried: bool) -> Html<String> {
-    let body = html! {
-        main.gate {
-            form.card method="post" {
-                h1 { "Sign in to sched" }
-                @if has_tried { p.notice role="alert" { "That token is wrong, or the link has expired or been used." } }
-                label for="token" { "Token" }
-                input #token name="token" type="password" autocomplete="current-password" required autofocus;
-                button.primary { "Sign in" }
-                p.dim { "It is " code { "SCHED_TOKEN" } " or else the file " code { "token" } " in the state folder." }
-            }
-        }
-    };
-    document("Sign in", html! { style nonce=(nonce) { (PreEscaped(STYLE)) } }, body)
 }

@@ -1,46 +1,77 @@
-//! The live executors.
+//! The executors with what each is doing, and those that have left within a day.
 
-use axum::response::Response;
-use maud::html;
+use maud::{Markup, html};
+use serde::Deserialize;
 
-use super::parts::{badge, relative};
-use super::{Page, Section, show};
+use super::components::badge::{Badge, Tone};
+use super::components::links::{link, paged, run_link};
+use super::components::text::relative;
+use super::{Context, Page};
+use crate::cluster::ExecutorInfo;
 use crate::model::name::Name;
-use crate::web::SiteState;
+use crate::web::WebResult;
 
-pub async fn nodes(site: SiteState) -> Response {
-    show(site, Section::Nodes, |_, project| {
-        let nodes = project.nodes();
-        let content = html! {
-            div.heading.title { h1 { "Executors" } }
-            div #nodes data-live {
-                @if project.cluster.options.url.is_none() {
-                    p.card.empty { "This dashboard serves one host. With " code { "SCHED_REDIS_URL" } " set, it shows the executors that run events with a " code { "route" } "." }
-                } @else if project.outage.get().is_some() {
-                    p.card.empty { "Which executors are live is unknown." }
-                } @else if nodes.is_empty() {
-                    p.card.empty { "No executor is live. " code { "sched work --executor" } " starts one." }
-                } @else {
+const NODES_ON_PAGE: usize = 100;
+const NAMED_RUNS: usize = 10;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodesQuery {
+    offset: usize,
+}
+
+pub fn page(Context { project, .. }: &Context, query: NodesQuery) -> WebResult<Page> {
+    let mut nodes = project.recent_nodes();
+    nodes.sort_by_key(|node| (!node.live, node.runs.is_empty()));
+    let live = nodes.iter().filter(|node| node.live).count();
+    let (shown, pager) =
+        paged(&nodes, query.offset, NODES_ON_PAGE, |offset| link("nodes", &[("offset", offset)]));
+    let content = html! {
+        div #nodes .stack data-live {
+            div.heading.title { h1 { "Executors" } @if !nodes.is_empty() { p.dim { (live) " live, " (nodes.len() - live) " left within a day" } } }
+            @if project.cluster.options.url.is_none() {
+                p.card.empty { "This dashboard serves one host. With " code { "SCHED_REDIS_URL" } " set, it shows the executors that run events with a " code { "route" } "." }
+            } @else if project.outage.get().is_some() {
+                p.card.empty { "Which executors are live is unknown while Redis cannot be used." }
+            } @else {
+                @if live == 0 { p.card.empty { "No executor is live. " code { "sched work --executor" } " starts one." } }
+                @if !shown.is_empty() {
                     div.card.flush {
                         table.list {
-                            thead { tr { th { "Node" } th { "App" } th { "Labels" } th { "State" } th.number { "Last seen" } } }
-                            tbody {
-                                @for node in &nodes {
-                                    tr {
-                                        td.name { (node.node) }
-                                        td { (node.app) }
-                                        td { (Vec::from_iter(node.labels.iter().map(Name::as_str)).join(", ")) }
-                                        td { @if node.running == 0 { (badge("good", "✓", "idle")) } @else { (badge("busy", "▸", &format!("{} running", node.running))) } }
-                                        td.dim.number { (relative(node.last_seen)) }
-                                    }
-                                }
-                            }
+                            thead { tr { th { "State" } th { "Node" } th { "App" } th { "Labels" } th.number { "Last seen" } th { "Runs" } } }
+                            tbody { @for node in shown { (row(node)) } }
                         }
                     }
                 }
+                (pager)
             }
-        };
-        Ok(Page { title: "Executors".to_owned(), content })
-    })
-    .await
+        }
+    };
+    Ok(Page::new("Executors", content))
+}
+
+fn row(node: &ExecutorInfo) -> Markup {
+    let badge = match (node.live, node.runs.is_empty()) {
+        (false, _) => Badge::new(Tone::Warn, "–", "left"),
+        (true, true) => Badge::new(Tone::Good, "✓", "idle"),
+        (true, false) => Badge::new(Tone::Busy, "▸", "busy"),
+    };
+    html! {
+        tr {
+            td { (badge) }
+            td.name { (node.node) }
+            td { (node.app) }
+            td { (Vec::from_iter(node.labels.iter().map(Name::as_str)).join(", ")) }
+            td.dim.number { (relative(node.last_seen)) }
+            td.details {
+                @for run in node.runs.iter().take(NAMED_RUNS) {
+                    p {
+                        a href=(run_link(run.id)) { (run.event) } ", "
+                        @if let Some(start) = run.started_at { "started " (relative(start)) } @else { "waiting" }
+                    }
+                }
+                @if node.runs.len() > NAMED_RUNS { a href="now" { "and " (node.runs.len() - NAMED_RUNS) " more" } }
+            }
+        }
+    }
 }

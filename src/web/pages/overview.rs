@@ -1,26 +1,23 @@
 //! The front page: health first, then the timeline and the events.
 
-use axum::extract::Query;
-use axum::response::Response;
-use chrono::Utc;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::parts::{self, event_link, link, prose, relative, run_link, sentence, time};
-use super::timeline::Timeline;
-use super::{Page, Section, show};
-use crate::health::Problem;
-use crate::health::app::AppProblem;
-use crate::model::app_alerts::Fault;
+use super::components::badge::Badge;
+use super::components::findings::findings;
+use super::components::links::{event_link, link, paged, run_link};
+use super::components::text::{prose, relative, sentence, time};
+use super::components::timeline::Timeline;
+use super::components::verdict::{self, verdict};
+use super::{Context, Page};
 use crate::model::event::Event;
-use crate::project::{EventHealth, Project, Status};
-use crate::state::Filter;
-use crate::text::{counted, rfc3339};
-use crate::web::{Site, SiteState, WebResult};
+use crate::model::record::Record;
+use crate::project::{EventHealth, Project, Verdict};
+use crate::text::rfc3339;
+use crate::web::WebResult;
 
 const EVENTS_ON_PAGE: usize = 50;
 const RUNS_IN_STRIP: u32 = 12;
-const NAMED_IN_VERDICT: usize = 5;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -29,34 +26,25 @@ pub struct Search {
     offset: usize,
 }
 
-pub async fn overview(site: SiteState, Query(search): Query<Search>) -> Response {
-    show(site, Section::Overview, move |site, project| build(site, project, &search)).await
-}
-
-fn build(site: &Site, project: &Project, search: &Search) -> WebResult<Page> {
-    let now = Utc::now();
-    let mut status = project.status(now)?;
-    let stopping =
-        site.supervisor.closing.requested().map(|_| (Fault::NoTick, "sched is stopping".to_owned()));
-    let refused = site.refused_edits().map(|text| (Fault::InvalidSchedule, text));
-    status.problems.extend(refused.chain(stopping).map(AppProblem::of_all));
-    status.events.sort_by_key(|health| health.problems.is_empty());
+pub fn page(context: &Context, search: Search) -> WebResult<Page> {
+    let project = context.project;
+    let mut status = verdict::status(context, &Vec::from_iter(&project.schedule.events))?;
+    status.events.sort_by_key(|health| (health.verdict() != Verdict::Unhealthy, health.problems.is_empty()));
     let words: Vec<String> = search.q.split_whitespace().map(str::to_lowercase).collect();
     let found: Vec<&EventHealth> =
         status.events.iter().filter(|health| matches(health.status.event, &words)).collect();
-    let rest = found.get(search.offset..).unwrap_or_default();
-    let shown = &rest[..rest.len().min(EVENTS_ON_PAGE)];
-    let rows = shown.iter().map(|health| row(project, health)).collect::<WebResult<Vec<_>>>()?;
-    let timeline = Timeline::of(project, &found, now)?;
-    let page = |offset: usize| link("./", &[("q", &search.q), ("offset", &offset.to_string())]);
-    let back = (search.offset > 0).then(|| ("Previous", page(search.offset.saturating_sub(EVENTS_ON_PAGE))));
-    let on = (rest.len() > shown.len()).then(|| ("Next", page(search.offset + EVENTS_ON_PAGE)));
+    let target = |offset: &str| link("./", &[("q", &search.q), ("offset", offset)]);
+    let (shown, pager) = paged(&found, search.offset, EVENTS_ON_PAGE, target);
+    let shown_events = Vec::from_iter(shown.iter().map(|health| health.status.event));
+    let recent = project.latest_runs(&shown_events, RUNS_IN_STRIP)?;
+    let timeline = Timeline::of(project, &found, context.now)?;
+    let (headline, verdict) = verdict(context, &status);
     let content = html! {
-        div #verdict data-live { (verdict(project, &status)) }
+        div #verdict data-live { (verdict) }
         @if !status.events.is_empty() {
             section.card.timeline {
                 div #pile-ups data-live { (timeline.pile_ups()) }
-                details { summary { "Event by event" } div #lanes data-live { (timeline.rows(project, search.offset, shown.len())) } }
+                details { summary { "Event by event" } div #lanes data-live { (timeline.rows(project, &shown_events)) } }
             }
         }
         section {
@@ -67,18 +55,20 @@ fn build(site: &Site, project: &Project, search: &Search) -> WebResult<Page> {
                 }
             }
             div #events data-live {
-                @if status.events.is_empty() {
+                @if status.events.is_empty() && !status.problems.is_empty() {
+                    p.card.empty { "No event could be read." }
+                } @else if status.events.is_empty() {
                     p.card.empty { "The schedule has no events. Add one to its files, and it appears here; " code { "sched init" } " writes an example." }
-                } @else if rows.is_empty() {
+                } @else if shown.is_empty() {
                     p.card.empty { "No event matches. " a href="./" { "Show all" } }
                 } @else {
-                    ul.card.events { @for row in rows { (row) } }
+                    ul.card.events { @for (health, recent) in shown.iter().zip(&recent) { (row(project, health, recent)) } }
                 }
-                (parts::pager(back, on))
+                (pager)
             }
         }
     };
-    Ok(Page { title: if status.is_healthy() { "Healthy" } else { "Needs attention" }.to_owned(), content })
+    Ok(Page { title: headline, content, has_verdict: true })
 }
 
 fn matches(event: &Event, words: &[String]) -> bool {
@@ -90,63 +80,11 @@ fn matches(event: &Event, words: &[String]) -> bool {
     }
 }
 
-fn verdict(project: &Project, status: &Status) -> Markup {
-    let unhealthy: Vec<_> = status.events.iter().filter(|health| !health.problems.is_empty()).collect();
-    let events = counted(status.events.len(), "event");
-    let headline = match unhealthy.len() {
-        0 if status.is_healthy() => "All is well".to_owned(),
-        0 => "The scheduler needs attention".to_owned(),
-        count => format!("{count} of {events} need{} attention", if count == 1 { "s" } else { "" }),
-    };
-    let target = |health: &EventHealth| match health.problems.first() {
-        Some(Problem::LastRun(run) | Problem::CutShort(run)) => (run_link(run.id), run.outcome.to_string()),
-        Some(Problem::TooLong { run, .. } | Problem::PiledUp { run, .. }) => {
-            (run_link(run.oldest), "is still running".to_owned())
-        }
-        Some(Problem::Unserved(_) | Problem::LostSlot(..)) => {
-            (event_link(health.status.event.id()), "did not run".to_owned())
-        }
-        Some(Problem::NoSuccess { .. }) => {
-            (event_link(health.status.event.id()), "has not succeeded".to_owned())
-        }
-        Some(Problem::Unknown) => (event_link(health.status.event.id()), "is unknown".to_owned()),
-        _ => (event_link(health.status.event.id()), "is held up".to_owned()),
-    };
-    html! {
-        section.verdict.(if status.is_healthy() { "good" } else { "bad" }) {
-            span.sign aria-hidden="true" { (if status.is_healthy() { "✓" } else { "✕" }) }
-            div {
-                h1 { (headline) }
-                p.dim {
-                    @if unhealthy.is_empty() { (events) ". " }
-                    @if let Some(tick) = status.last_tick { "Last tick " (relative(tick)) "." }
-                }
-                @for problem in status.problems.iter().take(NAMED_IN_VERDICT) { p { (prose(&sentence(&problem.text))) } }
-                @for note in &status.notes { p { (prose(&sentence(note))) } }
-                @if !unhealthy.is_empty() {
-                    p.culprits {
-                        @for health in unhealthy.iter().take(NAMED_IN_VERDICT) {
-                            @let (target, what) = target(health);
-                            a href=(target) { b { (project.schedule.label(health.status.event.id())) } " " (what) " →" }
-                        }
-                        @if unhealthy.len() > NAMED_IN_VERDICT { span.dim { "and " (unhealthy.len() - NAMED_IN_VERDICT) " more" } }
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn row(project: &Project, health: &EventHealth) -> WebResult<Markup> {
+fn row(project: &Project, health: &EventHealth, recent: &[Record]) -> Markup {
     let (status, event) = (&health.status, health.status.event);
-    let recent = project.history(&Filter {
-        event: Some(event.id().clone()),
-        limit: RUNS_IN_STRIP,
-        ..Filter::default()
-    })?;
-    Ok(html! {
+    html! {
         li {
-            div.state { (parts::condition(project, health)) }
+            div.state { (Badge::of_event(project, health)) }
             div.what {
                 a.name href=(event_link(event.id())) { (project.schedule.label(event.id())) }
                 p.dim.clip { @if let Some(description) = &event.job.description { (description) } @else { code { (event.job.script()) } } }
@@ -163,15 +101,16 @@ fn row(project: &Project, health: &EventHealth) -> WebResult<Markup> {
                 div.strip {
                     // The keyboard reaches the same runs through the event's page.
                     @for run in recent.iter().rev() {
-                        a.(parts::tone(run.outcome)) href=(run_link(run.id)) tabindex="-1" aria-label=(run.summary())
-                            title=(run.summary()) data-at=(rfc3339(run.started_at)) { (parts::sign(run.outcome)) }
+                        @let badge = Badge::of_outcome(run.outcome);
+                        a.(badge.tone) href=(run_link(run.id)) tabindex="-1" aria-label=(run.summary())
+                            title=(run.summary()) data-at=(rfc3339(run.started_at)) { (badge.sign) }
                     }
                 }
                 @if let Some(last) = &status.summary.last_run {
                     p.dim { a href=(run_link(last.id)) { "Last run " (relative(last.started_at)) } }
                 }
             }
-            div.findings { (parts::findings(health)) }
+            div.findings { (findings(health)) }
         }
-    })
+    }
 }

@@ -1,4 +1,4 @@
-//! The JSON API and the metrics.
+//! The JSON API.
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -21,6 +21,15 @@ fn the_lists_are_those_of_the_commands_and_come_in_pages() {
     assert_eq!(server.ask("GET /api/runs").json(), json!(world.json(&["history"])));
     assert_eq!(server.ask("GET /api/runs?event=good").json(), json!(world.json(&["history", "good"])));
     assert_eq!(server.ask("GET /api/nodes").json(), json!([]));
+    let audit = world.json(&["audit", "--since", "2026-01-05", "--until", "2026-01-06"]);
+    assert_eq!(
+        (&audit[1]["failed"], server.ask("GET /api/audit?since=2026-01-05&until=2026-01-06").json()),
+        (&json!(5), json!(audit))
+    );
+    assert_eq!(server.ask("GET /api/audit?event=good&since=1h").json()[0]["event"], "good");
+    server.ask("GET /api/audit?event=god").is(404).has("did you mean `good`");
+    server.ask("GET /api/audit?since=soon").is(400).has("`since`: write it like");
+    server.ask("GET /api/audit?since=2026-01-06&until=2026-01-05").is(400).has("the range is reversed");
 
     for (first, pages, whole) in
         [("runs?failed=true&limit=2", 3, &["history", "--failed"][..]), ("events?limit=1", 2, &["list"])]
@@ -58,6 +67,12 @@ fn a_run_is_triggered_followed_and_stopped() {
     world.go();
     eventually(|| log(4).body == "two\n", || log(4).body);
     server.ask("GET /metrics").has("sched_running{app=\"shop\",event=\"día:1 a\"} 1\n");
+    let [served, printed] =
+        [server.ask("GET /api/ps").json()[0].take(), world.json(&["ps"]).remove(0)].map(|mut run| {
+            run["duration_ms"].take();
+            run
+        });
+    assert_eq!((&served["requested_by"], &served), (&json!("the dashboard"), &printed));
 
     // The run outlives the server that started it.
     server.process.signal(Signal::TERM);
@@ -73,7 +88,7 @@ fn a_run_is_triggered_followed_and_stopped() {
 #[test]
 fn work_listens_too_and_follows_edits() {
     let world = World::with_job("echo token=$SCHED_TOKEN.", &["frequency: never"]);
-    let server = Server::from(&world, world.program(SCHED).env("SCHED_TOKEN", TOKEN).arg("work"));
+    let server = Server::work(&world);
     server.ask("POST /api/events/shop/job/trigger").is(200);
     world.await_text("serve.out", "job | token=.");
     eventually(|| server.ask("GET /").body.contains("All is well"), || server.ask("GET /").body);
@@ -104,43 +119,6 @@ fn the_timeline_shows_what_ran_and_what_piles_up() {
         .has(&format!("T{hour}:00:00Z"))
         .has(", 1 failed (");
     assert!(!server.ask("GET /?q=BAD").has("1 event, 1 failed (bad)").body.contains("Busiest"));
-}
-
-#[test]
-#[ignore = "needs promtool"]
-fn the_metrics_and_the_documented_rules_are_valid_and_counters_outlast_pruning() {
-    let events = event("job 1", "test -e go", &[]) + &event("idle", "true", &["frequency: never"]);
-    let world = World::new(&format!("app: shop\nkeep_runs: 1\nevents:\n{events}"));
-    (0..4).for_each(|number| drop(world.tick(number).exits(1)));
-    world.go();
-    (4..7).for_each(|number| world.tick(number).silent());
-    assert_eq!(world.history().len(), 2);
-    let metrics = Server::start(&world).ask("GET /metrics").is(200);
-    world.write("metrics", &metrics.body);
-    world.shell("promtool check metrics < metrics").silent();
-    let labels = "app=\"shop\",event=\"job 1\"";
-    metrics
-        .has(&format!("sched_runs_total{{{labels},outcome=\"failed\"}} 4\n"))
-        .has(&format!("sched_runs_total{{{labels},outcome=\"succeeded\"}} 3\n"))
-        .has(&format!("sched_run_duration_seconds_count{{{labels}}} 7\n"))
-        .has(&format!("sched_run_cpu_seconds_total{{{labels}}} "))
-        .has(&format!("sched_last_run_cpu_seconds{{{labels}}} "))
-        .has(&format!(
-            "sched_last_run_peak_memory_bytes{{{labels}}} {}\n",
-            world.history()[1]["peak_memory_bytes"]
-        ))
-        .has(&format!("sched_last_success_timestamp_seconds{{{labels}}} 1"))
-        .has(&format!("sched_next_run_timestamp_seconds{{{labels}}} 1"))
-        .has("sched_last_tick_timestamp_seconds{app=\"shop\"} 1");
-    let mut blocks = include_str!("../../../docs/dashboard.md").split("```");
-    world.write(
-        "rules.yaml",
-        blocks
-            .find_map(|block| block.strip_prefix("yaml\ngroups:"))
-            .map(|rules| format!("groups:{rules}"))
-            .unwrap(),
-    );
-    world.shell("promtool check rules rules.yaml").ok().says("2 rules found");
 }
 
 #[test]
@@ -186,7 +164,7 @@ fn a_waiting_retry_can_be_found_and_a_stopping_daemon_starts_nothing() {
     let id = server.ask("POST /api/events/shop/job/trigger").json()["id"].as_str().unwrap().to_owned();
     world.await_outcomes(&["failed"]);
     server.ask(&format!("GET /run?id={id}")).has("is waiting to start");
-    server.ask("GET /event?id=job").has("is waiting to start");
+    server.ask("GET /event?id=job").has("is waiting to start: the delay before its retry");
     server.ask("POST /api/events/shop/slow/trigger").is(200);
     server.process.signal(Signal::TERM);
     world.await_text("serve.out", "stopping");
@@ -208,15 +186,4 @@ fn the_next_page_outlasts_the_pruning_of_the_run_that_it_starts_from() {
     world.tick(1).silent();
     assert_eq!(server.ask(&format!("GET /api/{next}")).json()[0]["event"], "rare");
     server.ask("GET /api/runs?failed=no").is(400);
-}
-
-#[test]
-#[ignore = "needs redis-server"]
-fn the_metrics_do_not_call_a_full_redis_up() {
-    let fleet = Fleet::new(&[event("job", "true", &["on_one_server: true"])]);
-    fleet.tick(0).silent();
-    let server = Server::start(&fleet);
-    assert!(server.ask("GET /metrics").body.contains("\nsched_redis_up 1\n"));
-    fleet.redis.ask("config set maxmemory 1");
-    assert!(server.ask("GET /metrics").body.contains("\nsched_redis_up 0\n"));
 }

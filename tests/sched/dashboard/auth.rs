@@ -4,32 +4,33 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Server, TOKEN, send};
+use super::{READ_TOKEN, Server, TOKEN, send};
 use crate::world::{SCHED, World, column};
 
-/// Every route but /healthz, for the event `job` and its only run.
+/// Every route but /healthz, as the source has them, for the event `job` and its only run.
 fn routes(world: &World) -> Vec<String> {
     let id = &column(&world.history(), "id")[0];
-    let reads = [
-        "",
-        "event?id=shop/job",
-        "runs",
-        "run?id=ID",
-        "nodes",
-        "style.css",
-        "live.js",
-        "icon.svg",
-        "metrics",
-    ];
-    let api = ["events", "runs", "runs/ID/log", "nodes"].map(|path| format!("GET /api/{path}"));
-    let changes =
-        ["events/shop/job/trigger", "events/shop/job/pause", "events/shop/job/resume", "runs/ID/kill"];
-    let all = reads
-        .map(|path| format!("GET /{path}"))
-        .into_iter()
-        .chain(api)
-        .chain(changes.map(|path| format!("POST /api/{path}")));
-    all.map(|route| route.replace("ID", id)).collect()
+    let sources = concat!(
+        include_str!("../../../src/web/mod.rs"),
+        include_str!("../../../src/web/api/mod.rs"),
+        include_str!("../../../src/web/pages/mod.rs")
+    );
+    let route = |declaration: &str| {
+        let (path, handler) = declaration.trim_start().strip_prefix('"').unwrap().split_once('"').unwrap();
+        let method =
+            if handler.trim_start_matches([',', ' ', '\n']).starts_with("post(") { "POST" } else { "GET" };
+        let query = match path {
+            "/event" | "/calendar" | "/day" | "/charts" | "/backfill" => "?id=shop/job",
+            "/run" => "?id={id}",
+            _ => "",
+        };
+        format!("{method} {path}{query}").replace("{app}/{name}", "shop/job").replace("{id}", id)
+    };
+    let declared = sources.split(".route(").skip(1).map(route).filter(|route| route != "GET /healthz");
+    let assets = ["style.css", "live.js", "icon.svg", "scripts/actions.js", "uplot/LICENSE"];
+    let all = Vec::from_iter(declared.chain(assets.map(|path| format!("GET /{path}"))));
+    assert_eq!((all.len(), all.iter().filter(|route| route.starts_with("POST")).count()), (30, 6));
+    all
 }
 
 fn world_with_a_run(keys: &[&str]) -> World {
@@ -90,6 +91,97 @@ fn a_change_needs_a_post_that_no_other_site_can_make() {
     }
     assert_eq!(world.lines("ran").len(), 1);
     server.send("POST /api/events/shop/job/pause", &[cookie, ("x-requested-with", "test")], "").is(200);
+}
+
+/// The header that carries a new session of this token.
+fn sign_in(server: &Server, token: &str) -> String {
+    let form = form_urlencoded::Serializer::new(String::new()).append_pair("token", token).finish();
+    server.send("POST /", &[], &form).is(303).header("set-cookie").split(';').next().unwrap().to_owned()
+}
+
+#[test]
+fn the_read_token_opens_every_get_and_changes_nothing() {
+    let world = World::with_job("echo ran >> ran; $AWAIT_GO", &["run_in_background: true"]);
+    world.tick(0).ok();
+    world.await_lines("ran", 1);
+    world.sched(&["pause", "job", "--reason", "as it was"]).ok();
+    let server = Server::start(&world);
+    let (bearer, cookie, full) =
+        (format!("Bearer {READ_TOKEN}"), sign_in(&server, READ_TOKEN), sign_in(&server, TOKEN));
+    let ours = ("x-requested-with", "test");
+    let body = r#"{"since": "2026-01-05T10:00:00Z", "until": "2026-01-05T10:05:00Z"}"#;
+    for headers in [
+        &[("authorization", &*bearer)][..],
+        &[("cookie", &cookie), ours],
+        &[("authorization", &bearer), ("cookie", &full), ours],
+    ] {
+        for route in routes(&world).into_iter().chain(["POST /api/unknown".to_owned()]) {
+            let (method, path) = route.split_once(' ').unwrap();
+            if method == "GET" {
+                let page = server.send(&route, headers, "").is(200).body;
+                assert!(
+                    path.ends_with(".js")
+                        || path.ends_with(".css")
+                        || !page.contains("data-post") && !page.contains("data-opens"),
+                    "{route}"
+                );
+            }
+            for method in ["POST", "PUT", "PATCH", "DELETE"] {
+                server
+                    .send(&format!("{method} {path}"), headers, body)
+                    .is(403)
+                    .has("this token may only read");
+            }
+        }
+    }
+    assert_eq!((world.lines("ran").len(), world.outcomes()), (1, vec!["running".to_owned()]));
+    assert_eq!(
+        (&world.json(&["list"])[0]["pause"]["reason"], &world.json(&["ps"])[0]["stopping"]),
+        (&"as it was".into(), &false.into())
+    );
+    world.go();
+}
+
+#[test]
+fn the_read_token_is_no_jobs_and_may_not_be_the_other() {
+    let world = World::with_job("echo read=$SCHED_READ_TOKEN. > ran", &[]).set("SCHED_READ_TOKEN", "same");
+    world.tick(0).ok();
+    assert_eq!(world.read("ran"), "read=.\n");
+    world
+        .set("SCHED_TOKEN", " same")
+        .sched(&["serve", "--listen", "0"])
+        .exits(2)
+        .complains("must differ")
+        .hides("same");
+}
+
+#[test]
+fn signing_out_ends_that_session_and_no_other() {
+    let world = world_with_a_run(&[]);
+    let server = Server::start(&world);
+    for token in [TOKEN, READ_TOKEN] {
+        let (cookie, other) = (sign_in(&server, token), sign_in(&server, token));
+        server.send("POST /sign-out", &[("cookie", &cookie)], "").is(403);
+        let goodbye =
+            server.send("POST /sign-out", &[("cookie", &cookie), ("x-requested-with", "test")], "").is(303);
+        assert!(goodbye.header("set-cookie").contains("=; Max-Age=0;"));
+        for copy in [cookie.clone(), cookie.replacen('=', "=0", 1), cookie.replacen('=', "=+", 1)] {
+            server.send("GET /", &[("cookie", &copy)], "").is(401);
+        }
+        server.send("GET /", &[("cookie", &other)], "").is(200);
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_cookie_of_the_release_still_signs_in() {
+    let world = world_with_a_run(&[]);
+    let released =
+        Server::from(&world, world.program(&crate::upgrade::RELEASED).env("SCHED_TOKEN", TOKEN).arg("serve"));
+    let cookie = sign_in(&released, TOKEN);
+    let server = Server::start(&world);
+    let name = format!("sched_{}", server.url.rsplit(':').next().unwrap());
+    server.send("GET /", &[("cookie", &format!("{name}={}", cookie.split_once('=').unwrap().1))], "").is(200);
 }
 
 #[test]

@@ -43,8 +43,8 @@ impl Browser {
         ];
         // Chromium does not start as root otherwise.
         flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        let wanted =
-            json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "SEVERE" } });
+        // A test's proxy signs its own certificate.
+        let wanted = json!({ "acceptInsecureCerts": true, "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "SEVERE" } });
         let mut browser =
             Self { session: format!("http://127.0.0.1:{port}/session"), _driver: driver, _home: home };
         let session = browser.post("", json!({ "capabilities": { "alwaysMatch": wanted } })).unwrap();
@@ -90,7 +90,73 @@ impl Browser {
     }
 
     #[track_caller]
+    pub fn await_true(&self, expression: &str) {
+        eventually(
+            || self.evaluate(expression) == true,
+            || format!("not {expression}: {}", self.text("body")),
+        );
+    }
+
+    pub fn count(&self, selector: &str) -> u64 {
+        self.evaluate(&format!("document.querySelectorAll({}).length", json!(selector))).as_u64().unwrap()
+    }
+
+    /// That of each element that the selector finds, on one line.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let all = format!(
+            "[...document.querySelectorAll({})].map((one) => one.innerText ?? one.textContent)",
+            json!(selector)
+        );
+        let texts: Vec<String> = serde_json::from_value(self.evaluate(&all)).unwrap();
+        texts.iter().map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    }
+
+    /// Buttons rest for a moment after each action.
+    #[track_caller]
+    pub fn await_buttons(&self) {
+        self.await_true("document.readyState === 'complete' && !document.body.matches('.sending, .stale')");
+    }
+
+    /// Two clicks where the element is now, whatever is there by the second.
+    pub fn click_twice(&self, selector: &str, apart_ms: u32) {
+        self.await_buttons();
+        let place =
+            self.evaluate(&format!("document.querySelector({}).getBoundingClientRect()", json!(selector)));
+        let [x, y] = [("x", "width"), ("y", "height")].map(|(start, size)| {
+            (place[start].as_f64().unwrap() + place[size].as_f64().unwrap() / 2.0) as i64
+        });
+        let [down, up] = ["pointerDown", "pointerUp"].map(|kind| json!({ "type": kind, "button": 0 }));
+        let steps = json!([{ "type": "pointerMove", "x": x, "y": y }, down, up, { "type": "pause", "duration": apart_ms }, down, up]);
+        self.post("/actions", json!({ "actions": [{ "type": "pointer", "id": "mouse", "actions": steps }] }))
+            .unwrap();
+    }
+
+    /// To whatever has the focus. `\t` is the Tab key, `\n` Enter and `\x1b` Escape.
+    pub fn press(&self, keys: &str) {
+        let keys = keys.replace('\t', "\u{e004}").replace('\n', "\u{e007}").replace('\x1b', "\u{e00c}");
+        let steps = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })));
+        self.post(
+            "/actions",
+            json!({ "actions": [{ "type": "key", "id": "keys", "actions": Vec::from_iter(steps) }] }),
+        )
+        .unwrap();
+    }
+
+    #[track_caller]
+    pub fn tab_to(&self, selector: &str) {
+        let has_focus =
+            || self.evaluate(&format!("document.activeElement.matches({})", json!(selector))) == true;
+        for _ in (0..60).take_while(|_| !has_focus()) {
+            self.press("\t");
+        }
+        assert!(has_focus(), "Tab does not reach {selector}");
+    }
+
+    #[track_caller]
     pub fn click(&self, selector: &str) {
+        self.await_buttons();
         self.act(selector, "click", json!({}));
     }
 
@@ -105,11 +171,19 @@ impl Browser {
         self.post("/se/log", json!({ "type": "browser" })).unwrap()
     }
 
+    pub fn cookies(&self) -> Value {
+        send("GET", &format!("{}/cookie", self.session), &[], "").json()["value"].take()
+    }
+
     pub fn pretend_to_be_a_phone(&self) {
         let screen = json!({ "width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": false });
+        self.emulate("setDeviceMetricsOverride", screen);
+    }
+
+    pub fn emulate(&self, command: &str, parameters: Value) {
         self.post(
             "/goog/cdp/execute",
-            json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }),
+            json!({ "cmd": format!("Emulation.{command}"), "params": parameters }),
         )
         .unwrap();
     }

@@ -1,16 +1,26 @@
 //! `sched serve`: its API, its authentication, and its pages in a real browser.
 
+mod actions;
 mod api;
 mod auth;
 mod browser;
+mod changes;
+mod fleet;
+mod metrics;
+mod output;
 mod pages;
+mod pictures;
+mod proxy;
+mod truth;
 
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request};
 
 use crate::world::{Running, SCHED, World};
+use browser::Browser;
 
 const TOKEN: &str = "s3cret; to,k=n";
+const READ_TOKEN: &str = "s3cret for readers";
 
 struct Server {
     process: Running,
@@ -27,11 +37,25 @@ struct Reply {
 
 impl Server {
     fn start(world: &World) -> Self {
-        Self::from(world, world.program(SCHED).env("SCHED_TOKEN", TOKEN).arg("serve"))
+        Self::start_at(world, "127.0.0.1:0")
+    }
+
+    fn start_at(world: &World, address: &str) -> Self {
+        let mut command = world.program(SCHED);
+        command.env("SCHED_TOKEN", TOKEN).env("SCHED_READ_TOKEN", READ_TOKEN);
+        Self::listening(world, command.args(["serve", "--listen", address]))
+    }
+
+    fn work(world: &World) -> Self {
+        Self::from(world, world.program(SCHED).env("SCHED_TOKEN", TOKEN).arg("work"))
     }
 
     fn from(world: &World, command: &mut std::process::Command) -> Self {
-        let process = world.start_as("serve", command.args(["--listen", "127.0.0.1:0"]));
+        Self::listening(world, command.args(["--listen", "127.0.0.1:0"]))
+    }
+
+    fn listening(world: &World, command: &mut std::process::Command) -> Self {
+        let process = world.start_as("serve", command);
         world.await_text("serve.out", "?token=");
         let link = world
             .read("serve.out")
@@ -52,6 +76,36 @@ impl Server {
     fn ask(&self, target: &str) -> Reply {
         self.send(target, &[("authorization", &format!("Bearer {TOKEN}"))], "")
     }
+
+    /// Takes the path after `/api/`.
+    fn post(&self, path: &str, body: Value) -> Reply {
+        self.send(
+            &format!("POST /api/{path}"),
+            &[("authorization", &format!("Bearer {TOKEN}"))],
+            &body.to_string(),
+        )
+    }
+
+    /// Gives the run's id.
+    fn trigger(&self, event: &str) -> String {
+        self.ask(&format!("POST /api/events/shop/{event}/trigger")).json()["id"].as_str().unwrap().to_owned()
+    }
+
+    fn address(&self) -> String {
+        self.url.trim_start_matches("http://").to_owned()
+    }
+
+    /// One that is signed in, and at this page.
+    fn browser_at(&self, page: &str) -> Browser {
+        let browser = Browser::start();
+        browser.open(&self.link);
+        self.visit(&browser, page);
+        browser
+    }
+
+    fn visit(&self, browser: &Browser, page: &str) {
+        browser.open(&format!("{}/{page}", self.url));
+    }
 }
 
 fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
@@ -60,7 +114,7 @@ fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Reply 
     let request = Request::builder().method(method).uri(url);
     let request =
         headers.iter().fold(request, |request, (name, value)| request.header(*name, value.as_bytes()));
-    let reply = if method == "POST" {
+    let reply = if !body.is_empty() || method == "POST" {
         agent.run(request.body(body).unwrap())
     } else {
         agent.run(request.body(()).unwrap())

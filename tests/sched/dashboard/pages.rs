@@ -38,12 +38,15 @@ fn an_operator_finds_a_failure_runs_a_job_and_pauses_it() {
     world.go();
     browser.await_text("#output", "first\nsecond\n");
     browser.click("#kill");
+    browser.click("#confirm-kill");
     browser.await_text("h1", "interrupted");
     assert_eq!(column(&world.history(), "outcome"), ["failed", "interrupted"]);
 
     browser.click("h1 a");
     // By keyboard: the button keeps the focus as it changes.
-    browser.type_in("#pause", "\n");
+    browser.await_buttons();
+    browser.tab_to("#pause");
+    browser.press("\n\x1b\ndisk swap\n");
     browser.await_text("#pause", "Resume");
     assert_eq!(
         (&world.json(&["list"])[0]["paused"], browser.evaluate("document.activeElement.id")),
@@ -62,17 +65,24 @@ fn an_operator_finds_a_failure_runs_a_job_and_pauses_it() {
 
 #[test]
 #[ignore = "needs chromium"]
-fn markup_shows_as_text_and_every_page_fits_a_phone() {
+fn markup_shows_as_text_and_every_page_fits_a_phone_in_the_dark() {
     let markup = "<img src=x onerror=alert(1)><b id=\"forged\">&amp;</b></pre></title>";
     let name = "a-long-name".repeat(9);
     let (description, test) =
         (format!("description: {}", json!(markup)), format!("before: {}", json!(format!("true '{markup}'"))));
-    let world =
-        World::with_events(&[event(&name, &format!("echo '{markup}'; false"), &[&description, &test])]);
+    let params = format!("params: {{note: {0}, kind: [{0}]}}", json!(markup));
+    let world = World::with_events(&[
+        event(&name, &format!("echo '{markup}'; false"), &[&description, &test, &params, "then_run: [next]"]),
+        event("next", "true", &["frequency: never"]),
+    ]);
     world.write("schedules/other.yaml", format!("events:\n{}", event("<b id=forged>", "true", &[])));
     world.tick(0).exits(2);
     let (server, browser) = (Server::start(&world), Browser::start());
     browser.pretend_to_be_a_phone();
+    browser.emulate(
+        "setEmulatedMedia",
+        json!({ "features": [{ "name": "prefers-color-scheme", "value": "dark" }] }),
+    );
 
     // Without the link, the form signs in and leads on to the page that was asked for.
     browser.open(&format!("{}/runs?failed=true", server.url));
@@ -90,8 +100,19 @@ fn markup_shows_as_text_and_every_page_fits_a_phone() {
         (&run, markup),
         ("runs", &name),
         ("nodes", "one host"),
+        ("now", "Nothing is running"),
+        ("graph", "a-long-n"),
     ];
-    for (page, text) in pages.into_iter().chain([
+    let tabs = [
+        "calendar?until=2026-01-05&",
+        "day?date=2026-01-05&",
+        "charts?",
+        "graph?",
+        "backfill?since=2026-01-05&",
+    ];
+    let tabs = tabs.map(|tab| format!("{tab}id=shop/{name}"));
+    for (page, text) in pages.into_iter().chain(tabs.iter().map(|tab| (tab.as_str(), markup))).chain([
+        (&*format!("backfill?id=shop/{name}&since=%22%3E%3Cb%20id=forged%3E"), "write it like"),
         ("event?id=%3Cb%20id=forged%3E", "<b id=forged>"),
         ("?q=%22%3E%3Cb%20id=forged%3E", "No event matches"),
     ]) {
@@ -99,5 +120,9 @@ fn markup_shows_as_text_and_every_page_fits_a_phone() {
         browser.await_text("main", text);
         assert_eq!(browser.evaluate("document.querySelectorAll('#forged, main img').length"), 0, "{page}");
         assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true, "{page}");
+        assert_eq!(browser.evaluate("getComputedStyle(document.body).backgroundColor"), "rgb(16, 19, 24)");
+        let elsewhere =
+            "performance.getEntriesByType('resource').filter((one) => !one.name.startsWith(origin))";
+        assert_eq!(browser.evaluate(elsewhere), json!([]));
     }
 }

@@ -1,104 +1,30 @@
-//! One event: its health, settings, coming slots, durations and runs.
+//! An event's command and settings.
 
-use axum::extract::Query;
-use axum::response::Response;
-use chrono::Utc;
 use maud::{Markup, html};
-use serde::Deserialize;
 
-use super::parts::{self, event_action, event_link, link, relative, run_link, sentence, time};
-use super::{Page, Section, show};
 use crate::model::alerting::Target;
 use crate::model::event::{CatchUp, Event};
 use crate::model::job::{ExecOptions, OnOverlap, Placement};
 use crate::model::notification::Channel;
-use crate::model::pause::PauseScope;
-use crate::model::record::Record;
-use crate::project::Project;
-use crate::text::{brief, counted, rfc3339};
-use crate::web::api::{Cursor, RunsQuery, find_event};
-use crate::web::{SiteState, WebResult};
+use crate::text::{brief, counted};
+use crate::web::pages::components::text::{prose, sentence};
 
-const RUNS_ON_PAGE: u32 = 30;
-const COMING_SLOTS: usize = 5;
-
-#[derive(Deserialize)]
-pub struct EventQuery {
-    id: String,
-    before: Option<Cursor>,
-}
-
-pub async fn event(site: SiteState, Query(subject): Query<EventQuery>) -> Response {
-    show(site, Section::Overview, move |_, project| build(project, &subject)).await
-}
-
-fn build(project: &Project, subject: &EventQuery) -> WebResult<Page> {
-    let (event, now) = (find_event(project, &subject.id)?, Utc::now());
-    let (id, health) = (event.id(), project.event_health(event, now)?);
-    let selection = RunsQuery { event: Some(id.to_string()), before: subject.before, ..RunsQuery::default() };
-    let (runs, older) = selection.page(project, RUNS_ON_PAGE)?;
-    let next = |after| event.next_after(after, &project.environment);
-    let coming: Vec<_> = std::iter::successors(next(now), |slot| next(*slot)).take(COMING_SLOTS).collect();
-    let older =
-        older.map(|run| ("Older", link("event", &[("id", &id.to_string()), ("before", &run.to_string())])));
-    let pause = health.status.pause.as_ref().map(|pause| pause.scope);
-    let title = project.schedule.label(id);
-    let content = html! {
-        div #head data-live {
-            div.heading.title {
-                div { h1 { (title) " " (parts::condition(project, &health)) } @if let Some(text) = &event.job.description { p.dim { (text) } } }
-                div.actions {
-                    button #trigger .primary data-post=(event_action(id, "trigger")) data-opens-run { "Run now" }
-                    @if pause == Some(PauseScope::Event) {
-                        button #pause data-post=(event_action(id, "resume")) { "Resume" }
-                    } @else if pause.is_none() {
-                        button #pause data-post=(event_action(id, "pause")) { "Pause" }
-                    }
-                }
-            }
-            (parts::findings(&health))
-            @if pause == Some(PauseScope::App) { p.finding.dim { code { "sched resume" } " ends that." } }
-            (parts::waiting_runs(&project.open_runs()?, id))
-            @if let Some((mutex, holder)) = event.job.mutex().zip(health.status.holder.as_ref()) {
-                p.finding.dim { "The lock " (mutex) " is held by " (holder.describe(now)) "." }
-            }
-        }
-        div.columns {
-            section #settings .card data-live {
-                h2 { "Settings" }
-                pre.command { (event.job.script()) }
-                dl { @for (label, value) in settings(event) { dt { (label) } dd { (value) } } }
-                p.dim.origin { "Edit it in " code { (event.origin.file.display()) @if let Some(line) = event.origin.line { ":" (line) } } }
-            }
-            div #outlook .stack data-live {
-                section.card {
-                    h2 { "Coming slots" }
-                    @if coming.is_empty() { p.dim { "None. It runs only when something starts it." } }
-                    ul.slots { @for slot in coming { li { (time(slot)) span.dim { (relative(slot)) } } } }
-                }
-                section.card { h2 { "Durations" } (durations(&runs)) }
-            }
-        }
-        section #runs data-live {
-            div.heading { h2 { "Runs" } p.dim { (counted(health.status.summary.run_count, "run")) " so far" } }
-            @if runs.is_empty() {
-                p.card.empty { "It has not run yet. “Run now” tries it." }
-            } @else {
-                div.card.flush { (parts::run_table(&runs, None)) }
-            }
-            (parts::pager(subject.before.map(|_| ("Newest", event_link(id))), older))
-        }
-    };
-    Ok(Page { title, content })
+pub fn settings(event: &Event) -> Markup {
+    html! {
+        h2 { "Settings" }
+        pre.command { (event.job.script()) }
+        dl { @for (label, value) in rows(event) { dt { (label) } dd { (value) } } }
+        p.dim.origin { "Edit it in " code { (event.origin.file.display()) @if let Some(line) = event.origin.line { ":" (line) } } }
+    }
 }
 
 /// What the event sets. Of `env`, `stdin` and URLs it gives no value, since they may be secret.
-fn settings(event: &Event) -> Vec<(String, Markup)> {
+fn rows(event: &Event) -> Vec<(String, Markup)> {
     let job = &event.job;
     let (exec, policy, hooks) = (&job.exec, &job.policy, &job.hooks);
     let mut rows = vec![(
         "Timing".to_owned(),
-        html! { (parts::prose(&sentence(&event.rule.describe()))) br; code { (event.rule.text()) } " " span.dim.zone { (event.rule.zone().name()) } },
+        html! { (prose(&sentence(&event.rule.describe()))) br; code { (event.rule.text()) } " " span.dim.zone { (event.rule.zone().name()) } },
     )];
     let lock = job.lock.as_ref().zip(job.mutex()).map(|(lock, mutex)| match lock.on_overlap {
         OnOverlap::Skip => format!("{mutex}; an overlapping run is skipped"),
@@ -199,30 +125,4 @@ fn settings(event: &Event) -> Vec<(String, Markup)> {
         lists.map(|(label, items)| (label.to_owned(), html! { @for item in items { code { (item) } " " } })),
     );
     rows
-}
-
-/// A bar for each of these runs that took any time, oldest first.
-fn durations(runs: &[Record]) -> Markup {
-    let timed: Vec<_> = runs.iter().rev().filter_map(|run| Some((run, run.duration()?))).collect();
-    let mut sorted: Vec<_> = timed.iter().map(|(_, length)| *length).collect();
-    sorted.sort();
-    let Some((longest, median)) = sorted.last().zip(sorted.get(sorted.len() / 2)) else {
-        return html! { p.dim { "They appear once a run has ended." } };
-    };
-    let step = 100.0 / f64::from(RUNS_ON_PAGE);
-    let percent = |share: f64| format!("{share:.2}%");
-    html! {
-        svg.durations role="img" aria-label="The duration of each run, oldest first" {
-            @for (place, (run, length)) in timed.iter().enumerate() {
-                @let (left, height) = (place as f64 * step, (length.as_secs_f64() / longest.as_secs_f64() * 84.0).max(2.0));
-                a href=(run_link(run.id)) tabindex="-1" {
-                    title data-at=(rfc3339(run.started_at)) { (run.summary()) }
-                    rect.(if run.outcome.is_failure() { "failed" } else { "ran" }) x=(percent(left)) y=(percent(100.0 - height))
-                        width=(percent(step * 0.8)) height=(percent(height)) rx="1.5" {}
-                    @if run.outcome.is_failure() { text x=(percent(left + step * 0.4)) y=(percent(96.0 - height)) { "✕" } }
-                }
-            }
-        }
-        p.dim { "Median " (brief(*median)) ", longest " (brief(*longest)) ", of " (counted(timed.len(), "run")) "." }
-    }
 }

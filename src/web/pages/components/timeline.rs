@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 
-use super::parts::{event_link, time};
+use super::links::event_link;
+use super::text::time;
 use crate::model::event::Event;
 use crate::model::record::Outcome;
 use crate::project::{EventHealth, Project};
@@ -37,25 +38,28 @@ type Row = [Mark; WIDTH];
 pub struct Timeline<'a> {
     first: Quarter,
     rows: Vec<(&'a Event, Row)>,
+    lacks_shared_runs: bool,
 }
 
 impl<'a> Timeline<'a> {
     pub fn of(project: &Project, events: &[&EventHealth<'a>], now: DateTime<Utc>) -> WebResult<Self> {
-        let mut timeline = Self { first: quarter_of(now) - DAY as i64, rows: Vec::new() };
+        let mut timeline =
+            Self { first: quarter_of(now) - DAY as i64, rows: Vec::new(), lacks_shared_runs: false };
         let mut coming = HashMap::new();
         let statuses: Vec<_> = events.iter().map(|health| &health.status).collect();
         let events: Vec<_> = statuses.iter().map(|status| status.event).collect();
         let activities = project.query_each(&events, |backend, event| backend.activity(event.id()))?;
         for (status, activity) in statuses.into_iter().zip(activities) {
             let (event, summary, mut row) = (status.event, &status.summary, [Mark::Idle; WIDTH]);
-            if status.pause.is_none() && status.next_run.is_some() {
+            let free_from = status.pause.as_ref().map_or(Some(now), |pause| pause.note.until);
+            if let Some(free_from) = free_from.filter(|_| status.next_run.is_some()) {
                 // It is expected to take as long as last time.
                 let length = summary.last_result.as_ref().and_then(|run| run.duration_ms).unwrap_or(0)
                     / 1000
                     / QUARTER_SECONDS;
                 for due in coming
-                    .entry(event.rule.signature())
-                    .or_insert_with(|| timeline.due(&event.rule, now))
+                    .entry((event.rule.signature(), free_from))
+                    .or_insert_with(|| timeline.due(&event.rule, free_from))
                     .iter()
                 {
                     timeline.mark(&mut row, *due, due + length, Mark::Due);
@@ -69,6 +73,7 @@ impl<'a> Timeline<'a> {
             }
             timeline.rows.push((event, row));
         }
+        timeline.lacks_shared_runs = events.iter().any(|event| project.is_unknown(&event.job));
         Ok(timeline)
     }
 
@@ -77,11 +82,11 @@ impl<'a> Timeline<'a> {
     }
 
     /// The coming quarters that have a slot, at one search each.
-    fn due(&self, rule: &Rule, now: DateTime<Utc>) -> Vec<Quarter> {
+    fn due(&self, rule: &Rule, from: DateTime<Utc>) -> Vec<Quarter> {
         let next = |after| rule.slots(after, self.start_of(WIDTH) - SECOND).next().map(quarter_of);
         let following =
             |quarter: &Quarter| next(DateTime::from_timestamp_secs((quarter + 1) * QUARTER_SECONDS - 1)?);
-        std::iter::successors(next(now), following).collect()
+        std::iter::successors(next(from), following).collect()
     }
 
     fn mark(&self, row: &mut Row, from: Quarter, to: Quarter, mark: Mark) {
@@ -128,6 +133,7 @@ impl<'a> Timeline<'a> {
             p.legend.dim {
                 span { i.ran {} "ran" } span { b.bad aria-hidden="true" { "✕" } " failed" } span { i.due {} "due" }
                 span { "Each bar counts the events in a quarter of an hour; the full height is " (tallest) "." }
+                @if self.lacks_shared_runs { b { "The past of shared events is unknown, and left out." } }
             }
         }
     }
@@ -147,17 +153,17 @@ impl<'a> Timeline<'a> {
     fn axis(&self) -> Markup {
         html! {
             div.axis {
-                @for place in (0..=WIDTH).step_by(DAY / 4) {
-                    span { @if place == DAY { b { "now" } } @else { time.clock datetime=(rfc3339(self.start_of(place))) { (self.start_of(place).format("%R")) } } }
+                @for place in (0..=WIDTH).step_by(DAY / 2) {
+                    span { @if place == DAY { b { "now" } } @else { time.clock datetime=(rfc3339(self.start_of(place))) { (self.start_of(place).format("%R UTC")) } } }
                 }
             }
         }
     }
 
     /// A line for each of the events on one page of the list.
-    pub fn rows(&self, project: &Project, offset: usize, count: usize) -> Markup {
+    pub fn rows(&self, project: &Project, events: &[&Event]) -> Markup {
         html! {
-            @for (event, row) in self.rows.iter().skip(offset).take(count) {
+            @for (event, row) in self.rows.iter().filter(|(event, _)| events.iter().any(|shown| std::ptr::eq(*shown, *event))) {
                 div.lane {
                     a href=(event_link(event.id())) { (project.schedule.label(event.id())) }
                     svg viewBox=(format!("0 0 {WIDTH} 10")) preserveAspectRatio="none" aria-hidden="true" {

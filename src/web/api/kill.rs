@@ -1,0 +1,104 @@
+//! Stopping a run. That may take longer than a request lasts, so it goes on beside it.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use axum::extract::Path;
+use axum::response::Response;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::action::Action;
+use super::{REQUESTER, check_redis, find_attempt, run_id};
+use crate::model::record::RunId;
+use crate::model::sharing::Route;
+use crate::project::{ActiveRun, Project};
+use crate::sys::lock_unpoisoned;
+use crate::web::{HttpError, Site, WebResult};
+
+/// Less than a connection may last, here and by nginx's default.
+const LONGEST_WAIT: Duration = Duration::from_secs(55);
+
+/// The runs that this server is stopping.
+#[derive(Default)]
+pub struct Stops {
+    runs: Mutex<HashSet<RunId>>,
+    changed: Condvar,
+}
+
+impl Stops {
+    pub fn has(&self, run: RunId) -> bool {
+        lock_unpoisoned(&self.runs).contains(&run)
+    }
+
+    fn await_ends(&self, runs: &[ActiveRun]) {
+        let is_under_way = |stopping: &mut HashSet<RunId>| runs.iter().any(|run| stopping.contains(&run.id));
+        drop(self.changed.wait_timeout_while(lock_unpoisoned(&self.runs), LONGEST_WAIT, is_under_way));
+    }
+}
+
+/// Takes its runs out of [`Stops`] when it is dropped, also if no thread could be had.
+struct Stop {
+    site: Arc<Site>,
+    runs: Vec<ActiveRun>,
+}
+
+impl Stop {
+    /// A run that is being stopped gets no second TERM.
+    fn start(site: &Arc<Site>, project: &Project, mut runs: Vec<ActiveRun>) {
+        runs.retain(|run| lock_unpoisoned(&site.stops.runs).insert(run.id));
+        let (stop, project) = (Self { site: site.clone(), runs }, project.clone());
+        site.supervisor.spawn(move |supervisor| {
+            supervisor.report_if_err(project.complete_stop(&stop.runs, REQUESTER));
+            drop(stop);
+        });
+    }
+}
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        let mut stopping = lock_unpoisoned(&self.site.stops.runs);
+        self.runs.iter().for_each(|run| _ = stopping.remove(&run.id));
+        self.site.stops.changed.notify_all();
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    /// With its other shards and attempts.
+    whole_run: bool,
+    wait: Option<bool>,
+}
+
+pub async fn kill(Path(id): Path<String>, action: Action) -> WebResult<Response> {
+    let answer = action.perform(move |site, project, body| {
+        let Fields { whole_run, wait } = body.read_known(&["whole_run", "wait"])?;
+        let attempt = find_attempt(project, run_id(&id)?)?;
+        let open = || -> WebResult<Vec<ActiveRun>> {
+            Ok(project
+                .open_parts(&attempt)?
+                .into_iter()
+                .filter(|run| whole_run || run.id == attempt.id)
+                .collect())
+        };
+        let runs = open()?;
+        if runs.is_empty() {
+            check_redis(project)?;
+            return Err(HttpError::conflict(format_args!("run {} has ended already", attempt.id)));
+        }
+        project.request_stop(&runs, REQUESTER)?;
+        Stop::start(site, project, runs.clone());
+        if wait != Some(false) {
+            site.stops.await_ends(&runs);
+        }
+        let has_ended = open()?.is_empty();
+        let route = project.schedule.get(&attempt.event).and_then(|event| event.job.route());
+        if runs.iter().any(|run| run.is_remote) || (whole_run && route == Some(Route::Broadcast)) {
+            check_redis(project)?;
+        }
+        Ok(json!({ "id": attempt.id, "ended": has_ended }))
+    });
+    answer.await
+}

@@ -1,0 +1,64 @@
+//! Pausing and resuming an event.
+
+use axum::extract::Path;
+use axum::response::Response;
+use chrono::Utc;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::action::Action;
+use super::{REQUESTER, check_redis, find_event, read_field, read_span};
+use crate::model::pause::PauseNote;
+use crate::project::Project;
+use crate::text::{parse_duration, rfc3339};
+use crate::timing::{Span, Zone};
+use crate::web::{HttpError, WebResult};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(rename = "for")]
+    length: Option<String>,
+    until: Option<String>,
+    reason: Option<String>,
+}
+
+impl Fields {
+    fn note(self) -> WebResult<PauseNote> {
+        let now = Utc::now();
+        let after_length =
+            read_field("for", &self.length.unwrap_or_default(), parse_duration)?.map(|length| now + length);
+        let until = read_span("until", &self.until.unwrap_or_default(), &Zone::host)?.map(Span::end);
+        if after_length.and(until).is_some() {
+            return Err(HttpError::invalid("give `for` or `until`, not both"));
+        } else if let Some(end) = after_length.or(until).filter(|end| *end <= now) {
+            return Err(HttpError::invalid(format_args!(
+                "the pause would end at {}, which has passed",
+                rfc3339(end)
+            )));
+        }
+        PauseNote::new(REQUESTER.to_owned(), after_length.or(until), self.reason.as_deref())
+            .map_err(HttpError::invalid)
+    }
+}
+
+pub async fn pause(Path(path): Path<(String, String)>, action: Action) -> WebResult<Response> {
+    let answer = action.perform(move |_, project, body| {
+        let fields: Fields = body.read_known(&["for", "until", "reason"])?;
+        set_pause(project, &path, Some(&fields.note()?))
+    });
+    answer.await
+}
+
+pub async fn resume(Path(path): Path<(String, String)>, action: Action) -> WebResult<Response> {
+    action.perform(move |_, project, _| set_pause(project, &path, None)).await
+}
+
+fn set_pause(project: &Project, path: &(String, String), note: Option<&PauseNote>) -> WebResult<Value> {
+    let job = &find_event(project, path)?.job;
+    project.set_pause(&job.id.app, Some(&job.id.name), note)?;
+    // A pause of the whole app outlasts this.
+    let pause = project.query(job, |backend| backend.pause_on(job, Utc::now()))?;
+    check_redis(project)?;
+    Ok(json!({ "paused": pause.is_some() }))
+}

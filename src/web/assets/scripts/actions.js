@@ -1,0 +1,122 @@
+// Sends the buttons' requests, once however they are clicked, and says how each is going.
+
+import { refresh } from './refresh.js';
+
+// After an action, its button may have become its opposite, here or on the next page. So all rest for a moment.
+const REST_MS = 1500;
+const RESULT_MS = 8000;
+const ANSWER_MS = 65_000;
+
+let isSending = false;
+let clearing;
+// A request whose answer was lost. Sent again with the same key, it is not done again.
+let unanswered;
+
+const restLeft = () => Math.min(REST_MS, Number(sessionStorage.getItem('restUntil')) - Date.now());
+const isLocked = () => isSending || restLeft() > 0 || document.body.matches('.stale');
+
+function showLock() {
+  document.body.classList.toggle('sending', isSending || restLeft() > 0);
+  if (restLeft() > 0) setTimeout(showLock, restLeft());
+}
+
+function tell(text, tone) {
+  Object.assign(document.getElementById('result'), { textContent: text, className: tone });
+  clearTimeout(clearing);
+  if (tone === 'good') clearing = setTimeout(() => tell('', ''), RESULT_MS);
+}
+
+function bodyOf(button) {
+  const body = JSON.parse(button.dataset.body ?? '{}');
+  for (const field of button.form?.elements ?? []) {
+    if (field.dataset.param) (body.params ??= Object.create(null))[field.dataset.param] = field.value;
+    else if (field.type === 'checkbox') body[field.name] = field.checked;
+    else if (field.type === 'datetime-local' && field.value) body[field.name] = new Date(field.value).toISOString();
+    else if (field.name && field.value) body[field.name] = field.value;
+  }
+  return JSON.stringify(body);
+}
+
+// Gives the API's answer, which may be an error.
+async function post(route, body) {
+  const isRepeat = unanswered?.route === route && unanswered.body === body;
+  const key = isRepeat ? unanswered.key : crypto.getRandomValues(new Uint32Array(4)).join('-');
+  const headers = { 'X-Requested-With': 'sched', 'Content-Type': 'application/json', 'Idempotency-Key': key };
+  unanswered = { route, body, key };
+  try {
+    const response = await fetch(route, { method: 'POST', headers, body, signal: AbortSignal.timeout(ANSWER_MS) });
+    const answer = await response.json();
+    unanswered = undefined;
+    return answer;
+  } catch {
+    return { error: 'sched did not answer, so it is unknown whether that was done.' };
+  }
+}
+
+async function send(button) {
+  const { post: route, busy, done } = button.dataset;
+  const [form, dialog] = [button.form, button.closest('dialog')];
+  isSending = true;
+  showLock();
+  tell(busy, 'busy');
+  const { error, id } = await post(route, bodyOf(button));
+  const message = error && error[0].toUpperCase() + error.slice(1);
+  if (error && dialog?.open) {
+    tell('', '');
+    dialog.querySelector('.error').textContent = message;
+  } else if (error) {
+    tell(message, 'bad');
+  } else if (done === undefined) {
+    rest();
+    return location.assign(`run?id=${id}`);
+  } else {
+    dialog?.close();
+    await refresh();
+    tell(done, 'good');
+    document.getElementById(form?.dataset.leadsTo)?.scrollIntoView({ block: 'nearest' });
+  }
+  rest();
+  isSending = false;
+  showLock();
+}
+
+function rest() {
+  sessionStorage.setItem('restUntil', Date.now() + REST_MS);
+}
+
+function open(dialog) {
+  dialog.querySelector('form').reset();
+  dialog.querySelector('.error').textContent = '';
+  dialog.showModal();
+}
+
+async function signOut() {
+  const request = { method: 'POST', headers: { 'X-Requested-With': 'sched' }, redirect: 'manual' };
+  const response = await fetch(new URL('../sign-out', import.meta.url), request).catch(() => null);
+  if (response?.type === 'opaqueredirect' || response?.status === 401) location.reload();
+  else tell('sched did not answer, so you are still signed in.', 'bad');
+}
+
+function onClick(event) {
+  if (event.target.id === 'result') return tell('', '');
+  const button = event.target.closest('button');
+  if (button?.id === 'sign-out') return signOut();
+  if (button?.matches('[data-closes]')) return button.closest('dialog').close();
+  if (!button?.matches('[data-post], [data-opens]')) return;
+  event.preventDefault();
+  // The second click of a double click may land on a dialog that the first has opened.
+  if (isLocked() || event.detail > 1) return;
+  if (button.dataset.opens) open(document.getElementById(button.dataset.opens));
+  else if (button.form?.reportValidity() ?? true) send(button);
+}
+
+export function handleActions() {
+  showLock();
+  document.addEventListener('click', onClick);
+  // A key that is held down clicks again and again.
+  document.addEventListener('keydown', (event) => {
+    if (event.repeat && event.key === 'Enter') event.preventDefault();
+  });
+  // The browser's Back button may bring the page back as it was left.
+  addEventListener('pageshow', ({ persisted }) => persisted && location.reload());
+}

@@ -1,0 +1,188 @@
+//! The backfills that this server runs, and how far each has come. Their slots' results are stored as always, but
+//! this account of them ends with the process.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+
+use super::api::WORDING;
+use super::{HttpError, WebResult};
+use crate::model::name::EventId;
+use crate::model::record::{RunId, Trigger};
+use crate::project::backfill::{Backfill, Counts, Turn, TurnReports};
+use crate::run::{Observer, Report, Supervisor};
+use crate::sys::lock_unpoisoned;
+use crate::timing::Slot;
+
+const TURNS_KEPT: usize = 20;
+const NOTES_KEPT: usize = 10;
+
+/// The latest of each event.
+#[derive(Default)]
+pub struct Backfills(Mutex<BTreeMap<EventId, Arc<Mutex<Progress>>>>);
+
+#[derive(Clone)]
+pub struct Progress {
+    pub event: EventId,
+    pub total: u64,
+    pub counts: Counts,
+    pub started_at: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+    /// The run of the slot whose turn it is, with what was last heard of it.
+    pub current: Option<(RunId, String)>,
+    /// Newest first.
+    pub turns: VecDeque<(Slot, Turn, Option<RunId>)>,
+    /// Warnings and errors.
+    pub notes: Vec<String>,
+    /// It is to end after the present slot.
+    is_stopping: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BackfillState {
+    Running,
+    Stopping,
+    Done,
+    Stopped,
+    Failed,
+}
+
+impl Progress {
+    pub fn state(&self) -> BackfillState {
+        match (self.finished_at, self.is_stopping) {
+            (None, false) => BackfillState::Running,
+            (None, true) => BackfillState::Stopping,
+            _ if self.counts.is_complete() => BackfillState::Done,
+            (_, true) if self.counts.failed == 0 => BackfillState::Stopped,
+            _ => BackfillState::Failed,
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({
+            "app": self.event.app,
+            "event": self.event.name,
+            "state": self.state(),
+            "total": self.total,
+            "counts": self.counts,
+            "run": self.current.as_ref().map(|(run, _)| run),
+            "started_at": self.started_at,
+            "finished_at": self.finished_at,
+            "notes": self.notes,
+        })
+    }
+
+    fn add_note(&mut self, note: String) {
+        if self.notes.len() < NOTES_KEPT && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+impl Backfills {
+    pub fn of(&self, event: &EventId) -> Option<Progress> {
+        lock_unpoisoned(&self.0).get(event).map(|progress| lock_unpoisoned(progress).clone())
+    }
+
+    pub fn all(&self) -> Vec<Progress> {
+        lock_unpoisoned(&self.0).values().map(|progress| lock_unpoisoned(progress).clone()).collect()
+    }
+
+    /// `None` unless one is under way.
+    pub fn stop(&self, event: &EventId) -> Option<Progress> {
+        let all = lock_unpoisoned(&self.0);
+        let mut progress =
+            Some(lock_unpoisoned(all.get(event)?)).filter(|progress| progress.finished_at.is_none())?;
+        progress.is_stopping = true;
+        Some(progress.clone())
+    }
+
+    /// The supervisor waits for it when the process ends.
+    pub fn start(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        event: &EventId,
+        backfill: Backfill,
+    ) -> WebResult<Progress> {
+        let (now, mut all) = (Utc::now(), lock_unpoisoned(&self.0));
+        if supervisor.closing.requested().is_some() {
+            return Err(HttpError::unavailable("sched is stopping"));
+        } else if all.get(event).is_some_and(|other| lock_unpoisoned(other).finished_at.is_none()) {
+            return Err(HttpError::conflict(format_args!("a backfill of {event} is under way")));
+        }
+        let first = Progress {
+            event: event.clone(),
+            total: backfill.total,
+            counts: Counts { not_tried: backfill.total, ..Counts::default() },
+            started_at: now,
+            finished_at: (backfill.total == 0).then_some(now),
+            current: None,
+            turns: VecDeque::new(),
+            notes: backfill.warnings(&WORDING),
+            is_stopping: false,
+        };
+        if backfill.total > 0 {
+            let task = Task { backfill, progress: Arc::new(Mutex::new(first.clone())) };
+            all.insert(event.clone(), task.progress.clone());
+            supervisor.spawn(move |supervisor| task.serve(supervisor));
+        }
+        Ok(first)
+    }
+}
+
+/// It is finished when it is dropped, also if no thread could be had.
+struct Task {
+    backfill: Backfill,
+    progress: Arc<Mutex<Progress>>,
+}
+
+impl Task {
+    fn serve(self, server: &Arc<Supervisor>) {
+        let reports = TurnReports::default();
+        let supervisor = server.nested(ProgressObserver(reports.clone(), self.progress.clone()));
+        let served = self.backfill.serve_all(&supervisor, &reports, |slot, turn| {
+            let mut progress = lock_unpoisoned(&self.progress);
+            let run = progress.current.take().map(|(run, _)| run);
+            progress.counts.add(turn);
+            progress.turns.truncate(TURNS_KEPT - 1);
+            progress.turns.push_front((slot, turn.clone(), run));
+            if progress.is_stopping { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        supervisor.join();
+        let notes = served
+            .and_then(|_| self.backfill.notes_on_new_gaps())
+            .unwrap_or_else(|error| vec![error.to_string()]);
+        notes.into_iter().for_each(|note| lock_unpoisoned(&self.progress).add_note(note));
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        let mut progress = lock_unpoisoned(&self.progress);
+        (progress.finished_at, progress.current) = (Some(Utc::now()), None);
+    }
+}
+
+struct ProgressObserver(TurnReports, Arc<Mutex<Progress>>);
+
+impl Observer for ProgressObserver {
+    fn report(&self, report: &Report) {
+        self.0.note(report);
+        let mut progress = lock_unpoisoned(&self.1);
+        let trigger = match report {
+            Report::Started { attempt, .. } | Report::Waiting { attempt, .. } => attempt.trigger,
+            Report::Ended { record, .. } => record.trigger,
+            Report::Error(error) => return progress.add_note(error.clone()),
+            _ => return,
+        };
+        if trigger == Trigger::Backfill && report.event().as_ref() == Some(&progress.event) {
+            progress.current = report.run().map(|run| (run, report.headline()));
+        } else if report.is_trouble() {
+            progress.add_note(format!("{} {}", report.event().unwrap_or_default(), report.headline()));
+        }
+    }
+}

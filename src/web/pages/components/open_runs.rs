@@ -1,0 +1,48 @@
+//! A list of runs that are running or waiting.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+
+use super::badge::Badge;
+use super::links::{event_link, run_link};
+use super::text::{statement, time};
+use crate::model::reason::Reason;
+use crate::project::RunDetails;
+use crate::text::brief;
+use crate::web::pages::Context;
+
+pub fn open_run_table(context: &Context, runs: &[RunDetails]) -> Markup {
+    html! {
+        table.list {
+            thead { tr { th { "State" } th { "Event" } th { "Host" } th.number { "For" } th { "Details" } } }
+            tbody {
+                @for run in runs {
+                    @let attempt = &run.attempt;
+                    tr {
+                        td { a href=(run_link(attempt.id)) { (Badge::of_open_run(run)) } }
+                        td.name { a href=(event_link(&attempt.event)) { (context.project.schedule.label(&attempt.event)) } }
+                        td { (run.host) }
+                        td.number { (elapsed(context, run)) }
+                        td.details {
+                            @if let Some(cause) = cause(run) { b { (statement(&cause)) } " " }
+                            @if let Some(slot) = attempt.slot { "For " (time(slot)) ". " }
+                            @if !attempt.notes().is_empty() { (statement(&attempt.notes().join("; "))) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn elapsed(context: &Context, run: &RunDetails) -> String {
+    brief(Duration::from_secs(run.elapsed(context.now).as_secs().max(1)))
+}
+
+fn cause(run: &RunDetails) -> Option<String> {
+    run.waits_for
+        .as_ref()
+        .map(|cause| format!("it is waiting to start: {cause}"))
+        .or(run.is_lost.then(|| format!("{}, and its processes live", Reason::SupervisorDied)))
+}

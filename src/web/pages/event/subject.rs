@@ -1,0 +1,106 @@
+//! The event that a page is about, which the schedule may no longer have.
+
+use maud::{Markup, html};
+
+use crate::health::app::invalid_events;
+use crate::health::audit::SlotHistory;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::Event;
+use crate::model::name::EventId;
+use crate::timing::{Span, Zone};
+use crate::web::api::check_redis;
+use crate::web::pages::Context;
+use crate::web::pages::components::badge::{Badge, Tone};
+use crate::web::pages::components::links::event_link;
+use crate::web::pages::components::text::prose;
+use crate::web::{HttpError, WebResult};
+
+const NAMED_ERRORS: usize = 5;
+
+pub struct Subject<'a> {
+    pub id: EventId,
+    pub declared: Option<&'a Event>,
+    /// Its calendar's days are in this.
+    pub zone: Zone,
+}
+
+pub fn zone_of(declared: Option<&Event>) -> Zone {
+    declared.map_or_else(Zone::host_or_utc, |event| event.rule.zone().clone())
+}
+
+impl<'a> Subject<'a> {
+    pub fn find(context: &Context<'a>, typed: &str) -> WebResult<Self> {
+        let (project, schedule) = (context.project, &context.project.schedule);
+        let id = match project.identify(typed)? {
+            Ok(id) => id,
+            // It has no runs, but it may have been declared a moment ago.
+            Err(message) => match EventId::parse(typed).filter(|_| schedule.matching(typed).next().is_none())
+            {
+                Some(id) if !errors_of(&id, &schedule.errors).is_empty() || project.was_declared(&id)? => id,
+                _ => return check_redis(project).and(Err(HttpError::not_found(message))),
+            },
+        };
+        let declared = schedule.get(&id);
+        Ok(Self { id, declared, zone: zone_of(declared) })
+    }
+
+    /// Whether what is known of it is in a Redis that could not be read.
+    pub fn is_unknown(&self, context: &Context) -> bool {
+        context.project.outage.get().is_some() && !context.project.app_if_shared(&self.id).is_empty()
+    }
+
+    pub fn slot_history(&self, context: &Context, span: Span) -> WebResult<SlotHistory> {
+        let events = [(self.id.clone(), self.declared)];
+        let mut histories =
+            context.project.map_slot_histories(&events, span.range(), context.now, |history| history)?;
+        check_redis(context.project).map(|()| histories.remove(0))
+    }
+
+    /// What the files say against it, if anything.
+    pub fn fault(&self, context: &Context) -> Option<(Badge, Markup)> {
+        let (schedule, invalid) = (&context.project.schedule, Badge::new(Tone::Bad, "✕", "invalid"));
+        let with_errors = |lead: &str, errors: &[&Diagnostic]| {
+            html! {
+                p.finding.bad { (lead) }
+                @for error in errors.iter().take(NAMED_ERRORS) { p.finding.bad { (prose(&error.to_string())) } }
+                @if errors.len() > NAMED_ERRORS { p.finding.bad { "and " (errors.len() - NAMED_ERRORS) " more" } }
+            }
+        };
+        if self.declared.is_some() {
+            let refused = context.site.refused_errors();
+            let errors = Some(errors_of(&self.id, &refused)).filter(|errors| !errors.is_empty())?;
+            return Some((
+                invalid,
+                with_errors("Its last edit has a mistake, so it goes on as it was before:", &errors),
+            ));
+        }
+        let own = errors_of(&self.id, &schedule.errors);
+        Some(if !own.is_empty() {
+            (invalid, with_errors("It has a mistake, so it does not run:", &own))
+        } else if let Some(successor) = schedule.successor(&self.id) {
+            let target =
+                html! { a.output href=(event_link(successor.id())) { (schedule.label(successor.id())) } };
+            (
+                Badge::new(Tone::Quiet, "→", "renamed"),
+                html! { p.finding { "It has been renamed to " (target) "." } },
+            )
+        } else if invalid_events(schedule).is_none() && !context.project.schedule_problems().is_empty() {
+            let errors = Vec::from_iter(schedule.errors.iter().filter(|error| error.event.is_none()));
+            (
+                invalid,
+                with_errors("It does not run. It may be in a file that is empty or cannot be read.", &errors),
+            )
+        } else {
+            let text = html! { p.finding { "It has been removed from the schedule, and no longer runs. Its records stay until they are pruned." } };
+            (Badge::new(Tone::Quiet, "–", "removed"), text)
+        })
+    }
+}
+
+/// The error of an event with `for_each` is that of each copy.
+fn errors_of<'a>(id: &EventId, errors: &'a [Diagnostic]) -> Vec<&'a Diagnostic> {
+    let is_own = |name: &str| {
+        id.name.as_str().strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+    };
+    errors.iter().filter(|error| error.event.as_deref().is_some_and(is_own)).collect()
+}
