@@ -222,14 +222,20 @@ function reads.slot_facts()
             open[#open + 1] = { slot = run.slot, status = status_if_expired(run), is_catch_up = is_catch_up }
         end
     end
-    local abandoned, pruned = unpack(call('HMGET', 'event:' .. event, 'abandoned_slot', 'pruned_until'))
+    local abandoned, pruned, queued, floor =
+        unpack(call('HMGET', 'event:' .. event, 'abandoned_slot', 'pruned_until', 'queued_slot', 'floor'))
     forgotten[1] = unless_empty({ dropped_by_release(event) })
     forgotten[#forgotten + 1] = pruned and { 0, tonumber(pruned) } or nil
     local later_rows = call('ZRANGEBYSCORE', 'results:' .. event, args.first + 1, args.last)
     local facts = stored_timings(event)
     facts.results = unless_empty(append({ row_at(event, args.first) }, later_rows))
-    facts.claims = unless_empty(call('ZRANGEBYSCORE', 'claims:' .. event, args.first, args.last))
-    facts.queued = tonumber((call('HGET', 'event:' .. event, 'queued_slot')))
+    local claims = call('ZCOUNT', 'claims:' .. event, args.first, args.last)
+    if claims > (args.most_claims or claims) then
+        facts.unlisted_claims = { count = claims, floor = tonumber(floor) }
+    elseif claims > 0 then
+        facts.claims = call('ZRANGEBYSCORE', 'claims:' .. event, args.first, args.last)
+    end
+    facts.queued = tonumber(queued)
     facts.open, facts.forgotten, facts.abandoned = unless_empty(open), unless_empty(forgotten), tonumber(abandoned)
     -- An empty answer would be sent as a list.
     facts.event = event

@@ -287,3 +287,13 @@ fn a_gap_that_is_closed_while_an_event_is_shared_or_local_stays_closed_when_it_c
         assert_eq!(fleet.lines("ran"), [0, 2, 0, 1, 3].map(minute));
     }
 }
+
+#[test]
+#[ignore = "needs redis-server and git"]
+fn among_many_claims_in_redis_one_of_the_release_is_not_taken_for_missed() {
+    let fleet = Fleet::new(&[Kind::OneServer.event("job", "true", &["cron: '0 * * 5 jan ? 2026'"])]);
+    (0..30).filter(|number| ![10, 20].contains(number)).for_each(|number| fleet.tick(number).silent());
+    assert_includes(&fleet.audit(&minute(0), &minute(29)), &json!({ "succeeded": 28, "missed": 2 }));
+    Ran::of(fleet.program(&RELEASED).args(["run", "--at", &minute(10)])).ok();
+    assert_includes(&fleet.audit(&minute(0), &minute(29)), &json!({ "succeeded": 29, "missed": 1 }));
+}
