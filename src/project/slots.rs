@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::Project;
 use crate::health::CLAIM_GRACE;
-use crate::health::audit::{Place, SlotHistory};
+use crate::health::audit::{Place, SlotHistory, Tally};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::name::EventId;
@@ -33,6 +33,34 @@ impl Project {
         now: DateTime<Utc>,
         sum_up: impl Fn(SlotHistory) -> T,
     ) -> Result<Vec<T>> {
+        self.map_stored_histories(events, range, now, |mut history, event| {
+            self.add_records(&mut history, event)?;
+            self.close_served_gaps(&mut history, event)?;
+            Ok(sum_up(history))
+        })
+    }
+
+    /// It reads no records, so that it is cheap enough for each scrape. A slot that release 92f9112 has served is
+    /// therefore unknown.
+    pub fn quick_tallies(
+        &self,
+        events: &[KnownEvent],
+        range: SlotRange,
+        now: DateTime<Utc>,
+    ) -> Result<Vec<Tally>> {
+        self.map_stored_histories(events, range, now, |mut history, event| {
+            self.close_served_gaps(&mut history, event)?;
+            Ok(Tally::of(&history))
+        })
+    }
+
+    fn map_stored_histories<T>(
+        &self,
+        events: &[KnownEvent],
+        range: SlotRange,
+        now: DateTime<Utc>,
+        sum_up: impl Fn(SlotHistory, &KnownEvent) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let empty =
             || SlotHistory::new(*range.start()..=now.timestamp().min(*range.end()), now - CLAIM_GRACE);
         let (range, has_redis) = (empty().range().clone(), self.cluster.options.url.is_some());
@@ -60,19 +88,22 @@ impl Project {
                 {
                     history.add(Place::Redis, facts);
                 }
-                self.fill_in(&mut history, event)?;
-                sums.push(sum_up(history));
+                sums.push(sum_up(history, event)?);
             }
         }
         Ok(sums)
     }
 
-    /// Adds what records and other slots say of the slots that have no result of their own.
-    fn fill_in(&self, history: &mut SlotHistory, (event, declared): &KnownEvent) -> Result<()> {
+    /// For the slots that have no result of their own.
+    fn add_records(&self, history: &mut SlotHistory, (event, _): &KnownEvent) -> Result<()> {
         if history.lacks_results() {
             let all = Filter { event: Some(event.clone()), limit: u32::MAX, ..Filter::default() };
             history.add_records(&self.history(&all)?);
         }
+        Ok(())
+    }
+
+    fn close_served_gaps(&self, history: &mut SlotHistory, (_, declared): &KnownEvent) -> Result<()> {
         let Some(Event { job, .. }) = declared else { return Ok(()) };
         history.close_served_gaps(|slot, occurrences| {
             self.query(job, |backend| backend.served_by_other(job, slot, occurrences, TickMode::Live))

@@ -8,8 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use chrono::{DateTime, Utc};
 
-use super::{Site, SiteState, WebResult};
-use crate::health::audit::Tally;
+use super::{HttpError, Site, SiteState, WebResult};
 use crate::model::app_alerts::Fault;
 use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record};
@@ -101,9 +100,21 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         *open.entry((run.event, run.has_started)).or_insert(0) += 1;
     }
     let events = Vec::from_iter(&project.schedule.events);
-    let status = site.status(project, &events, now)?;
-    let gaps = gaps(project, now)?;
-    let totals = project.query_each(&events, |backend, event| backend.totals(event.id()))?;
+    // The gaps take as long as all the rest.
+    let (gaps, status, totals) = std::thread::scope(|scope| {
+        let counting = std::thread::Builder::new()
+            .spawn_scoped(scope, || gaps(project, now))
+            .map_err(HttpError::unavailable)?;
+        let (status, totals) = (
+            site.status(project, &events, now)?,
+            project.query_each(&events, |backend, event| backend.totals(event.id()))?,
+        );
+        WebResult::Ok((
+            counting.join().map_err(|_| HttpError::unavailable("the gaps could not be counted"))??,
+            status,
+            totals,
+        ))
+    })?;
     for (health, totals) in status.events.iter().zip(totals) {
         let (status, job) = (&health.status, &health.status.event.job);
         if project.is_unknown(job) {
@@ -192,8 +203,7 @@ fn gaps(project: &Project, now: DateTime<Utc>) -> WebResult<[Family; 2]> {
     let mut unknown = Family::gauge("unknown_slots", "Slots of the last 7 days whose result is unknown.");
     let events =
         Vec::from_iter(project.schedule.events.iter().map(|event| (event.id().clone(), Some(event))));
-    let tallies = project
-        .map_slot_histories(&events, Audit::default_span(now).range(), now, |history| Tally::of(&history))?;
+    let tallies = project.quick_tallies(&events, Audit::default_span(now).range(), now)?;
     for (event, tally) in
         project.schedule.events.iter().zip(tallies).filter(|(event, _)| !project.is_unknown(&event.job))
     {
