@@ -9,11 +9,13 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use super::api::WORDING;
-use super::{HttpError, WebResult};
+use super::{HttpError, Site, WebResult};
 use crate::model::name::EventId;
+use crate::model::params::Params;
 use crate::model::record::{RunId, Trigger};
 use crate::project::backfill::{Backfill, Counts, Turn, TurnReports};
 use crate::run::{Observer, Report, Supervisor};
+use crate::scheduler::daemon::WatchedSchedule;
 use crate::sys::lock_unpoisoned;
 use crate::timing::Slot;
 
@@ -31,13 +33,14 @@ pub struct Progress {
     pub counts: Counts,
     pub started_at: DateTime<Utc>,
     pub finished_at: Option<DateTime<Utc>>,
-    /// The run of the slot whose turn it is, with what was last heard of it.
-    pub current: Option<(RunId, String)>,
+    pub params: Params,
+    /// The run of the slot whose turn it is.
+    pub current: Option<RunId>,
     /// Newest first.
     pub turns: VecDeque<(Slot, Turn, Option<RunId>)>,
     /// Warnings and errors.
     pub notes: Vec<String>,
-    /// It is to end after the present slot.
+    /// It is to start no further slot.
     is_stopping: bool,
 }
 
@@ -57,7 +60,7 @@ impl Progress {
             (None, false) => BackfillState::Running,
             (None, true) => BackfillState::Stopping,
             _ if self.counts.is_complete() => BackfillState::Done,
-            (_, true) if self.counts.failed == 0 => BackfillState::Stopped,
+            (_, true) => BackfillState::Stopped,
             _ => BackfillState::Failed,
         }
     }
@@ -69,7 +72,7 @@ impl Progress {
             "state": self.state(),
             "total": self.total,
             "counts": self.counts,
-            "run": self.current.as_ref().map(|(run, _)| run),
+            "run": self.current,
             "started_at": self.started_at,
             "finished_at": self.finished_at,
             "notes": self.notes,
@@ -104,7 +107,7 @@ impl Backfills {
     /// The supervisor waits for it when the process ends.
     pub fn start(
         &self,
-        supervisor: &Arc<Supervisor>,
+        Site { supervisor, watched, .. }: &Site,
         event: &EventId,
         backfill: Backfill,
     ) -> WebResult<Progress> {
@@ -120,13 +123,15 @@ impl Backfills {
             counts: Counts { not_tried: backfill.total, ..Counts::default() },
             started_at: now,
             finished_at: (backfill.total == 0).then_some(now),
+            params: backfill.options.params.clone(),
             current: None,
             turns: VecDeque::new(),
             notes: backfill.warnings(&WORDING),
             is_stopping: false,
         };
         if backfill.total > 0 {
-            let task = Task { backfill, progress: Arc::new(Mutex::new(first.clone())) };
+            let task =
+                Task { backfill, watched: watched.clone(), progress: Arc::new(Mutex::new(first.clone())) };
             all.insert(event.clone(), task.progress.clone());
             supervisor.spawn(move |supervisor| task.serve(supervisor));
         }
@@ -137,6 +142,7 @@ impl Backfills {
 /// It is finished when it is dropped, also if no thread could be had.
 struct Task {
     backfill: Backfill,
+    watched: Arc<WatchedSchedule>,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -146,10 +152,20 @@ impl Task {
         let supervisor = server.nested(ProgressObserver(reports.clone(), self.progress.clone()));
         let served = self.backfill.serve_all(&supervisor, &reports, |slot, turn| {
             let mut progress = lock_unpoisoned(&self.progress);
-            let run = progress.current.take().map(|(run, _)| run);
+            let run = progress.current.take();
             progress.counts.add(turn);
             progress.turns.truncate(TURNS_KEPT - 1);
             progress.turns.push_front((slot, turn.clone(), run));
+            let is_wanted = self
+                .watched
+                .current()
+                .get(&progress.event)
+                .is_some_and(|event| event.is_active(&server.environment));
+            if !is_wanted && progress.counts.not_tried > 0 {
+                progress.is_stopping = true;
+                progress
+                    .add_note("it has stopped, since its event was removed, broken or disabled".to_owned());
+            }
             if progress.is_stopping { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         supervisor.join();
@@ -180,7 +196,7 @@ impl Observer for ProgressObserver {
             _ => return,
         };
         if trigger == Trigger::Backfill && report.event().as_ref() == Some(&progress.event) {
-            progress.current = report.run().map(|run| (run, report.headline()));
+            progress.current = report.run();
         } else if report.is_trouble() {
             progress.add_note(format!("{} {}", report.event().unwrap_or_default(), report.headline()));
         }

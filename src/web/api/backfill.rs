@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::action::{Action, GivenParams, resolve_params};
+use super::kill::Stop;
 use super::{PAGE, REQUESTER, WORDING, find_event, read_since, read_span};
 use crate::model::name::EventId;
 use crate::project::backfill::{Backfill, BackfillOptions};
@@ -55,16 +56,22 @@ pub async fn start(Path(path): Path<(String, String)>, action: Action) -> WebRes
             );
         }
         backfill.check_size(yes, &WORDING)?;
-        Ok(site.backfills.start(&site.supervisor, event.id(), backfill)?.to_json())
+        Ok(site.backfills.start(site, event.id(), backfill)?.to_json())
     });
     answer.await
 }
 
-/// The event may have left the schedule since.
+/// A slot that has started goes on, and one that waits does not. The event may have left the schedule since.
 pub async fn stop(Path((app, name)): Path<(String, String)>, action: Action) -> WebResult<Response> {
-    let answer = action.perform(move |site, _, _| {
+    let answer = action.perform(move |site, project, _| {
         let stopped = EventId::parse(&format!("{app}/{name}")).and_then(|event| site.backfills.stop(&event));
-        Ok(stopped.ok_or_else(|| HttpError::conflict("this server is not backfilling that event"))?.to_json())
+        let progress =
+            stopped.ok_or_else(|| HttpError::conflict("this server is not backfilling that event"))?;
+        let current = progress.current.map(|run| project.open_run(run)).transpose()?.flatten();
+        if let Some(waiting) = current.filter(|run| !run.has_started) {
+            Stop::start(site, project, vec![waiting])?;
+        }
+        Ok(progress.to_json())
     });
     answer.await
 }

@@ -39,20 +39,22 @@ impl Stops {
 }
 
 /// Takes its runs out of [`Stops`] when it is dropped, also if no thread could be had.
-struct Stop {
+pub struct Stop {
     site: Arc<Site>,
     runs: Vec<ActiveRun>,
 }
 
 impl Stop {
     /// A run that is being stopped gets no second TERM.
-    fn start(site: &Arc<Site>, project: &Project, mut runs: Vec<ActiveRun>) {
+    pub fn start(site: &Arc<Site>, project: &Project, mut runs: Vec<ActiveRun>) -> WebResult<()> {
+        project.request_stop(&runs, REQUESTER)?;
         runs.retain(|run| lock_unpoisoned(&site.stops.runs).insert(run.id));
         let (stop, project) = (Self { site: site.clone(), runs }, project.clone());
         site.supervisor.spawn(move |supervisor| {
             supervisor.report_if_err(project.complete_stop(&stop.runs, REQUESTER));
             drop(stop);
         });
+        Ok(())
     }
 }
 
@@ -88,8 +90,7 @@ pub async fn kill(Path(id): Path<String>, action: Action) -> WebResult<Response>
             check_redis(project)?;
             return Err(HttpError::conflict(format_args!("run {} has ended already", attempt.id)));
         }
-        project.request_stop(&runs, REQUESTER)?;
-        Stop::start(site, project, runs.clone());
+        Stop::start(site, project, runs.clone())?;
         if wait != Some(false) {
             site.stops.await_ends(&runs);
         }

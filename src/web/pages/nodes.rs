@@ -57,7 +57,7 @@ fn row(node: &ExecutorInfo) -> Markup {
         (true, false) => Badge::new(Tone::Busy, "▸", "busy"),
     };
     html! {
-        tr {
+        tr data-key={ (node.app) "/" (node.node) } {
             td { (badge) }
             td.name { (node.node) }
             td { (node.app) }
@@ -65,7 +65,7 @@ fn row(node: &ExecutorInfo) -> Markup {
             td.dim.number { (relative(node.last_seen)) }
             td.details {
                 @for run in node.runs.iter().take(NAMED_RUNS) {
-                    p {
+                    p data-key=(run.id) {
                         a href=(run_link(run.id)) { (run.event) } ", "
                         @if let Some(start) = run.started_at { "started " (relative(start)) } @else { "waiting" }
                     }

@@ -83,7 +83,7 @@ fn matches(event: &Event, words: &[String]) -> bool {
 fn row(project: &Project, health: &EventHealth, recent: &[Record]) -> Markup {
     let (status, event) = (&health.status, health.status.event);
     html! {
-        li {
+        li data-key=(event.id()) {
             div.state { (Badge::of_event(project, health)) }
             div.what {
                 a.name href=(event_link(event.id())) { (project.schedule.label(event.id())) }

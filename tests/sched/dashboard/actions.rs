@@ -52,8 +52,8 @@ fn a_run_gets_its_parameters_and_a_pause_its_end_and_reason() {
         let server = Server::start(&fleet);
         let browser = server.browser_at("event?id=job");
         browser.click("#trigger");
-        browser.type_in("[data-param=region]", "us");
-        browser.type_in("[data-param=note]", "$(id) <i>\n");
+        browser.type_in("[data-param=region] select", "us");
+        browser.type_in("[data-param=note] input", "$(id) <i>\n");
         browser.await_text("#output", "us/$(id) <i>");
         browser.await_text("h1", "succeeded");
         browser.await_text(".facts", "manual, from the dashboard");
@@ -130,7 +130,7 @@ fn a_backfill_is_previewed_followed_stopped_and_completed() {
         browser.await_text("#preview", "3 gaps to run");
         assert_eq!((browser.count(".preview li"), fleet.has("ran")), (3, false));
 
-        browser.type_in("#preview [data-param=mode]", "full");
+        browser.type_in("#preview [data-param=mode] select", "full");
         browser.click_twice("#start-backfill", 400);
         fleet.await_lines("ran", 1);
         server.visit(&browser, "now");
@@ -146,11 +146,7 @@ fn a_backfill_is_previewed_followed_stopped_and_completed() {
         browser.click("#start-backfill");
         browser.await_text("#progress", "2 of 2 slots: 2 served");
         browser.await_text("#preview", "It has no gap in this range");
-        assert_eq!(
-            fleet.lines("ran"),
-            [(1, "full"), (2, "quick"), (3, "quick")]
-                .map(|(number, mode)| format!("{} {mode}", minute(number)))
-        );
+        assert_eq!(fleet.lines("ran"), [1, 2, 3].map(|number| format!("{} full", minute(number))));
         assert_eq!(column(&fleet.history()[2..], "requested_by"), ["the dashboard"; 3]);
         browser.click("#progress li a");
         browser.await_text(".facts", "backfill, from the dashboard");

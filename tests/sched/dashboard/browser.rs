@@ -120,13 +120,22 @@ impl Browser {
     /// Two clicks where the element is now, whatever is there by the second.
     pub fn click_twice(&self, selector: &str, apart_ms: u32) {
         self.await_buttons();
-        let place =
-            self.evaluate(&format!("document.querySelector({}).getBoundingClientRect()", json!(selector)));
-        let [x, y] = [("x", "width"), ("y", "height")].map(|(start, size)| {
-            (place[start].as_f64().unwrap() + place[size].as_f64().unwrap() / 2.0) as i64
-        });
-        let [down, up] = ["pointerDown", "pointerUp"].map(|kind| json!({ "type": kind, "button": 0 }));
-        let steps = json!([{ "type": "pointerMove", "x": x, "y": y }, down, up, { "type": "pause", "duration": apart_ms }, down, up]);
+        let middle = "((box) => [box.x + box.width / 2, box.y + box.height / 2])";
+        self.click_at(
+            &format!("{middle}(document.querySelector({}).getBoundingClientRect())", json!(selector)),
+            Some(apart_ms),
+        );
+    }
+
+    /// The expression gives x and y.
+    pub fn click_at(&self, place: &str, again_after_ms: Option<u32>) {
+        let place = self.evaluate(&format!("{place}.map(Math.round)"));
+        let click = ["pointerDown", "pointerUp"].map(|kind| json!({ "type": kind, "button": 0 }));
+        let mut steps =
+            [&[json!({ "type": "pointerMove", "x": place[0], "y": place[1] })], &click[..]].concat();
+        if let Some(length) = again_after_ms {
+            steps.extend([json!({ "type": "pause", "duration": length })].into_iter().chain(click));
+        }
         self.post("/actions", json!({ "actions": [{ "type": "pointer", "id": "mouse", "actions": steps }] }))
             .unwrap();
     }

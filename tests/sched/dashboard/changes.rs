@@ -157,3 +157,26 @@ fn a_server_that_is_stopped_ends_its_backfill_and_leaves_the_gaps() {
     assert_eq!(server.process.code(), 0);
     assert_eq!(world.results(1..4), ["failed", "missed", "missed"]);
 }
+
+#[test]
+fn a_backfill_starts_no_slot_once_it_is_stopped_or_its_event_is_gone() {
+    let keys = ["without_overlapping: true", &format!("ends_at: {}", minute(4))];
+    let world = World::with_job("echo $SCHED_SLOT >> ran; $AWAIT_GO", &keys);
+    let server = Server::start(&world);
+    let range = json!({ "since": minute(0), "again": true });
+    server.trigger("job");
+    server.post(BACKFILL, range.clone()).is(200);
+    eventually(|| server.ask("GET /api/backfills").json()[0]["run"].is_string(), || world.read("serve.err"));
+    server.ask("GET /backfill?id=job").has("It is waiting to start: the lock");
+    server.post(&format!("{BACKFILL}/stop"), json!({})).is(200);
+    await_backfill(&server, "stopped");
+    world.sched(&["kill", "job"]).ok();
+
+    server.post(BACKFILL, range).is(200);
+    world.await_lines("ran", 2);
+    world.schedule("app: shop\nevents: []");
+    eventually(|| server.ask("GET /api/events").json() == json!([]), || world.read("serve.err"));
+    world.go();
+    assert!(await_backfill(&server, "stopped")["notes"].to_string().contains("its event was removed"));
+    assert_eq!(world.lines("ran")[1..], [minute(0)]);
+}

@@ -16,14 +16,21 @@ fn it_shows_live_as_on_a_terminal() {
         printf '\033]8;;https://example.com/a?b=1\033\\report\033]8;;\033\\ \033]8;;javascript:alert(1)\007forged\033]8;;\007\n'
         printf 'done 10%%\rdone 50%%\033[3'
         $AWAIT_GO
-        printf '2m\rdone 100%%\033[m\n<b>see</b> http://example.com/b.\n'"#;
+        printf '2m\rdone 100%%\033[m\n<b>see</b> (http://example.com/b_(c)).\n'"#;
     let world = World::with_job(script, &[NEVER]);
     let server = Server::start(&world);
     let browser = server.browser_at(&format!("run?id={}", server.trigger("job")));
     browser.await_text("#output", "done 50%");
     assert_eq!(browser.text("#output"), "red plain\nreport forged\ndone 50%");
+    browser.evaluate(
+        "((line) => getSelection().setBaseAndExtent(line, 1, line, 6))(output.firstChild.childNodes[1])",
+    );
     world.go();
-    browser.await_text("#output", "red plain\nreport forged\ndone 100%\n<b>see</b> http://example.com/b.\n");
+    browser.await_text(
+        "#output",
+        "red plain\nreport forged\ndone 100%\n<b>see</b> (http://example.com/b_(c)).\n",
+    );
+    assert_eq!(browser.evaluate("getSelection().toString()"), "plain");
     let spans = "[...output.querySelectorAll('span')].map((one) => [one.innerText, getComputedStyle(one).color, getComputedStyle(one).fontWeight])";
     let (red, green, plain) = ("rgb(255, 123, 130)", "rgb(99, 212, 141)", "rgb(223, 228, 236)");
     assert_eq!(
@@ -33,7 +40,7 @@ fn it_shows_live_as_on_a_terminal() {
     let links = browser.evaluate("[...output.querySelectorAll('a')].map((link) => link.href)");
     assert_eq!(
         (links, browser.errors()),
-        (json!(["https://example.com/a?b=1", "http://example.com/b"]), json!([]))
+        (json!(["https://example.com/a?b=1", "http://example.com/b_(c)"]), json!([]))
     );
 }
 
@@ -51,7 +58,10 @@ fn it_is_the_same_wherever_the_reads_end() {
         ("\x1b[?25l\x1b7one\x1b8two\x1b[?25h\x1b[3Cx", "two   x"),
         ("kept\n\x1b[H\x1b[2Jafter clear", "kept\nafter clear"),
         ("\x1b[38;2;1;2;3;1mr\x1b[38:5:9mg\x1b(B\x1b[mb", "rgb"),
-        ("\x1b]0;title\x07a\0b\x07\tc\x08d\x7f\x1bPq\x1b\\", "ab\td"),
+        ("\x1b]0;title\x07a\0b\x07\tc\x08d\x7f\x1bPq\x1b\\", "ab      d"),
+        ("a\tb\tc\rXXXX", "XXXX    b       c"),
+        ("日本語\rab\n日本語\ra\n🚀🚀 go\r>", "ab本語\na 本語\n> 🚀 go"),
+        ("abcdef\r\x1b[2X", "  cdef"),
         ("\x1b]never closed\nnext", "never closed\nnext"),
         ("größer € 🙂\rG", "Größer € 🙂"),
         ("\x1b[999999999A\x1b[999999999Bx\x1b[999999999Dy", "y"),

@@ -33,6 +33,11 @@ fn the_chart_shows_a_job_that_is_getting_slower_with_axes_and_outliers() {
     let labels = axes("#durations");
     assert!(labels[0].as_str().unwrap().contains("Jan 7") && labels[1] == "0m,5m,10m,15m,20m", "{labels}");
     assert_eq!(browser.texts(".outliers li").len(), 1);
+    let outlier = "((plot) => [plot.rect.x + plot.valToPos(plot.data[0][300], 'x') + 5, plot.rect.y + plot.valToPos(12e5, 'y')])";
+    browser.evaluate("durations.scrollIntoView()");
+    browser.click_at(&format!("{outlier}((durations.querySelector('.chart').plot.syncRect(), durations.querySelector('.chart').plot))"), None);
+    browser.await_text(".facts", "000000000000012c");
+    server.visit(&browser, "event?id=job");
     browser.click(".outliers a");
     browser.await_text(".facts", "000000000000012c");
 

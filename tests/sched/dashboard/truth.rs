@@ -201,3 +201,33 @@ fn a_bad_query_or_path_gets_a_page() {
     browser.click(".brand");
     browser.await_text("#events", "job");
 }
+
+#[test]
+fn an_event_is_not_blamed_for_the_mistake_of_its_namesake() {
+    let world = World::with_job("true", &[NEVER]);
+    world.sched(&["test", "job"]).ok();
+    world.schedule("app: shop\nevents: []");
+    world.write(
+        "schedules/other.yaml",
+        format!("app: other\nevents:\n{}", event("job", "true", &["timeout: soon"])),
+    );
+    let server = Server::start(&world);
+    server.ask("GET /event?id=shop/job").has("It has been removed");
+    server.ask("GET /event?id=other/job").has("It has a mistake");
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn the_focus_stays_with_its_item_as_a_list_changes() {
+    let world = World::with_events(&[event("good", "true", &[NEVER]), event("bad", "false", &[NEVER])]);
+    let server = Server::start(&world);
+    let browser = server.browser_at("");
+    browser.tab_to(".events .name[href$=bad]");
+    world.sched(&["test", "bad"]).exits(1);
+    browser.await_text(".events .name", "bad");
+    assert_eq!(browser.evaluate("document.activeElement.innerText"), "bad");
+    world.schedule(&schedule_file("", &["new", "good", "bad"].map(|name| event(name, "true", &[NEVER]))));
+    world.sched(&["test", "bad"]).ok();
+    browser.await_text(".events .name", "new");
+    assert_eq!(browser.evaluate("document.activeElement.innerText"), "bad");
+}

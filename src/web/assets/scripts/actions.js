@@ -6,10 +6,12 @@ import { refresh } from './refresh.js';
 const REST_MS = 1500;
 const RESULT_MS = 8000;
 const ANSWER_MS = 65_000;
+const REPEAT_MS = 5 * 60_000;
 
 let isSending = false;
 let clearing;
-// A request whose answer was lost. Sent again with the same key, it is not done again.
+// A start whose answer was lost. Sent again soon and with the same key, it leads to the same run.
+// The other actions may be repeated freely.
 let unanswered;
 
 const restLeft = () => Math.min(REST_MS, Number(sessionStorage.getItem('restUntil')) - Date.now());
@@ -29,7 +31,8 @@ function tell(text, tone) {
 function bodyOf(button) {
   const body = JSON.parse(button.dataset.body ?? '{}');
   for (const field of button.form?.elements ?? []) {
-    if (field.dataset.param) (body.params ??= Object.create(null))[field.dataset.param] = field.value;
+    const { param, default: usual } = field.closest('[data-param]')?.dataset ?? {};
+    if (param && field.value !== usual) (body.params ??= Object.create(null))[param] = field.value;
     else if (field.type === 'checkbox') body[field.name] = field.checked;
     else if (field.type === 'datetime-local' && field.value) body[field.name] = new Date(field.value).toISOString();
     else if (field.name && field.value) body[field.name] = field.value;
@@ -38,11 +41,11 @@ function bodyOf(button) {
 }
 
 // Gives the API's answer, which may be an error.
-async function post(route, body) {
-  const isRepeat = unanswered?.route === route && unanswered.body === body;
+async function post(route, body, startsRun) {
+  const isRepeat = unanswered?.route === route && unanswered.body === body && Date.now() < unanswered.until;
   const key = isRepeat ? unanswered.key : crypto.getRandomValues(new Uint32Array(4)).join('-');
   const headers = { 'X-Requested-With': 'sched', 'Content-Type': 'application/json', 'Idempotency-Key': key };
-  unanswered = { route, body, key };
+  unanswered = startsRun ? { route, body, key, until: Date.now() + REPEAT_MS } : undefined;
   try {
     const response = await fetch(route, { method: 'POST', headers, body, signal: AbortSignal.timeout(ANSWER_MS) });
     const answer = await response.json();
@@ -59,7 +62,7 @@ async function send(button) {
   isSending = true;
   showLock();
   tell(busy, 'busy');
-  const { error, id } = await post(route, bodyOf(button));
+  const { error, id } = await post(route, bodyOf(button), done === undefined);
   const message = error && error[0].toUpperCase() + error.slice(1);
   if (error && dialog?.open) {
     tell('', '');
@@ -73,7 +76,7 @@ async function send(button) {
     dialog?.close();
     await refresh();
     tell(done, 'good');
-    document.getElementById(form?.dataset.leadsTo)?.scrollIntoView({ block: 'nearest' });
+    document.getElementById(form?.dataset.leadsTo)?.focus();
   }
   rest();
   isSending = false;

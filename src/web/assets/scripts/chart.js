@@ -77,15 +77,19 @@ function drawPoints(plot, rows) {
 function create(element, unit) {
   const caption = Object.assign(document.createElement('p'), { className: 'dim caption' });
   const axis = { stroke: () => colour('dim'), grid: { stroke: () => colour('line'), width: 1 }, ticks: { show: false }, font: '12px system-ui' };
-  const pointed = (plot) => element.rows[plot.cursor.idx];
-  // It leaves room around a single run too.
-  const padded = (_, min, max) => [min, max].map((end, side) => end + (side ? 1 : -1) * (max > min ? (max - min) / 100 : MINUTE));
+  const distance = (plot, [time, value]) => Math.hypot(plot.valToPos(time, 'x') - plot.cursor.left, plot.valToPos(value, 'y') - plot.cursor.top);
+  const nearest = (plot) => element.rows.reduce((best, row, place) => (distance(plot, row) < distance(plot, element.rows[best]) ? place : best), 0);
+  const pointed = (plot) => element.rows[plot.cursor.idxs[1]];
+  const padded = (_, min, max) => {
+    const [first, last] = [element.rows[0][0], element.rows.at(-1)[0]];
+    return first === last ? [first - MINUTE, first + MINUTE] : [min - (max - min) / 100, max + (max - min) / 100];
+  };
   const plot = new uPlot({
     width: element.clientWidth,
     height: HEIGHT,
     ms: 1,
     legend: { show: false },
-    cursor: { y: false, drag: { dist: 8 } },
+    cursor: { x: false, y: false, drag: { dist: 8 }, dataIdx: (plot, series) => (series === 1 ? nearest(plot) : null) },
     scales: { x: { range: padded }, y: { range: (_, __, max) => [0, (max || 1) * 1.1] } },
     axes: [
       { ...axis, space: 75, label: `Start, in ${viewerZone}`, labelFont: axis.font, labelSize: 16, size: 40, values: (_, values, __, ___, step) => timeLabels(values, step) },
@@ -105,9 +109,8 @@ function create(element, unit) {
   }, [[], [], []], element);
   // Only a click that is on a point leads to its run, since a double click zooms out.
   plot.over.addEventListener('click', () => {
-    const [time, value, , , id] = pointed(plot) ?? [];
-    const distance = Math.hypot(plot.valToPos(time, 'x') - plot.cursor.left, plot.valToPos(value, 'y') - plot.cursor.top);
-    if (id && distance < 12) location.assign(`run?id=${id}`);
+    const row = pointed(plot);
+    if (row && distance(plot, row) < 12) location.assign(`run?id=${row[4]}`);
   });
   element.append(caption);
   new ResizeObserver(() => element.clientWidth && plot.setSize({ width: element.clientWidth, height: HEIGHT })).observe(element);

@@ -16,6 +16,17 @@ export const isBusy = () => document.querySelector('[data-live][data-busy]') !==
 
 const liveIds = (page) => [...page.querySelectorAll('[data-live]')].map((part) => part.id);
 
+// Children are the same if they have the same `data-key` or id, or else the same place among those with neither.
+function byKey(parent) {
+  let place = 0;
+  const children = new Map();
+  for (const child of parent.childNodes) {
+    const key = child.dataset?.key || child.id;
+    children.set(key && !children.has(key) ? key : place++, child);
+  }
+  return children;
+}
+
 // Changes only what differs, so that focus, selection and a click under way all survive.
 // The children of `data-own` belong to a script, and whether a `details` is open to the viewer.
 function patch(old, fresh) {
@@ -25,9 +36,15 @@ function patch(old, fresh) {
   for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name) && name !== 'open') old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   if (old.hasAttribute('data-own')) return;
-  const [had, has] = [[...old.childNodes], [...fresh.childNodes]];
-  has.forEach((child, place) => (place < had.length ? patch(had[place], child) : old.append(child)));
-  had.slice(has.length).forEach((child) => child.remove());
+  const [had, has] = [byKey(old), byKey(fresh)];
+  for (const [key, child] of had) if (!has.has(key)) child.remove();
+  let next = old.firstChild;
+  for (const [key, child] of has) {
+    const kept = had.get(key);
+    if (kept === next) next = next.nextSibling;
+    else old.insertBefore(kept ?? child, next);
+    if (kept) patch(kept, child);
+  }
 }
 
 let [asked, answered] = [0, 0];
@@ -45,10 +62,13 @@ function markStale(cause) {
 function show(page) {
   localize(page);
   document.title = page.title;
+  const focused = document.activeElement;
   for (const id of liveIds(page)) {
     const part = document.getElementById(id);
     if (!part.querySelector('dialog[open]')) patch(part, page.getElementById(id));
   }
+  // An element that is moved loses the focus.
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
   updatedAt = Date.now();
   Object.assign(document.getElementById('notice'), { hidden: true, textContent: '' });
   document.body.classList.remove('stale');

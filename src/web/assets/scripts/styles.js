@@ -3,9 +3,9 @@
 export const PLAIN = Object.freeze({});
 
 const FLAGS = {
-  1: { bold: true }, 2: { faint: true }, 3: { italic: true }, 4: { underline: true }, 7: { inverse: true }, 9: { struck: true },
-  21: { underline: true }, 22: { bold: false, faint: false }, 23: { italic: false }, 24: { underline: false },
-  27: { inverse: false }, 29: { struck: false }, 39: { colour: null }, 49: { background: null },
+  1: { bold: true }, 2: { faint: true }, 3: { italic: true }, 4: { underline: true }, 7: { inverse: true }, 8: { concealed: true },
+  9: { struck: true }, 21: { underline: true }, 22: { bold: false, faint: false }, 23: { italic: false }, 24: { underline: false },
+  27: { inverse: false }, 28: { concealed: false }, 29: { struck: false }, 39: { colour: null }, 49: { background: null },
 };
 
 const simplest = (style) => (Object.values(style).some(Boolean) ? style : PLAIN);
@@ -17,6 +17,8 @@ function numbered(number) {
   if (number >= 232) return rgb(Array(3).fill(10 * (number - 232) + 8));
   return rgb([36, 6, 1].map((size) => Math.floor((number - 16) / size) % 6).map((level) => level && 55 + 40 * level));
 }
+
+const BLACK = numbered(0);
 
 // After the code 38, 48 or 58. It takes its own parameters from the list.
 function extended(rest) {
@@ -54,11 +56,11 @@ export function styled(text, style) {
   const node = document.createElement(isLink ? 'a' : 'span');
   if (isLink) Object.assign(node, { href: style.link, title: style.link, target: '_blank', rel: 'noopener noreferrer' });
   node.textContent = text;
-  node.className = ['bold', 'faint', 'italic', 'underline', 'struck'].filter((name) => style[name]).join(' ');
-  const [colour, background] = style.inverse ? [style.background, style.colour ?? 'var(--terminal-text)'] : [style.colour, style.background];
-  // The palette is light, so text on it is dark. Black alone would be lost on the terminal's own.
-  if (background) node.style.backgroundColor = background;
-  if (background?.startsWith('var') && !/-[08]\)/.test(background)) node.style.color = 'var(--terminal-0)';
-  else if (colour) node.style.color = !background && colour === numbered(0) ? numbered(8) : colour;
+  node.className = ['bold', 'faint', 'italic', 'underline', 'struck', 'concealed'].filter((name) => style[name]).join(' ');
+  const [colour, background] = style.inverse ? [style.background ?? BLACK, style.colour ?? 'var(--terminal-text)'] : [style.colour, style.background];
+  // The palette is light, to suit text. So it is darkened behind any text but black, which needs a background.
+  const isDimmed = background?.startsWith('var') && colour !== BLACK;
+  if (background) node.style.backgroundColor = isDimmed ? `color-mix(in srgb, ${background} 40%, black)` : background;
+  if (colour) node.style.color = colour === BLACK && !background ? numbered(8) : colour;
   return node;
 }

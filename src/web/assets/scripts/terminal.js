@@ -14,7 +14,7 @@ const MOST_LETTERS = 3 << 20;
 const LONGEST_CODE = 4096;
 
 const TOKEN = new RegExp([
-  /(?<text>[^\x00-\x08\x0a-\x1f\x7f-\x9f]+)/,
+  /(?<text>[^\x00-\x1f\x7f-\x9f]+)/,
   /\x1b\[(?<parameters>[0-?]*)[ -/]*(?<command>[@-~])/,
   /\x1b(?<string>[\]PX^_][^\x07\x1b\n]*)(?:\x07|\x1b\\)/,
   /\x1b(?<short>[ -/]*[0-~])/,
@@ -22,7 +22,16 @@ const TOKEN = new RegExp([
 ].map((part) => part.source).join('|'), 'g');
 const UNFINISHED_CODE = /\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[ -/]*)$/;
 const SHORT_COMMANDS = { 7: 's', 8: 'u', M: 'A' };
-const ADDRESS = /(https?:\/\/[^\s<>"'`]*[^\s<>"'`.,;:!?)\]])/;
+const ADDRESS = /(https?:\/\/(?:[^\s<>"'`()]|\([^\s<>"'`()]*\))+(?<![.,;:!?\]]))/;
+const TAB_COLUMNS = 8;
+
+// A line is kept with one UTF-16 unit for each column. So a letter that is two columns wide and has one unit gets a filler.
+const FILLER = '\uffff';
+const WIDE = '[\\u1100-\\u115f\\u2e80-\\ua4cf\\uac00-\\ud7a3\\uf900-\\ufaff\\ufe30-\\ufe6f\\uff01-\\uff60\\uffe0-\\uffe6]';
+const WIDE_LETTER = new RegExp(WIDE, 'g');
+const HALF_LETTER = new RegExp(`${WIDE}(?!${FILLER})|(?<!${WIDE})${FILLER}|\\p{Surrogate}`, 'gu');
+const toColumns = (text) => text.replace(WIDE_LETTER, `$&${FILLER}`);
+const fromColumns = (text) => (/[^\0-\u10ff]/.test(text) ? text.replace(HALF_LETTER, ' ').replaceAll(FILLER, '') : text);
 
 // The parts of a line's `pieces`, each [text, style], from one column up to another.
 function slice(pieces, from, to = Infinity) {
@@ -39,7 +48,26 @@ function nodesOf(pieces) {
   const withLinks = ([text, style]) => (style.link || !text.includes('://')
     ? [styled(text, style)]
     : text.split(ADDRESS).map((part, place) => styled(part, place % 2 ? withLink(style, part) : style)));
-  return pieces.flatMap(withLinks);
+  return pieces.map(([text, style]) => [fromColumns(text), style]).flatMap(withLinks);
+}
+
+// Keeps the nodes and the text that have not changed, so that a selection or the focus there survives.
+function updateChildren(element, nodes) {
+  const had = [...element.childNodes];
+  nodes.forEach((node, place) => {
+    const old = had[place];
+    if (!old) element.append(node);
+    else if (typeof node === 'string' && old.nodeType === Node.TEXT_NODE) updateText(old, node);
+    else if (typeof node === 'string' || !old.isEqualNode(node)) old.replaceWith(node);
+  });
+  had.slice(nodes.length).forEach((old) => old.remove());
+}
+
+function updateText(node, text) {
+  const { data } = node;
+  let same = 0;
+  while (same < text.length && data[same] === text[same]) same++;
+  if (data !== text) node.replaceData(same, data.length, text.slice(same));
 }
 
 export class Terminal {
@@ -68,7 +96,8 @@ export class Terminal {
     this.#unfinished = all.slice(-LONGEST_CODE).match(UNFINISHED_CODE)?.[0] ?? '';
     for (const { groups } of all.slice(0, all.length - this.#unfinished.length).matchAll(TOKEN)) {
       const { text, parameters, command, string, short, control } = groups;
-      if (text) this.#print(text);
+      if (text) this.#print(toColumns(text));
+      else if (control === '\t') this.#column = Math.min(COLUMNS, (Math.floor(this.#column / TAB_COLUMNS) + 1) * TAB_COLUMNS);
       else if (control === '\n') this.#lineFeed();
       else if (control === '\r') this.#column = 0;
       else if (control === '\b') this.#moveTo(this.#row, this.#column - 1);
@@ -99,6 +128,7 @@ export class Terminal {
       case 'K':
         if (number === 1) return this.#replace(0, column + 1, ' '.repeat(column + 1), PLAIN);
         return this.#replace(number ? 0 : column, Infinity, '', PLAIN);
+      case 'X': return this.#replace(column, column + Math.min(count, SCREEN_COLUMNS), ' '.repeat(Math.min(count, SCREEN_COLUMNS)), PLAIN);
       case 's': this.#saved = { line: this.#screen[row], column }; break;
       case 'u': if (this.#screen.includes(this.#saved?.line)) this.#moveTo(this.#screen.indexOf(this.#saved.line), this.#saved.column);
     }
@@ -183,18 +213,17 @@ export class Terminal {
 
   #draw() {
     for (const block of this.#changed) {
-      const content = document.createDocumentFragment();
+      const nodes = [];
       // Plain text in a row is one node.
       let text = '';
       for (const line of block.lines) {
         for (const node of this.#nodesOfLine(line)) {
-          if (typeof node !== 'string') content.append(...[text, node].filter(Boolean));
+          if (typeof node !== 'string') nodes.push(...[text, node].filter(Boolean));
           text = typeof node === 'string' ? text + node : '';
         }
         if (line !== this.#screen.at(-1)) text += '\n';
       }
-      content.append(text);
-      block.element.replaceChildren(content);
+      updateChildren(block.element, [...nodes, text]);
       block.element.style.setProperty('--lines', block.lines.length);
     }
     this.#changed.clear();
@@ -205,12 +234,13 @@ export class Terminal {
     if (line !== this.#marked?.line) return nodesOf(line.pieces);
     const { from, to } = this.#marked;
     const mark = document.createElement('mark');
-    mark.textContent = slice(line.pieces, from, to).map(([text]) => text).join('');
+    mark.textContent = fromColumns(slice(line.pieces, from, to).map(([text]) => text).join(''));
     return [...nodesOf(slice(line.pieces, 0, from)), mark, ...nodesOf(slice(line.pieces, to))];
   }
 
   // The first few places that have this text, in either case.
-  find(wanted, most) {
+  find(typed, most) {
+    const wanted = toColumns(typed);
     const pattern = new RegExp(wanted.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), 'gi');
     const found = [];
     for (const line of this.#blocks.flatMap((block) => block.lines).filter((line) => line.length >= wanted.length)) {

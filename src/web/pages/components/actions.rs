@@ -3,7 +3,7 @@
 use maud::{Markup, Render, html};
 use serde_json::Value;
 
-use crate::model::params::Param;
+use crate::model::params::{Param, Params};
 
 /// A button that posts the fields of its form, if it has one.
 #[derive(Default)]
@@ -47,18 +47,21 @@ pub fn dialog(id: &str, title: &str, fields: Markup, confirm: Post) -> Markup {
     }
 }
 
-pub fn param_fields(params: &[Param]) -> Markup {
+/// Each starts with its value in `given`, or else its default.
+pub fn param_fields(params: &[Param], given: Option<&Params>) -> Markup {
     html! {
-        @for param in params {
-            label {
-                code { (param.name) }
-                @if !param.allowed.is_empty() {
-                    select data-param=(param.name) { @for value in &param.allowed { option value=(value) { (value) } } }
-                } @else if param.default.contains('\n') {
+        @for Param { name, default, allowed } in params {
+            @let given = given.and_then(|given| given.iter().find(|(own, _)| own == name));
+            @let first = given.map_or(default.as_str(), |(_, value)| value);
+            label data-key=(name) data-param=(name) data-default=(default) {
+                code { (name) }
+                @if !allowed.is_empty() {
+                    select { @for value in allowed { option data-key=(value) value=(value) selected[value == first] { (value) } } }
+                } @else if first.contains('\n') {
                     // A browser drops a line break that follows the tag.
-                    textarea data-param=(param.name) { "\n" (param.default) }
+                    textarea { "\n" (first) }
                 } @else {
-                    input data-param=(param.name) value=(param.default) autocapitalize="off" spellcheck="false";
+                    input value=(first) autocapitalize="off" spellcheck="false";
                 }
             }
         }

@@ -19,7 +19,7 @@ pub fn open_run_table(context: &Context, runs: &[RunDetails]) -> Markup {
             tbody {
                 @for run in runs {
                     @let attempt = &run.attempt;
-                    tr {
+                    tr data-key=(attempt.id) {
                         td { a href=(run_link(attempt.id)) { (Badge::of_open_run(run)) } }
                         td.name { a href=(event_link(&attempt.event)) { (context.project.schedule.label(&attempt.event)) } }
                         td { (run.host) }

@@ -17,7 +17,7 @@ pub fn run_table(records: &[Record], project: Option<&Project>) -> Markup {
             thead { tr { th { "Outcome" } @if project.is_some() { th { "Event" } } th { "Started" } th.number { "Took" } th { "Details" } } }
             tbody {
                 @for run in records {
-                    tr {
+                    tr data-key=(run.id) {
                         td { a href=(run_link(run.id)) { (Badge::of_outcome(run.outcome)) } }
                         @if let Some(project) = project {
                             td.name { a href=(event_link(&run.event_id())) { (project.schedule.label(&run.event_id())) } }

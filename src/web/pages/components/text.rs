@@ -44,7 +44,11 @@ fn with_times(text: &str) -> Markup {
     }
 }
 
+/// With a capital, unless it begins with an event's id.
 pub fn sentence(text: &str) -> String {
+    if text.split(' ').next().is_some_and(|word| word.contains('/')) {
+        return text.to_owned();
+    }
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -164,7 +164,7 @@ impl<'a> Timeline<'a> {
     pub fn rows(&self, project: &Project, events: &[&Event]) -> Markup {
         html! {
             @for (event, row) in self.rows.iter().filter(|(event, _)| events.iter().any(|shown| std::ptr::eq(*shown, *event))) {
-                div.lane {
+                div.lane data-key=(event.id()) {
                     a href=(event_link(event.id())) { (project.schedule.label(event.id())) }
                     svg viewBox=(format!("0 0 {WIDTH} 10")) preserveAspectRatio="none" aria-hidden="true" {
                         @for (place, length, mark) in stretches(row) {

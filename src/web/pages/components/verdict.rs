@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::badge::Tone;
 use super::links::{event_link, run_link};
-use super::text::{relative, statement};
+use super::text::{prose, relative, statement};
 use crate::health::Problem;
 use crate::health::app::AppProblem;
 use crate::model::app_alerts::Fault;
@@ -57,14 +57,14 @@ pub fn app_notices(context: &Context, root: &str) -> Markup {
 }
 
 /// The first few, and the rest behind "and 3 more".
-fn statements(messages: &[&str]) -> Markup {
+fn listing(messages: &[&str], show: fn(&str) -> Markup) -> Markup {
     let (named, rest) = messages.split_at(messages.len().min(NAMED_IN_VERDICT));
     html! {
-        @for message in named { p { (statement(message)) } }
+        @for message in named { p { (show(message)) } }
         @if !rest.is_empty() {
             details {
                 summary { "and " (rest.len()) " more" }
-                @for message in rest.iter().take(MOST_LISTED) { p { (statement(message)) } }
+                @for message in rest.iter().take(MOST_LISTED) { p { (show(message)) } }
                 @if rest.len() > MOST_LISTED { p { code { "sched status" } " lists the other " (rest.len() - MOST_LISTED) "." } }
             }
         }
@@ -117,7 +117,7 @@ fn culprit(context: &Context, health: &EventHealth) -> Markup {
         _ => "is held up".to_owned(),
     };
     html! {
-        a href=(problem.and_then(Problem::run).map_or_else(|| event_link(id), run_link)) {
+        a data-key=(id) href=(problem.and_then(Problem::run).map_or_else(|| event_link(id), run_link)) {
             b { (context.project.schedule.label(id)) } " " (what) " →"
         }
     }
@@ -139,9 +139,9 @@ pub fn verdict(context: &Context, status: &Status) -> (String, Markup) {
                     @if unhealthy.is_empty() { (counted(status.events.len(), "event")) ". " }
                     @if let Some(tick) = status.last_tick { "Last tick " (relative(tick)) "." }
                 }
-                div { (statements(&Vec::from_iter(status.problems.iter().map(|problem| problem.text.as_str())))) }
+                div { (listing(&Vec::from_iter(status.problems.iter().map(|problem| problem.text.as_str())), statement)) }
                 @for pause in &pauses { p { (describe_pause(context, pause)) } }
-                div { (statements(&Vec::from_iter(status.notes.iter().map(String::as_str)))) }
+                div { (listing(&Vec::from_iter(status.notes.iter().map(String::as_str)), prose)) }
                 @if !unhealthy.is_empty() {
                     p.culprits {
                         @for health in unhealthy.iter().take(NAMED_IN_VERDICT) { (culprit(context, health)) }

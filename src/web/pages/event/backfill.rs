@@ -8,13 +8,16 @@ use super::day::day_link;
 use super::{Subject, Tab, range_fields, with_head};
 use crate::model::event::Event;
 use crate::model::params::Params;
+use crate::model::record::Trigger;
+use crate::project::RunDetails;
 use crate::project::backfill::{Backfill, BackfillOptions, Counts, Turn};
-use crate::text::{counted, rfc3339};
+use crate::text::{counted, rfc3339, start_of};
 use crate::web::api::{WORDING, check_redis, read_since, read_span};
 use crate::web::backfills::{BackfillState, Progress};
 use crate::web::pages::components::actions::{Post, checkbox, param_fields};
 use crate::web::pages::components::badge::{Badge, Tone};
 use crate::web::pages::components::links::{event_action, run_link};
+use crate::web::pages::components::open_runs::open_run_table;
 use crate::web::pages::components::text::{prose, relative, statement, time};
 use crate::web::pages::{Context, Page};
 use crate::web::{HttpError, WebResult};
@@ -60,8 +63,10 @@ pub fn page(context: &Context, query: BackfillQuery) -> WebResult<Page> {
     check_redis(context.project)?;
     let progress = context.site.backfills.of(&subject.id);
     let is_under_way = progress.as_ref().is_some_and(|progress| progress.finished_at.is_none());
+    let mut open = if is_under_way { context.project.run_details_of(&subject.id)? } else { Vec::new() };
+    open.retain(|run| run.attempt.trigger == Trigger::Backfill);
     let content = html! {
-        div #progress data-live data-busy[is_under_way] { @if let Some(progress) = &progress { (progress_card(context, &subject, progress)) } }
+        div #progress tabindex="-1" data-live data-busy[is_under_way] { @if let Some(progress) = &progress { (progress_card(context, &subject, progress, &open)) } }
         @if let Some((event, plan)) = plan {
             form #range .inline action="backfill" {
                 (range_fields(&subject, query.since(), &query.until))
@@ -71,7 +76,7 @@ pub fn page(context: &Context, query: BackfillQuery) -> WebResult<Page> {
             div #preview data-live {
                 @match plan {
                     Err(error) => { p.notice.bad role="alert" { (statement(&error.1)) } }
-                    Ok(plan) => { (preview(context, &subject, event, &plan, is_under_way)) }
+                    Ok(plan) => { (preview(context, &subject, event, &plan, progress.as_ref())) }
                 }
             }
         }
@@ -84,8 +89,11 @@ fn preview(
     subject: &Subject,
     event: &Event,
     plan: &Backfill,
-    is_under_way: bool,
+    last: Option<&Progress>,
 ) -> Markup {
+    let is_under_way = last.is_some_and(|last| last.finished_at.is_none());
+    // One that goes on where the last has stopped should do the same work.
+    let params = last.filter(|last| !last.counts.is_complete()).map(|last| &last.params);
     let what = if plan.options.again { "slot" } else { "gap" };
     html! {
         section.card.stack {
@@ -102,14 +110,14 @@ fn preview(
                         p.dim { "and " (plan.total - SLOTS_IN_PREVIEW as u64) " more, up to " (time(last)) }
                     }
                 }
-                @if context.may_act() && !is_under_way { (start_form(event, plan)) }
+                @if context.may_act() && !is_under_way { (start_form(event, plan, params)) }
             }
         }
     }
 }
 
 /// Its range ends with the preview's last slot, so that it runs no later one.
-fn start_form(event: &Event, plan: &Backfill) -> Markup {
+fn start_form(event: &Event, plan: &Backfill, params: Option<&Params>) -> Markup {
     let (first, last) = (plan.slots().next().map(|(slot, _)| slot), plan.last_slot());
     let label = format!("Run {}", counted(plan.total, "slot"));
     let start = Post {
@@ -125,7 +133,7 @@ fn start_form(event: &Event, plan: &Backfill) -> Markup {
     };
     html! {
         form.fields data-leads-to="progress" {
-            (param_fields(&event.job.params))
+            (param_fields(&event.job.params, params))
             (checkbox("keep_going", false, html! { "Go on after a slot has failed" }))
             @if !event.job.hooks.then_run.is_empty() { (checkbox("followers", false, html! { "Start its " code { "then_run" } " after each success" })) }
             @if plan.needs_confirmation() { (checkbox("yes", false, html! { "Yes, run more than 10,000 slots" })) }
@@ -134,7 +142,7 @@ fn start_form(event: &Event, plan: &Backfill) -> Markup {
     }
 }
 
-fn progress_card(context: &Context, subject: &Subject, progress: &Progress) -> Markup {
+fn progress_card(context: &Context, subject: &Subject, progress: &Progress, open: &[RunDetails]) -> Markup {
     let (state, done) = (progress.state(), progress.total - progress.counts.not_tried);
     let counts = if progress.finished_at.is_some() {
         progress.counts
@@ -152,10 +160,10 @@ fn progress_card(context: &Context, subject: &Subject, progress: &Progress) -> M
     let stop = Post {
         id: "stop-backfill",
         class: "danger",
-        label: "Stop after this slot",
+        label: "Stop the backfill",
         route: event_action(&subject.id, "backfill/stop"),
         busy: "Stopping…",
-        done: Some("It starts no further slot."),
+        done: Some("It starts no further slot. One that has started goes on."),
         ..Post::default()
     };
     html! {
@@ -167,12 +175,13 @@ fn progress_card(context: &Context, subject: &Subject, progress: &Progress) -> M
             div {
                 progress max=(progress.total) value=(done) aria-label="Slots that have had their turn" {}
                 p { b { (done) " of " (counted(progress.total, "slot")) } @if !counts.is_empty() { ": " (counts) } "." }
-                @if let Some((run, news)) = &progress.current { p { "Now: " a.output href=(run_link(*run)) { (prose(news)) } } }
+                p.dim { @for (name, value) in progress.params.iter() { code { (name) "=" (start_of(value, 100)) } " " } }
                 @for note in &progress.notes { p.finding.warn { (statement(note)) } }
             }
+            div { @if !open.is_empty() { (open_run_table(context, open)) } }
             ul.slots {
                 @for (slot, turn, run) in &progress.turns {
-                    li {
+                    li data-key=(slot.timestamp()) {
                         span { a href=(run.map_or_else(|| day_link(&subject.id, &subject.zone, *slot), run_link)) { (time(*slot)) } " " span.dim { (prose(&turn.to_string())) } }
                         @if let Turn::Served(status, _) = turn { (Badge::of_slot(*status)) }
                     }

@@ -60,7 +60,7 @@ pub fn page(context: &Context, query: ChartsQuery) -> WebResult<Page> {
                 section #memory .card { (chart(Measure::Memory, &runs)) }
                 p.dim {
                     @if runs.len() == MOST_RUNS as usize { b { "These are only the latest " (MOST_RUNS) " runs of the range. " } }
-                    "Lateness is the time from a slot to its first attempt. Drag to zoom in, and click a point for its run."
+                    "Lateness is the time from a slot to its first attempt. With a mouse, drag to zoom in and double-click to zoom out. A point leads to its run."
                 }
             }
         }

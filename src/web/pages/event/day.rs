@@ -132,7 +132,7 @@ fn gap(subject: &Subject, &Stretch { first, last, slots, status }: &Stretch) -> 
         &[("since", &rfc3339(first)), ("until", &rfc3339(last)), ("again", again)],
     );
     html! {
-        li {
+        li data-key=(first.timestamp()) {
             span {
                 (Badge::of_slot(status)) " "
                 a href=(day_link(&subject.id, zone, first)) { (clock_in(zone, first)) @if last > first { " to " (clock_in(zone, last)) } }

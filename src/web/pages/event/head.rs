@@ -56,7 +56,7 @@ pub fn with_head(context: &Context, subject: &Subject, current: Tab, content: Ma
             }
             @if let Some(fault) = fault { (fault) }
             @if let Some(health) = &health { (findings(health)) (lock(context, health)) }
-            nav.tabs aria-label="This event" {
+            nav #tabs .tabs aria-label="This event" {
                 @for (tab, page, name) in TABS.into_iter().filter(|(tab, ..)| has_tab(*tab)) {
                     a href=(link_about(&subject.id, page, &[])) aria-current=[(tab == current).then_some("page")] { (name) }
                 }
@@ -124,7 +124,7 @@ fn dialogs(event: &Event, label: &str) -> Markup {
     html! {
         (dialog("pause", &format!("Pause {label}"), fields, pause))
         @if !event.job.params.is_empty() {
-            (dialog("trigger", &format!("Run {label}"), param_fields(&event.job.params), trigger(event, "confirm-trigger")))
+            (dialog("trigger", &format!("Run {label}"), param_fields(&event.job.params, None), trigger(event, "confirm-trigger")))
         }
     }
 }

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::health::app::invalid_events;
 use crate::health::audit::SlotHistory;
 use crate::model::diagnostic::Diagnostic;
-use crate::model::event::Event;
+use crate::model::event::{Event, Schedule};
 use crate::model::name::EventId;
 use crate::timing::{Span, Zone};
 use crate::web::api::check_redis;
@@ -36,7 +36,12 @@ impl<'a> Subject<'a> {
             // It has no runs, but it may have been declared a moment ago.
             Err(message) => match EventId::parse(typed).filter(|_| schedule.matching(typed).next().is_none())
             {
-                Some(id) if !errors_of(&id, &schedule.errors).is_empty() || project.was_declared(&id)? => id,
+                Some(id)
+                    if !errors_of(&id, &context.site.watched.in_files()).is_empty()
+                        || project.was_declared(&id)? =>
+                {
+                    id
+                }
                 _ => return check_redis(project).and(Err(HttpError::not_found(message))),
             },
         };
@@ -67,14 +72,15 @@ impl<'a> Subject<'a> {
             }
         };
         if self.declared.is_some() {
-            let refused = context.site.refused_errors();
+            let refused = context.site.watched.refused()?;
             let errors = Some(errors_of(&self.id, &refused)).filter(|errors| !errors.is_empty())?;
             return Some((
                 invalid,
                 with_errors("Its last edit has a mistake, so it goes on as it was before:", &errors),
             ));
         }
-        let own = errors_of(&self.id, &schedule.errors);
+        let in_files = context.site.watched.in_files();
+        let own = errors_of(&self.id, &in_files);
         Some(if !own.is_empty() {
             (invalid, with_errors("It has a mistake, so it does not run:", &own))
         } else if let Some(successor) = schedule.successor(&self.id) {
@@ -98,9 +104,16 @@ impl<'a> Subject<'a> {
 }
 
 /// The error of an event with `for_each` is that of each copy.
-fn errors_of<'a>(id: &EventId, errors: &'a [Diagnostic]) -> Vec<&'a Diagnostic> {
+fn errors_of<'a>(id: &EventId, schedule: &'a Schedule) -> Vec<&'a Diagnostic> {
     let is_own = |name: &str| {
         id.name.as_str().strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
     };
-    errors.iter().filter(|error| error.event.as_deref().is_some_and(is_own)).collect()
+    let errors = schedule.errors.iter().filter(|error| error.event.as_deref().is_some_and(is_own));
+    errors.filter(|error| may_concern(id, schedule, error)).collect()
+}
+
+/// Unless its file is known to be another app's.
+fn may_concern(id: &EventId, schedule: &Schedule, error: &Diagnostic) -> bool {
+    let app = schedule.files.iter().find(|file| file.label == error.file).and_then(|file| file.app.as_ref());
+    app.is_none_or(|app| *app == id.app)
 }

@@ -131,7 +131,7 @@ pub fn part_table(context: &Context, own: &Part, parts: &[Part]) -> Markup {
                 tbody {
                     @for part in parts.iter().take(MOST_PARTS) {
                         @let is_own = part.attempt.id == own.attempt.id;
-                        tr {
+                        tr data-key=(part.attempt.id) {
                             td { (part.badge()) }
                             td.name { @if is_own { span aria-current="page" { (part.name()) " (this one)" } } @else { a href=(run_link(part.attempt.id)) { (part.name()) } } }
                             td { (part.host()) }
