@@ -14,10 +14,10 @@ const EVENTS: usize = 50;
 const RUNS: usize = EVENTS * 60;
 
 /// The fields are dropped in this order.
-struct Fleet {
+pub struct Fleet {
     executors: Vec<Daemon>,
     _redis: Daemon,
-    port: String,
+    pub port: String,
     project: Project,
 }
 
@@ -31,7 +31,7 @@ struct Load {
 }
 
 impl Fleet {
-    fn start(project: Project, executors: usize) -> Self {
+    pub fn start(project: Project, executors: usize) -> Self {
         let port = free_port();
         let mut redis = project.program("redis-server");
         redis.args(["--bind", "127.0.0.1", "--port", &port, "--save", "", "--appendonly", "yes"]);
@@ -54,13 +54,13 @@ impl Fleet {
         fleet
     }
 
-    fn sched(&self, arguments: &[&str]) -> Command {
+    pub fn sched(&self, arguments: &[&str]) -> Command {
         let mut command = self.project.sched(arguments);
         command.env("SCHED_REDIS_URL", format!("redis://127.0.0.1:{}", self.port));
         command
     }
 
-    fn ask(&self, question: &[&str]) -> String {
+    pub fn ask(&self, question: &[&str]) -> String {
         String::from_utf8(
             Command::new("redis-cli").args(["-p", &self.port]).args(question).output().unwrap().stdout,
         )
