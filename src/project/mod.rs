@@ -99,9 +99,13 @@ impl Project {
     /// The last tick here or, for an app whose events are all shared, on any host.
     pub fn last_tick(&self, app: &Name) -> Option<DateTime<Utc>> {
         let here = self.state.last_tick(app).map(|heartbeat| heartbeat.at);
+        let anywhere = self.is_all_shared(app).then(|| self.query_redis(|cluster| cluster.last_tick(app)));
+        here.max(anywhere.flatten().flatten())
+    }
+
+    fn is_all_shared(&self, app: &Name) -> bool {
         let mut events = self.schedule.events.iter().filter(|event| event.id().app == *app).peekable();
-        let all_shared = events.peek().is_some() && events.all(|event| event.job.sharing.is_some());
-        here.max(all_shared.then(|| self.query_redis(|cluster| cluster.last_tick(app))).flatten().flatten())
+        events.peek().is_some() && events.all(|event| event.job.sharing.is_some())
     }
 
     pub fn never_ticked(&self, app: &Name) -> String {

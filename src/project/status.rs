@@ -180,6 +180,8 @@ impl Project {
             let tick = self.last_tick(app);
             last_tick = last_tick.max(tick);
             problems.extend(match tick {
+                // Other hosts may be ticking. The outage is a problem anyway.
+                _ if self.outage.get().is_some() && self.is_all_shared(app) => None,
                 None => Some(AppProblem {
                     app: Some(app.clone()),
                     fault: Fault::NoTick,

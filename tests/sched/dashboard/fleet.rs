@@ -91,7 +91,15 @@ fn while_redis_is_down_what_it_holds_is_unknown_and_open_pages_recover() {
     ];
     for (page, status, text) in pages {
         let body = server.ask(&format!("GET /{page}")).is(status).has(text).has("cannot use Redis").body;
-        for claim in ["No run", "pruned", "Nothing is running", "Nothing has run", "no runs", "healthy"] {
+        for claim in [
+            "No run",
+            "pruned",
+            "Nothing is running",
+            "Nothing has run",
+            "no runs",
+            "healthy",
+            "never seen a tick",
+        ] {
             assert!(!body.contains(claim), "{page} says {claim}");
         }
     }
