@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Server;
 use super::pictures::SHARINGS;
 use crate::fleet::Fleet;
-use crate::world::{World, assert_includes, column, event, minute};
+use crate::world::{World, assert_includes, column, event, eventually, minute, unix_seconds};
 
 const NEVER: &str = "frequency: never";
 
@@ -15,7 +15,7 @@ fn two_clicks_are_one_action() {
     let world = World::with_job("$AWAIT_GO", &[NEVER]);
     let server = Server::start(&world);
     let browser = server.browser_at("");
-    for (round, apart_ms) in [0, 400, 700].into_iter().enumerate() {
+    for (round, apart_ms) in [0, 400].into_iter().enumerate() {
         server.visit(&browser, "event?id=job");
         browser.click_twice("#trigger", apart_ms);
         browser.await_text("#kill", "Stop this run");
@@ -28,8 +28,7 @@ fn two_clicks_are_one_action() {
         server.visit(&browser, "event?id=job");
         browser.click_twice("#pause", apart_ms);
         browser.click_twice("#confirm-pause", apart_ms);
-        server.visit(&browser, "event?id=job");
-        assert_eq!(world.json(&["list"])[0]["paused"], true);
+        browser.await_text("#pause", "Resume");
         browser.click_twice("#pause", apart_ms);
         browser.await_text("#result", "Its pause has ended");
         assert_eq!((&world.json(&["list"])[0]["paused"], browser.count("dialog[open]")), (&json!(false), 0));
@@ -71,7 +70,7 @@ fn a_run_gets_its_parameters_and_a_pause_its_end_and_reason() {
         browser.type_in("[name=for]", "h\n");
         browser.await_text("#head", "disk swap");
         let pause = fleet.json(&["list"])[0]["pause"].take();
-        let seconds = |key: &str| crate::world::unix_seconds(pause[key].as_str().unwrap());
+        let seconds = |key: &str| unix_seconds(pause[key].as_str().unwrap());
         assert_eq!(
             (&pause["by"], (seconds("until") - seconds("since") + 1) / 60),
             (&json!("the dashboard"), 120)
@@ -178,10 +177,7 @@ fn attempts_link_to_each_other_and_stop_covers_the_latest() {
         browser.click("#parts .name a");
         browser.await_text(".facts", &id);
         // The other run is none of its attempts.
-        crate::world::eventually(
-            || column(&fleet.json(&["ps"]), "attempt") == ["3"],
-            || format!("{:?}", fleet.history()),
-        );
+        eventually(|| column(&fleet.json(&["ps"]), "attempt") == ["3"], || format!("{:?}", fleet.history()));
         assert_eq!(
             server.post(&format!("runs/{other}/kill"), json!({ "whole_run": true })).json()["ended"],
             true

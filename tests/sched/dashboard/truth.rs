@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Server;
-use crate::world::{World, column, event, schedule_file};
+use crate::world::{World, column, event, eventually, schedule_file};
 
 const NEVER: &str = "frequency: never";
 
@@ -49,7 +49,7 @@ fn under_work_an_event_with_a_refused_edit_is_not_called_healthy() {
     let world = World::with_job("true", &[NEVER]);
     let server = Server::work(&world);
     world.schedule(&schedule_file("", &[event("job", "true", &[NEVER, "timeout: soon"])]));
-    crate::world::eventually(
+    eventually(
         || server.ask("GET /event?id=job").body.contains("goes on as it was"),
         || world.read("serve.err"),
     );
@@ -145,9 +145,9 @@ fn a_past_skip_paused_slots_and_many_errors_are_told_as_they_are() {
     assert_eq!(browser.count("#head .finding.dim time"), 2);
     assert!(!browser.text("main").contains("is held"));
 
-    world.schedule(&schedule_file("", &[event("job", "true", &["cron: '0 * * * *'"])]));
-    let until = chrono::Utc::now() + chrono::TimeDelta::hours(2);
-    world.sched(&["pause", "job", "--until", &until.format("%FT%H:30:00Z").to_string()]).ok();
+    let daily = (chrono::Utc::now() + chrono::TimeDelta::hours(6)).format("cron: '0 %H * * *'").to_string();
+    world.schedule(&schedule_file("", &[event("job", "true", &[&daily])]));
+    world.sched(&["pause", "job", "--for", "2d"]).ok();
     browser.await_true("[...document.querySelectorAll('#coming li')].map((slot) => +slot.innerText.includes('paused')).join('') === '11000'");
 
     let broken =

@@ -9,12 +9,13 @@ const ANSWER_MS = 65_000;
 const REPEAT_MS = 5 * 60_000;
 
 let isSending = false;
+let restUntil = 0;
 let clearing;
 // A start whose answer was lost. Sent again soon and with the same key, it leads to the same run.
 // The other actions may be repeated freely.
 let unanswered;
 
-const restLeft = () => Math.min(REST_MS, Number(sessionStorage.getItem('restUntil')) - Date.now());
+const restLeft = () => restUntil - performance.now();
 const isLocked = () => isSending || restLeft() > 0 || document.body.matches('.stale');
 
 function showLock() {
@@ -70,7 +71,7 @@ async function send(button) {
   } else if (error) {
     tell(message, 'bad');
   } else if (done === undefined) {
-    rest();
+    sessionStorage.setItem('hasActed', 'true');
     return location.assign(`run?id=${id}`);
   } else {
     dialog?.close();
@@ -78,13 +79,13 @@ async function send(button) {
     tell(done, 'good');
     document.getElementById(form?.dataset.leadsTo)?.focus();
   }
-  rest();
   isSending = false;
-  showLock();
+  rest();
 }
 
 function rest() {
-  sessionStorage.setItem('restUntil', Date.now() + REST_MS);
+  restUntil = performance.now() + REST_MS;
+  showLock();
 }
 
 function open(dialog) {
@@ -114,7 +115,8 @@ function onClick(event) {
 }
 
 export function handleActions() {
-  showLock();
+  if (sessionStorage.getItem('hasActed')) rest();
+  sessionStorage.removeItem('hasActed');
   document.addEventListener('click', onClick);
   // A key that is held down clicks again and again.
   document.addEventListener('keydown', (event) => {
