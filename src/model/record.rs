@@ -302,6 +302,7 @@ pub struct Record {
     pub shard: Option<Shard>,
     #[serde(default)]
     pub params: Params,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_by: Option<String>,
     #[serde(skip)]
     pub first_id: Option<RunId>,

@@ -55,7 +55,7 @@ fn a_trigger_takes_parameters_and_a_slot_and_refuses_what_the_command_does() {
         &world.history()[2],
         &json!({ "slot": minute(2), "params": { "size": "5", "region": "eu" }, "requested_by": "the dashboard" }),
     );
-    assert_eq!(world.history()[0]["requested_by"], json!(null));
+    assert_eq!(world.history()[0].get("requested_by"), None);
 }
 
 #[test]
