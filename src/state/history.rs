@@ -174,21 +174,21 @@ impl Store {
         self.read(|db| db.rows(&query, (db.find_event(event)?, first_id), record))
     }
 
+    /// In one query, since each scrape asks for every event's.
     pub fn totals(&self, event: &EventId) -> Result<Totals> {
+        let query = "SELECT t.outcome, t.runs, t.duration_ms, coalesce(e.cpu_ms, 0), r.finished_at
+            FROM events e LEFT JOIN runs r ON r.seq = last_success LEFT JOIN totals t ON t.event = e.id
+            WHERE app = ? AND name = ?";
         self.read(|db| {
-            let event = db.find_event(event)?;
-            let total =
-                |row: &Row| Ok(Total { outcome: row.get(0)?, runs: row.get(1)?, duration_ms: row.get(2)? });
-            let success = "SELECT finished_at FROM events e JOIN runs ON seq = last_success WHERE e.id = ?";
-            Ok(Totals {
-                outcomes: db.rows(
-                    "SELECT outcome, runs, duration_ms FROM totals WHERE event = ?",
-                    [event],
-                    total,
-                )?,
-                cpu_ms: db.value("SELECT cpu_ms FROM events WHERE id = ?", [event])?.unwrap_or(0),
-                last_success: from_millis(db.value(success, [event])?),
-            })
+            let mut totals = Totals::default();
+            db.rows(query, (&event.app, &event.name), |row| {
+                if let Some(outcome) = row.get(0)? {
+                    totals.outcomes.push(Total { outcome, runs: row.get(1)?, duration_ms: row.get(2)? });
+                }
+                (totals.cpu_ms, totals.last_success) = (row.get(3)?, from_millis(row.get(4)?));
+                Ok(())
+            })?;
+            Ok(totals)
         })
     }
 }

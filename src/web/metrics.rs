@@ -1,14 +1,14 @@
 //! `/metrics`, in Prometheus's text format. A name holds nothing that a label would have to escape.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use chrono::{DateTime, Utc};
 
-use super::{HttpError, Site, SiteState, WebResult};
+use super::{Site, SiteState, WebResult};
 use crate::model::app_alerts::Fault;
 use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record};
@@ -36,7 +36,8 @@ impl Family {
 
     fn add_part(&mut self, suffix: &str, labels: &str, value: impl Display) {
         let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
-        self.text += &format!("sched_{}{suffix}{open}{labels}{close} {value}\n", self.name);
+        self.text.extend(["sched_", self.name, suffix, open, labels, close, " "]);
+        let _ = writeln!(self.text, "{value}");
     }
 
     fn add_known(&mut self, labels: &str, value: Option<impl Display>) {
@@ -100,21 +101,8 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         *open.entry((run.event, run.has_started)).or_insert(0) += 1;
     }
     let events = Vec::from_iter(&project.schedule.events);
-    // The gaps take as long as all the rest.
-    let (gaps, status, totals) = std::thread::scope(|scope| {
-        let counting = std::thread::Builder::new()
-            .spawn_scoped(scope, || gaps(project, now))
-            .map_err(HttpError::unavailable)?;
-        let (status, totals) = (
-            site.status(project, &events, now)?,
-            project.query_each(&events, |backend, event| backend.totals(event.id()))?,
-        );
-        WebResult::Ok((
-            counting.join().map_err(|_| HttpError::unavailable("the gaps could not be counted"))??,
-            status,
-            totals,
-        ))
-    })?;
+    let (status, gaps) = (site.status(project, &events, now)?, gaps(project, now)?);
+    let totals = project.query_each(&events, |backend, event| backend.totals(event.id()))?;
     for (health, totals) in status.events.iter().zip(totals) {
         let (status, job) = (&health.status, &health.status.event.job);
         if project.is_unknown(job) {
