@@ -1,8 +1,11 @@
 //! A schedule together with its state and its Redis: what commands and pages look at and operate on.
 
 mod active;
+mod alerts;
 mod audit;
 pub mod backfill;
+mod kill;
+mod listing;
 mod request;
 mod runs;
 mod slots;

@@ -1,27 +1,21 @@
 //! The status and the health of each event.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use chrono::{DateTime, FixedOffset, Utc};
-use serde::Serialize;
 
 use super::Project;
 use crate::cluster::Condition;
 use crate::health::app::{self, AppProblem};
 use crate::health::{self, Facts, Problem};
-use crate::model::alert_log::AlertLog;
 use crate::model::app_alerts::Fault;
 use crate::model::claim::TickMode;
 use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
 use crate::model::name::{EventId, Name};
 use crate::model::pause::Pause;
-use crate::model::pool::Pool;
 use crate::model::record::{Outcome, Record};
-use crate::model::sharing::Route;
 use crate::model::summary::{Holder, Overview, Summary};
-use crate::run;
 use crate::state::{Backend, REMEMBERED, Result, ScheduleKey, State, UnsupervisedRuns};
 use crate::timing::{Slot, Zone};
 
@@ -220,39 +214,6 @@ impl Project {
         incidents.into_iter().filter_map(if_recent).chain(condition.twins.iter().map(app::of_twins)).collect()
     }
 
-    /// Each address that cannot be used or has not had its message, once for all of its events.
-    fn notes_on_alerts(&self, events: &[EventHealth]) -> Vec<String> {
-        let mut affected: BTreeMap<String, Vec<&EventId>> = BTreeMap::new();
-        for status @ EventStatus { event, .. } in events.iter().map(|health| &health.status) {
-            if event.job.alerting.is_none() || !event.is_active(&self.environment) {
-                continue;
-            }
-            let mut faults = run::unusable_addresses(&event.job);
-            if faults.is_empty() {
-                faults.extend(status.undelivered_alerts().into_iter().map(String::from));
-            }
-            faults.into_iter().for_each(|fault| affected.entry(fault).or_default().push(event.id()));
-        }
-        let apps = self.undelivered_app_alerts();
-        for (app, faults) in &apps {
-            faults.iter().for_each(|fault| affected.entry(fault.clone()).or_default().push(app));
-        }
-        let note = |(fault, events): (String, Vec<&EventId>)| {
-            let (first, others) = events.split_first()?;
-            let others = (!others.is_empty()).then(|| format!(" and {} more", others.len()));
-            Some(format!("{}{}: {fault}", self.schedule.label(first), others.unwrap_or_default()))
-        };
-        affected.into_iter().filter_map(note).collect()
-    }
-
-    /// For each app, why each address has not had its message.
-    pub fn undelivered_app_alerts(&self) -> Vec<(EventId, Vec<String>)> {
-        let of_apps = self.state.app_alerts(&ScheduleKey::of(&self.schedule, &self.environment)).read();
-        let failures =
-            |log: &AlertLog| log.failures(&log.addresses()).into_iter().map(String::from).collect();
-        of_apps.apps.iter().map(|(app, own)| (EventId::whole_app(app.clone()), failures(&own.log))).collect()
-    }
-
     /// Each app that is paused as a whole, here or in Redis.
     pub fn app_pauses(&self) -> Vec<(&Name, Pause)> {
         let shared = self.schedule.shared_apps();
@@ -323,66 +284,5 @@ impl Project {
             _ => status.summary.skips.first().map(|record| Note::LastSkip(record.clone().into())),
         };
         EventHealth { status, problems, note }
-    }
-}
-
-/// An event in the form that `list --json` prints.
-#[derive(Serialize)]
-pub struct Listing<'a> {
-    app: &'a Name,
-    name: &'a Name,
-    description: Option<&'a str>,
-    command: String,
-    expression: &'a str,
-    timezone: &'a str,
-    next_run: Option<String>,
-    done: bool,
-    enabled: bool,
-    paused: bool,
-    pause: Option<serde_json::Value>,
-    on_one_server: bool,
-    route: Option<Route>,
-    labels: &'a [Name],
-    needs: &'a [Name],
-    pool: Option<&'a Name>,
-    mutex: Option<String>,
-    locked: bool,
-    lock_holder: Option<&'a Holder>,
-    run_count: i64,
-    last_run: Option<&'a Record>,
-}
-
-impl EventStatus<'_> {
-    /// Why each address has not had its message.
-    pub fn undelivered_alerts(&self) -> Vec<&str> {
-        let alerting = self.event.job.alerting.as_ref().filter(|_| !self.summary.alerts.is_empty());
-        alerting.map(|alerting| self.summary.alerts.failures(&alerting.ids())).unwrap_or_default()
-    }
-
-    pub fn listing(&self) -> Listing<'_> {
-        let job = &self.event.job;
-        Listing {
-            app: &job.id.app,
-            name: &job.id.name,
-            description: job.description.as_deref(),
-            command: job.script().into_owned(),
-            expression: self.event.rule.text(),
-            timezone: self.event.rule.zone().name(),
-            next_run: self.next_run.map(|next| next.to_rfc3339()),
-            done: self.is_done,
-            enabled: job.enabled,
-            paused: self.pause.is_some(),
-            pause: self.pause.as_ref().map(Pause::to_json),
-            on_one_server: job.sharing.is_some(),
-            route: job.route(),
-            labels: job.labels(),
-            needs: &job.policy.needs,
-            pool: job.pool.as_deref().map(Pool::name),
-            mutex: job.mutex().map(|mutex| mutex.to_string()),
-            locked: self.holder.is_some(),
-            lock_holder: self.holder.as_ref(),
-            run_count: self.summary.run_count,
-            last_run: self.summary.last_run.as_ref(),
-        }
     }
 }

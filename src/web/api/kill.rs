@@ -80,7 +80,7 @@ pub async fn kill(Path(id): Path<String>, action: Action) -> WebResult<Response>
         let attempt = find_attempt(project, run_id(&id)?)?;
         let open = || -> WebResult<Vec<ActiveRun>> {
             Ok(project
-                .open_parts(&attempt)?
+                .open_attempts(&attempt)?
                 .into_iter()
                 .filter(|run| whole_run || run.id == attempt.id)
                 .collect())

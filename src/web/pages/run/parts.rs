@@ -72,7 +72,7 @@ impl Part {
 pub fn parts_of(context: &Context, attempt: &Attempt) -> WebResult<Vec<Part>> {
     // The open ones first, so that one which ends meanwhile is among the records.
     let mut open = BTreeMap::from_iter(
-        context.project.open_attempts(attempt)?.into_iter().map(|run| (run.attempt.id, run)),
+        context.project.run_details_of_attempts(attempt)?.into_iter().map(|run| (run.attempt.id, run)),
     );
     let mut records = context.project.attempts(attempt)?;
     if records.iter().all(|record| record.id != attempt.id) {
