@@ -113,7 +113,7 @@ pub fn page(context: &Context, query: CalendarQuery) -> WebResult<Page> {
     let content = html! {
         section #calendar .card data-live {
             div.heading { h2 { "Slots by day, in " (zone.name()) } (all.badges()) }
-            @if days.is_empty() { p.dim { "It has had no slot in the twelve months up to " (last.format("%B %Y")) "." } }
+            @if days.is_empty() { p.dim { "No slot is on record for the twelve months up to " (last.format("%B %Y")) "." } }
             div.months { @for first in months { (month(&subject, first, today, &days)) } }
             (pager(earlier, later))
         }

@@ -85,7 +85,7 @@ pub fn page(context: &Context, query: DayQuery) -> WebResult<Page> {
                 }
             }
             @if shown.is_empty() {
-                p.card.empty { (if date > today { "That day has not come." } else { "It has had no slot on that day." }) }
+                p.card.empty { (if date > today { "That day has not come." } else { "No slot of that day is on record." }) }
             } @else {
                 div #slots .card.flush {
                     table.list {

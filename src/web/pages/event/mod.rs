@@ -91,7 +91,7 @@ fn coming_slots(Context { project, now, .. }: &Context, event: &Event) -> WebRes
                 li {
                     span {
                         @if *is_paused { s { (time(*slot)) } } @else { (time(*slot)) }
-                        @if event.rule.depends_on_zone() { span.dim.own-zone data-zone-name=(zone.name()) { (clock_in(zone, *slot)) " in " (zone.name()) } }
+                        @if event.rule.depends_on_zone() { span.dim.own-zone data-zone-name=(zone.name()) { (clock_in(zone, *slot)) @if zone.name() != "UTC" { " in " (zone.name()) } } }
                     }
                     @if *is_paused { (Badge::PAUSED) } @else { span.dim { (relative(*slot)) } }
                 }
