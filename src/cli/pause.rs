@@ -40,10 +40,7 @@ pub struct Arguments {
 impl Arguments {
     fn note(&self, now: DateTime<Utc>) -> Result<PauseNote, String> {
         let until = self.length.map(|length| now + length).or(self.until.map(Span::end));
-        if let Some(until) = until.filter(|until| *until <= now) {
-            return Err(format!("the pause would end at {}, which has passed", time::show_here(until)));
-        }
-        PauseNote::new(author(), until, self.reason.as_deref())
+        PauseNote::new(author(), now, until, self.reason.as_deref(), time::show_here)
     }
 }
 

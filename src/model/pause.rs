@@ -32,12 +32,21 @@ impl PauseNote {
     /// In bytes.
     const MAX_REASON: usize = 1000;
 
-    pub fn new(author: String, until: Option<DateTime<Utc>>, reason: Option<&str>) -> Result<Self, String> {
-        if reason.is_some_and(|reason| reason.len() > Self::MAX_REASON) {
+    /// `show` writes a time for an error.
+    pub fn new(
+        author: String,
+        now: DateTime<Utc>,
+        until: Option<DateTime<Utc>>,
+        reason: Option<&str>,
+        show: fn(DateTime<Utc>) -> String,
+    ) -> Result<Self, String> {
+        if let Some(until) = until.filter(|until| *until <= now) {
+            return Err(format!("the pause would end at {}, which has passed", show(until)));
+        } else if reason.is_some_and(|reason| reason.len() > Self::MAX_REASON) {
             return Err(format!("a reason has at most {} bytes", Self::MAX_REASON));
         }
         let reason = reason.map(str::trim).filter(|reason| !reason.is_empty()).map(String::from);
-        Ok(Self { by: Some(author), since: Some(Utc::now()), until, reason })
+        Ok(Self { by: Some(author), since: Some(now), until, reason })
     }
 
     pub fn is_over(&self, at: DateTime<Utc>) -> bool {

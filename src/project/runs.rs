@@ -95,7 +95,7 @@ impl Project {
         Ok(record)
     }
 
-    /// The records of all the attempts and shards of the run that this one belongs to, by shard and attempt.
+    /// The records of all the attempts and shards of the run that this one belongs to, oldest first.
     pub fn attempts(&self, attempt: &Attempt) -> Result<Vec<Record>> {
         let unsupervised = self.state.unsupervised()?;
         let in_redis =
@@ -105,7 +105,6 @@ impl Project {
             None => self.state.query_store(|store| store.attempts(&attempt.event, attempt.first_id()))?,
         };
         records.iter_mut().for_each(|record| unsupervised.mark_if_lost(record));
-        records.sort_by_key(|record| (record.shard.map(|shard| shard.index), record.attempt));
         Ok(records)
     }
 

@@ -263,10 +263,10 @@ impl Project {
             };
         }
         let (summary, holder) = (&status.summary, status.holder.as_ref());
-        let mut problems = match self.outage.get().filter(|_| event.job.sharing.is_some()) {
-            Some(_) => vec![Problem::Unknown],
-            None => Facts { job: &event.job, rule: &event.rule, summary, holder, unserved }
-                .problems(Moment::at(now)),
+        let mut problems = if self.is_unknown(&event.job) {
+            vec![Problem::Unknown]
+        } else {
+            Facts { job: &event.job, rule: &event.rule, summary, holder, unserved }.problems(Moment::at(now))
         };
         let lacks_executor = |problem: &Problem| matches!(problem, Problem::NoExecutor(..));
         problems.retain(|problem| status.pause.is_none() || !lacks_executor(problem));

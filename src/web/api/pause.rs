@@ -31,13 +31,8 @@ impl Fields {
         let until = read_span("until", &self.until.unwrap_or_default(), &Zone::host)?.map(Span::end);
         if after_length.and(until).is_some() {
             return Err(HttpError::invalid("give `for` or `until`, not both"));
-        } else if let Some(end) = after_length.or(until).filter(|end| *end <= now) {
-            return Err(HttpError::invalid(format_args!(
-                "the pause would end at {}, which has passed",
-                rfc3339(end)
-            )));
         }
-        PauseNote::new(REQUESTER.to_owned(), after_length.or(until), self.reason.as_deref())
+        PauseNote::new(REQUESTER.to_owned(), now, after_length.or(until), self.reason.as_deref(), rfc3339)
             .map_err(HttpError::invalid)
     }
 }
