@@ -5,8 +5,9 @@ use chrono::{TimeDelta, Utc};
 use rustix::process::Signal;
 use serde_json::Value;
 
+use crate::clock::with_clock;
 use crate::servers::HttpServer;
-use crate::world::{SCHED, World, column, event, eventually, minute, with_clock};
+use crate::world::{SCHED, World, column, event, eventually, minute};
 
 /// Due at [`minute`] 0, and never after it.
 const ONCE: &str = "cron: '0 0 10 5 jan ? 2026'";

@@ -5,6 +5,7 @@ mod as_root;
 mod audit;
 mod backfill;
 mod business;
+mod clock;
 mod commands;
 mod control;
 mod dashboard;

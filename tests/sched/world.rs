@@ -11,6 +11,8 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::clock::with_clock;
+
 pub const SCHED: &str = env!("CARGO_BIN_EXE_sched");
 
 /// Shell text that waits for the file `go`, or for the test's folder to be removed.
@@ -425,16 +427,4 @@ pub fn within(limit: Duration, mut condition: impl FnMut() -> bool, failure: imp
         assert!(Instant::now() < deadline, "{}", failure());
         std::thread::sleep(Duration::from_millis(20));
     }
-}
-
-/// Sets the program's clock off by the seconds in this file, such as `+120`, at each reading.
-pub fn with_clock<'a>(command: &'a mut Command, file: &Path) -> &'a mut Command {
-    command.env("LD_PRELOAD", faketime_library()).env("FAKETIME_TIMESTAMP_FILE", file);
-    command.env("FAKETIME_NO_CACHE", "1").env("DONT_FAKE_MONOTONIC", "1").env("NO_FAKE_STAT", "1")
-}
-
-pub fn faketime_library() -> PathBuf {
-    let folders = fs::read_dir("/usr/lib").unwrap().flatten().map(|entry| entry.path());
-    let library = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|file| file.exists());
-    library.expect("libfaketime is missing")
 }

@@ -13,9 +13,10 @@ use rustix::process::{Signal, kill_process, kill_process_group};
 use serde_json::Value;
 
 use super::storm::{isolated, number_from_env, processes};
+use crate::clock::with_clock;
 use crate::servers::HttpServer;
 use crate::upgrade::RELEASED;
-use crate::world::{Ran, Running, SCHED, World, await_death, event, eventually, pid_of, with_clock};
+use crate::world::{Ran, Running, SCHED, World, await_death, event, eventually, pid_of};
 
 const JOB: &str = "echo begin $SCHED_EVENT $PPID $$ >> trace
     while [ -e hold-$SCHED_EVENT ]; do sleep 0.02; done

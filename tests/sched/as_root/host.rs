@@ -4,7 +4,8 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::world::{Ran, World, faketime_library};
+use crate::clock::PRELOAD;
+use crate::world::{Ran, World};
 
 static CRONS: LazyLock<String> = LazyLock::new(|| {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/unpack-crons");
@@ -30,7 +31,7 @@ const SETUP: &str = r#"
     mkdir -p /var/spool/cron/crontabs
     PATH=$HOME/bin:$PATH
     start_cron() {
-        LD_PRELOAD=$FAKETIME_LIBRARY FAKETIME="@$1" NO_FAKE_STAT=1 cron -f &
+        LD_PRELOAD=$PRELOAD FAKETIME="@$1" NO_FAKE_STAT=1 cron -f &
         daemon=$!
         until [ -s /run/crond.pid ]; do sleep 0.02; done
     }
@@ -42,5 +43,5 @@ pub fn on_own_host(world: &World, script: &str) -> Ran {
     let mut command = world.program("timeout");
     command.args(["-s", "KILL", "200", "unshare", "--mount", "--pid", "--kill-child", "--mount-proc"]);
     command.args(["sh", "-c", &format!("{SETUP}\n{script}")]);
-    Ran::of(command.env("CRONS", &*CRONS).env("FAKETIME_LIBRARY", faketime_library()))
+    Ran::of(command.env("CRONS", &*CRONS).env("PRELOAD", &*PRELOAD))
 }

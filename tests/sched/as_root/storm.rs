@@ -14,9 +14,10 @@ use rustix::process::{Signal, kill_process, kill_process_group};
 
 use super::storm_audit::wrong_results;
 use super::storm_verdict::{Excuses, Violation, claimed_slots, violations};
+use crate::clock::with_clock;
 use crate::fleet::Redis;
 use crate::upgrade::RELEASED;
-use crate::world::{Ran, SCHED, World, event, eventually, pid_of, with_clock};
+use crate::world::{Ran, SCHED, World, event, eventually, pid_of};
 
 /// Each job writes a line at its start and at its end. The order of the lines is the order in time.
 /// A kill can cut a write short, so each entry is marked at both ends.

@@ -40,7 +40,7 @@ fn the_month_end_close_keeps_to_business_days_and_recovers_from_a_failed_export(
     ["2026-12-02T05:00", "2027-01-04T05:00", "2027-01-05T05:00", "2027-01-05T13:00"]
         .into_iter()
         .for_each(tick);
-    assert_eq!(world.lines("trace"), month("01-05", "01-05"));
+    assert_eq!(world.lines("trace"), month("01-05", "01-05"), "{}", world.sched(&["history"]).out);
     sched("status").ok();
 
     world.write("broken-us", "");

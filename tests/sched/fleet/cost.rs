@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::executors::routed;
 use super::{Fleet, Redis};
-use crate::world::{Ran, event, eventually, minute, schedule_file, unix_seconds, with_clock};
+use crate::clock::with_clock;
+use crate::world::{Ran, event, eventually, minute, schedule_file, unix_seconds};
 
 fn many(count: usize, command: &str, keys: &[&str]) -> Vec<String> {
     (0..count).map(|number| event(&format!("job-{number}"), command, keys)).collect()

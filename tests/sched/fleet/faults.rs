@@ -8,7 +8,8 @@ use rustix::process::Signal;
 use super::executors::routed;
 use super::redis::Proxy;
 use super::{Fleet, Redis};
-use crate::world::{World, await_death, column, event, eventually, is_alive, minute, with_clock};
+use crate::clock::with_clock;
+use crate::world::{World, await_death, column, event, eventually, is_alive, minute};
 
 pub const LOCKED: &str = "without_overlapping: true";
 

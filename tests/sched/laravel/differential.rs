@@ -1,8 +1,9 @@
 //! One application under its own `schedule:run` and under `sched`, minute by minute.
 
 use super::{FIXTURES, Shop};
+use crate::clock::with_clock;
 use crate::servers::HttpServer;
-use crate::world::{Ran, eventually, with_clock};
+use crate::world::{Ran, eventually};
 
 const EFFECTS: [&str; 4] = ["trace", "background", "replaced.log", "appended.log"];
 

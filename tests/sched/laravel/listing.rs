@@ -1,8 +1,9 @@
 //! Which tasks there are, what they are called, and when they are listed again.
 
 use super::Shop;
+use crate::clock::with_clock;
 use crate::servers::HttpServer;
-use crate::world::{SCHED, column, minute, outcomes_of, unix_seconds, with_clock};
+use crate::world::{SCHED, column, minute, outcomes_of, unix_seconds};
 
 const YEARLY: &str = "$schedule->command('say a')->yearly();";
 

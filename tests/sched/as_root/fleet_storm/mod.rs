@@ -16,9 +16,10 @@ use chrono::{DateTime, Utc};
 use rustix::process::Signal;
 use serde_json::Value;
 
+use crate::clock::with_clock;
 use crate::fleet::Server;
 use crate::upgrade::RELEASED;
-use crate::world::{Ran, Running, SCHED, World, eventually, with_clock, within};
+use crate::world::{Ran, Running, SCHED, World, eventually, within};
 use network::{Network, Side};
 use servers::{SERVERS, Servers};
 use verdict::{Evidence, Excuses, Violation};
