@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use tempfile::TempDir;
+
 use crate::world::{Ran, World};
 
 /// The value of `LD_PRELOAD`.
@@ -17,9 +19,10 @@ pub static PRELOAD: LazyLock<String> = LazyLock::new(|| {
 fn build_no_semaphores() -> &'static str {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/no_semaphores.c");
     let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/no_semaphores.so");
-    // Another run of the tests may be loading it.
-    let partial = format!("{library}.{}", std::process::id());
-    Ran::of(Command::new("cc").args(["-shared", "-fPIC", "-o", &partial, source])).ok();
+    // The tests that run in namespaces of their own build and load it at the same time.
+    let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let partial = folder.path().join("library");
+    Ran::of(Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&partial)).ok();
     fs::rename(partial, library).unwrap();
     library
 }
