@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::fleet::{Redis, RedisCluster, Server};
 use crate::servers::HttpServer;
-use crate::world::{Running, SCHED, World, await_death, column, event, eventually, minute};
+use crate::world::{PAST, Running, SCHED, World, await_death, column, event, eventually, minute};
 use Step::*;
 
 macro_rules! shared_scenarios {
@@ -274,7 +274,7 @@ impl Kind {
     pub fn event(self, name: &str, command: &str, keys: &[&str]) -> String {
         let mut keys = [keys, &["run_in_background: true", "timezone: UTC"]].concat();
         if !keys.iter().any(|key| key.starts_with("cron:")) {
-            keys.push("cron: '0 * * 5 jan ? 2026'");
+            keys.push(PAST);
         }
         keys.extend(match self {
             Self::Local => None,

@@ -26,6 +26,9 @@ pub fn minute(number: u32) -> String {
     format!("2026-01-05T{:02}:{:02}:00Z", 10 + number / 60, number % 60)
 }
 
+/// Due each minute on the day of [`minute`] alone, so that a process on the real clock starts nothing.
+pub const PAST: &str = "cron: '0 * * 5 jan ? 2026'";
+
 pub struct World {
     folder: TempDir,
     variables: Vec<(String, String)>,

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::fleet::Fleet;
 use crate::scenarios::{JOB, Kind};
 use crate::upgrade::RELEASED;
-use crate::world::{Ran, SCHED, World, assert_includes, event, eventually, minute, schedule_file};
+use crate::world::{PAST, Ran, SCHED, World, assert_includes, event, eventually, minute, schedule_file};
 
 fn at_time(world: &World, time: &str, arguments: &[&str]) -> Ran {
     world.set_clock(time);
@@ -162,7 +162,7 @@ fn what_a_lost_or_copied_database_cannot_know_is_unknown() {
 #[test]
 #[ignore = "needs redis-server"]
 fn a_broadcast_has_the_result_of_its_worst_shard() {
-    let keys = ["route: broadcast", "timezone: UTC", "cron: '0 * * 5 jan ? 2026'"];
+    let keys = ["route: broadcast", "timezone: UTC", PAST];
     let job = "[ $SCHED_SHARD_INDEX = 0 ] && { $AWAIT_GO; exit; }; test ! -e fail";
     let fleet = Fleet::new(&[event("job", job, &keys)]);
     let _executors = ["a", "b"].map(|name| fleet.executor(name));
@@ -291,7 +291,7 @@ fn a_gap_that_is_closed_while_an_event_is_shared_or_local_stays_closed_when_it_c
 #[test]
 #[ignore = "needs redis-server and git"]
 fn among_many_claims_in_redis_one_of_the_release_is_not_taken_for_missed() {
-    let fleet = Fleet::new(&[Kind::OneServer.event("job", "true", &["cron: '0 * * 5 jan ? 2026'"])]);
+    let fleet = Fleet::new(&[Kind::OneServer.event("job", "true", &[PAST])]);
     (0..30).filter(|number| ![10, 20].contains(number)).for_each(|number| fleet.tick(number).silent());
     assert_includes(&fleet.audit(&minute(0), &minute(29)), &json!({ "succeeded": 28, "missed": 2 }));
     Ran::of(fleet.program(&RELEASED).args(["run", "--at", &minute(10)])).ok();

@@ -6,13 +6,13 @@ use serde_json::json;
 use super::{Server, TOKEN};
 use crate::fleet::Fleet;
 use crate::fleet::executors::routed;
-use crate::world::{SCHED, World, column, event, eventually};
+use crate::world::{PAST, SCHED, World, column, event, eventually};
 
 #[test]
 fn the_lists_are_those_of_the_commands_and_come_in_pages() {
     let world = World::with_events(&[
         event("good", "echo fine", &["frequency: daily"]),
-        event("bad", "false", &["cron: '* * 5 1 *'"]),
+        event("bad", "false", &[PAST]),
     ]);
     (0..5).for_each(|number| drop(world.tick(number).exits(1)));
     world.sched(&["test", "good"]).ok();

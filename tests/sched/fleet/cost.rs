@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::executors::routed;
 use super::{Fleet, Redis};
 use crate::clock::with_clock;
-use crate::world::{Ran, event, eventually, minute, schedule_file, unix_seconds};
+use crate::world::{PAST, Ran, event, eventually, minute, schedule_file, unix_seconds};
 
 fn many(count: usize, command: &str, keys: &[&str]) -> Vec<String> {
     (0..count).map(|number| event(&format!("job-{number}"), command, keys)).collect()
@@ -60,7 +60,7 @@ fn race(fleet: &Fleet, hosts: usize) {
 #[ignore = "needs redis-server"]
 fn a_host_that_comes_after_the_planner_claims_nothing() {
     let routed = (0..20).map(|number| routed(&format!("routed-{number}"), "true", "first", &[]));
-    let events: Vec<_> = many(20, "true", &["on_one_server: true"]).into_iter().chain(routed).collect();
+    let events: Vec<_> = many(20, "true", &["on_one_server: true", PAST]).into_iter().chain(routed).collect();
     let fleet = Fleet::on(Redis::start(LOG_ALL), &events);
     let _executor = fleet.executor("a");
     fleet.tick_on("first", 0).silent();
@@ -87,8 +87,7 @@ fn more_hosts_join_while_the_planners_are_busy() {
 #[ignore = "needs redis-server"]
 fn the_slots_of_a_planner_that_dies_with_its_lease_are_claimed_by_a_host_that_stood_by() {
     for sharing in ["route: first", "on_one_server: true"] {
-        let fleet =
-            Fleet::new(&[event("job", "echo $HOST >> ran", &[sharing, "cron: '0 * * 5 jan ? 2026'"])]);
+        let fleet = Fleet::new(&[event("job", "echo $HOST >> ran", &[sharing, PAST])]);
         let _executor = fleet.executor("a");
         fleet.tick_on("dies", 0).silent();
         fleet.await_ends(1);

@@ -6,10 +6,7 @@ use rustix::process::Signal;
 
 use super::Fleet;
 use crate::servers::HttpServer;
-use crate::world::{column, event, eventually, minute};
-
-/// Due only on the day of [`minute`], so that the executors' own clocks start nothing.
-const PAST: &str = "cron: '0 * * 5 jan ? 2026'";
+use crate::world::{PAST, column, event, eventually, minute};
 
 pub fn routed(name: &str, command: &str, route: &str, keys: &[&str]) -> String {
     event(name, command, &[&[PAST, "timezone: UTC", &format!("route: {route}")], keys].concat())

@@ -9,7 +9,7 @@ use rustix::process::{Signal, geteuid, kill_process};
 
 use super::{HIDDEN, WORKER};
 use crate::fleet::Redis;
-use crate::world::{Ran, Running, World, crash, event, eventually, minute, pid_of};
+use crate::world::{PAST, Ran, Running, World, crash, event, eventually, minute, pid_of};
 
 /// `$W` is the worker's command. The job goes on after each of these.
 const ESCAPES: &[(&str, &str)] = &[
@@ -61,8 +61,6 @@ const ESCAPES_OF_ROOT: &[(&str, &str)] = &[
 /// Dozens of jobs that polled faster would starve the other tests.
 const AWAIT_GO_SLOWLY: &str = "while [ ! -e go ] && [ -e schedules ]; do sleep 1; done";
 
-const FIXED_DAY: &str = "cron: '0 * * 5 jan ? 2026'";
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Account {
     Own,
@@ -107,7 +105,7 @@ impl Escapes {
         let as_root = geteuid().is_root() && account == Account::Own && !keys.contains(&"user: nobody");
         let escapes: Vec<_> = ESCAPES.iter().chain(ESCAPES_OF_ROOT.iter().filter(|_| as_root)).collect();
         let mut keys = [keys, shared_keys, &["without_overlapping: true", "kill_after: 2s"]].concat();
-        keys.extend(Some(FIXED_DAY).filter(|_| !keys.iter().any(|key| key.starts_with("cron:"))));
+        keys.extend(Some(PAST).filter(|_| !keys.iter().any(|key| key.starts_with("cron:"))));
         let job = |(name, escape): &&(&str, &str)| {
             let grow = "[ ! -e go ] || (head -c 110M /dev/zero; sleep 30) | tail";
             let command = format!(
@@ -155,7 +153,7 @@ impl Escapes {
     pub fn line_up(&self, on_overlap: &str, flags: &[&str]) -> &Self {
         self.await_all_in("started");
         let check = |name: &&str| {
-            let keys = [&format!("mutex: {name}"), &format!("on_overlap: {on_overlap}"), FIXED_DAY];
+            let keys = [&format!("mutex: {name}"), &format!("on_overlap: {on_overlap}"), PAST];
             let sharing = self.shared_keys.iter().map(|_| "on_one_server: true");
             let keys: Vec<&str> = keys.into_iter().chain(sharing).collect();
             let command =
