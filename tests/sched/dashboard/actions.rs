@@ -43,6 +43,21 @@ fn two_clicks_are_one_action() {
 }
 
 #[test]
+#[ignore = "needs chromium"]
+fn buttons_come_back_after_an_action_however_slowly_the_page_runs() {
+    let world = World::with_job("true", &[NEVER]);
+    world.sched(&["pause", "job"]).ok();
+    let server = Server::start(&world);
+    let browser = server.browser_at("event?id=job");
+    // A second passes between any two readings of the clock.
+    browser.evaluate("((now) => (performance.now = () => (now += 1000)))(performance.now())");
+    browser.click("#pause");
+    browser.await_text("#result", "Its pause has ended");
+    browser.click("#pause");
+    assert_eq!(browser.count("dialog[open]"), 1);
+}
+
+#[test]
 #[ignore = "needs chromium and redis-server"]
 fn a_run_gets_its_parameters_and_a_pause_its_end_and_reason() {
     for sharing in SHARINGS {

@@ -8,20 +8,12 @@ const RESULT_MS = 8000;
 const ANSWER_MS = 65_000;
 const REPEAT_MS = 5 * 60_000;
 
-let isSending = false;
-let restUntil = 0;
 let clearing;
 // A start whose answer was lost. Sent again soon and with the same key, it leads to the same run.
 // The other actions may be repeated freely.
 let unanswered;
 
-const restLeft = () => restUntil - performance.now();
-const isLocked = () => isSending || restLeft() > 0 || document.body.matches('.stale');
-
-function showLock() {
-  document.body.classList.toggle('sending', isSending || restLeft() > 0);
-  if (restLeft() > 0) setTimeout(showLock, restLeft());
-}
+const isLocked = () => document.body.matches('.sending, .stale');
 
 function tell(text, tone) {
   Object.assign(document.getElementById('result'), { textContent: text, className: tone });
@@ -60,8 +52,7 @@ async function post(route, body, startsRun) {
 async function send(button) {
   const { post: route, busy, done } = button.dataset;
   const [form, dialog] = [button.form, button.closest('dialog')];
-  isSending = true;
-  showLock();
+  document.body.classList.add('sending');
   tell(busy, 'busy');
   const { error, id } = await post(route, bodyOf(button), done === undefined);
   const message = error && error[0].toUpperCase() + error.slice(1);
@@ -79,13 +70,12 @@ async function send(button) {
     tell(done, 'good');
     document.getElementById(form?.dataset.leadsTo)?.focus();
   }
-  isSending = false;
   rest();
 }
 
 function rest() {
-  restUntil = performance.now() + REST_MS;
-  showLock();
+  document.body.classList.add('sending');
+  setTimeout(() => document.body.classList.remove('sending'), REST_MS);
 }
 
 function open(dialog) {
