@@ -7,10 +7,8 @@ use serde_json::Value;
 
 use crate::clock::with_clock;
 use crate::servers::HttpServer;
-use crate::world::{SCHED, World, column, event, eventually, minute};
+use crate::world::{ONCE, SCHED, World, column, event, eventually, minute};
 
-/// Due at [`minute`] 0, and never after it.
-const ONCE: &str = "cron: '0 0 10 5 jan ? 2026'";
 const BACKGROUND: &str = "run_in_background: true";
 const ALERT: &str = "alert_webhook: ${HOOK}";
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::fleet::{Redis, RedisCluster, Server};
 use crate::servers::HttpServer;
-use crate::world::{PAST, Running, SCHED, World, await_death, column, event, eventually, minute};
+use crate::world::{ONCE, PAST, Running, SCHED, World, await_death, column, event, eventually, minute};
 use Step::*;
 
 macro_rules! shared_scenarios {
@@ -250,7 +250,6 @@ scenarios! {
     ];
 }
 
-const ONCE: &str = "cron: '0 0 10 5 jan ? 2026'";
 const TENS: &str = "cron: '0 */10 * 5 jan ? 2026'";
 const ALERT: &str = "alert_webhook: ${HOOK}";
 

@@ -29,6 +29,9 @@ pub fn minute(number: u32) -> String {
 /// Due each minute on the day of [`minute`] alone, so that a process on the real clock starts nothing.
 pub const PAST: &str = "cron: '0 * * 5 jan ? 2026'";
 
+/// Due at [`minute`] 0, and never after it.
+pub const ONCE: &str = "cron: '0 0 10 5 jan ? 2026'";
+
 pub struct World {
     folder: TempDir,
     variables: Vec<(String, String)>,

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Server;
 use crate::fleet::Fleet;
-use crate::world::{World, event, schedule_file};
+use crate::world::{ONCE, World, event, schedule_file};
 
 pub const SHARINGS: [&str; 2] = ["on_one_server: false", "on_one_server: true"];
 const NEVER: &str = "frequency: never";
@@ -106,7 +106,7 @@ fn a_day_of_many_slots_comes_in_pages() {
 fn now_and_the_graph_show_what_runs_and_what_waits_for_what() {
     for sharing in SHARINGS {
         let fleet = Fleet::new(&[]);
-        let timed = ["run_in_background: true", "cron: '0 0 10 5 jan ? 2026'", sharing];
+        let timed = ["run_in_background: true", ONCE, sharing];
         let events = [
             event("load", "$AWAIT_GO", &[&timed[..], &["pool: db"]].concat()),
             event("dump", "true", &[&timed[..], &["pool: db"]].concat()),

@@ -7,7 +7,7 @@ use super::executors::routed;
 use super::faults::LOCKED;
 use super::{Fleet, Redis};
 use crate::servers::HttpServer;
-use crate::world::{column, event, eventually, outcomes_of};
+use crate::world::{ONCE, column, event, eventually, outcomes_of};
 
 #[test]
 #[ignore = "needs redis-server"]
@@ -81,7 +81,7 @@ fn a_locked_job_that_a_freeze_has_cost_its_lease_is_alerted_and_retried_if_it_as
     let server = HttpServer::start();
     let webhook = format!("alert_webhook: {}", server.url);
     let job = |name, trap: &str, retries: &str| {
-        let keys = ["on_one_server: true", LOCKED, "run_in_background: true", "cron: '0 0 10 5 jan ? 2026'"];
+        let keys = ["on_one_server: true", LOCKED, "run_in_background: true", ONCE];
         let command = format!("{trap} echo $SCHED_EVENT >> began; $AWAIT_GO");
         event(
             name,
