@@ -66,5 +66,5 @@ pub use model::record::Outcome;
 pub use scheduler::engine::Timing;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/guides/library.md")]
 struct ManualExamples;

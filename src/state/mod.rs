@@ -1,4 +1,4 @@
-//! The state folder: locks, run records and logs. docs/state.md describes its layout.
+//! The state folder: locks, run records and logs. docs/reference/state.md describes its layout.
 
 mod activity;
 mod answers;

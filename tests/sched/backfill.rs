@@ -310,7 +310,7 @@ fn hosts_that_tick_together_catch_up_on_each_slot_once_and_in_order() {
 #[ignore = "needs libfaketime"]
 fn the_recipe_for_an_outage_does_what_the_manual_says() {
     let recipe =
-        include_str!("../../docs/recipes.md").split_once("## The server was down for three days").unwrap().1;
+        include_str!("../../docs/guides/recipes.md").split_once("## The server was down for three days").unwrap().1;
     let block = |kind| recipe.split_once(&format!("```{kind}\n")).unwrap().1.split_once("```").unwrap().0;
     let world = World::new(block("yaml"));
     world.write_program("bin/invoices", "#!/bin/sh\necho $2 >> billed");

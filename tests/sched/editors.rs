@@ -42,8 +42,10 @@ fn examples() -> Vec<Value> {
 
 /// Every YAML block of the README and the docs that is a whole schedule.
 fn documented_schedules() -> Vec<String> {
-    let pages = std::fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages
+    let pages = ["docs", "docs/guides", "docs/reference"]
+        .into_iter()
+        .flat_map(|folder| std::fs::read_dir(format!("{ROOT}/{folder}")).unwrap())
+        .map(|entry| entry.unwrap().path())
         .chain([format!("{ROOT}/README.md").into()])
         .filter_map(|page| std::fs::read_to_string(page).ok());
     let blocks = |page: String| {
@@ -62,7 +64,7 @@ fn the_schema_the_loader_and_the_docs_know_the_same_keys() {
     let in_schema = keys.keys().chain(schema["properties"].as_object().unwrap().keys());
     let in_schema: BTreeSet<&str> =
         in_schema.map(String::as_str).filter(|key| !key.contains(char::is_uppercase)).collect();
-    let page = include_str!("../../docs/schedule.md");
+    let page = include_str!("../../docs/reference/schedule.md");
     let tables = &page[page.find("## Top-level keys").unwrap()..page.find("## Writing values").unwrap()];
     let first_cells = tables.lines().filter_map(|line| line.strip_prefix("| `")?.split(" |").next());
     let in_docs: BTreeSet<&str> =

@@ -9,7 +9,7 @@ fn block<'a>(page: &'a str, heading: &str, language: &str) -> &'a str {
 }
 
 fn month_end() -> &'static str {
-    block(include_str!("../../../docs/recipes.md"), "## A month-end close", "yaml")
+    block(include_str!("../../../docs/guides/recipes.md"), "## A month-end close", "yaml")
 }
 
 /// It fails if two others are at work.
@@ -75,7 +75,7 @@ fn the_month_end_close_keeps_to_business_days_and_recovers_from_a_failed_export(
 #[ignore = "needs git"]
 fn the_step_for_ci_prints_a_change_and_fails_on_a_mistake() {
     let world = World::empty();
-    let step = block(include_str!("../../../docs/diff.md"), "## In CI", "sh");
+    let step = block(include_str!("../../../docs/guides/diff.md"), "## In CI", "sh");
     world.write("step", format!("sched() {{ $SCHED \"$@\"; }}\n{step}"));
     world.write("repository/schedules/main.yaml", month_end());
     let commit =

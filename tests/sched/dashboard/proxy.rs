@@ -9,7 +9,7 @@ use crate::world::{Running, World, eventually};
 
 /// With the address of the dashboard behind it.
 fn start_nginx(world: &World, server: &Server) -> (Running, String) {
-    let mut blocks = include_str!("../../../docs/dashboard.md").split("```");
+    let mut blocks = include_str!("../../../docs/guides/dashboard.md").split("```");
     let location = blocks
         .find_map(|block| block.strip_prefix("nginx\n"))
         .unwrap()

@@ -82,7 +82,7 @@ fn an_import_has_the_same_tasks_and_needs_the_bridge_only_for_those_with_php() {
 #[ignore = "needs php-laravel-framework"]
 fn the_manuals_schedule_file_works_inside_the_application() {
     let shop = Shop::new("$schedule->command('reports:send');");
-    let manual = include_str!("../../../docs/from-laravel.md");
+    let manual = include_str!("../../../docs/guides/from-laravel.md");
     shop.write(
         "shop/schedules/main.yaml",
         manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap(),
