@@ -8,6 +8,7 @@ mod fleet;
 mod import;
 mod laravel;
 mod library;
+mod limits;
 mod measure;
 mod processes;
 mod records;
@@ -31,6 +32,7 @@ const SECTIONS: &[Section] = &[
     ("soak", work::soak),
     ("library", library::run),
     ("import", import::run),
+    ("limits", limits::run),
     ("fleet", fleet::run),
     ("scale", fleet::scale),
     ("dashboard", dashboard::run),
