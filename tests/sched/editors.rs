@@ -1,12 +1,11 @@
-//! The schema, the man page and completions, and the schedules in the docs.
+//! The schema, the man page and completions.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
+use crate::manual;
 use crate::world::World;
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn schema() -> Value {
     World::empty().sched(&["schema"]).ok().json()
@@ -40,23 +39,6 @@ fn examples() -> Vec<Value> {
     of_events.chain(of_top).collect()
 }
 
-/// Every YAML block of the README and the docs that is a whole schedule.
-fn documented_schedules() -> Vec<String> {
-    let pages = ["docs", "docs/guides", "docs/reference"]
-        .into_iter()
-        .flat_map(|folder| std::fs::read_dir(format!("{ROOT}/{folder}")).unwrap())
-        .map(|entry| entry.unwrap().path())
-        .chain([format!("{ROOT}/README.md").into()])
-        .filter_map(|page| std::fs::read_to_string(page).ok());
-    let blocks = |page: String| {
-        page.split("```yaml\n")
-            .skip(1)
-            .map(|rest| rest.split("```").next().unwrap().to_owned())
-            .collect::<Vec<_>>()
-    };
-    pages.flat_map(blocks).filter(|block| block.contains("events:")).collect()
-}
-
 #[test]
 fn the_schema_the_loader_and_the_docs_know_the_same_keys() {
     let schema = schema();
@@ -79,20 +61,10 @@ fn the_schema_the_loader_and_the_docs_know_the_same_keys() {
 }
 
 #[test]
-fn every_schedule_in_the_docs_is_valid() {
-    let world = World::empty();
-    assert!(documented_schedules().len() > 6);
-    for schedule in documented_schedules() {
-        world.schedule(&schedule);
-        world.sched(&["check"]).ok();
-    }
-}
-
-#[test]
 #[ignore = "needs python3-jsonschema and python3-yaml"]
 fn a_real_validator_takes_what_the_loader_takes() {
     let world = World::empty();
-    let good: Vec<String> = examples().iter().map(Value::to_string).chain(documented_schedules()).collect();
+    let good: Vec<String> = examples().iter().map(Value::to_string).chain(manual::schedules()).collect();
     let bad = [
         "evnts: []",
         "events: [{command: x}]",

@@ -26,6 +26,7 @@ mod lint;
 mod loading;
 mod locks;
 mod mail;
+mod manual;
 mod notifications;
 mod operating;
 mod output;
