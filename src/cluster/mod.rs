@@ -1,5 +1,5 @@
 //! What hosts share in Redis. Every step is one operation of the script in `lua/`, and so atomic.
-//! docs/guides/cluster.md describes the keys.
+//! docs/reference/cluster.md describes the keys.
 
 mod batch;
 mod claims;

@@ -35,7 +35,7 @@ impl Server {
 
 /// The line of redis.conf that the manual gives for the user `sched`.
 pub fn documented_user(password: &str) -> String {
-    let manual = include_str!("../../../docs/guides/cluster.md");
+    let manual = include_str!("../../../docs/reference/cluster.md");
     manual.lines().find(|line| line.starts_with("user sched ")).unwrap().replace("PASSWORD", password)
 }
 
