@@ -1,4 +1,4 @@
-# For `promtool test rules`. rules.yaml is the block in docs/reference/metrics.md.
+# For `promtool test rules`. rules.yaml is the block in docs/guides/metrics.md.
 rule_files: [rules.yaml]
 evaluation_interval: 1m
 tests:

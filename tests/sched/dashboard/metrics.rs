@@ -46,7 +46,7 @@ fn the_metrics_do_not_call_a_full_redis_up() {
 }
 
 fn documented_rules() -> String {
-    let mut blocks = include_str!("../../../docs/reference/metrics.md").split("```");
+    let mut blocks = include_str!("../../../docs/guides/metrics.md").split("```");
     format!("groups:{}", blocks.find_map(|block| block.strip_prefix("yaml\ngroups:")).unwrap())
 }
 
