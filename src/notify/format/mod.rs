@@ -1,5 +1,5 @@
 //! An alert as each service wants it. A job's output stays text in all of them, and its end is kept when
-//! a message must be cut. docs/guides/alerts.md lists the limits.
+//! a message must be cut. docs/reference/health.md lists the limits.
 
 pub mod custom;
 pub mod discord;
