@@ -12,6 +12,7 @@ mod exit;
 mod finish;
 mod flags;
 mod generate;
+mod help;
 mod history;
 mod import;
 mod init;
@@ -40,11 +41,13 @@ mod trigger;
 mod work;
 mod work_log;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::run::{SUPERVISE_COMMAND, WATCHDOG_COMMAND, run_detached, run_watchdog};
 use crate::state::State;
@@ -204,6 +207,18 @@ fn definition_for(is_wanted: impl Fn(&str) -> bool) -> clap::Command {
     })
 }
 
+/// Ends the process on wrong usage, or with the help that is asked for.
+fn parse(words: &[OsString]) -> ArgMatches {
+    let parsed = definition_for(|name| words.iter().any(|word| word == name)).try_get_matches_from(words);
+    parsed.unwrap_or_else(|error| match error.kind() {
+        // Only now, so that a tick does not pay for the text.
+        ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            help::grouped(definition()).get_matches_from(words)
+        }
+        _ => error.exit(),
+    })
+}
+
 /// Runs the `sched` command.
 pub fn main() -> ExitCode {
     main_with(Defaults::default()).into()
@@ -237,7 +252,7 @@ fn dispatch(defaults: Defaults) -> CommandResult {
         }
         return Ok(CommandStatus::Fine);
     }
-    let matches = definition_for(|name| words.iter().any(|word| word == name)).get_matches_from(&words);
+    let matches = parse(&words);
     let named = flags::Named::in_matches(&matches, Path::new("")).unwrap_or_else(|error| error.exit());
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let options = &GlobalOptions::new(defaults, named, command.effect());

@@ -122,12 +122,27 @@ fn verbose_reports_runs_off_a_terminal() {
 fn every_command_has_an_example() {
     let world = World::empty();
     let help = world.sched(&["--help"]).ok().says("Example:").out;
-    let listed =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed = help.lines().skip_while(|line| *line != "Set up:").take_while(|line| *line != "Options:");
     let commands: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
     assert!(commands.len() > 8);
     for command in commands.into_iter().filter(|command| !["help", ""].contains(command)) {
         world.sched(&[command, "--help"]).ok().says("Example:\n").says(&format!("sched {command}"));
+    }
+}
+
+#[test]
+fn the_help_and_the_manual_group_the_commands_alike() {
+    let world = World::empty();
+    let help = world.sched(&["--help"]).ok().says("Usage: sched [OPTIONS] <COMMAND>\n").hides("\x1b").out;
+    assert_eq!(world.sched(&["help"]).ok().out, help);
+    assert_eq!(world.sched(&[]).exits(2).err, help);
+    let manual = include_str!("../../docs/reference/commands.md");
+    let groups = help[help.find("Set up:").unwrap()..help.find("\n\nOptions:").unwrap()].split("\n\n");
+    for (title, lines) in groups.map(|group| group.split_once(":\n").unwrap()) {
+        let section = manual.split("\n## ").find(|section| section.starts_with(title)).expect(title);
+        for command in lines.lines().filter_map(|line| line.split_whitespace().next()) {
+            assert!(section.contains(&format!("\n| `{command}")), "no `{command}` under {title}");
+        }
     }
 }
 
