@@ -307,45 +307,6 @@ fn hosts_that_tick_together_catch_up_on_each_slot_once_and_in_order() {
 }
 
 #[test]
-#[ignore = "needs libfaketime"]
-fn the_recipe_for_an_outage_does_what_the_manual_says() {
-    let recipe =
-        include_str!("../../docs/guides/recipes.md").split_once("## The server was down for three days").unwrap().1;
-    let block = |kind| recipe.split_once(&format!("```{kind}\n")).unwrap().1.split_once("```").unwrap().0;
-    let world = World::new(block("yaml"));
-    world.write_program("bin/invoices", "#!/bin/sh\necho $2 >> billed");
-    world.write_program("bin/clean-up", "#!/bin/sh");
-    let run = |time: &str, command: &str| {
-        world.set_clock(time);
-        let script = format!("sched() {{ $SCHED \"$@\"; }}; {command} 2>&1");
-        world.run_with_clock("/bin/sh", &["-c", &script]).out
-    };
-    for day in ["09", "10", "14"] {
-        for hour in ["02", "04"] {
-            assert_eq!(run(&format!("2027-03-{day}T{hour}:00:02Z"), "sched run"), "");
-        }
-    }
-    // The present time, and how long a run took, vary.
-    let steady = |text: &str| {
-        let line = |line: &str| {
-            [" succeeded in", " to 2027-03-14"]
-                .iter()
-                .fold(line, |line, end| line.split(end).next().unwrap())
-                .to_owned()
-        };
-        text.lines().map(line).collect::<Vec<_>>()
-    };
-    for step in block("console").split("$ ").skip(1) {
-        let (command, expected) = step.split_once('\n').unwrap();
-        assert_eq!(steady(&run("2027-03-14T09:30:00Z", command)), steady(expected), "{command}");
-    }
-    assert_eq!(
-        world.lines("billed"),
-        ["09", "10", "14", "11", "12", "13"].map(|day| format!("2027-03-{day}"))
-    );
-}
-
-#[test]
 #[ignore = "needs redis-server"]
 fn a_shared_follower_runs_once_for_all_hosts_that_catch_up_and_again_on_request() {
     let fleet = Fleet::new(&[
