@@ -16,10 +16,7 @@ use crate::output::Tail;
 /// `lane` holds the runs behind this one, which go ahead if it has to wait.
 pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane: &mut Lane) {
     // Claim. Another host may have the slot.
-    let backlog = queued.attempt.fills_gap().then(|| queued.attempt.event.clone());
-    let Some(mut run) = coordinator::claim(supervisor, queued, lane) else {
-        return backlog.iter().for_each(|event| lane.drop_gaps_of(event));
-    };
+    let Some(mut run) = coordinator::claim(supervisor, queued, lane) else { return };
 
     // Pass the gates: jitter, pause, calendar, `needs`, `when` and `skip`, Laravel's filters, the lock
     // and the pool.

@@ -192,7 +192,13 @@ pub(super) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane: &mut 
         ClaimState::Recorded => return Some(Run { recorded: true, ..run(queued.attempt) }),
         ClaimState::Complete(run) => return Some(*run),
         ClaimState::Unrecorded => return Some(run(queued.attempt)),
-        ClaimState::Deferred { .. } => shared::claim_for_this_host(supervisor, &queued)?,
+        ClaimState::Deferred { .. } => {
+            let granted = shared::claim_for_this_host(supervisor, &queued);
+            if granted.is_none() && queued.attempt.fills_gap() {
+                lane.drop_gaps_of(&queued.attempt.event);
+            }
+            granted?
+        }
         ClaimState::Leased(lease) => (queued.attempt, lease),
     };
     let mut run = Run { coordinator: Box::new(Shared { lease }), ..run(attempt) };

@@ -121,7 +121,7 @@ fn gates_of(run @ Run { job, attempt, .. }: &Run) -> Vec<Box<dyn Gate>> {
     {
         gates.push(Box::new(NotServedBefore));
     }
-    let quick_gates = gates.len() + 1;
+    let quick_gates = gates.len();
     if let Some(slot) = attempt.slot.filter(|_| !job.policy.needs.is_empty() && attempt.number == 1) {
         gates.push(Box::new(Needs::new(run, slot)));
     }
@@ -144,8 +144,8 @@ fn gates_of(run @ Run { job, attempt, .. }: &Run) -> Vec<Box<dyn Gate>> {
     } else if let Some(lock) = lock {
         gates.push(Box::new(lock));
     }
-    // The others take time, in which someone may have stopped or paused the run.
-    if gates.len() > quick_gates {
+    // Any later gate but `ContextReady` takes time, in which someone may stop or pause the run.
+    if gates.len() > quick_gates + 1 {
         gates.push(Box::new(Active));
     }
     gates

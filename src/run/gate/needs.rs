@@ -69,6 +69,11 @@ impl Needs {
         worst.map(|(parent, unmet)| Reason::ParentUnmet(parent, unmet))
     }
 
+    fn superseded(&mut self, run: &Run) -> Option<Reason> {
+        let later = run.supervisor.report_if_err(self.later_slot(run))??;
+        Some(Reason::Superseded(self.awaited(), later))
+    }
+
     /// The later slot that takes the place of this one. One that had ended before the wait began does not,
     /// since someone may be serving an earlier minute with `--at`.
     fn later_slot(&mut self, Run { supervisor, job, attempt, .. }: &Run) -> state::Result<Option<Slot>> {
@@ -93,20 +98,15 @@ impl Gate for Needs {
         run.wait_cancellable(Duration::ZERO)?;
         let (has_waited, now) = (self.since.is_some(), linux::uptime());
         let waited = now.saturating_sub(*self.since.get_or_insert(now));
-        let superseded = |needs: &mut Self| {
-            let later = run.supervisor.report_if_err(needs.later_slot(run))??;
-            Some(Reason::Superseded(needs.awaited(), later))
-        };
         // Once it waits, a later slot comes first, so that both do not start when a parent ends.
-        if let Some(reason) =
-            has_waited.then(|| superseded(self)).flatten().or_else(|| self.look_at_parents(run, waited))
-        {
+        let superseded = if has_waited { self.superseded(run) } else { None };
+        if let Some(reason) = superseded.or_else(|| self.look_at_parents(run, waited)) {
             return Ok(Decision::Skip(reason));
         }
         let limit = run.job.policy.needs_timeout();
         Ok(if self.parents.is_empty() {
             Decision::GO
-        } else if let Some(reason) = (!has_waited).then(|| superseded(self)).flatten() {
+        } else if !has_waited && let Some(reason) = self.superseded(run) {
             Decision::Skip(reason)
         } else if waited >= limit {
             Decision::Skip(Reason::NeedsTimedOut(self.awaited(), limit))
