@@ -10,6 +10,7 @@ mod context;
 mod coordinator;
 mod detach;
 mod finalize;
+mod finish;
 mod gate;
 mod generate;
 mod hooks;
@@ -38,10 +39,11 @@ pub use coordinator::shared::{
     WATCHDOG_COMMAND, finalize_swept, flush_outbox, run_watchdog, start_taken, sweep,
 };
 pub use detach::{SUPERVISE_COMMAND, run_detached};
+pub use finish::{Finished, finish_lock};
 pub use generate::{GeneratorRunner, Purpose, list_laravel};
 pub use kill::kill_run;
 pub use parent::{Child, parent_state};
-pub use recover::{Finished, close_lost_runs, finish_lock};
+pub use recover::close_lost_runs;
 pub use report::{Observer, Report};
 pub use start::{Request, retry_interrupted, start_due, start_requested, trigger};
 pub use supervisor::{Background, Supervisor, SupervisorOptions};

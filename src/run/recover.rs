@@ -1,4 +1,4 @@
-//! Closing the runs of supervisors that have died, by a tick or by `sched finish`.
+//! Closing the runs of supervisors that have died.
 
 use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
@@ -9,26 +9,17 @@ use chrono::Utc;
 use super::context::Context;
 use super::finalize::{End, finalize};
 use super::kill::Stopping;
-use super::{Run, Supervisor, finalize_swept};
+use super::{Run, Supervisor};
 use crate::model::event::Schedule;
 use crate::model::job::Job;
-use crate::model::name::{MutexId, Name};
+use crate::model::name::Name;
 use crate::model::reason::{LostJob, Reason};
-use crate::model::record::{Outcome, Record, RunId};
-use crate::model::summary::Holder;
+use crate::model::record::{Outcome, Record};
 use crate::output::Tail;
-use crate::state::{LogReader, OpenRun, Phase, Released, Result, State, Store};
+use crate::state::{LogReader, OpenRun, Phase, Result, State, Store};
 use crate::sys::linux;
 use crate::sys::process::{self, Exit};
 use crate::sys::tree::Members;
-
-/// What `finish` found and did.
-pub struct Finished {
-    pub released: Released,
-    /// The pools in which it freed a place.
-    pub pools: Vec<Name>,
-    pub closed: Vec<Record>,
-}
 
 /// Records the lost runs of the apps that `is_ours` accepts, whose hooks the schedule has. It also
 /// stops the orphaned jobs of any app that are past their timeout. Returns how many it closed.
@@ -87,58 +78,7 @@ fn stop_overdue(supervisor: &Arc<Supervisor>, run: &OpenRun, stopping: mpsc::Sen
     });
 }
 
-/// Releases a lock and its events' places in pools, here and in Redis, and closes the runs under it whose
-/// supervisor has died. With `only`, it touches no other run.
-pub fn finish_lock(
-    supervisor: &Arc<Supervisor>,
-    mutex: &MutexId,
-    code: Option<u8>,
-    only: Option<RunId>,
-    schedule: &Schedule,
-) -> Result<Finished> {
-    let mut released = supervisor.state.release_lock(mutex, only)?;
-    let mut closed = Vec::new();
-    let jobs = schedule.events.iter().map(|event| &event.job);
-    let jobs: Vec<_> =
-        jobs.filter(|job| job.mutex().map_or(job.id == mutex.0, |held| held == *mutex)).collect();
-    let shared = jobs.iter().copied().find(|job| job.sharing.is_some());
-    if shared.is_some() || (jobs.is_empty() && supervisor.cluster.options.url.is_some()) {
-        let result = code.map(|code| (code, outcome_of(code, shared)));
-        let (in_redis, ended) = supervisor.cluster.release_lock(mutex, only, result)?;
-        if !matches!(in_redis, Released::WasFree) {
-            released = in_redis;
-        }
-        closed.extend(ended.iter().map(|run| run.record(&mutex.0.app)));
-        finalize_swept(supervisor, schedule, &mutex.0.app, ended);
-    }
-    let pools = release_places(supervisor, &jobs, only)?;
-    for run in unsupervised_runs(&supervisor.state)? {
-        let named = run.mutex.as_ref().map_or(run.attempt.event == mutex.0, |held| held == mutex);
-        if named && run.phase == Phase::Running && only.is_none_or(|only| only == run.attempt.id) {
-            closed.extend(close_unsupervised(supervisor, &run, schedule, code)?);
-        }
-    }
-    Ok(Finished { released, pools, closed })
-}
-
-/// Gives the pools in which it freed any.
-fn release_places(supervisor: &Supervisor, jobs: &[&Arc<Job>], only: Option<RunId>) -> Result<Vec<Name>> {
-    let mut pools = Vec::new();
-    for (job, pool) in jobs.iter().filter_map(|job| Some((job, job.pool.as_ref()?))) {
-        let is_wanted = |holder: &Holder| {
-            holder.event.as_ref().is_some_and(|name| job.is_named(name))
-                && only.is_none_or(|only| holder.run == Some(only))
-        };
-        let count = match job.sharing {
-            Some(_) => supervisor.cluster.release_places(pool, &[&job.id.name, job.common_name()], only)?,
-            None => supervisor.state.release_places(pool, is_wanted)?,
-        };
-        pools.extend((count > 0).then(|| pool.name().clone()));
-    }
-    Ok(pools)
-}
-
-fn unsupervised_runs(state: &State) -> Result<Vec<OpenRun>> {
+pub(super) fn unsupervised_runs(state: &State) -> Result<Vec<OpenRun>> {
     let Some(store) = state.existing_store()? else { return Ok(Vec::new()) };
     let mut alive = HashMap::new();
     for run in store.open_runs()? {
@@ -149,7 +89,7 @@ fn unsupervised_runs(state: &State) -> Result<Vec<OpenRun>> {
 }
 
 /// The record, if this call was the one to close the run.
-fn close_unsupervised(
+pub(super) fn close_unsupervised(
     supervisor: &Arc<Supervisor>,
     open: &OpenRun,
     schedule: &Schedule,
@@ -226,7 +166,7 @@ fn relay_output(
 }
 
 /// What a code that was given to `finish` means for this job.
-fn outcome_of(code: u8, job: Option<&Arc<Job>>) -> Outcome {
+pub(super) fn outcome_of(code: u8, job: Option<&Arc<Job>>) -> Outcome {
     if job.map_or(code == 0, |job| job.is_success(code.into())) {
         Outcome::Succeeded
     } else {

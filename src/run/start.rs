@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chrono::Utc;
+
 use super::contest::{Contests, launch_in_file_order};
 use super::coordinator::{self, WantedRun};
 use super::detach::detach;
@@ -17,6 +19,7 @@ use crate::model::job::{Job, Placement};
 use crate::model::moment::Moment;
 use crate::model::params::Params;
 use crate::model::record::{Attempt, RunId, Trigger};
+use crate::model::run_kind::RunKind;
 use crate::state::{self, Backend};
 
 /// Longer than a busy database or a silent Redis can keep a run from starting.
@@ -156,7 +159,7 @@ pub fn trigger(
 pub(super) fn start_followers(parent: &Run) {
     for name in parent.job.hooks.then_run.iter() {
         if let Some(follower) = parent.linked.get(&parent.job.id.sibling(name)) {
-            let attempt = coordinator::follower_attempt(parent, follower);
+            let attempt = follower_attempt(parent, follower);
             let request = Request { attempt, claim: ClaimKind::Granted };
             start_requested(&parent.supervisor, follower, &parent.linked, request);
         } else {
@@ -164,6 +167,26 @@ pub(super) fn start_followers(parent: &Run) {
             parent.supervisor.report(Report::Error(error));
         }
     }
+}
+
+/// When each host runs the parent for itself and the follower is shared, all ask for the same run
+/// id, and Redis grants it to one.
+fn follower_attempt(Run { attempt: parent, job, .. }: &Run, follower: &Job) -> Attempt {
+    let mut attempt = Attempt::new(follower.id.clone(), parent.slot, Trigger::Parent);
+    attempt.kind = match parent.kind {
+        RunKind::CatchUpAll => RunKind::CatchUpAll,
+        kind if kind.is_for_past_slot() => RunKind::PastSlot,
+        _ => RunKind::Usual,
+    };
+    // Someone who asks for a slot again wants its followers again.
+    let is_asked_by_all = follower.sharing.is_some() && !parent.shared && attempt.kind != RunKind::PastSlot;
+    if let Some(slot) = parent.slot.filter(|_| is_asked_by_all) {
+        // Hosts of different releases must derive the same id.
+        let is_rehearsal = slot > Utc::now();
+        let names = format!("{}/{}/{}", job.id.app, job.common_name(), follower.common_name());
+        attempt.id = RunId::derived(&format!("{slot} {is_rehearsal} {names}"));
+    }
+    attempt
 }
 
 /// Starts every lane at once, here or in a detached supervisor, and waits for none.
