@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::coordinator::ClaimState;
 use super::laravel::LaneWorker;
 use super::pipeline::{execute_run, fail_run};
-use super::{Busy, QueuedRun, Run, Supervisor};
+use super::{AlertHold, QueuedRun, Run, Supervisor};
 use crate::model::name::EventId;
 use crate::model::record::RunId;
 
@@ -73,7 +73,7 @@ impl Lane {
     /// How many of the next runs are of this one's event, and yet to come to their gates.
     fn own_runs(&self, run: &Run) -> usize {
         let is_own = |later: &&QueuedRun| {
-            later.attempt.event == run.attempt.event && !matches!(later.claim, ClaimState::Complete(_))
+            later.attempt.event == run.attempt.event && !matches!(later.claim, ClaimState::Resumed(_))
         };
         self.runs.iter().take_while(is_own).count()
     }
@@ -99,9 +99,9 @@ impl Lane {
         if self.runs.is_empty() {
             return None;
         }
-        let busy = Busy::begin(supervisor);
+        let alert_hold = AlertHold::begin(supervisor);
         supervisor.spawn_with(self, move |supervisor, mut lane| {
-            let _busy = busy;
+            let _alert_hold = alert_hold;
             while let Some(run) = lane.runs.pop_front() {
                 execute_run(supervisor, run, &mut lane);
                 lane.worker.close_unless_idle(supervisor);

@@ -5,7 +5,6 @@ mod action;
 mod alert;
 mod attempt;
 mod capture;
-mod contest;
 mod context;
 mod coordinator;
 mod detach;
@@ -17,6 +16,7 @@ mod hooks;
 mod kill;
 mod lane;
 mod laravel;
+mod mutex_order;
 mod own_runs;
 mod own_stream;
 mod parent;
@@ -34,7 +34,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 pub use action::CALL_COMMAND;
-pub use alert::{AppCheck, Busy, HealthCheck, check_health, test_addresses, unusable_addresses};
+pub use alert::{AlertHold, AppCheck, HealthCheck, check_health, test_addresses, unusable_addresses};
 pub use coordinator::shared::{
     WATCHDOG_COMMAND, finalize_swept, flush_outbox, run_watchdog, start_taken, sweep,
 };

@@ -33,18 +33,18 @@ pub struct Child<'a> {
 /// `backend` is the parent's.
 pub fn parent_state(backend: &dyn Backend, parent: &Job, child: Child) -> Result<ParentState> {
     let Some(rule) = &parent.timing else { return Ok(ParentState::Unmet(Unmet::NoSlot)) };
-    let asking = Asking { backend, parent, rule, child };
+    let query = ParentQuery { backend, parent, rule, child };
     let by_rule = rule.latest(Slot::UNIX_EPOCH, child.slot);
     let (found, queued) = match by_rule {
-        Some(slot) if slot > child.now => asking.rehearsed(slot)?,
-        _ => asking.latest_slot(by_rule)?,
+        Some(slot) if slot > child.now => query.rehearsed(slot)?,
+        _ => query.latest_slot(by_rule)?,
     };
     let inactive = parent.inactive_reason(child.environment);
     let is_unclaimed =
         |slot: &Slot| found.is_none_or(|(latest, status)| latest < *slot || status == SlotStatus::Missed);
     let unclaimed = by_rule.filter(|slot| inactive.is_none() && is_unclaimed(slot));
     if let Some(slot) =
-        unclaimed.filter(|slot| queued == Some(slot.timestamp()) || asking.may_be_claimed_soon(*slot))
+        unclaimed.filter(|slot| queued == Some(slot.timestamp()) || query.may_be_claimed_soon(*slot))
     {
         return Ok(ParentState::Awaited(slot));
     }
@@ -53,7 +53,7 @@ pub fn parent_state(backend: &dyn Backend, parent: &Job, child: Child) -> Result
         (Some((slot, SlotStatus::Running)), _) => ParentState::Awaited(slot),
         (_, Some(reason)) => ParentState::Unmet(Unmet::Inactive(reason.into())),
         (Some((slot, SlotStatus::Due)), _) => ParentState::Awaited(slot),
-        (Some((slot, SlotStatus::Interrupted | SlotStatus::Lost)), _) if asking.will_be_retried(slot)? => {
+        (Some((slot, SlotStatus::Interrupted | SlotStatus::Lost)), _) if query.will_be_retried(slot)? => {
             ParentState::Awaited(slot)
         }
         (Some((slot, status)), _) => ParentState::Unmet(Unmet::Slot(slot, status)),
@@ -66,14 +66,14 @@ pub fn parent_state(backend: &dyn Backend, parent: &Job, child: Child) -> Result
 /// The parent's slot that counts, with its status, and any slot that a host is yet to claim.
 type Found = (Option<(Slot, SlotStatus)>, Option<i64>);
 
-struct Asking<'a> {
+struct ParentQuery<'a> {
     backend: &'a dyn Backend,
     parent: &'a Job,
     rule: &'a Rule,
     child: Child<'a>,
 }
 
-impl Asking<'_> {
+impl ParentQuery<'_> {
     fn facts_since(&self, first: i64) -> Result<Vec<SlotFacts>> {
         let range = first..=self.child.slot.timestamp();
         self.parent.names().map(|name| self.backend.slot_facts(&name, &range)).collect()

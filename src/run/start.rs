@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
-use super::contest::{Contests, launch_in_file_order};
 use super::coordinator::{self, WantedRun};
 use super::detach::detach;
 use super::lane::{Lane, Order};
-use super::{Background, Busy, Report, Run, Supervisor};
+use super::mutex_order::{MutexOrder, launch_in_file_order};
+use super::{AlertHold, Background, Report, Run, Supervisor};
 use crate::health;
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::{Event, LinkedJobs, Schedule};
@@ -31,7 +31,7 @@ pub(super) const START_LIMIT: Duration = Duration::from_secs(45);
 /// their own, so that nothing else delays them.
 pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Vec<Due>, mode: TickMode) {
     dues.sort_by_key(|due| (due.position, due.slot));
-    let contests = Contests::among(&dues);
+    let order = MutexOrder::among(&dues);
     let wanted = dues.iter().map(|due| WantedRun {
         attempt: Attempt::new(due.event.id().clone(), Some(due.slot), due.trigger),
         job: &due.event.job,
@@ -42,7 +42,7 @@ pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Ve
     for (Due { event, position, .. }, run) in dues.into_iter().zip(admitted) {
         lanes.entry(event.has_own_lane().then_some(position)).or_default().runs.extend(run);
     }
-    launch_in_file_order(supervisor, join_by_pool(lanes.into_values()), &contests);
+    launch_in_file_order(supervisor, join_by_pool(lanes.into_values()), &order);
 }
 
 /// The background runs of one pool come to it in the order of its queue, and only those that get a place get
@@ -191,7 +191,7 @@ fn follower_attempt(Run { attempt: parent, job, .. }: &Run, follower: &Job) -> A
 
 /// Starts every lane at once, here or in a detached supervisor, and waits for none.
 pub(super) fn launch(supervisor: &Arc<Supervisor>, mut lanes: Vec<Lane>) {
-    let _busy = Busy::begin(supervisor);
+    let _alert_hold = AlertHold::begin(supervisor);
     coordinator::send_to_executors(supervisor, &mut lanes);
     lanes.retain(|lane| !lane.runs.is_empty());
     let (detached, mut attached): (Vec<Lane>, Vec<Lane>) = lanes.into_iter().partition(|lane| {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use super::alert::{Joining, Turns};
+use super::alert::{HeldAlerts, Throttle};
 use super::coordinator::shared::{LeaseRenewer, Planners};
 use super::own_runs::OwnRuns;
 use super::waiting::WaitingRuns;
@@ -75,16 +75,16 @@ pub struct Supervisor {
     pub(super) observer: Box<dyn Observer>,
     subscribers: Mutex<Vec<mpsc::Sender<Report>>>,
     owner_lock: OnceLock<OwnerLock>,
-    tasks: Mutex<usize>,
+    threads: Mutex<usize>,
     idle: Condvar,
     failed: AtomicBool,
     /// The state has given an error since the last check of the apps' health.
-    pub(super) doubts_state: AtomicBool,
+    pub(super) had_state_error: AtomicBool,
     /// When each recent error was reported, so that a full disk is not reported for each run.
     recent_errors: Mutex<HashMap<String, Instant>>,
     pub(super) own_runs: OwnRuns,
-    pub(super) joining: Joining,
-    pub(super) turns: Turns,
+    pub(super) held_alerts: HeldAlerts,
+    pub(super) throttle: Throttle,
     pub(super) waiting: WaitingRuns,
 }
 
@@ -104,14 +104,14 @@ impl Supervisor {
             observer: Box::new(observer),
             subscribers: Mutex::default(),
             owner_lock: OnceLock::new(),
-            tasks: Mutex::new(0),
+            threads: Mutex::new(0),
             idle: Condvar::new(),
             failed: AtomicBool::new(false),
-            doubts_state: AtomicBool::new(false),
+            had_state_error: AtomicBool::new(false),
             recent_errors: Mutex::default(),
             own_runs: OwnRuns::default(),
-            joining: Joining::default(),
-            turns: Turns::default(),
+            held_alerts: HeldAlerts::default(),
+            throttle: Throttle::default(),
             waiting: WaitingRuns::default(),
         })
     }
@@ -206,7 +206,7 @@ impl Supervisor {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
-        self.doubts_state.fetch_or(!matches!(error, state::Error::Redis(_)), Ordering::Relaxed);
+        self.had_state_error.fetch_or(!matches!(error, state::Error::Redis(_)), Ordering::Relaxed);
         let mut recent = lock_unpoisoned(&self.recent_errors);
         recent.retain(|_, reported| reported.elapsed() < ERROR_REPEAT_INTERVAL);
         if let Entry::Vacant(entry) = recent.entry(error.identity()) {
@@ -229,58 +229,59 @@ impl Supervisor {
         self.owner()
     }
 
-    /// Runs `task` on a thread that [`Supervisor::join`] waits for.
-    pub fn spawn(self: &Arc<Self>, task: impl FnOnce(&Arc<Self>) + Send + 'static) {
-        if let Err(error) = self.try_spawn(task) {
+    /// Runs `work` on a thread that [`Supervisor::join`] waits for.
+    pub fn spawn(self: &Arc<Self>, work: impl FnOnce(&Arc<Self>) + Send + 'static) {
+        if let Err(error) = self.try_spawn(work) {
             self.report(Report::Error(error.to_string()));
         }
     }
 
-    /// The same for a task whose input must not be lost. It comes back if there is no thread to be had.
+    /// The same for work whose input must not be lost. It comes back if there is no thread to be had.
     pub(super) fn spawn_with<T: Send + 'static>(
         self: &Arc<Self>,
         input: T,
-        task: impl FnOnce(&Arc<Self>, T) + Send + 'static,
+        work: impl FnOnce(&Arc<Self>, T) + Send + 'static,
     ) -> Option<(T, io::Error)> {
         let shared = Arc::new(Mutex::new(Some(input)));
         let of_thread = shared.clone();
         let run = move |supervisor: &Arc<Self>| {
             let input = lock_unpoisoned(&of_thread).take();
             if let Some(input) = input {
-                task(supervisor, input);
+                work(supervisor, input);
             }
         };
         let error = self.try_spawn(run).err()?;
         lock_unpoisoned(&shared).take().map(|input| (input, error))
     }
 
-    fn try_spawn(self: &Arc<Self>, task: impl FnOnce(&Arc<Self>) + Send + 'static) -> io::Result<()> {
-        struct Counted(Arc<Supervisor>);
-        impl Drop for Counted {
+    fn try_spawn(self: &Arc<Self>, work: impl FnOnce(&Arc<Self>) + Send + 'static) -> io::Result<()> {
+        struct CountedThread(Arc<Supervisor>);
+        impl Drop for CountedThread {
             fn drop(&mut self) {
-                let mut tasks = lock_unpoisoned(&self.0.tasks);
-                *tasks -= 1;
-                if *tasks == 0 {
+                let mut threads = lock_unpoisoned(&self.0.threads);
+                *threads -= 1;
+                if *threads == 0 {
                     self.0.idle.notify_all();
                 }
             }
         }
-        let tasks = {
-            let mut tasks = lock_unpoisoned(&self.tasks);
-            *tasks += 1;
-            *tasks
+        let threads = {
+            let mut threads = lock_unpoisoned(&self.threads);
+            *threads += 1;
+            *threads
         };
-        if tasks > 16 {
-            spawn::allow_descriptors(64 + tasks * DESCRIPTORS_PER_RUN);
+        if threads > 16 {
+            spawn::allow_descriptors(64 + threads * DESCRIPTORS_PER_RUN);
         }
-        let counted = Counted(self.clone());
-        let thread = std::thread::Builder::new().spawn(move || task(&counted.0));
+        let counted = CountedThread(self.clone());
+        let thread = std::thread::Builder::new().spawn(move || work(&counted.0));
         thread.map(drop).map_err(|error| io::Error::other(format!("cannot start a thread: {error}")))
     }
 
     /// Whether every run and notification ended within the limit.
     pub fn await_idle(&self, limit: Duration) -> bool {
-        let waited = self.idle.wait_timeout_while(lock_unpoisoned(&self.tasks), limit, |tasks| *tasks > 0);
+        let waited =
+            self.idle.wait_timeout_while(lock_unpoisoned(&self.threads), limit, |threads| *threads > 0);
         *waited.unwrap_or_else(PoisonError::into_inner).0 == 0
     }
 

@@ -216,7 +216,7 @@ fn lane_of(waiters: Vec<Waiter>) -> Lane {
     let mut lane = Lane { order: Order::SideBySide, ..Lane::default() };
     for Waiter { run, backlog } in waiters {
         let (attempt, job, linked) = (run.attempt.clone(), run.job.clone(), run.linked.clone());
-        lane.runs.push_back(QueuedRun { attempt, job, linked, claim: ClaimState::Complete(run) });
+        lane.runs.push_back(QueuedRun { attempt, job, linked, claim: ClaimState::Resumed(run) });
         lane.runs.extend(backlog);
     }
     lane

@@ -25,19 +25,19 @@ pub fn run(
     span: TickSpan,
 ) -> state::Result<()> {
     let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
-    let noted: Vec<_> = schedule
+    let registered: Vec<_> = schedule
         .events
         .iter()
         .filter(|event| is_shared(event, app) && is_registered(event, environment))
         .collect();
-    if noted.is_empty() {
+    if registered.is_empty() {
         return Ok(());
     }
     let condition = check_in(supervisor, app)?;
     run::flush_outbox(supervisor, schedule, app)?;
     let host = supervisor.state.host_id();
-    if span.mode != TickMode::Live || cluster.lease_upkeep(app, &work_id(&noted, span), &host)? {
-        keep_up(supervisor, schedule, app, &noted, span)?;
+    if span.mode != TickMode::Live || cluster.lease_upkeep(app, &work_id(&registered, span), &host)? {
+        do_upkeep(supervisor, schedule, app, &registered, span)?;
     }
     condition.fault().map_or(Ok(()), |fault| Err(state::Error::Redis(fault)))
 }
@@ -60,15 +60,20 @@ fn check_in(supervisor: &Supervisor, app: &Name) -> state::Result<Condition> {
     Ok(condition)
 }
 
-fn keep_up(
+fn do_upkeep(
     supervisor: &Arc<Supervisor>,
     schedule: &Schedule,
     app: &Name,
-    noted: &[&Event],
+    registered: &[&Event],
     span: TickSpan,
 ) -> state::Result<()> {
     let (cluster, environment) = (&supervisor.cluster, &supervisor.environment);
-    cluster.note_tick(app, noted, &span.registration(schedule, environment), &supervisor.state.host_id())?;
+    cluster.note_tick(
+        app,
+        registered,
+        &span.registration(schedule, environment),
+        &supervisor.state.host_id(),
+    )?;
     run::sweep(supervisor, schedule, app)?;
     let (mut dues, mut others, deadline) = (Vec::new(), Vec::new(), Instant::now() + PRESENT_SLOT_WAIT);
     let events: Vec<_> =

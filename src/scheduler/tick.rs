@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::Schedule;
-use crate::run::{self, Busy, Supervisor};
+use crate::run::{self, AlertHold, Supervisor};
 use crate::scheduler::plan::{self, Minute, SECOND};
 use crate::scheduler::upkeep::{self, TickSpan};
 
@@ -47,7 +47,7 @@ impl Tick {
         let state = &supervisor.state;
         let interruptions: BTreeMap<_, _> =
             schedule.apps.iter().map(|app| (app, state.interruption(app))).collect();
-        let busy = Busy::begin(supervisor);
+        let alert_hold = AlertHold::begin(supervisor);
         let mut now = plan::due(schedule, &supervisor.environment, self.minute);
         now.extend(upkeep::before(supervisor, schedule, self.span()));
         let mut later: BTreeMap<_, Vec<Due>> = BTreeMap::new();
@@ -56,7 +56,7 @@ impl Tick {
         }
         run::start_due(supervisor, schedule, now, self.mode);
         upkeep::after(supervisor, schedule, Some(schedule), self.span());
-        drop(busy);
+        drop(alert_hold);
 
         while let Some(slot) = later.keys().next().copied() {
             if supervisor

@@ -19,7 +19,7 @@ use crate::model::name::{EventId, Name};
 use crate::model::retention::Retention;
 use crate::model::timings::Registration;
 use crate::notify::side_by_side;
-use crate::run::{self, AppCheck, Busy, HealthCheck, Report, Supervisor};
+use crate::run::{self, AlertHold, AppCheck, HealthCheck, Report, Supervisor};
 use crate::scheduler::catch_up::{self, ABOUT_TO_BE_CLAIMED};
 use crate::scheduler::{plan, shared_upkeep};
 use crate::state::{self, Backend, Heartbeat, ScheduleKey, State};
@@ -119,7 +119,7 @@ pub fn after(
     if schedule.shared_apps().is_empty() && check.as_ref().is_none_or(|check| check.is_quiet(supervisor)) {
         return;
     }
-    let (schedule, busy) = (schedule.clone(), Busy::begin(supervisor));
+    let (schedule, alert_hold) = (schedule.clone(), AlertHold::begin(supervisor));
     // A Redis or a webhook that hangs must delay no event.
     supervisor.spawn(move |supervisor| {
         let apps: Vec<&Name> = schedule.shared_apps().into_iter().collect();
@@ -137,7 +137,7 @@ pub fn after(
             })
         });
         let outages = outages.collect();
-        drop(busy);
+        drop(alert_hold);
         if let Some(check) = check {
             check.send(supervisor, outages);
         }

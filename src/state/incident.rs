@@ -122,12 +122,12 @@ impl State {
     }
 
     /// As far as shows without a write.
-    pub fn looks_well(&self) -> bool {
+    pub fn looks_healthy(&self) -> bool {
         !self.is_full() && self.folder.damaged_copies().is_empty()
     }
 
     /// What is wrong after an error, found by trying what a tick of these apps writes.
-    pub fn problems_on_trial(&self, apps: &[Name]) -> Vec<(Fault, String)> {
+    pub fn problems_by_writing(&self, apps: &[Name]) -> Vec<(Fault, String)> {
         let heartbeat =
             |app| self.folder.create(&self.app_file(app, "tick"), File::options().write(true)).err();
         let is_full = self.is_full() || self.folder.refuses_writes_for_space();

@@ -44,14 +44,14 @@ impl AppCheck {
     /// Whether a glance, which waits for nothing, finds no problem and no open alert.
     pub fn is_quiet(&self, supervisor: &Supervisor) -> bool {
         self.problems.is_empty()
-            && !supervisor.doubts_state.load(Ordering::Relaxed)
-            && supervisor.state.looks_well()
+            && !supervisor.had_state_error.load(Ordering::Relaxed)
+            && supervisor.state.looks_healthy()
             && supervisor.state.app_alerts(&self.key).read().is_quiet()
     }
 
     /// For a process that is about to give up, perhaps because of its state.
     pub fn send_before_exit(self, supervisor: &Supervisor) {
-        supervisor.doubts_state.store(true, Ordering::Relaxed);
+        supervisor.had_state_error.store(true, Ordering::Relaxed);
         self.send(supervisor, Vec::new());
     }
 
@@ -67,8 +67,9 @@ impl AppCheck {
             .values()
             .flat_map(|log| log.since.keys())
             .any(|fault| matches!(fault, Fault::StateFull | Fault::StateUnusable | Fault::StateBusy));
-        let is_in_doubt = supervisor.doubts_state.swap(false, Ordering::Relaxed) || was_faulty;
-        let of_state = if is_in_doubt { state.problems_on_trial(&self.apps) } else { state.problems() };
+        let may_be_unwritable = supervisor.had_state_error.swap(false, Ordering::Relaxed) || was_faulty;
+        let of_state =
+            if may_be_unwritable { state.problems_by_writing(&self.apps) } else { state.problems() };
         self.problems.extend(of_state.into_iter().map(AppProblem::of_all).chain(outages));
         if self.problems.is_empty() && stored.is_quiet() {
             return;

@@ -12,24 +12,24 @@ use crate::sys::{lock_unpoisoned, spawn};
 pub(super) const WINDOW: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Joining {
+pub struct HeldAlerts {
     waiting: Mutex<Vec<Locked>>,
-    busy: AtomicUsize,
+    holds: AtomicUsize,
 }
 
-/// While one lives, further alerts may be on their way.
-pub struct Busy(Arc<Supervisor>);
+/// While one lives, alerts are held back, since more may be on their way.
+pub struct AlertHold(Arc<Supervisor>);
 
-impl Busy {
+impl AlertHold {
     pub fn begin(supervisor: &Arc<Supervisor>) -> Self {
-        supervisor.joining.busy.fetch_add(1, Ordering::SeqCst);
+        supervisor.held_alerts.holds.fetch_add(1, Ordering::SeqCst);
         Self(supervisor.clone())
     }
 }
 
-impl Drop for Busy {
+impl Drop for AlertHold {
     fn drop(&mut self) {
-        self.0.joining.busy.fetch_sub(1, Ordering::SeqCst);
+        self.0.held_alerts.holds.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
@@ -37,7 +37,7 @@ pub(super) fn send_with_others(supervisor: &Arc<Supervisor>, events: Vec<Locked>
     if events.is_empty() {
         return;
     }
-    let mut waiting = lock_unpoisoned(&supervisor.joining.waiting);
+    let mut waiting = lock_unpoisoned(&supervisor.held_alerts.waiting);
     // Each holds a lock, and must leave the jobs their files.
     spawn::allow_descriptors(256 + waiting.len() + events.len());
     if !waiting.is_empty() {
@@ -51,9 +51,9 @@ pub(super) fn send_with_others(supervisor: &Arc<Supervisor>, events: Vec<Locked>
 
 fn await_others_and_send(supervisor: &Arc<Supervisor>) {
     let deadline = Instant::now() + WINDOW;
-    while supervisor.joining.busy.load(Ordering::SeqCst) > 0 && Instant::now() < deadline {
+    while supervisor.held_alerts.holds.load(Ordering::SeqCst) > 0 && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(20));
     }
-    let events = std::mem::take(&mut *lock_unpoisoned(&supervisor.joining.waiting));
+    let events = std::mem::take(&mut *lock_unpoisoned(&supervisor.held_alerts.waiting));
     send_and_unlock(supervisor, events);
 }

@@ -10,11 +10,11 @@ mod event;
 mod join;
 mod recipient;
 mod send;
-mod turns;
+mod throttle;
 
 pub use app::AppCheck;
 pub use event::{HealthCheck, check_health};
-pub use join::Busy;
-pub(super) use join::Joining;
+pub use join::AlertHold;
+pub(super) use join::HeldAlerts;
 pub use recipient::{test_addresses, unusable_addresses};
-pub(super) use turns::Turns;
+pub(super) use throttle::Throttle;

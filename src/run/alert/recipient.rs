@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::send::{PATIENCE, send_patiently};
+use super::send::{SEND_LIMIT, send_with_retries};
 use crate::model::alert::{Alert, AlertKind};
 use crate::model::alerting::{Address, AddressId, Target};
 use crate::model::job::Job;
@@ -164,7 +164,7 @@ pub fn test_addresses<'a>(
     let recipients = Recipient::each_once(supervisor, jobs.cloned());
     let test = |recipient: &Recipient| {
         let alert = Alert::new(AlertKind::Test, recipient.context.job.id.clone());
-        send_patiently(supervisor, recipient, &[alert], Instant::now() + PATIENCE)
+        send_with_retries(supervisor, recipient, &[alert], Instant::now() + SEND_LIMIT)
     };
     let answers = recipients.chunks(Address::MAX).flat_map(|some| notify::side_by_side(some, test));
     let result = |(answer, recipient): (Result<Result<String, Failure>, Failure>, &Recipient)| TestResult {

@@ -16,7 +16,7 @@ use crate::sys::spawn;
 use crate::text::counted;
 
 /// No message is begun later than this. The next tick sends the rest.
-pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const SEND_LIMIT: Duration = Duration::from_secs(15);
 
 const TOO_LATE: &str = "those before it took too long; the next tick sends it";
 
@@ -58,7 +58,7 @@ pub(super) fn time_limit(alerting: &Alerting) -> Duration {
         Target::Hook(_) => hooks::TIMEOUT,
     });
     let window = if alerting.joins() { join::WINDOW } else { Duration::ZERO };
-    window + PATIENCE + timeouts.max().unwrap_or_default()
+    window + SEND_LIMIT + timeouts.max().unwrap_or_default()
 }
 
 /// Half of the files that may be open. The next tick takes the other events.
@@ -68,7 +68,7 @@ pub(super) fn most_events_at_once() -> usize {
 
 /// Notes each result in its log, and warns of what was not delivered.
 pub(super) fn deliver(supervisor: &Supervisor, mut outgoing: Vec<Outgoing>) {
-    let (queues, deadline) = (queues(&outgoing), Instant::now() + PATIENCE);
+    let (queues, deadline) = (queues(&outgoing), Instant::now() + SEND_LIMIT);
     let send = |queue: &Vec<Message>| send_queue(supervisor, queue, deadline);
     let results = queues.chunks(Address::MAX).flat_map(|some| notify::side_by_side(some, send));
     let mut notes: Vec<(usize, AddressId, AlertKind, Result<(), LastFailure>)> = Vec::new();
@@ -123,7 +123,7 @@ fn send_queue(supervisor: &Supervisor, queue: &[Message], deadline: Instant) -> 
         let alerts: Vec<Alert> = batch.iter().map(|message| message.alert.clone()).collect();
         let result = match outage.as_ref().or(failed.get(&message.source)) {
             Some(failure) => Err(LastFailure { was_tried: false, ..failure.clone() }),
-            None => send_patiently(supervisor, message.recipient, &alerts, deadline).map(drop).map_err(
+            None => send_with_retries(supervisor, message.recipient, &alerts, deadline).map(drop).map_err(
                 |failure| {
                     let last = message.failure(&failure);
                     outage = message.recipient.is_down(&failure).then(|| last.clone());
@@ -144,7 +144,7 @@ fn send_queue(supervisor: &Supervisor, queue: &[Message], deadline: Instant) -> 
 }
 
 /// Waits when the server says for how long, unless that would pass the deadline.
-pub(super) fn send_patiently(
+pub(super) fn send_with_retries(
     supervisor: &Supervisor,
     recipient: &Recipient,
     alerts: &[Alert],
@@ -152,15 +152,15 @@ pub(super) fn send_patiently(
 ) -> Result<String, Failure> {
     const SHORTEST_WAIT: Duration = Duration::from_millis(250);
     const MOST_WAITS: u32 = 3;
-    let (turns, mut waits) = (&supervisor.turns, 0);
-    let mut turn = turns.join(recipient.destination_id());
+    let (throttle, mut waits) = (&supervisor.throttle, 0);
+    let mut turn = throttle.turn_if_limited(recipient.destination_id());
     loop {
         let result = if Instant::now() < deadline { recipient.send(alerts) } else { Err(TOO_LATE.into()) };
         let wait = result.as_ref().err().and_then(|failure| failure.retry_after);
         let has_time = |wait: &Duration| *wait < deadline.saturating_duration_since(Instant::now());
         let Some(wait) = wait.filter(has_time).filter(|_| waits < MOST_WAITS) else { return result };
         let again = Instant::now() + wait.max(SHORTEST_WAIT);
-        turn = turn.or_else(|| Some(turns.begin(recipient.destination_id())));
+        turn = turn.or_else(|| Some(throttle.turn(recipient.destination_id())));
         std::thread::sleep(again.saturating_duration_since(Instant::now()));
         waits += 1;
     }

@@ -46,7 +46,7 @@ pub(in crate::run) enum ClaimState {
     Leased(Arc<Lease>),
     /// It has been waiting at a gate.
     #[serde(skip)]
-    Complete(Box<Run>),
+    Resumed(Box<Run>),
 }
 
 /// Claims the local runs in one transaction, and defers the shared ones. The answers are in the
@@ -114,11 +114,11 @@ pub(in crate::run) fn send_to_executors(supervisor: &Arc<Supervisor>, lanes: &mu
 /// Completes the claim of a run whose turn has come, and chooses its coordinator. `None` if the run
 /// is not this host's. Runs behind it in `lane` that are left to other hosts too are taken out.
 pub(in crate::run) fn claim(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane: &mut Lane) -> Option<Run> {
-    let queued = shared::if_planner(supervisor, queued, lane)?;
+    let queued = shared::keep_if_planner(supervisor, queued, lane)?;
     let run = |attempt| Run::new(supervisor, attempt, &queued.job, &queued.linked);
     let (attempt, lease) = match queued.claim {
         ClaimState::Recorded => return Some(Run { recorded: true, ..run(queued.attempt) }),
-        ClaimState::Complete(run) => return Some(*run),
+        ClaimState::Resumed(run) => return Some(*run),
         ClaimState::Unrecorded => return Some(run(queued.attempt)),
         ClaimState::Deferred { .. } => {
             let granted = shared::claim_for_this_host(supervisor, &queued);

@@ -7,7 +7,7 @@ use crate::run::gate::{Decision, Held, PlaceRequest};
 use crate::state::{Result, TryPlace};
 
 /// A run that leaves a free place untaken for this long loses its turn. Its process may have been suspended.
-const PATIENCE: Duration = Duration::from_secs(2);
+const RESERVATION_LIMIT: Duration = Duration::from_secs(2);
 
 pub fn take_place(
     run @ Run { supervisor, attempt, .. }: &Run,
@@ -17,8 +17,9 @@ pub fn take_place(
     // Without the queue the order is lost, but not the limit.
     let ahead =
         supervisor.report_if_err(state.ahead_in_queue(pool, request.rank, attempt.id)).unwrap_or_default();
-    let is_hopeless = ahead.count >= pool.limit && !request.is_waiting;
-    let answer = if is_hopeless { TryPlace::Full } else { state.take_place(pool, ahead.count, attempt)? };
+    let is_queue_too_long = ahead.count >= pool.limit && !request.is_waiting;
+    let answer =
+        if is_queue_too_long { TryPlace::Full } else { state.take_place(pool, ahead.count, attempt)? };
     request.reserved_for = match (answer, ahead.first) {
         (TryPlace::Taken(place), _) => {
             if request.is_waiting {
@@ -28,7 +29,7 @@ pub fn take_place(
         }
         (TryPlace::Reserved, Some((first, owner))) => {
             let known = request.reserved_for.filter(|(known, _)| *known == first);
-            if known.is_some_and(|(_, since)| since.elapsed() > PATIENCE) {
+            if known.is_some_and(|(_, since)| since.elapsed() > RESERVATION_LIMIT) {
                 supervisor.report_if_err(state.drop_from_queues(owner));
             }
             known.or(Some((first, Instant::now())))

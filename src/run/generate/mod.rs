@@ -99,7 +99,7 @@ impl GeneratorRunner {
             ask::ask(generator, kept, self.at.unwrap_or(asked_at + Self::LEAD))?;
         let stamp = Stamp::of(generator, &files);
         let can_last =
-            !is_volatile && generator.refresh.is_some() && stamp.vouches_for(asked_at..=Utc::now());
+            !is_volatile && generator.refresh.is_some() && stamp.is_reliable_for(asked_at..=Utc::now());
         let basis = Basis { asked_at, stamp: stamp.value(), is_of_tick: self.purpose == Purpose::Tick };
         Ok(Answer { text, files, basis: can_last.then_some(basis), earlier: None }.into())
     }

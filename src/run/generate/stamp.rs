@@ -42,7 +42,7 @@ impl Stamp {
     }
 
     /// Whether it covers all the files, and none of them changed at such a time.
-    pub fn vouches_for(&self, asking: RangeInclusive<DateTime<Utc>>) -> bool {
+    pub fn is_reliable_for(&self, asking: RangeInclusive<DateTime<Utc>>) -> bool {
         self.changes.len() <= MOST_FILES && !self.changes.iter().any(|change| asking.contains(change))
     }
 

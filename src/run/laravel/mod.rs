@@ -14,7 +14,7 @@ use super::context::Context;
 use super::generate::GENERATING;
 use crate::model::laravel::{LaravelApp, Listing};
 use crate::sys::process::ProcessOptions;
-use php::{Heard, Php};
+use php::{Php, Received};
 use protocol::{Reply, Request};
 pub(super) use steps::LaneWorker;
 pub(super) use worker::Worker;
@@ -32,12 +32,12 @@ pub(super) fn list(
         .map_err(|error| error.to_string())?;
     php.send(&Request::List { slot: at.timestamp() });
     let failure = match php.listen(limit) {
-        Ok(Heard::Reply(Reply::Listed(listing))) => {
+        Ok(Received::Reply(Reply::Listed(listing))) => {
             // How it ends has no bearing on the list.
             let _ = php.close(Duration::from_secs(5), None);
             return Ok(listing);
         }
-        Ok(Heard::Ended(end)) => format!("the application did not list its tasks ({})", end.exit),
+        Ok(Received::Ended(end)) => format!("the application did not list its tasks ({})", end.exit),
         Ok(_) => format!("the application did not boot in {}s", limit.as_secs()),
         Err(error) => error.to_string(),
     };

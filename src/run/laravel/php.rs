@@ -55,7 +55,7 @@ pub struct Php {
 }
 
 /// What came of waiting for a reply.
-pub enum Heard {
+pub enum Received {
     Reply(Reply),
     Ended(ProcessEnd),
     Nothing,
@@ -94,12 +94,12 @@ impl Php {
         }
     }
 
-    pub fn listen(&mut self, limit: Duration) -> io::Result<Heard> {
+    pub fn listen(&mut self, limit: Duration) -> io::Result<Received> {
         let until = Some(Instant::now() + limit);
         let Some(end) = self.process.wait_until(until, None, &mut |bytes| self.printed.push(bytes))? else {
-            return Ok(Heard::Nothing);
+            return Ok(Received::Nothing);
         };
-        Ok(self.take_reply()?.map_or(Heard::Ended(end), Heard::Reply))
+        Ok(self.take_reply()?.map_or(Received::Ended(end), Received::Reply))
     }
 
     /// `None` if it has ended without one.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 
 use super::locks::has_ended;
-use super::php::{Heard, Php};
+use super::php::{Php, Received};
 use super::protocol::{Reply, Request, Variables};
 use crate::model::laravel::{LaravelApp, LaravelTask};
 use crate::model::reason::{Declined, Reason};
@@ -95,29 +95,29 @@ impl Worker {
         let began = Instant::now();
         loop {
             self.stage = match self.php.listen(Duration::from_millis(250))? {
-                Heard::Nothing if began.elapsed() > limit => {
+                Received::Nothing if began.elapsed() > limit => {
                     return Err(NotStarted::Failed(Reason::LaravelSilent(limit)));
                 }
-                Heard::Nothing => {
+                Received::Nothing => {
                     run.wait_cancellable(Duration::ZERO)?;
                     continue;
                 }
-                Heard::Reply(Reply::Held { run: holder }) => {
+                Received::Reply(Reply::Held { run: holder }) => {
                     let has_ended = holder.parse().is_ok_and(|holder| has_ended(run, holder));
                     self.php.send(&Request::Tell { has_ended });
                     continue;
                 }
-                Heard::Reply(Reply::Declined { declined, pid }) => {
+                Received::Reply(Reply::Declined { declined, pid }) => {
                     (self.stage, self.pid) = (Stage::Idle, Some(pid));
                     return Ok(Some(declined));
                 }
-                Heard::Reply(Reply::Ready { pid }) => {
+                Received::Reply(Reply::Ready { pid }) => {
                     self.pid = Some(pid);
                     Stage::Ready(id)
                 }
-                Heard::Reply(Reply::Locked) => Stage::Locked(id),
-                Heard::Reply(_) => return Err(io::Error::other("PHP answered out of turn").into()),
-                Heard::Ended(_) => Stage::Died(id),
+                Received::Reply(Reply::Locked) => Stage::Locked(id),
+                Received::Reply(_) => return Err(io::Error::other("PHP answered out of turn").into()),
+                Received::Ended(_) => Stage::Died(id),
             };
             return Ok(None);
         }

@@ -36,7 +36,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
         at_boot.map(|(position, event)| Due { claim: ClaimKind::Start, ..Due::at(position, event, start) });
     run::start_due(supervisor, &schedule, at_boot.collect(), TickMode::Live);
 
-    let (mut last_upkeep, mut spoilt_at) = (None, None);
+    let (mut last_upkeep, mut suspect_since) = (None, None);
     loop {
         // Slots first: nothing else that is done here should make them late.
         let now = Utc::now();
@@ -50,7 +50,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
 
         let change = watched.refresh(reload.swap(false, Ordering::Relaxed));
         if !matches!(change, Change::None) {
-            spoilt_at = is_suspect(&watched.in_files()).then(Instant::now);
+            suspect_since = is_suspect(&watched.in_files()).then(Instant::now);
         }
         match change {
             Change::None => {}
@@ -71,14 +71,14 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
                 )));
             }
         }
-        if supervisor.maintain() | spoilt_at.take_if(|at| at.elapsed() > REWRITE_GRACE).is_some() {
+        if supervisor.maintain() | suspect_since.take_if(|at| at.elapsed() > REWRITE_GRACE).is_some() {
             last_upkeep = None;
         }
         if last_upkeep.replace(Minute::of(now)) != Some(Minute::of(now)) {
             run_upkeep(
                 supervisor,
                 &schedule,
-                spoilt_at.is_none().then(|| watched.in_files()).as_deref(),
+                suspect_since.is_none().then(|| watched.in_files()).as_deref(),
                 now,
             );
         }

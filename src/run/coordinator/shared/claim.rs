@@ -8,7 +8,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::Lease;
-use super::planner::{SlotSet, form_sets, if_planner};
+use super::planner::{SlotSet, form_sets, keep_if_planner};
 use super::renewer::keep_renewed;
 use super::results::{finalize_remote, finalize_swept};
 use crate::cluster::{ClaimRequest, ClaimResult, SharedRun};
@@ -37,7 +37,7 @@ pub(in crate::run) fn claim_routed(supervisor: &Arc<Supervisor>, mut runs: Vec<Q
     form_sets(&mut runs);
     let (mut lane, mut runs) = (Lane { runs: runs.into(), ..Lane::default() }, Vec::new());
     while let Some(run) = lane.runs.pop_front() {
-        runs.extend(if_planner(supervisor, run, &mut lane));
+        runs.extend(keep_if_planner(supervisor, run, &mut lane));
     }
     let of_one_app = runs.chunk_by(|run, next| run.job.id.app == next.job.id.app);
     for batch in of_one_app.flat_map(|runs| runs.chunks(BATCH)) {

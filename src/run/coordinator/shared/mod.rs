@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use claim::start_taken;
 pub(super) use claim::{claim_for_this_host, claim_routed};
 pub(in crate::run) use lease::Lease;
-pub(in crate::run) use planner::{Planners, SlotSet, form_sets, if_planner};
+pub(in crate::run) use planner::{Planners, SlotSet, form_sets, keep_if_planner};
 pub(in crate::run) use renewer::LeaseRenewer;
 pub use results::{finalize_swept, flush_outbox, sweep};
 pub use watchdog::{WATCHDOG_COMMAND, run_watchdog};

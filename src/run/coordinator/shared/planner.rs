@@ -169,7 +169,7 @@ impl SlotSet {
 }
 
 /// Gives the run back if this host is to claim it. Else it also takes the rest of its set out of the lane.
-pub(in crate::run) fn if_planner(
+pub(in crate::run) fn keep_if_planner(
     supervisor: &Arc<Supervisor>,
     run: QueuedRun,
     lane: &mut Lane,

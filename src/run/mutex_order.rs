@@ -11,18 +11,18 @@ use crate::model::claim::Due;
 use crate::model::name::{EventId, MutexId};
 
 /// The position in the file of each due event that wants the same mutex as another.
-pub(super) struct Contests(HashMap<EventId, usize>);
+pub(super) struct MutexOrder(HashMap<EventId, usize>);
 
-impl Contests {
+impl MutexOrder {
     pub fn among(dues: &[Due]) -> Self {
         let names_mutex = |due: &Due| due.event.job.lock.as_ref().is_some_and(|lock| lock.name.is_some());
-        let mut rivals: HashMap<MutexId, HashMap<EventId, usize>> = HashMap::new();
+        let mut contenders: HashMap<MutexId, HashMap<EventId, usize>> = HashMap::new();
         if dues.iter().any(names_mutex) {
             for (mutex, due) in dues.iter().filter_map(|due| Some((due.event.job.mutex()?, due))) {
-                rivals.entry(mutex).or_default().insert(due.event.id().clone(), due.position);
+                contenders.entry(mutex).or_default().insert(due.event.id().clone(), due.position);
             }
         }
-        Self(rivals.into_values().filter(|events| events.len() > 1).flatten().collect())
+        Self(contenders.into_values().filter(|events| events.len() > 1).flatten().collect())
     }
 
     fn position_of(&self, lane: &Lane) -> Option<usize> {
@@ -30,15 +30,15 @@ impl Contests {
     }
 }
 
-/// Lanes with no such event start at once. Of the others, each starts when the one before it has
+/// Lanes without a contended mutex start at once. Of the others, each starts when the one before it has
 /// started a run, skipped one or begun to wait.
-pub(super) fn launch_in_file_order(supervisor: &Arc<Supervisor>, lanes: Vec<Lane>, contests: &Contests) {
-    let (mut rivals, mut others): (Vec<_>, Vec<_>) =
-        lanes.into_iter().partition(|lane| contests.position_of(lane).is_some());
-    rivals.sort_by_key(|lane| contests.position_of(lane));
-    if rivals.len() < 2 {
-        others.append(&mut rivals);
-    } else if let Some((mut unordered, _)) = supervisor.spawn_with(rivals, launch_one_by_one) {
+pub(super) fn launch_in_file_order(supervisor: &Arc<Supervisor>, lanes: Vec<Lane>, mutex_order: &MutexOrder) {
+    let (mut contenders, mut others): (Vec<_>, Vec<_>) =
+        lanes.into_iter().partition(|lane| mutex_order.position_of(lane).is_some());
+    contenders.sort_by_key(|lane| mutex_order.position_of(lane));
+    if contenders.len() < 2 {
+        others.append(&mut contenders);
+    } else if let Some((mut unordered, _)) = supervisor.spawn_with(contenders, launch_one_by_one) {
         others.append(&mut unordered);
     }
     launch(supervisor, others);

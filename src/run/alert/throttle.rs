@@ -7,23 +7,22 @@ use crate::model::alerting::AddressId;
 use crate::sys::lock_unpoisoned;
 
 #[derive(Default)]
-pub struct Turns {
+pub struct Throttle {
     /// For each such destination, whether someone is sending.
     is_taken: Mutex<BTreeMap<AddressId, bool>>,
     freed: Condvar,
 }
 
-pub struct Turn<'a>(&'a Turns, AddressId);
+pub struct Turn<'a>(&'a Throttle, AddressId);
 
-impl Turns {
-    /// Waits for a turn, if the destination has them.
-    pub fn join(&self, destination: AddressId) -> Option<Turn<'_>> {
-        let has_turns = lock_unpoisoned(&self.is_taken).contains_key(&destination);
-        has_turns.then(|| self.begin(destination))
+impl Throttle {
+    pub fn turn_if_limited(&self, destination: AddressId) -> Option<Turn<'_>> {
+        let is_limited = lock_unpoisoned(&self.is_taken).contains_key(&destination);
+        is_limited.then(|| self.turn(destination))
     }
 
-    /// Gives the destination turns, and waits for one.
-    pub fn begin(&self, destination: AddressId) -> Turn<'_> {
+    /// Notes that the destination has limited the rate, and waits until nobody else is sending to it.
+    pub fn turn(&self, destination: AddressId) -> Turn<'_> {
         let all = lock_unpoisoned(&self.is_taken);
         let waited = self.freed.wait_while(all, |all| all.get(&destination) == Some(&true));
         waited.unwrap_or_else(PoisonError::into_inner).insert(destination, true);
