@@ -200,12 +200,12 @@ impl Supervisor {
         }
     }
 
-    /// Reports a failure of the state or of Redis, unless the same one was reported a moment ago.
     pub fn report_if_err<T>(&self, result: state::Result<T>) -> Option<T> {
-        let error = match result {
-            Ok(value) => return Some(value),
-            Err(error) => error,
-        };
+        result.map_err(|error| self.report_error(error)).ok()
+    }
+
+    /// Reports a failure of the state or of Redis, unless the same one was reported a moment ago.
+    pub fn report_error(&self, error: state::Error) {
         self.had_state_error.fetch_or(!matches!(error, state::Error::Redis(_)), Ordering::Relaxed);
         let mut recent = lock_unpoisoned(&self.recent_errors);
         recent.retain(|_, reported| reported.elapsed() < ERROR_REPEAT_INTERVAL);
@@ -213,7 +213,6 @@ impl Supervisor {
             entry.insert(Instant::now());
             self.report(Report::Error(error.to_string()));
         }
-        None
     }
 
     /// This process as the owner of runs.

@@ -3,7 +3,6 @@
 //! None of it opens the database while the schedule is unchanged, no supervisor has died and no
 //! event asks for `catch_up` or alerts.
 
-use std::collections::{HashMap, HashSet};
 use std::env;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -15,14 +14,13 @@ use crate::health::app::{AppProblem, invalid_events};
 use crate::model::claim::{Due, TickMode};
 use crate::model::event::{Event, Schedule};
 use crate::model::moment::Moment;
-use crate::model::name::{EventId, Name};
-use crate::model::retention::Retention;
+use crate::model::name::Name;
 use crate::model::timings::Registration;
 use crate::notify::side_by_side;
 use crate::run::{self, AlertHold, AppCheck, HealthCheck, Report, Supervisor};
 use crate::scheduler::catch_up::{self, ABOUT_TO_BE_CLAIMED};
 use crate::scheduler::{plan, shared_upkeep};
-use crate::state::{self, Backend, Heartbeat, ScheduleKey, State};
+use crate::state::{self, Backend, Heartbeat, ScheduleKey};
 use crate::timing::Slot;
 
 /// The slots that are being served now. Those before it may have been missed.
@@ -63,23 +61,22 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         .apps
         .iter()
         .any(|app| state.last_tick(app).is_none_or(|last| last.fingerprint != fingerprint));
-    let mut noted = fingerprint;
-    if changed {
-        match supervisor.report_if_err(register(supervisor, schedule, span)) {
-            Some(()) => prune_all(supervisor, schedule),
-            None => noted = 0,
-        }
+    let has_registered = changed && supervisor.report_if_err(register(supervisor, schedule, span)).is_some();
+    if has_registered {
+        prune_all(supervisor, schedule);
     }
+    // After a failure the next tick tries again.
+    let fingerprint = if changed && !has_registered { 0 } else { fingerprint };
     for app in &schedule.apps {
-        if changed && noted != 0 {
+        if has_registered {
             supervisor.report_if_err(state.note_path(app, &env::var_os("PATH").unwrap_or_default()));
         }
-        supervisor.report_if_err(state.note_tick(app, Heartbeat { at: Utc::now(), fingerprint: noted }));
+        supervisor.report_if_err(state.note_tick(app, Heartbeat { at: Utc::now(), fingerprint }));
         if let Some(messages) = state.take_messages(app) {
             supervisor.report(Report::Earlier(messages));
         }
     }
-    if (changed && noted != 0) || !state.dead_owners().is_empty() {
+    if has_registered || !state.dead_owners().is_empty() {
         let is_ours = |app: &Name| schedule.apps.binary_search(app).is_ok();
         supervisor.report_if_err(run::close_lost_runs(supervisor, schedule, is_ours));
     }
@@ -127,7 +124,7 @@ pub fn after(
             let error = shared_upkeep::run(supervisor, &schedule, app, span).err()?;
             let outage = matches!(error, state::Error::Redis(_))
                 .then(|| AppProblem::of_redis(app, &error.to_string()));
-            supervisor.report_if_err(Err::<(), _>(error));
+            supervisor.report_error(error);
             outage
         };
         let outages = side_by_side(&apps, outage).into_iter().filter_map(|result| {
@@ -204,30 +201,6 @@ fn fingerprint(schedule: &Schedule, environment: &str, mode: TickMode) -> u64 {
 fn prune_all(supervisor: &Arc<Supervisor>, schedule: &Schedule) {
     let apps = schedule.apps.clone();
     let declared = schedule.events.iter().map(|event| (event.id().clone(), event.job.retention)).collect();
-    supervisor.spawn(move |supervisor| {
-        _ = supervisor.report_if_err(prune_apps(&supervisor.state, &apps, &declared))
-    });
-}
-
-/// An event that these files lack may be in another, so it keeps the retention that it last had.
-fn prune_apps(state: &State, apps: &[Name], declared: &HashMap<EventId, Retention>) -> state::Result<()> {
-    state.store().search_daily(Utc::now())?;
-    let mut limits = HashSet::new();
-    for (event, last) in state
-        .store()
-        .events_with_runs()?
-        .into_iter()
-        .filter(|(event, _)| apps.binary_search(&event.app).is_ok())
-    {
-        let Some(retention) = declared.get(&event).copied().or(last) else { continue };
-        state.prune(&event, retention, Utc::now())?;
-        if let Some(limit) = retention.output {
-            state.count_earlier_output(&event, limit)?;
-            // A limit that has since been raised or removed must not cost other events their output.
-            limits.extend(declared.contains_key(&event).then_some(limit));
-        }
-    }
-    limits.into_iter().try_for_each(|limit| state.limit_output(limit))?;
-    state.store().prune_results(Utc::now())?;
-    state.prune_stray_logs(Utc::now())
+    supervisor
+        .spawn(move |supervisor| _ = supervisor.report_if_err(supervisor.state.prune_apps(&apps, &declared)));
 }

@@ -1,5 +1,6 @@
 //! Forgetting old runs and their output. cluster/lua/prune.lua has the same rules for Redis.
 
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 
 use chrono::{DateTime, Utc};
@@ -7,7 +8,7 @@ use chrono::{DateTime, Utc};
 use super::clock::DAY;
 use super::sql::{Db, EventRow, Sql};
 use super::{Result, State, Store};
-use crate::model::name::EventId;
+use crate::model::name::{EventId, Name};
 use crate::model::record::RunId;
 use crate::model::retention::Retention;
 
@@ -15,6 +16,30 @@ use crate::model::retention::Retention;
 pub(super) const BATCH: i64 = 500;
 
 impl State {
+    /// The daily clean-up. An event that is not `declared` may be in another schedule, so it keeps the
+    /// retention that it last had. `apps` are in order.
+    pub fn prune_apps(&self, apps: &[Name], declared: &HashMap<EventId, Retention>) -> Result<()> {
+        self.store.search_daily(Utc::now())?;
+        let mut limits = HashSet::new();
+        for (event, last) in self
+            .store
+            .events_with_runs()?
+            .into_iter()
+            .filter(|(event, _)| apps.binary_search(&event.app).is_ok())
+        {
+            let Some(retention) = declared.get(&event).copied().or(last) else { continue };
+            self.prune(&event, retention, Utc::now())?;
+            if let Some(limit) = retention.output {
+                self.count_earlier_output(&event, limit)?;
+                // A limit that has since been raised or removed must not cost other events their output.
+                limits.extend(declared.contains_key(&event).then_some(limit));
+            }
+        }
+        limits.into_iter().try_for_each(|limit| self.limit_output(limit))?;
+        self.store.prune_results(Utc::now())?;
+        self.prune_stray_logs(Utc::now())
+    }
+
     /// Removes an event's oldest runs until `retention` is met. Its latest run, last success and
     /// last failure stay, and so does any run that is still open.
     pub fn prune(&self, event: &EventId, retention: Retention, now: DateTime<Utc>) -> Result<()> {
@@ -39,7 +64,7 @@ impl State {
     }
 
     /// Removes the old logs whose records were lost, or never written. Only an incident leaves such logs.
-    pub fn prune_stray_logs(&self, now: DateTime<Utc>) -> Result<()> {
+    fn prune_stray_logs(&self, now: DateTime<Utc>) -> Result<()> {
         if !self.folder.has_had_incident() {
             return Ok(());
         }
@@ -58,7 +83,7 @@ impl State {
 
 impl Store {
     /// Each with the retention that was last registered for it. Those that no schedule has any more are included.
-    pub fn events_with_runs(&self) -> Result<Vec<(EventId, Option<Retention>)>> {
+    fn events_with_runs(&self) -> Result<Vec<(EventId, Option<Retention>)>> {
         self.read(|db| {
             db.rows("SELECT app, name, retention FROM events WHERE kept > 0", [], |row| {
                 let retention =

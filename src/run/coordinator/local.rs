@@ -41,7 +41,7 @@ pub(super) fn claim_all(
         return taken.into_iter().map(|taken| (!taken).then_some(ClaimState::Recorded)).collect();
     };
     let (is_newer, is_busy) = (matches!(error, Error::Newer { .. }), error.is_busy());
-    supervisor.report_if_err::<()>(Err(error));
+    supervisor.report_error(error);
     if is_newer {
         // That release may be serving these slots.
         return wanted.iter().map(|_| None).collect();
@@ -177,7 +177,7 @@ pub(super) fn store_start(run: &Run, record: &Record) -> Result<(), NotStarted> 
         Err(error) if job.excludes_others() && !error.is_busy() => Err(error.into()),
         Err(error) => {
             supervisor.state.mark_unreliable(supervisor.owner()?);
-            supervisor.report_if_err::<()>(Err(error));
+            supervisor.report_error(error);
             Ok(())
         }
     }
