@@ -1,6 +1,7 @@
 //! What hosts share in Redis. Every step is one operation of the script in `lua/`, and so atomic.
 //! docs/reference/cluster.md describes the keys.
 
+mod backend;
 mod batch;
 mod claims;
 #[cfg_attr(not(feature = "cluster"), path = "no_client.rs")]

@@ -20,7 +20,7 @@ use crate::notify::side_by_side;
 use crate::run::{self, AlertHold, AppCheck, HealthCheck, Report, Supervisor};
 use crate::scheduler::catch_up::{self, ABOUT_TO_BE_CLAIMED};
 use crate::scheduler::{plan, shared_upkeep};
-use crate::state::{self, Backend, Heartbeat, ScheduleKey};
+use crate::state::{self, Backend, ScheduleKey, Stamp};
 use crate::timing::Slot;
 
 /// The slots that are being served now. Those before it may have been missed.
@@ -71,7 +71,7 @@ pub fn before<'a>(supervisor: &Arc<Supervisor>, schedule: &'a Schedule, span: Ti
         if has_registered {
             supervisor.report_if_err(state.note_path(app, &env::var_os("PATH").unwrap_or_default()));
         }
-        supervisor.report_if_err(state.note_tick(app, Heartbeat { at: Utc::now(), fingerprint }));
+        supervisor.report_if_err(state.note_tick(app, Stamp { at: Utc::now(), fingerprint }));
         if let Some(messages) = state.take_messages(app) {
             supervisor.report(Report::Earlier(messages));
         }

@@ -2,32 +2,30 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 
 use super::folder::Folder;
-use super::{Result, State, absent_as_none, at, file_name, remove};
+use super::{Result, State, at, file_name};
 use crate::model::name::{EventId, Name, stable_hash};
-use crate::model::record::RunId;
 use crate::model::secret::Secret;
 use crate::sys::host_name;
 
-/// Written by each tick.
+/// A file of one line, with a time and a number.
 #[derive(Clone, Copy)]
-pub struct Heartbeat {
+pub struct Stamp {
     pub at: DateTime<Utc>,
-    /// A hash of the events that the tick registered in the database.
+    /// Of what the time is about. In a heartbeat, the events that the tick registered in the database.
     pub fingerprint: u64,
 }
 
-fn read_stamp(path: PathBuf) -> Option<Heartbeat> {
+pub(super) fn read_stamp(path: PathBuf) -> Option<Stamp> {
     let text = fs::read_to_string(path).ok()?;
     let (millis, fingerprint) = text.trim().split_once(' ')?;
     let at = DateTime::from_timestamp_millis(millis.parse().ok()?)?;
-    Some(Heartbeat { at, fingerprint: u64::from_str_radix(fingerprint, 16).ok()? })
+    Some(Stamp { at, fingerprint: u64::from_str_radix(fingerprint, 16).ok()? })
 }
 
 /// It leaves out the passwords, which could be guessed from it.
@@ -37,7 +35,7 @@ fn server_hash(url: Option<&Secret>) -> u64 {
 }
 
 impl Folder {
-    fn write_stamp(&self, path: PathBuf, stamp: Heartbeat) -> Result<()> {
+    pub(super) fn write_stamp(&self, path: PathBuf, stamp: Stamp) -> Result<()> {
         self.write_file(
             &path,
             format!("{} {:016x}\n", stamp.at.timestamp_millis(), stamp.fingerprint).as_bytes(),
@@ -50,7 +48,7 @@ impl Folder {
             let path = app.path().join("tick");
             if let Some(last) = read_stamp(path.clone()) {
                 // If this fails, they are registered within a day.
-                let _ = self.write_stamp(path, Heartbeat { fingerprint: 0, ..last });
+                let _ = self.write_stamp(path, Stamp { fingerprint: 0, ..last });
             }
         }
     }
@@ -70,11 +68,11 @@ impl State {
         format!("{:016x}", stable_hash(format!("{} {}", host_name(), self.folder.display())))
     }
 
-    pub fn last_tick(&self, app: &Name) -> Option<Heartbeat> {
+    pub fn last_tick(&self, app: &Name) -> Option<Stamp> {
         read_stamp(self.app_file(app, "tick"))
     }
 
-    pub fn note_tick(&self, app: &Name, heartbeat: Heartbeat) -> Result<()> {
+    pub fn note_tick(&self, app: &Name, heartbeat: Stamp) -> Result<()> {
         self.folder.write_stamp(self.app_file(app, "tick"), heartbeat)
     }
 
@@ -85,7 +83,7 @@ impl State {
     }
 
     pub fn note_keys_created_at(&self, app: &Name, url: Option<&Secret>, at: DateTime<Utc>) -> Result<()> {
-        self.folder.write_stamp(self.app_file(app, "redis"), Heartbeat { at, fingerprint: server_hash(url) })
+        self.folder.write_stamp(self.app_file(app, "redis"), Stamp { at, fingerprint: server_hash(url) })
     }
 
     /// For `test --cron-env`.
@@ -104,7 +102,7 @@ impl State {
     pub fn interrupt(&self, app: &Name) -> Result<()> {
         self.folder.write_stamp(
             self.app_file(app, "interrupt"),
-            Heartbeat { at: Utc::now(), fingerprint: fastrand::u64(..) },
+            Stamp { at: Utc::now(), fingerprint: fastrand::u64(..) },
         )
     }
 
@@ -115,54 +113,10 @@ impl State {
 
     /// Has the app's generators asked again, since an answer has proved to be stale.
     pub fn outdate_answers(&self, app: &Name) -> Result<()> {
-        self.folder.write_stamp(self.app_file(app, "outdated"), Heartbeat { at: Utc::now(), fingerprint: 0 })
+        self.folder.write_stamp(self.app_file(app, "outdated"), Stamp { at: Utc::now(), fingerprint: 0 })
     }
 
     pub fn answers_outdated_at(&self, app: &Name) -> Option<DateTime<Utc>> {
         read_stamp(self.app_file(app, "outdated")).map(|stamp| stamp.at)
-    }
-
-    fn complaint_file(&self, schedule: &str) -> PathBuf {
-        self.folder.join("complaints").join(file_name(schedule))
-    }
-
-    pub fn has_printed_errors(&self, schedule: &str) -> bool {
-        self.complaint_file(schedule).exists()
-    }
-
-    /// Whether these errors of a schedule are new, or were last printed an hour ago or more.
-    pub fn should_print_errors(&self, schedule: &str, errors: Option<u64>, now: DateTime<Utc>) -> bool {
-        let path = self.complaint_file(schedule);
-        let Some(fingerprint) = errors else {
-            let _ = remove(&path);
-            return false;
-        };
-        let last = read_stamp(path.clone()).filter(|last| last.fingerprint == fingerprint);
-        let due = last.is_none_or(|last| (now - last.at).abs().num_hours() >= 1);
-        if due {
-            // If this fails the errors are only printed more often.
-            let _ = self.folder.write_stamp(path, Heartbeat { at: now, fingerprint });
-        }
-        due
-    }
-
-    /// Leaves a message for the next tick to print, from a supervisor that has no output.
-    pub fn leave_message(&self, app: &Name, message: &str) -> Result<()> {
-        const MAX: u64 = 1 << 20;
-        let path = self.app_file(app, "untold");
-        let mut file = self.folder.create(&path, File::options().append(true))?;
-        if file.metadata().is_ok_and(|metadata| metadata.len() > MAX) {
-            return Ok(());
-        }
-        file.write_all(format!("{message}\n").as_bytes()).map_err(at(&path))
-    }
-
-    /// The messages left since the last call. Of several callers only one gets them.
-    pub fn take_messages(&self, app: &Name) -> Option<String> {
-        let taken = self.app_file(app, &format!("untold-{}", RunId::random()));
-        absent_as_none(fs::rename(self.app_file(app, "untold"), &taken)).ok()??;
-        let bytes = fs::read(&taken).ok()?;
-        let _ = remove(&taken);
-        Some(String::from_utf8_lossy(&bytes).trim_end().to_owned()).filter(|text| !text.is_empty())
     }
 }

@@ -9,6 +9,7 @@ mod boots;
 mod claims;
 mod clock;
 mod database;
+mod error;
 mod examine;
 mod file_lock;
 mod finalizing;
@@ -17,7 +18,10 @@ mod history;
 mod incident;
 mod installs;
 mod journal;
+mod local_backend;
+mod location;
 mod log;
+mod messages;
 mod mutex;
 mod occurrences;
 mod open_runs;
@@ -27,6 +31,7 @@ mod owner;
 mod pauses;
 mod places;
 mod pool_queue;
+mod problems;
 mod prune;
 mod rate_limits;
 mod records;
@@ -45,24 +50,24 @@ mod summary;
 mod unsupervised;
 mod waiting;
 
-use std::ffi::OsStr;
 use std::fmt::Write as _;
 use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 pub use activity::Activity;
 #[cfg(feature = "web")]
 pub use activity::{QUARTER_SECONDS, Quarter, quarter_of};
-pub use apps::Heartbeat;
+pub use apps::Stamp;
 pub use backend::{AlertLock, Backend};
+pub use error::Error;
 pub use examine::Defect;
 pub use file_lock::FileLock;
 pub use history::{Filter, Totals};
 pub use incident::REMEMBERED;
 pub use installs::Install;
+pub use location::{default_folder, user_folder};
 pub use log::{KeptOutput, LogReader, LogWriter};
 pub use mutex::{LockGuard, Released, TryLock};
 pub use open_runs::{OpenRun, Phase, ProcessInfo};
@@ -75,82 +80,11 @@ pub use unsupervised::UnsupervisedRuns;
 pub use waiting::{Ends, SlotRuns};
 
 use crate::model::name::stable_hash;
-use crate::model::record::RunId;
-use crate::sys::account;
 use folder::Folder;
 use journal::Journal;
 
 /// The version of the folder's layout and of the database in it.
 const FORMAT: u32 = 1;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot use the state at {}: {source}{}", path.display(), advice_on(path, source))]
-    File { path: PathBuf, source: io::Error },
-    #[error(
-        "cannot use the state at {}: No space left on its volume, and no old output to remove. Free some; \
-         until then jobs with a lock do not run, and the others run unrecorded",
-        _0.display()
-    )]
-    Full(PathBuf),
-    #[error(
-        "cannot write to {path}: another process holds its write lock. Jobs go on, and are recorded once it \
-         lets go; `fuser -v {path}` names it",
-        path = _0.display()
-    )]
-    Busy(PathBuf),
-    #[error("cannot use the run records in {}: {source}{}", path.display(), if_read_only(path))]
-    Records { path: PathBuf, source: rusqlite::Error },
-    #[error(
-        "the state at {} has format {found}, from a newer release; this one reads format {FORMAT}. \
-         Upgrade sched, or use another --state-dir",
-        path.display()
-    )]
-    Newer { path: PathBuf, found: u32 },
-    #[error("{0}")]
-    Redis(String),
-}
-
-impl Error {
-    /// Then the rest of the folder is sound, locks included.
-    pub fn is_busy(&self) -> bool {
-        matches!(self, Self::Busy(_))
-    }
-
-    /// The same for two errors that say the same, or that differ only in which run's file they name.
-    pub fn identity(&self) -> String {
-        let is_of_run = |path: &Path| {
-            path.file_stem().and_then(OsStr::to_str).is_some_and(|stem| stem.parse::<RunId>().is_ok())
-        };
-        match self {
-            Self::File { path, source } if is_of_run(path) => {
-                format!("{}: {source}", path.with_file_name("").display())
-            }
-            _ => self.to_string(),
-        }
-    }
-}
-
-/// For a file or folder that another account has left, which only that account or root can mend.
-fn advice_on(path: &Path, error: &io::Error) -> String {
-    let owner = || path.ancestors().find_map(|path| Some((path, fs::symlink_metadata(path).ok()?.uid())));
-    let own = rustix::process::geteuid().as_raw();
-    match (error.kind() == io::ErrorKind::PermissionDenied).then(owner).flatten() {
-        Some((path, owner)) if owner != own => format!(
-            "; {} belongs to another account. If the state is meant to be yours, have root `chown -R {own}` its folder",
-            path.display()
-        ),
-        _ => String::new(),
-    }
-}
-
-/// SQLite does not say so.
-fn if_read_only(database: &Path) -> &'static str {
-    let volume = database.parent().and_then(|folder| rustix::fs::statvfs(folder).ok());
-    let is_read_only =
-        volume.is_some_and(|volume| volume.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY));
-    if is_read_only { " (Read-only file system)" } else { "" }
-}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -201,6 +135,11 @@ impl State {
         Ok(exists.then_some(&self.store))
     }
 
+    /// Asks the run records, without creating them.
+    pub fn query_store<T: Default>(&self, question: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        self.existing_store()?.map_or_else(|| Ok(T::default()), question)
+    }
+
     /// The dashboard's token. Of several callers who each bring a new one, the first one's is kept.
     pub fn token(&self, new: &str) -> Result<String> {
         let path = self.folder.join("token");
@@ -238,30 +177,4 @@ fn file_name(text: &str) -> String {
     name.extend(readable.take(60));
     _ = write!(name, "-{:016x}", stable_hash(text));
     name
-}
-
-/// Where the state is kept unless someone says otherwise.
-pub fn default_folder() -> Option<PathBuf> {
-    let folder = user_folder("XDG_STATE_HOME", ".local/state");
-    // What an account without a home has for one. A home that is only missing may come back, with its state.
-    let is_homeless = |folder: &PathBuf| {
-        let is_under = |home| folder.starts_with(Path::new(home).join(".local"));
-        (is_under("/") || is_under("/nonexistent")) && !account::is_root() && !folder.exists()
-    };
-    if folder.as_ref().is_none_or(is_homeless) { temporary_folder() } else { folder }
-}
-
-/// `None` if another account has made it first.
-fn temporary_folder() -> Option<PathBuf> {
-    let folder = std::env::temp_dir().join(format!("sched-{}", account::own_id()));
-    // If it cannot be made, it is not found below.
-    let _ = fs::DirBuilder::new().mode(0o700).create(&folder);
-    let found = fs::symlink_metadata(&folder).ok()?;
-    (found.is_dir() && found.uid() == account::own_id()).then_some(folder)
-}
-
-/// Our folder under an XDG base directory.
-pub fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
-    let base = std::env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute());
-    Some(base.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("sched"))
 }
