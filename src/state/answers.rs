@@ -1,15 +1,13 @@
 //! Each generator's last good answer and, while ticks find it failing, its latest reply.
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Result, State, file_name, remove};
+use super::{Result, State, file_name, is_own, remove};
 use crate::model::generator::{Answer, Generator, Reply};
-use crate::sys::account;
 
 impl State {
     pub fn kept_answer(&self, generator: &Generator, environment: &str) -> Option<Answer> {
@@ -46,7 +44,7 @@ impl State {
     /// Whoever wrote it could have put any command in it.
     fn read_own<T: DeserializeOwned>(&self, path: PathBuf) -> Option<T> {
         let file = File::open(path).ok()?;
-        (file.metadata().ok()?.uid() == account::own_id()).then_some(())?;
+        file.metadata().ok().filter(is_own)?;
         serde_json::from_str(&std::io::read_to_string(file).ok()?).ok()
     }
 

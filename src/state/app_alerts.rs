@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::{FileLock, ScheduleKey, State, file_name};
+use super::{FileLock, ScheduleKey, State, file_name, is_own, read_json};
 use crate::model::app_alerts::AppAlerts;
+use crate::sys::account;
 
 pub struct AppAlertFiles<'a> {
     state: &'a State,
@@ -18,7 +19,7 @@ pub struct AppAlertFiles<'a> {
 impl State {
     pub fn app_alerts(&self, key: &ScheduleKey) -> AppAlertFiles<'_> {
         let name = file_name(&format!("{} {}", self.folder.display(), key.0));
-        let own = format!("sched-{}", rustix::process::geteuid().as_raw());
+        let own = format!("sched-{}", account::own_id());
         let spare = [std::env::temp_dir(), "/dev/shm".into()].map(|folder| folder.join(&own).join(&name));
         AppAlertFiles { state: self, in_state: self.folder.join("alerts").join(&key.0), spare }
     }
@@ -27,7 +28,7 @@ impl State {
 impl AppAlertFiles<'_> {
     pub fn read(&self) -> AppAlerts {
         let files = self.spare.iter().filter(|path| is_in_own_folder(path)).chain([&self.in_state]);
-        let copies = files.filter_map(|path| serde_json::from_slice::<AppAlerts>(&fs::read(path).ok()?).ok());
+        let copies = files.filter_map(|path| read_json::<AppAlerts>(path));
         copies.max_by_key(|copy| copy.revision).unwrap_or_default()
     }
 
@@ -66,6 +67,5 @@ fn create_spare(path: &Path) -> io::Result<File> {
 /// Anyone can make a folder of that name first.
 fn is_in_own_folder(path: &Path) -> bool {
     let folder = path.parent().and_then(|folder| fs::symlink_metadata(folder).ok());
-    let own = || rustix::process::geteuid().as_raw();
-    folder.is_some_and(|folder| folder.is_dir() && folder.uid() == own() && folder.mode() & 0o022 == 0)
+    folder.is_some_and(|folder| folder.is_dir() && is_own(&folder) && folder.mode() & 0o022 == 0)
 }

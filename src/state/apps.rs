@@ -2,13 +2,12 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 
 use super::folder::Folder;
-use super::{Result, State, at, file_name};
+use super::{Result, State, entries_in, file_name, is_own};
 use crate::model::name::{EventId, Name, stable_hash};
 use crate::model::secret::Secret;
 use crate::sys::host_name;
@@ -44,7 +43,7 @@ impl Folder {
 
     /// Makes the next tick of each app register its events in the database again.
     pub(super) fn forget_registrations(&self) {
-        for app in fs::read_dir(self.join("apps")).into_iter().flatten().flatten() {
+        for app in entries_in(&self.join("apps")) {
             let path = app.path().join("tick");
             if let Some(last) = read_stamp(path.clone()) {
                 // If this fails, they are registered within a day.
@@ -94,8 +93,8 @@ impl State {
     /// The last tick's `PATH`. Root must not look for programs where another account says.
     pub fn path_of_ticks(&self, app: &Name) -> Option<String> {
         let file = File::open(self.app_file(app, "path")).ok()?;
-        let is_own = file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
-        std::io::read_to_string(file).ok().filter(|path| is_own && !path.is_empty())
+        file.metadata().ok().filter(is_own)?;
+        std::io::read_to_string(file).ok().filter(|path| !path.is_empty())
     }
 
     /// Ends the sub-minute repeats of every tick that is running now.

@@ -8,9 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, OnceLock};
 
-use rustix::process::geteuid;
-
-use super::{Error, FORMAT, Result, absent_as_none, at};
+use super::{Error, FORMAT, Result, absent_as_none, at, is_own};
 use crate::model::record::RunId;
 use crate::sys::account::{self, Account};
 
@@ -136,7 +134,7 @@ impl Folder {
     /// Replaces a file that another account has left here with one of our own, and keeps what can
     /// be read of it.
     pub(super) fn take_over(&self, path: &Path) -> io::Result<()> {
-        if !is_another_accounts(path) || self.metadata()?.uid() != geteuid().as_raw() {
+        if !is_another_accounts(path) || !is_own(&self.metadata()?) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let mut own = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(self))?;
@@ -146,5 +144,5 @@ impl Folder {
 }
 
 pub(super) fn is_another_accounts(path: &Path) -> bool {
-    fs::symlink_metadata(path).is_ok_and(|found| found.is_file() && found.uid() != geteuid().as_raw())
+    fs::symlink_metadata(path).is_ok_and(|found| found.is_file() && !is_own(&found))
 }

@@ -1,14 +1,12 @@
 //! What `sched install` has set up, so that other commands can find it from any folder.
 
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Result, State, remove};
-use crate::sys::account;
+use super::{Result, State, entries_in, is_own, remove};
 
 /// It is stored as JSON, under its label.
 #[derive(Serialize, Deserialize)]
@@ -42,12 +40,12 @@ impl State {
     pub fn installs(&self) -> Vec<Install> {
         let read = |path: PathBuf| {
             let file = File::open(&path).ok()?;
-            let metadata = file.metadata().ok().filter(|found| found.uid() == account::own_id())?;
+            let metadata = file.metadata().ok().filter(is_own)?;
             let install = serde_json::from_reader(std::io::BufReader::new(file)).ok()?;
             let label = path.file_stem()?.to_str()?.to_owned();
             Some(Install { label, written_at: metadata.modified().ok(), ..install })
         };
-        let files = fs::read_dir(self.folder.join("installed")).into_iter().flatten().flatten();
+        let files = entries_in(&self.folder.join("installed"));
         let mut installs: Vec<Install> = files.filter_map(|entry| read(entry.path())).collect();
         installs.sort_by(|a, b| a.label.cmp(&b.label));
         installs

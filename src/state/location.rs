@@ -1,9 +1,10 @@
 //! Where the state folder is by default.
 
 use std::fs;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use super::is_own;
 use crate::sys::account;
 
 /// Where the state is kept unless someone says otherwise.
@@ -23,7 +24,7 @@ fn temporary_folder() -> Option<PathBuf> {
     // If it cannot be made, it is not found below.
     let _ = fs::DirBuilder::new().mode(0o700).create(&folder);
     let found = fs::symlink_metadata(&folder).ok()?;
-    (found.is_dir() && found.uid() == account::own_id()).then_some(folder)
+    (found.is_dir() && is_own(&found)).then_some(folder)
 }
 
 /// Our folder under an XDG base directory.

@@ -53,8 +53,11 @@ mod waiting;
 use std::fmt::Write as _;
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
 
 pub use activity::Activity;
 #[cfg(feature = "web")]
@@ -80,6 +83,7 @@ pub use unsupervised::UnsupervisedRuns;
 pub use waiting::{Ends, SlotRuns};
 
 use crate::model::name::stable_hash;
+use crate::sys::account;
 use folder::Folder;
 use journal::Journal;
 
@@ -177,4 +181,19 @@ fn file_name(text: &str) -> String {
     name.extend(readable.take(60));
     _ = write!(name, "-{:016x}", stable_hash(text));
     name
+}
+
+/// What cannot be read is left out.
+fn entries_in(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// `None` if the file is missing or damaged.
+fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+/// Whether it belongs to the account of this process.
+fn is_own(file: &fs::Metadata) -> bool {
+    file.uid() == account::own_id()
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::{Result, State, remove};
+use super::{Result, State, entries_in, remove};
 use crate::model::name::Name;
 use crate::model::record::RunId;
 
@@ -17,7 +17,7 @@ impl State {
     }
 
     pub fn outbox_entries(&self, app: &Name) -> impl Iterator<Item = (RunId, Vec<u8>)> {
-        let entries = fs::read_dir(self.outbox(app)).into_iter().flatten().flatten();
+        let entries = entries_in(&self.outbox(app));
         entries.filter_map(|entry| {
             Some((entry.file_name().to_str()?.parse().ok()?, fs::read(entry.path()).ok()?))
         })

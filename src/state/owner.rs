@@ -9,7 +9,7 @@ use fs2::FileExt;
 
 use super::file_lock::FileLock;
 use super::folder::Folder;
-use super::{Result, State, at, remove};
+use super::{Result, State, at, entries_in, remove};
 use crate::model::record::RunId;
 use crate::sys::lock_unpoisoned;
 
@@ -84,7 +84,7 @@ impl State {
 
     /// The supervisors that ended without unregistering.
     pub fn dead_owners(&self) -> Vec<Owner> {
-        let entries = fs::read_dir(self.folder.join("live")).into_iter().flatten().flatten();
+        let entries = entries_in(&self.folder.join("live"));
         let owners = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Owner);
         owners.filter(|owner| !self.is_alive(*owner)).collect()
     }

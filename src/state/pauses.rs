@@ -1,11 +1,10 @@
 //! Pauses. Each is a file, so that it still holds when the disk is full.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 
-use super::{Error, Result, State, remove};
+use super::{Error, Result, State, read_json, remove};
 use crate::model::job::Job;
 use crate::model::name::{EventId, Name};
 use crate::model::pause::{Pause, PauseNote, PauseScope};
@@ -14,8 +13,7 @@ const PAUSED: &str = "paused";
 
 /// Whatever the file holds, it is a pause.
 fn read_note(path: &Path) -> Option<PauseNote> {
-    let note = || serde_json::from_slice(&fs::read(path).ok()?).ok();
-    path.exists().then(|| note().unwrap_or_default())
+    path.exists().then(|| read_json(path).unwrap_or_default())
 }
 
 impl State {

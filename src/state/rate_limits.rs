@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Result, State};
+use super::{Result, State, read_json};
 use crate::model::alert_log::LastFailure;
 use crate::model::alerting::AddressId;
 
@@ -13,7 +13,7 @@ impl State {
 
     /// The last one, which may be over.
     pub fn rate_limit(&self, address: AddressId) -> Option<LastFailure> {
-        serde_json::from_slice(&std::fs::read(self.rate_limit_file(address)).ok()?).ok()
+        read_json(&self.rate_limit_file(address))
     }
 
     pub fn note_rate_limit(&self, address: AddressId, limit: &LastFailure) -> Result<()> {

@@ -16,7 +16,7 @@ use super::database::{
 use super::folder::Folder;
 use super::incident::Incident;
 use super::sql::{Db, Sql};
-use super::{Phase, Result, absent_as_none, at, remove};
+use super::{Phase, Result, absent_as_none, at, entries_in, remove};
 use crate::model::record::{Outcome, RunId, Trigger};
 
 const KEPT_AS: &str = "state.db.damaged-";
@@ -91,7 +91,7 @@ impl Folder {
     /// The damaged databases that have been set aside.
     pub(super) fn damaged_copies(&self) -> Vec<PathBuf> {
         let is_copy = |name: &str| name.starts_with(KEPT_AS) && name.ends_with('Z');
-        let entries = fs::read_dir(&**self).into_iter().flatten().flatten();
+        let entries = entries_in(self);
         entries
             .filter(|entry| entry.file_name().to_str().is_some_and(is_copy))
             .map(|entry| entry.path())

@@ -2,10 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Result, State, file_name, remove};
+use super::{Result, State, entries_in, file_name, is_own, remove};
 use crate::model::event::Schedule;
 use crate::model::known_schedule::KnownSchedule;
 use crate::model::name::{Name, stable_hash};
@@ -84,8 +83,7 @@ impl State {
 
     /// The latest first.
     fn schedule_files(&self) -> Vec<PathBuf> {
-        let mut files: Vec<_> =
-            fs::read_dir(self.folder.join("schedules")).into_iter().flatten().flatten().collect();
+        let mut files: Vec<_> = entries_in(&self.folder.join("schedules")).collect();
         files.sort_by_cached_key(|file| {
             std::cmp::Reverse(file.metadata().and_then(|found| found.modified()).ok())
         });
@@ -98,6 +96,5 @@ fn read(path: &Path) -> Option<KnownSchedule> {
     file.read_to_end(&mut json).ok()?;
     let known: KnownSchedule = serde_json::from_slice(&json).ok()?;
     // Whoever wrote it could have put any hook in it.
-    let is_own = file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
-    Some(if is_own { known } else { known.without_contacts() })
+    Some(if is_own(&file.metadata().ok()?) { known } else { known.without_contacts() })
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::file_lock::FileLock;
 use super::folder::Folder;
 use super::incident::Incident;
-use super::{Error, Result, at};
+use super::{Error, Result, at, entries_in};
 use crate::sys::account;
 
 /// What a tick may need: the database's shared memory, and a few pages of its log.
@@ -81,7 +81,7 @@ impl Folder {
     }
 
     pub(super) fn logs(&self) -> impl Iterator<Item = DirEntry> {
-        fs::read_dir(self.join("logs")).into_iter().flatten().flatten()
+        entries_in(&self.join("logs"))
     }
 }
 

@@ -1,11 +1,10 @@
 //! What is known of the processes of a run that is being stopped. Whoever signals them notes it here,
 //! so that the supervisor, a later tick and `status` wait for the same processes.
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use super::{OpenRun, Phase, Result, State, Store, remove};
+use super::{OpenRun, Phase, Result, State, Store, entries_in, read_json, remove};
 use crate::model::name::EventId;
 use crate::model::record::RunId;
 use crate::model::summary::Survivors;
@@ -18,8 +17,7 @@ impl State {
     }
 
     pub fn findings(&self, run: RunId) -> Findings {
-        let bytes = fs::read(self.findings_file(run)).ok();
-        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        read_json(&self.findings_file(run)).unwrap_or_default()
     }
 
     pub fn tree(&self, run: RunId, id: TreeId) -> Tree {
@@ -59,7 +57,7 @@ impl State {
 
     /// Removes the notes of runs that are no longer open.
     pub fn forget_old_findings(&self, store: &Store) -> Result<()> {
-        for entry in fs::read_dir(self.folder.join("stopping")).into_iter().flatten().flatten() {
+        for entry in entries_in(&self.folder.join("stopping")) {
             let path = entry.path();
             if let Some(run) = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok())
                 && store.open_run(run)?.is_none()
