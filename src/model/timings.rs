@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::claim::TickMode;
 use super::event::{Event, SHARED_SUFFIX};
 use super::name::Name;
-use crate::timing::{Rule, Zone};
-
-const DAY: i64 = 86_400;
+use crate::timing::{DAY, Rule, Zone};
 
 /// Ticks register their events daily, so a longer silence is an outage or a jump of the clock.
 const LONGEST_SILENCE: i64 = DAY + DAY / 12;

@@ -77,7 +77,7 @@ impl Store {
             let Some(slot) = attempt.slot else { continue };
             // Only the database has those of the last release.
             let is_in_database =
-                |event: &EventId| self.is_open() && self.is_claimed(event, slot, mode).unwrap_or(false);
+                |event: &EventId| self.is_open() && self.has_claim(event, slot, mode).unwrap_or(false);
             **taken = **taken
                 || attempt
                     .claimed_as()
@@ -97,7 +97,7 @@ impl Store {
         journal.append(batch, &[Entry::Started { event: event.clone(), slot: slot.timestamp() }])
     }
 
-    pub fn is_claimed(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
+    pub fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
         self.read(|db| db.has_claim(event, slot, mode))
     }
 
@@ -106,7 +106,12 @@ impl Store {
     }
 
     /// The event's latest slot up to `until`, if it came after the event was first seen and never started.
-    pub fn missed_slot(&self, event: &Event, until: DateTime<Utc>, mode: TickMode) -> Result<Option<Slot>> {
+    pub(super) fn missed_under_own_name(
+        &self,
+        event: &Event,
+        until: DateTime<Utc>,
+        mode: TickMode,
+    ) -> Result<Option<Slot>> {
         self.read(|db| {
             let found = db.row(
                 "SELECT id, seen_since, rehearsed_since, abandoned_slot FROM events

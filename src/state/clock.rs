@@ -4,10 +4,10 @@ use chrono::{DateTime, Utc};
 
 use super::sql::{Counter, Db, Sql};
 
-pub(super) const DAY: i64 = 86_400_000;
+pub(super) const DAY_MS: i64 = 86_400_000;
 
 /// Ticks note the clock daily, so a longer gap is a jump or a time without ticks.
-const LONGEST_GAP: i64 = DAY + DAY / 12;
+const LONGEST_GAP: i64 = DAY_MS + DAY_MS / 12;
 
 const GAPS_KEPT: i64 = 1000;
 
@@ -34,7 +34,7 @@ impl Db<'_> {
     pub(super) fn days_before(self, now: DateTime<Utc>, days: u32) -> Sql<i64> {
         let (now, last) = (now.timestamp_millis(), self.counter(Counter::Clock)?);
         let now = if now.saturating_sub(last) > LONGEST_GAP { last } else { now };
-        let mut instant = now.saturating_sub(i64::from(days) * DAY);
+        let mut instant = now.saturating_sub(i64::from(days) * DAY_MS);
         let query = "SELECT min(ended, ?1), began FROM clock_gaps WHERE began < ?1 ORDER BY ended DESC";
         for (ended, began) in self.rows(query, [now], |row| <(i64, i64)>::try_from(row))? {
             if ended > instant {

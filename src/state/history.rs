@@ -68,7 +68,7 @@ pub struct Total {
     pub duration_ms: i64,
 }
 
-pub(super) const SELECT: &str =
+pub(super) const SELECT_RECORDS: &str =
     "SELECT r.id, app, name, slot, trigger, attempt, host, pid, started_at, finished_at, duration_ms,
     outcome, exit_code, signal, reason, shared, r.cpu_ms, peak_memory_bytes, params, kind, first_id, requested_by
     FROM runs r CROSS JOIN events e ON e.id = r.event";
@@ -104,7 +104,7 @@ pub(super) fn record(row: &Row) -> Sql<Record> {
 
 impl Store {
     pub fn record(&self, id: RunId) -> Result<Option<Record>> {
-        self.read(|db| db.row(&format!("{SELECT} WHERE r.id = ?"), [id], record))
+        self.read(|db| db.row(&format!("{SELECT_RECORDS} WHERE r.id = ?"), [id], record))
     }
 
     /// Newest first, and without the copies of these apps' shared runs.
@@ -140,7 +140,7 @@ impl Store {
             ];
             let slots = filter.slots.clone().unwrap_or(i64::MIN..=i64::MAX);
             let query = format!(
-                "{SELECT} WHERE {of_event} AND seq < ?2 {failed}
+                "{SELECT_RECORDS} WHERE {of_event} AND seq < ?2 {failed}
                  AND started_at / 1000 BETWEEN ?4 AND ?5 AND coalesce(slot, 0) BETWEEN ?6 AND ?7
                  AND NOT (shared AND app IN (SELECT value FROM json_each(?3))) ORDER BY seq DESC"
             );
@@ -168,7 +168,7 @@ impl Store {
     /// The attempts of one run, oldest first.
     pub fn attempts(&self, event: &EventId, first_id: RunId) -> Result<Vec<Record>> {
         let query = format!(
-            "{SELECT} WHERE r.event = ?1 AND seq >= coalesce((SELECT seq FROM runs WHERE id = ?2), 0)
+            "{SELECT_RECORDS} WHERE r.event = ?1 AND seq >= coalesce((SELECT seq FROM runs WHERE id = ?2), 0)
              AND ?2 IN (r.id, first_id) ORDER BY seq"
         );
         self.read(|db| db.rows(&query, (db.find_event(event)?, first_id), record))

@@ -63,7 +63,7 @@ impl Backend for State {
     }
 
     fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool> {
-        self.query_store(|store| store.is_claimed(event, slot, mode))
+        self.query_store(|store| store.has_claim(event, slot, mode))
     }
 
     fn served_by_other(
@@ -112,7 +112,7 @@ impl Backend for State {
         until: DateTime<Utc>,
         mode: TickMode,
     ) -> Result<Option<Slot>> {
-        self.query_store(|store| store.missed_slot(event, until, mode))
+        self.query_store(|store| store.missed_under_own_name(event, until, mode))
     }
 
     fn slot_facts(&self, event: &EventId, range: &SlotRange) -> Result<SlotFacts> {

@@ -66,7 +66,7 @@ impl OpenRun {
     }
 }
 
-pub(super) const SELECT: &str =
+pub(super) const SELECT_OPEN: &str =
     "SELECT o.id, app, name, slot, trigger, attempt, owner, boot, phase, mutex, pid, pid_started,
     deadline, kill_after_ms, shared, queued_at, tree, waits_for, params, kind, first_id, requested_by, stop_reason IS NOT NULL
     FROM open_runs o JOIN events e ON e.id = o.event";
@@ -125,11 +125,11 @@ impl State {
 
 impl Store {
     pub fn open_runs(&self) -> Result<Vec<OpenRun>> {
-        self.read(|db| db.rows(SELECT, [], open_run))
+        self.read(|db| db.rows(SELECT_OPEN, [], open_run))
     }
 
     pub fn open_run(&self, id: RunId) -> Result<Option<OpenRun>> {
-        self.read(|db| db.row(&format!("{SELECT} WHERE o.id = ?"), [id], open_run))
+        self.read(|db| db.row(&format!("{SELECT_OPEN} WHERE o.id = ?"), [id], open_run))
     }
 
     /// The event's runs that may have processes here.

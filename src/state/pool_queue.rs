@@ -1,6 +1,6 @@
 //! The runs of this host that wait for a pool. The queue gives only their order: the places keep the limit.
 
-use super::open_runs::{SELECT, open_run};
+use super::open_runs::{SELECT_OPEN, open_run};
 use super::{Owner, Result, State};
 use crate::model::pool::{Pool, Rank};
 use crate::model::record::{Attempt, RunId};
@@ -31,7 +31,7 @@ impl State {
 
     /// `false` if another run of the event waits already. A backfill waits beside that one.
     pub fn join_queue(&self, pool: &Pool, rank: Rank, attempt: &Attempt) -> Result<bool> {
-        let of_event = format!("{SELECT} WHERE app = ? AND name = ? AND pool IS NOT NULL");
+        let of_event = format!("{SELECT_OPEN} WHERE app = ? AND name = ? AND pool IS NOT NULL");
         let join = "UPDATE open_runs SET pool = ?, pool_rank = ? WHERE id = ?";
         self.store().write(|db| {
             let waiting = db.rows(&of_event, (&attempt.event.app, &attempt.event.name), open_run)?;

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use chrono::{DateTime, Utc};
 
-use super::clock::DAY;
+use super::clock::DAY_MS;
 use super::sql::{Db, EventRow, Sql};
 use super::{Result, State, Store};
 use crate::model::name::{EventId, Name};
@@ -83,7 +83,7 @@ impl State {
 
 impl Store {
     /// Each with the retention that was last registered for it. Those that no schedule has any more are included.
-    fn events_with_runs(&self) -> Result<Vec<(EventId, Option<Retention>)>> {
+    pub fn events_with_runs(&self) -> Result<Vec<(EventId, Option<Retention>)>> {
         self.read(|db| {
             db.rows("SELECT app, name, retention FROM events WHERE kept > 0", [], |row| {
                 let retention =
@@ -126,7 +126,7 @@ fn expired(db: Db, event: &EventId, retention: Retention, now: DateTime<Utc>) ->
         |instant: i64| move |(_, ended): &(RunId, Option<i64>)| ended.is_some_and(|ended| ended < instant);
     let first = in_the_past(1)?;
     // By the clock alone first, which needs no further query.
-    if first.iter().any(ended_before(now.timestamp_millis() - i64::from(retention.days) * DAY)) {
+    if first.iter().any(ended_before(now.timestamp_millis() - i64::from(retention.days) * DAY_MS)) {
         let is_old = ended_before(db.days_before(now, retention.days)?);
         if first.iter().any(is_old) {
             runs.extend(in_the_past(BATCH)?.into_iter().filter(is_old));

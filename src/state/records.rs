@@ -20,7 +20,7 @@ impl Db<'_> {
         )?;
         let seq = self.last_inserted();
         let (ran, is_behind) = (record.outcome != Outcome::Skipped, self.is_behind(event, record, seq)?);
-        let has_say =
+        let counts_for_health =
             !is_behind && (ran || matches!(record.cause(), Cause::LockOfOtherEvent | Cause::ParentFailed));
         let makes_up = ran && !record.trigger.is_timed() && !kind.is_for_past_slot();
         // A slot in the future, from a rehearsal or a wrong clock, would put every backfill behind.
@@ -33,7 +33,7 @@ impl Db<'_> {
                 ran,
                 (ran && !is_behind).then_some(seq),
                 makes_up.then_some(started),
-                slot.filter(|_| has_say),
+                slot.filter(|_| counts_for_health),
                 Utc::now().timestamp(),
             ),
         )?;

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use rusqlite::Row;
 
 use super::claims::is_claimed;
-use super::open_runs::{SELECT as SELECT_OPEN, open_run};
+use super::open_runs::{SELECT_OPEN, open_run};
 use super::registration::{SELECT_TIMINGS, timings};
 use super::sql::{Db, EventRow, Sql, from_seconds};
 use super::{OpenRun, Phase, Result, State, Store};
@@ -18,7 +18,7 @@ use crate::model::slot_facts::{OpenSlot, SlotFacts, SlotRange};
 use crate::model::slot_status::{SlotStatus, StoredStatus};
 use crate::timing::Slot;
 
-const SELECT: &str = "SELECT first, last, results FROM slot_results WHERE event = ?1";
+const SELECT_RESULTS: &str = "SELECT first, last, results FROM slot_results WHERE event = ?1";
 
 fn result_row(row: &Row) -> Sql<ResultRow> {
     Ok(ResultRow { first: row.get(0)?, last: row.get(1)?, text: row.get(2)? })
@@ -66,8 +66,9 @@ impl Store {
                 return Ok(from_seconds(on_record));
             }
             // The successes of the first of these may all be later.
-            let query =
-                format!("{SELECT} AND first <= ?2 AND instr(results, 's') ORDER BY first DESC LIMIT 2");
+            let query = format!(
+                "{SELECT_RESULTS} AND first <= ?2 AND instr(results, 's') ORDER BY first DESC LIMIT 2"
+            );
             let rows = db.rows(&query, (event, last), result_row)?;
             let successes = rows
                 .iter()
@@ -97,7 +98,7 @@ impl Db<'_> {
         let Some((event, mut facts)) = found else { return Ok(Default::default()) };
         let (start, end) = (*range.start(), *range.end());
         let from = self.row_at(event, start)?.map_or(start, |row| row.first);
-        let query = format!("{SELECT} AND first BETWEEN ?2 AND ?3 ORDER BY first");
+        let query = format!("{SELECT_RESULTS} AND first BETWEEN ?2 AND ?3 ORDER BY first");
         facts.results = self.rows(&query, (event, from, end), result_row)?;
         let from = self.series_at(event, false, start)?.map_or(start, |series| series.first);
         facts.claims = self.series_between(event, from, end)?;
@@ -109,7 +110,11 @@ impl Db<'_> {
 
     /// The last row that starts at or before the slot.
     fn row_at(self, event: EventRow, slot: i64) -> Sql<Option<ResultRow>> {
-        self.row(&format!("{SELECT} AND first <= ?2 ORDER BY first DESC LIMIT 1"), (event, slot), result_row)
+        self.row(
+            &format!("{SELECT_RESULTS} AND first <= ?2 ORDER BY first DESC LIMIT 1"),
+            (event, slot),
+            result_row,
+        )
     }
 
     fn is_abandoned(self, event: EventRow, slot: i64) -> Sql<bool> {

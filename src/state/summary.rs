@@ -2,7 +2,7 @@
 
 use rusqlite::Row;
 
-use super::history::{SELECT, record};
+use super::history::{SELECT_RECORDS, record};
 use super::sql::{Db, EventRow, Sql, from_millis, from_seconds};
 use super::{Result, Store};
 use crate::model::alert_log::AlertLog;
@@ -61,12 +61,12 @@ impl Db<'_> {
     }
 
     fn record_at(self, seq: Option<i64>) -> Sql<Option<Record>> {
-        seq.map_or(Ok(None), |seq| self.row(&format!("{SELECT} WHERE seq = ?"), [seq], record))
+        seq.map_or(Ok(None), |seq| self.row(&format!("{SELECT_RECORDS} WHERE seq = ?"), [seq], record))
     }
 
     fn latest_after(self, event: EventRow, seq: Option<i64>, outcome: Outcome) -> Sql<Vec<Record>> {
         let query = format!(
-            "{SELECT} WHERE r.event = ? AND seq > ? AND outcome = ? AND is_behind IS NULL ORDER BY seq DESC LIMIT ?"
+            "{SELECT_RECORDS} WHERE r.event = ? AND seq > ? AND outcome = ? AND is_behind IS NULL ORDER BY seq DESC LIMIT ?"
         );
         self.rows(&query, (event, seq.unwrap_or(0), outcome, Summary::LATEST), record)
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use super::history::{SELECT, record};
+use super::history::{SELECT_RECORDS, record};
 use super::sql::from_seconds;
 use super::{Result, Store};
 use crate::model::claim::TickMode;
@@ -40,7 +40,7 @@ impl Store {
 
     pub(super) fn runs_of_slot(&self, event: &EventId, slot: Slot) -> Result<SlotRuns> {
         let open = "SELECT 1 FROM open_runs WHERE event = ? AND slot = ? AND phase != 'orphaned'";
-        let ended = format!("{SELECT} WHERE r.event = ? AND slot = ? ORDER BY seq DESC");
+        let ended = format!("{SELECT_RECORDS} WHERE r.event = ? AND slot = ? ORDER BY seq DESC");
         self.read(|db| {
             db.snapshot(|db| {
                 let key = (db.find_event(event)?, slot.timestamp());

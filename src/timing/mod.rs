@@ -45,7 +45,8 @@ pub use zone::{LOCALTIME, Zone};
 /// An instant at which an event is due, in whole seconds.
 pub type Slot = DateTime<Utc>;
 
-const DAY: i64 = 86_400;
+/// In seconds.
+pub const DAY: i64 = 86_400;
 
 #[cfg(test)]
 mod calendar_properties;

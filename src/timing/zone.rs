@@ -9,6 +9,7 @@ use chrono::{DateTime, FixedOffset, Offset, Utc};
 use serde::{Deserialize, Serialize};
 use tz::timezone::TransitionRule;
 
+use super::DAY;
 use crate::text::{quoted, suggest};
 
 pub const LOCALTIME: &str = "/etc/localtime";
@@ -140,7 +141,7 @@ impl Zone {
 
     /// The instant at which clocks first show `local`, or the end of the gap that skips it.
     pub fn resolve(&self, local: i64) -> i64 {
-        let before = local - 2 * 86_400;
+        let before = local - 2 * DAY;
         let instant = local - self.offset_at(before);
         match self.next_change(before, instant) {
             Some(change) => (local - self.offset_at(change)).max(change),
@@ -180,7 +181,7 @@ impl Zone {
             if high >= until {
                 return None;
             }
-            (low, high) = (high, until.min(high + 14 * 86_400));
+            (low, high) = (high, until.min(high + 14 * DAY));
         }
         while high - low > 1 {
             let middle = low.midpoint(high);
@@ -191,7 +192,7 @@ impl Zone {
 
     /// If clocks showed this instant's time once already, the instant at which the repeat ends.
     pub fn end_of_repeat(&self, instant: i64) -> Option<i64> {
-        let day_before = instant - 86_400;
+        let day_before = instant - DAY;
         let change = self.next_change(day_before, instant)?;
         let end = change + self.offset_at(day_before) - self.offset_at(instant);
         (instant < end).then_some(end)

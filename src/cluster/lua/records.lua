@@ -66,8 +66,8 @@ local function enter_in_history(run)
     if run.outcome == 'skipped' then
         call('ZADD', 'skips:' .. run.event, place, run.id)
         local reason = run.reason or ''
-        local has_say = string.find(reason, REASONS.held_by_event, 1, true) or letter_of(run) == 'n'
-        return has_say and note_health_slot(run)
+        local counts_for_health = string.find(reason, REASONS.held_by_event, 1, true) or letter_of(run) == 'n'
+        return counts_for_health and note_health_slot(run)
     end
     call('HINCRBY', 'event:' .. run.event, 'run_count', 1)
     if not run.is_behind then

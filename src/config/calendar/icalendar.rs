@@ -7,9 +7,7 @@ use icalendar::parser::{Component, Property, read_calendar_simple, unfold};
 
 use super::{Contents, check_size};
 use crate::text::{counted, parse_duration, quoted};
-use crate::timing::{Day, Recurrence, RepeatingHoliday, Stretch};
-
-const DAY: i64 = 86_400;
+use crate::timing::{DAY, Day, Recurrence, RepeatingHoliday, Stretch};
 
 /// From this time of day on, a local midnight that is written in UTC begins the next date.
 const NEXT_DATE_FROM: i64 = 11 * 3600;
