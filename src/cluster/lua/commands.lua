@@ -9,14 +9,6 @@ local function as_displayed(id)
     return run and run.outcome and run
 end
 
-local function open_runs(key_command, key, ...)
-    local runs = {}
-    for _, id in ipairs(call(key_command, key, ...)) do
-        runs[#runs + 1] = is_live(id) and load(id) or nil
-    end
-    return runs
-end
-
 function reads.record()
     return as_displayed(args.id)
 end
@@ -48,7 +40,7 @@ function reads.attempts()
 end
 
 function reads.open_runs()
-    return open_runs('ZRANGE', 'open', 0, -1)
+    return live_runs(call('ZRANGE', 'open', 0, -1))
 end
 
 -- The latest runs with this outcome in an index, from after the run `id`.
@@ -164,7 +156,7 @@ function reads.activity()
 end
 
 function reads.holder()
-    return as_holder(holders(args.mutex)[1])
+    return as_holder(live_runs(call('SMEMBERS', 'lock:' .. args.mutex))[1])
 end
 
 function reads.pause()
@@ -175,8 +167,8 @@ end
 -- All that `status` needs to know of most events.
 function reads.overview()
     local overview = reads.summary()
-    known.app_pauses = known.app_pauses or call('HEXISTS', 'app', 'paused')
-    overview.may_be_paused = overview.may_be_paused or known.app_pauses > 0 or nil
+    cache.app_pauses = cache.app_pauses or call('HEXISTS', 'app', 'paused')
+    overview.may_be_paused = overview.may_be_paused or cache.app_pauses > 0 or nil
     overview.holder = args.mutex and reads.holder()
     overview.latest_claim = tonumber(call('ZREVRANGEBYSCORE', 'claims:' .. args.event, args.at, 0, 'LIMIT', 0, 1)[1])
     return overview

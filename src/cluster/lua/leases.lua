@@ -1,8 +1,9 @@
 -- What the supervisor of a run does with it.
 
-local function holders(mutex)
+-- Those of these runs whose lease holds.
+local function live_runs(ids)
     local runs = {}
-    for _, id in ipairs(call('SMEMBERS', 'lock:' .. mutex)) do
+    for _, id in ipairs(ids) do
         runs[#runs + 1] = is_live(id) and load(id) or nil
     end
     return runs
@@ -51,7 +52,7 @@ function writes.lock()
         return { stopped = run.stop }
     end
     local others = {}
-    for _, holder in ipairs(holders(args.mutex)) do
+    for _, holder in ipairs(live_runs(call('SMEMBERS', 'lock:' .. args.mutex))) do
         others[#others + 1] = group_or_own_id(holder) ~= group_or_own_id(run) and holder or nil
     end
     local group = run.group and hash('group:' .. run.group) or {}

@@ -30,7 +30,7 @@ local function evict(node)
     call('ZADD', 'recent_nodes', call('ZSCORE', 'nodes', node) or now, node)
     call('ZREM', 'nodes', node)
     call('DEL', 'queue:' .. node, prefix .. 'instances:' .. node)
-    known = {}
+    cache = {}
     for _, id in ipairs(call('HKEYS', 'assigned:' .. node)) do
         local run = load(id)
         append(ended, run and run.phase == 'queued' and reroute_or_close(run) or {})
@@ -173,12 +173,9 @@ function reads.nodes()
         is_live_node[node] = true
     end
     for node, last_seen in pairs(recent_nodes()) do
-        local labels, runs = {}, {}
+        local labels, runs = {}, live_runs(call('HKEYS', 'assigned:' .. node))
         for label in string.gmatch(labels_of(node) or '', '[^/]+') do
             labels[#labels + 1] = label
-        end
-        for _, id in ipairs(call('HKEYS', 'assigned:' .. node)) do
-            runs[#runs + 1] = is_live(id) and load(id) or nil
         end
         nodes[#nodes + 1] = {
             node = node, is_live = is_live_node[node] == true, last_seen = last_seen,

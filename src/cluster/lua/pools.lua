@@ -31,9 +31,8 @@ end
 
 -- A backfill waits beside the one run of its event, and the shards of a broadcast count as one.
 local function is_awaited_by_other(run)
-    for _, other in ipairs(call('SMEMBERS', 'open:' .. run.event)) do
-        other = is_live(other) and load(other)
-        if other and other.pool_queue and not other.fills_gap and group_or_own_id(other) ~= group_or_own_id(run) then
+    for _, other in ipairs(live_runs(call('SMEMBERS', 'open:' .. run.event))) do
+        if other.pool_queue and not other.fills_gap and group_or_own_id(other) ~= group_or_own_id(run) then
             return true
         end
     end

@@ -29,7 +29,7 @@ end
 local reads, writes = {}, {}
 
 -- What this call has worked out, so that it need not for each run or event.
-local known = {}
+local cache = {}
 
 local redis_call = redis.call
 local function call(command, key, ...)

@@ -14,24 +14,24 @@ local function has_labels(stored, labels)
 end
 
 local function labels_of(node)
-    known.labels = known.labels or hash('labels')
-    return known.labels[node]
+    cache.labels = cache.labels or hash('labels')
+    return cache.labels[node]
 end
 
 -- Those with all of these labels, by name.
 local function live_nodes(labels)
     local key = '/' .. table.concat(labels or {}, '/')
-    if key == '/' and not known[key] then
-        known[key] = call('ZRANGEBYSCORE', 'nodes', now - EVICT_AFTER, '+inf')
-        table.sort(known[key])
-    elseif not known[key] then
+    if key == '/' and not cache[key] then
+        cache[key] = call('ZRANGEBYSCORE', 'nodes', now - EVICT_AFTER, '+inf')
+        table.sort(cache[key])
+    elseif not cache[key] then
         local nodes = {}
         for _, node in ipairs(live_nodes()) do
             nodes[#nodes + 1] = has_labels(labels_of(node), labels) and node or nil
         end
-        known[key] = nodes
+        cache[key] = nodes
     end
-    return known[key]
+    return cache[key]
 end
 
 -- If all executors have been silent this long, Redis was probably away. Once for each such silence, they get a
@@ -104,13 +104,13 @@ end
 -- Rendezvous hashing: an event moves only to a node that joins, or from one that leaves.
 -- The choice is kept for as long as the nodes are the same, since it takes a hash for each.
 function strategies.consistent_hash(nodes, run)
-    known[nodes] = known[nodes] or redis.sha1hex(table.concat(nodes, '/'))
+    cache[nodes] = cache[nodes] or redis.sha1hex(table.concat(nodes, '/'))
     local among, chosen = unpack(call('HMGET', 'event:' .. run.event, 'hashed_among', 'hashed_to'))
-    if among ~= known[nodes] then
+    if among ~= cache[nodes] then
         chosen = cheapest(nodes, function(node)
             return tonumber(string.sub(redis.sha1hex(node .. '/' .. run.event), 1, 7), 16)
         end)
-        call('HSET', 'event:' .. run.event, 'hashed_among', known[nodes], 'hashed_to', chosen)
+        call('HSET', 'event:' .. run.event, 'hashed_among', cache[nodes], 'hashed_to', chosen)
     end
     return chosen
 end
@@ -151,28 +151,28 @@ function strategies.failover(nodes)
 end
 
 -- How many runs the node has, in all and of each event.
-local function load_of(node)
-    known.loads = known.loads or {}
-    if not known.loads[node] then
+local function workload_of(node)
+    cache.workloads = cache.workloads or {}
+    if not cache.workloads[node] then
         local events, counts = call('HVALS', 'assigned:' .. node), {}
         for _, event in ipairs(events) do
             counts[event] = (counts[event] or 0) + 1
         end
-        known.loads[node] = { total = #events, of = counts }
+        cache.workloads[node] = { total = #events, of = counts }
     end
-    return known.loads[node]
+    return cache.workloads[node]
 end
 
 function strategies.busyover(nodes, run)
     local chosen
     for _, node in ipairs(nodes) do
-        if load_of(node).total == 0 then
+        if workload_of(node).total == 0 then
             chosen = node
             break
         end
     end
     return chosen or cheapest(nodes, function(node)
-        return load_of(node).total + (load_of(node).of[run.event] or 0) * 1000000
+        return workload_of(node).total + (workload_of(node).of[run.event] or 0) * 1000000
     end)
 end
 
@@ -181,7 +181,7 @@ local function enqueue(run, node)
     -- It has no lease until it is taken: it moves when its node is evicted.
     call('ZADD', 'open', NEVER, run.id)
     call('HSET', 'assigned:' .. node, run.id, run.event)
-    local counted = known.loads and known.loads[node]
+    local counted = cache.workloads and cache.workloads[node]
     if counted then
         counted.total, counted.of[run.event] = counted.total + 1, (counted.of[run.event] or 0) + 1
     end
