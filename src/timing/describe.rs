@@ -2,24 +2,67 @@
 
 use chrono::DateTime;
 
-use super::Zone;
 use super::business_day::BusinessDays;
 use super::days::{Dates, Weekdays};
 use super::expression::Expression;
 use super::field::Bits;
+use super::rule::Pattern;
 use super::window::TimeOfDay;
+use super::{Limit, OnHoliday, Rule, Zone};
 use crate::text::{counted, listed};
 
 const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 
-pub fn interval(seconds: i64) -> String {
+impl Rule {
+    /// The timing and its conditions in plain English, without the zone.
+    pub fn describe(&self) -> String {
+        self.conditions().iter().fold(self.describe_pattern(), |text, more| format!("{text}, {more}"))
+    }
+
+    fn describe_pattern(&self) -> String {
+        match &self.pattern {
+            Pattern::Cron(cron) => expression(cron),
+            Pattern::Every(seconds) => interval(*seconds),
+            Pattern::Once(time) => {
+                format!("once, at {}", instant(time.first(&self.zone), &self.zone))
+            }
+            Pattern::BusinessDay(days) => business_days(days),
+            Pattern::List(parts) => {
+                let describe = |part: &Self| {
+                    let own = part.limits.iter().take(part.limits.len().saturating_sub(self.limits.len()));
+                    own.fold(part.describe_pattern(), |text, limit| format!("{text} {limit}"))
+                };
+                parts.iter().map(describe).collect::<Vec<_>>().join(", and also ")
+            }
+            Pattern::Reboot => "once at each boot, and when `sched work` starts".to_owned(),
+            Pattern::Never => "only when triggered".to_owned(),
+        }
+    }
+
+    /// Its limits, its calendar and its bounds in plain English.
+    pub fn conditions(&self) -> Vec<String> {
+        let bound = |word, bound: Option<i64>| Some(format!("{word} {}", instant(bound?, &self.zone)));
+        let bounds = [bound("from", self.bounds.first), bound("until", self.bounds.last)];
+        let calendar = self.calendar.as_ref().map(|calendar| match (self.on_holiday, calendar.name()) {
+            (_, name) if matches!(self.pattern, Pattern::BusinessDay(_)) => {
+                format!("by the calendar `{name}`")
+            }
+            (OnHoliday::Skip, name) => format!("except on the closed days of `{name}`"),
+            (OnHoliday::Previous, name) => format!("moved back from the closed days of `{name}`"),
+            (OnHoliday::Next, name) => format!("moved forward from the closed days of `{name}`"),
+        });
+        self.limits.iter().map(Limit::to_string).chain(calendar).chain(bounds.into_iter().flatten()).collect()
+    }
+}
+
+fn interval(seconds: i64) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, "second"));
     every(seconds / size, unit)
 }
 
 /// As the zone's clocks show it, with seconds only if there are any.
-pub fn instant(seconds: i64, zone: &Zone) -> String {
+fn instant(seconds: i64, zone: &Zone) -> String {
     let local = zone.local(DateTime::from_timestamp_secs(seconds).unwrap_or_default());
     local.format(if seconds % 60 == 0 { "%F %R" } else { "%F %T" }).to_string()
 }
@@ -28,7 +71,7 @@ fn every(count: i64, unit: &str) -> String {
     if count == 1 { format!("every {unit}") } else { format!("every {}", counted(count, unit)) }
 }
 
-pub fn expression(cron: &Expression) -> String {
+fn expression(cron: &Expression) -> String {
     let fixed = fixed_times(cron);
     let is_fixed = fixed.is_some();
     let mut text = fixed.unwrap_or_else(|| repeating_times(cron));
@@ -50,7 +93,7 @@ pub fn expression(cron: &Expression) -> String {
     text
 }
 
-pub fn business_days(BusinessDays { numbers, times }: &BusinessDays) -> String {
+fn business_days(BusinessDays { numbers, times }: &BusinessDays) -> String {
     let name = |number: &i8| match (*number, ordinal(number.unsigned_abs().into())) {
         (-1, _) => "last".to_owned(),
         (..0, ordinal) => format!("{ordinal} last"),

@@ -13,6 +13,7 @@ mod foreign;
 mod frequency;
 mod next;
 mod on_holiday;
+mod pitfalls;
 mod recurrence;
 mod rule;
 mod series;

@@ -1,12 +1,12 @@
 //! A settled timing, and what can be said of it without looking for a slot.
 
-use chrono::{DateTime, NaiveDateTime, Utc};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::business_day::BusinessDays;
 use super::draft::looks_like_frequency;
-use super::expression::{Expression, OnClockChange};
-use super::{Calendar, DAY, Draft, Limit, OnHoliday, WrittenTime, Zone, describe};
+use super::expression::Expression;
+use super::{Calendar, Draft, Limit, OnHoliday, WrittenTime, Zone};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Pattern {
@@ -120,52 +120,11 @@ impl Rule {
         }
     }
 
-    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.parts().iter().filter_map(|part| match &part.pattern {
             Pattern::Cron(expression) => Some(expression),
             _ => None,
         })
-    }
-
-    /// The timing and its conditions in plain English, without the zone.
-    pub fn describe(&self) -> String {
-        self.conditions().iter().fold(self.describe_pattern(), |text, more| format!("{text}, {more}"))
-    }
-
-    fn describe_pattern(&self) -> String {
-        match &self.pattern {
-            Pattern::Cron(expression) => describe::expression(expression),
-            Pattern::Every(seconds) => describe::interval(*seconds),
-            Pattern::Once(time) => {
-                format!("once, at {}", describe::instant(time.first(&self.zone), &self.zone))
-            }
-            Pattern::BusinessDay(days) => describe::business_days(days),
-            Pattern::List(parts) => {
-                let describe = |part: &Self| {
-                    let own = part.limits.iter().take(part.limits.len().saturating_sub(self.limits.len()));
-                    own.fold(part.describe_pattern(), |text, limit| format!("{text} {limit}"))
-                };
-                parts.iter().map(describe).collect::<Vec<_>>().join(", and also ")
-            }
-            Pattern::Reboot => "once at each boot, and when `sched work` starts".to_owned(),
-            Pattern::Never => "only when triggered".to_owned(),
-        }
-    }
-
-    /// Its limits, its calendar and its bounds in plain English.
-    pub fn conditions(&self) -> Vec<String> {
-        let bound =
-            |word, bound: Option<i64>| Some(format!("{word} {}", describe::instant(bound?, &self.zone)));
-        let bounds = [bound("from", self.bounds.first), bound("until", self.bounds.last)];
-        let calendar = self.calendar.as_ref().map(|calendar| match (self.on_holiday, calendar.name()) {
-            (_, name) if matches!(self.pattern, Pattern::BusinessDay(_)) => {
-                format!("by the calendar `{name}`")
-            }
-            (OnHoliday::Skip, name) => format!("except on the closed days of `{name}`"),
-            (OnHoliday::Previous, name) => format!("moved back from the closed days of `{name}`"),
-            (OnHoliday::Next, name) => format!("moved forward from the closed days of `{name}`"),
-        });
-        self.limits.iter().map(Limit::to_string).chain(calendar).chain(bounds.into_iter().flatten()).collect()
     }
 
     /// Whether the timing says `never`, as opposed to naming a date that never comes.
@@ -186,62 +145,6 @@ impl Rule {
         (self.is_once() || self.bounds.last.is_some())
             && self.next_after(now).is_none()
             && self.next_after(DateTime::UNIX_EPOCH).is_some()
-    }
-
-    pub fn restricts_both_day_fields(&self) -> bool {
-        self.expressions().any(|cron| cron.days.dates.is_some() && cron.days.weekdays.is_some())
-    }
-
-    /// Whether it is like `* 3 * * *`: every minute, of hours that do not follow one another.
-    pub fn fills_lone_hours(&self) -> bool {
-        !self.is_sub_minute()
-            && self
-                .expressions()
-                .any(|cron| cron.minutes.count() == 60 && cron.hours.0 & cron.hours.0 >> 1 == 0)
-    }
-
-    /// Whether it is like `* */10 * * * *`: every second, of minutes that do not follow one another.
-    pub fn fills_lone_minutes(&self) -> bool {
-        self.expressions().any(|cron| cron.seconds.count() == 60 && cron.minutes.0 & cron.minutes.0 >> 1 == 0)
-    }
-
-    /// A step such as `*/45` that is over half of its field, as the interval that was probably meant.
-    pub fn uneven_step(&self) -> Option<String> {
-        let in_text = |text: &str| {
-            let [minute, hour, _, _, _] = text.split_whitespace().collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            [(minute, 31..60, 'm'), (hour, 13..24, 'h')].into_iter().find_map(|(field, uneven, unit)| {
-                let step: u32 =
-                    field.strip_prefix("*/")?.parse().ok().filter(|step| uneven.contains(step))?;
-                Some(format!("{step}{unit}"))
-            })
-        };
-        self.parts().iter().find_map(|part| part.text.split(['\'', '"']).find_map(in_text))
-    }
-
-    pub fn differences_from_laravel(&self) -> impl Iterator<Item = String> {
-        let chains = self.parts().iter().filter(|part| part.is_frequency());
-        chains.flat_map(|part| super::frequency::differences_from_laravel(&part.text))
-    }
-
-    /// The first of its fixed times in the coming year that a clock change skips (`true`) or repeats.
-    pub fn next_time_in_clock_change(&self, now: DateTime<Utc>) -> Option<(NaiveDateTime, bool)> {
-        let next_change = |after: &i64| self.zone.next_change(*after, now.timestamp() + 366 * DAY);
-        let mut changes = std::iter::successors(next_change(&now.timestamp()), next_change);
-        changes.find_map(|change| {
-            let (before, after) = (self.zone.offset_at(change - 1), self.zone.offset_at(change));
-            let times = change + before.min(after)..change + before.max(after);
-            let fixed =
-                self.expressions().filter(|cron| cron.on_clock_change == OnClockChange::KeepFixedTimes);
-            let named = fixed.filter_map(|cron| cron.first_local(times.start, times.end));
-            let is_open =
-                |time: &i64| self.calendar.as_ref().is_none_or(|days| !days.is_closed(time.div_euclid(DAY)));
-            let time = named
-                .min()
-                .filter(|time| times.contains(time) && self.bounds.contains(change) && is_open(time))?;
-            Some((DateTime::from_timestamp_secs(time)?.naive_utc(), after > before))
-        })
     }
 
     /// Whether its zone is worth mentioning: it names hours or days.
