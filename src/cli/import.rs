@@ -7,7 +7,7 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_error;
 use crate::config::import::crontab::{self, Dialect, Form};
-use crate::config::import::{laravel, laravel_app};
+use crate::config::import::{laravel_app, laravel_list};
 use crate::config::lint::{self, Inherited};
 use crate::config::source::Source;
 use crate::config::{self, source};
@@ -62,7 +62,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
                 list_laravel(&app).map_err(|cause| invalid(Diagnostic::error(label, None, cause)))?;
             laravel_app::read(&app, &listing)
         }
-        (Kind::Laravel, false) => laravel::read(&text()?, label).map_err(invalid)?,
+        (Kind::Laravel, false) => laravel_list::read(&text()?, label).map_err(invalid)?,
         (Kind::Laravel, true) => return Err(CommandError::Usage("--system is for a crontab".to_owned())),
     };
     // Show the result's errors and warnings now, while they have the line numbers of the input.

@@ -179,8 +179,8 @@ impl ChainKeys {
     }
 
     fn set(&mut self, new: ChainKey) -> Result<(), String> {
-        let is_rival = |old: &&mut ChainKey| old.key == new.key || old.key.is_alternative_to(new.key);
-        match (self.0.iter_mut().find(is_rival), &new.value.value) {
+        let sets_the_same = |old: &&mut ChainKey| old.key == new.key || old.key.is_alternative_to(new.key);
+        match (self.0.iter_mut().find(sets_the_same), &new.value.value) {
             (None, _) => self.0.push(new),
             (Some(old), Value::List(more))
                 if new.key != Key::Args && old.value.items().len() < MOST_CALLS =>

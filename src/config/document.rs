@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::event_builder::EventBuilder;
 use super::event_reader::{EventReader, Events};
-use super::generator::{self, Declared};
+use super::generator::{self, DeclaredGenerator};
 use super::keys::apply;
 use super::overrides::Overrides;
 use super::{calendar, declarations, limits, values};
@@ -28,7 +28,7 @@ pub struct Document {
     /// It says `events: []`.
     pub has_empty_list: bool,
     /// Their events follow the file's own.
-    pub generators: Vec<Declared>,
+    pub generators: Vec<DeclaredGenerator>,
     pub generator_inputs: GeneratorInputs,
     pub reader: EventReader,
     pub declarations: Declarations,
@@ -73,7 +73,7 @@ pub fn read(
         match generator::read(key, node, file, reader.defaults()) {
             // The mistake may be in the `user` that it is to run as.
             Ok(_) if reader.has_bad_defaults() => {}
-            Ok(generator) => generators.push(Declared { generator, key, line }),
+            Ok(generator) => generators.push(DeclaredGenerator { generator, key, line }),
             Err(error) => problems.push(KeyError::new(error.line.unwrap_or(line), key.name(), error.message)),
         }
     }

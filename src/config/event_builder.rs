@@ -263,9 +263,9 @@ impl EventBuilder {
             Key::EmailOutputTo => notify!([Output], Mail, values::addresses(node)?),
             Key::EmailOutputOnFailure => notify!([Failure], Mail, values::addresses(node)?),
 
-            Key::AlertWebhook => alerting!().set(key, values::few(webhook::read_all(node)?)?),
-            Key::AlertEmail => alerting!().set(key, values::few(values::alert_mailboxes(node)?)?),
-            Key::OnAlert => alerting!().set(key, values::few(values::alert_hooks(node)?)?),
+            Key::AlertWebhook => alerting!().set(key, values::limited(webhook::read_all(node)?)?),
+            Key::AlertEmail => alerting!().set(key, values::limited(values::alert_mailboxes(node)?)?),
+            Key::OnAlert => alerting!().set(key, values::limited(values::alert_hooks(node)?)?),
             Key::AlertAfter => alerting!().alert_after = node.optional(values::runs)?.unwrap_or(1),
             Key::RecoverAfter => alerting!().recover_after = node.optional(values::runs)?.unwrap_or(1),
             Key::RemindEvery => alerting!().remind_every = node.optional(Node::positive_duration)?,

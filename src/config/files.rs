@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::document::Document;
 use super::event_reader::EventReader;
-use super::generated::Reading;
-use super::generator::Declared;
+use super::generated::AnswerReader;
+use super::generator::DeclaredGenerator;
 use super::{limits, links};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Schedule};
@@ -30,7 +30,7 @@ pub struct Files {
 #[derive(Clone)]
 struct Unfinished {
     reader: EventReader,
-    generators: Vec<Declared>,
+    generators: Vec<DeclaredGenerator>,
     inputs: GeneratorInputs,
     /// Where its own events end among the schedule's.
     position: usize,
@@ -86,8 +86,8 @@ impl Files {
         for Unfinished { reader, generators: declared, position, .. } in &unfinished {
             let mut added = Vec::new();
             for (declared, answers) in declared.iter().zip(&mut answers) {
-                let reading = Reading { declared, reader, events_left: self.events_left() };
-                let mut events = reading.events(answers, generators, &mut self.schedule.generated);
+                let answer_reader = AnswerReader { declared, reader, events_left: self.events_left() };
+                let mut events = answer_reader.events(answers, generators, &mut self.schedule.generated);
                 self.declared += events.declared;
                 self.schedule.errors.append(&mut events.errors);
                 self.incomplete.extend(events.incomplete);
@@ -125,7 +125,7 @@ impl Files {
 /// Two generators of one app must not share their kept answers.
 fn tell_apart(files: &mut [Unfinished]) {
     let mut seen = HashMap::new();
-    for Declared { generator, .. } in files.iter_mut().flat_map(|file| &mut file.generators) {
+    for DeclaredGenerator { generator, .. } in files.iter_mut().flat_map(|file| &mut file.generators) {
         let count = seen.entry((generator.job.id.app.clone(), generator.key.clone())).or_insert(0);
         *count += 1;
         generator.key += &format!(" {count}");

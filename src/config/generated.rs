@@ -4,27 +4,27 @@ use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 
 use super::event_reader::{EventReader, Events};
-use super::generator::Declared;
+use super::generator::DeclaredGenerator;
 use super::node::{KeyError, Node, Value};
 use super::{laravel, limits, parse};
 use crate::model::generator::{Answer, Answers, Generated, GeneratorKind, Generators};
 use crate::model::key::TopKey;
 
 /// Reads one generator of a file.
-pub struct Reading<'a> {
-    pub declared: &'a Declared,
+pub struct AnswerReader<'a> {
+    pub declared: &'a DeclaredGenerator,
     pub reader: &'a EventReader,
     pub events_left: usize,
 }
 
-impl Reading<'_> {
-    pub fn events(&self, answers: Answers, generators: &dyn Generators, summary: &mut Generated) -> Events {
+impl AnswerReader<'_> {
+    pub fn events(&self, answers: Answers, generators: &dyn Generators, generated: &mut Generated) -> Events {
         let (generator, Answers { new, kept }) = (&self.declared.generator, answers);
         let events = match &new {
-            None => self.read_kept(kept.as_deref(), summary),
+            None => self.read_kept(kept.as_deref(), generated),
             Some(reply) => {
                 let mut events = match reply {
-                    Ok(answer) => self.read(&answer.text, summary),
+                    Ok(answer) => self.read(&answer.text, generated),
                     Err(cause) => self.failure(cause),
                 };
                 match reply {
@@ -39,30 +39,30 @@ impl Reading<'_> {
                     _ => generators.note_failure(generator, reply),
                 }
                 if !events.errors.is_empty() {
-                    fill_from(&mut events, self.read_kept(kept.as_deref(), summary), self.events_left);
+                    fill_from(&mut events, self.read_kept(kept.as_deref(), generated), self.events_left);
                 }
                 events
             }
         };
-        let mut hasher = fnv::FnvHasher::with_key(summary.hash);
+        let mut hasher = fnv::FnvHasher::with_key(generated.hash);
         new.and_then(Result::ok).or(kept).iter().for_each(|answer| answer.text.hash(&mut hasher));
         events.errors.iter().for_each(|error| error.message.hash(&mut hasher));
-        summary.hash = hasher.finish();
-        summary.errors += events.errors.len();
-        summary.generators.push(generator.clone());
+        generated.hash = hasher.finish();
+        generated.errors += events.errors.len();
+        generated.generators.push(generator.clone());
         events
     }
 
-    fn read_kept(&self, kept: Option<&Answer>, summary: &mut Generated) -> Events {
+    fn read_kept(&self, kept: Option<&Answer>, generated: &mut Generated) -> Events {
         let Some(kept) = kept else { return Events::default() };
-        let mut events = self.read(&kept.text, summary);
+        let mut events = self.read(&kept.text, generated);
         if let Some(earlier) = &kept.earlier {
             fill_from(&mut events, self.read(earlier, &mut Generated::default()), self.events_left);
         }
         events
     }
 
-    fn read(&self, text: &str, summary: &mut Generated) -> Events {
+    fn read(&self, text: &str, generated: &mut Generated) -> Events {
         let read = |nodes: &[Node]| {
             self.reader
                 .read(nodes, Some(self.declared.line), self.events_left)
@@ -76,8 +76,8 @@ impl Reading<'_> {
                 })
                 .and_then(|root| read(list_in(&root)?)),
             GeneratorKind::Laravel(app) => laravel::events(app, text).and_then(|listed| {
-                summary.notes.extend(listed.note.filter(|note| !summary.notes.contains(note)));
-                summary.is_for_present_minute |= listed.reads_system_clock;
+                generated.notes.extend(listed.note.filter(|note| !generated.notes.contains(note)));
+                generated.is_for_present_minute |= listed.reads_system_clock;
                 let mut events = read(&listed.nodes)?;
                 let errors = listed
                     .errors

@@ -18,7 +18,7 @@ const DEFAULT_REFRESH: Duration = Duration::from_secs(3600);
 
 /// A generator, and where its file has it.
 #[derive(Clone)]
-pub struct Declared {
+pub struct DeclaredGenerator {
     pub generator: Generator,
     pub key: TopKey,
     pub line: u32,

@@ -79,10 +79,10 @@ fn set_from_chain<'a>(
 ) -> Result<(), ValueError> {
     let ChainKey { method, key, .. } = further;
     for (other, entry) in written {
-        let is_rival = *other == key || (other.is_alternative_to(key) && !entry.value.is_null());
+        let sets_the_same = *other == key || (other.is_alternative_to(key) && !entry.value.is_null());
         let is_unlocked =
             key == Key::Mutex && *other == Key::WithoutOverlapping && entry.value.flag() == Ok(false);
-        if is_unlocked || (is_rival && !further.agrees_with(*other, entry.value)) {
+        if is_unlocked || (sets_the_same && !further.agrees_with(*other, entry.value)) {
             return Err(format!("`{method}` conflicts with the key `{}`; keep one", entry.key).into());
         }
     }

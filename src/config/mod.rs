@@ -7,9 +7,9 @@ mod document;
 pub mod env_file;
 mod event_builder;
 mod event_reader;
+mod file_summary;
 mod files;
 mod for_each;
-mod found;
 mod generated;
 mod generator;
 pub mod import;
@@ -43,8 +43,8 @@ use crate::model::key::{Key, TopKey};
 use crate::model::known_schedule::Content;
 use crate::model::name::Name;
 use document::Document;
+use file_summary::FileSummary;
 pub use files::Files;
-use found::Found;
 use source::{Format, Source};
 
 /// Reads every file that `sources` name, and runs nothing. It cannot fail: what is wrong is listed beside what
@@ -65,7 +65,10 @@ pub fn read(sources: &[Source]) -> Files {
         let lasting = source.lasting_path();
         let mut found = Vec::new();
         if paths.is_empty() {
-            found.push((source.path.clone(), Found::nothing(&source.path.join("any"), Content::EmptyFolder)));
+            found.push((
+                source.path.clone(),
+                FileSummary::nothing(&source.path.join("any"), Content::EmptyFolder),
+            ));
         }
         for file in paths.into_iter().filter(|file| seen.insert(file.clone())) {
             let held = add_file(&mut files, &file, source.format);
@@ -93,7 +96,7 @@ pub fn from_text(text: &str, format: Format) -> Schedule {
         .without_generated()
 }
 
-fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
+fn add_file(files: &mut Files, file: &Path, format: Format) -> FileSummary {
     let bytes = if format.is_text() { source::contents(file) } else { Ok(Vec::new()) };
     let (earlier_errors, events_left) = (files.schedule.errors.len(), files.events_left());
     let read = bytes.as_ref().map_err(Diagnostic::clone).and_then(|bytes| {
@@ -107,7 +110,7 @@ fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
                 read_file(bytes, place, format, events_left, &mut files.schedule.warnings)?
             }
         };
-        Ok((Found::in_document(&document, bytes, format), document))
+        Ok((FileSummary::in_document(&document, bytes, format), document))
     });
     let found = match read {
         Ok((found, document)) => {
@@ -116,7 +119,7 @@ fn add_file(files: &mut Files, file: &Path, format: Format) -> Found {
         }
         Err(error) => {
             files.schedule.errors.push(error);
-            Found::nothing(file, Content::Unreadable)
+            FileSummary::nothing(file, Content::Unreadable)
         }
     };
     let has_errors = files.schedule.errors.len() > earlier_errors;

@@ -253,7 +253,7 @@ pub fn alert_hooks(node: &Node) -> Result<Vec<Target>, String> {
     Ok(scripts(node)?.iter().cloned().map(Target::Hook).collect())
 }
 
-pub fn few(targets: Vec<Target>) -> Result<Vec<Target>, String> {
+pub fn limited(targets: Vec<Target>) -> Result<Vec<Target>, String> {
     let too_many = || format!("it has more than {} addresses, which is the limit", Address::MAX);
     Some(targets).filter(|targets| targets.len() <= Address::MAX).ok_or_else(too_many)
 }

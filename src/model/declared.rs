@@ -38,7 +38,7 @@ pub struct ReadCalendar {
     /// That of the file which ends first or, without a file, of `dates`. `None` if they repeat for ever.
     pub last_holiday: Option<NaiveDate>,
     /// About entries that may not be meant as they are read.
-    pub doubts: Vec<String>,
+    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -98,14 +98,14 @@ pub fn read(file: &str) -> Result<Contents, Error> {
         }
         check_size(&contents.holidays).map_err(|cause| (entry.line(), cause))?;
     }
-    for (lines, doubt) in [
+    for (lines, remark) in [
         (timed, "covers no whole day, so it closes none"),
         (observances, "is only an observance, but closes its day; export the public holidays alone"),
     ] {
         let others =
             (lines.len() > 1).then(|| format!(" (and so for {})", counted(lines.len() - 1, "other")));
-        contents.doubts.extend(
-            lines.first().map(|line| (*line, format!("this entry {doubt}{}", others.unwrap_or_default()))),
+        contents.remarks.extend(
+            lines.first().map(|line| (*line, format!("this entry {remark}{}", others.unwrap_or_default()))),
         );
     }
     Ok(contents)

@@ -26,7 +26,7 @@ const MOST_REPEATING: usize = 500;
 pub struct Contents {
     pub holidays: Holidays,
     /// Each with its line.
-    pub doubts: Vec<(u32, String)>,
+    pub remarks: Vec<(u32, String)>,
 }
 
 /// `files` gets each path that it names.
@@ -66,18 +66,18 @@ pub fn read(
     let paths: Vec<_> =
         paths.iter().map(|(line, path)| (*line, exec.resolve(path, home.as_deref()))).collect();
     files.extend(paths.iter().map(|(_, path)| path.clone()));
-    let (mut ends, mut doubts) = (Vec::from_iter(holidays.last().filter(|_| paths.is_empty())), Vec::new());
+    let (mut ends, mut remarks) = (Vec::from_iter(holidays.last().filter(|_| paths.is_empty())), Vec::new());
     for (line, path) in &paths {
         let contents = read_file(path).map_err(ValueError::at(*line))?;
         ends.extend(contents.holidays.last());
-        doubts.extend(
-            contents.doubts.iter().map(|(line, doubt)| format!("{}:{line}: {doubt}", path.display())),
+        remarks.extend(
+            contents.remarks.iter().map(|(line, remark)| format!("{}:{line}: {remark}", path.display())),
         );
         holidays.append(contents.holidays);
     }
     check_size(&holidays)?;
     let calendar = Calendar::new(name.as_str(), weekend, holidays);
-    Ok(ReadCalendar { calendar, last_holiday: ends.into_iter().min(), doubts })
+    Ok(ReadCalendar { calendar, last_holiday: ends.into_iter().min(), remarks })
 }
 
 fn check_size(holidays: &Holidays) -> Result<(), String> {
@@ -116,6 +116,6 @@ pub fn parse(text: &str) -> Result<Contents, (u32, String)> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     match text.trim_start().get(..6).is_some_and(|start| start.eq_ignore_ascii_case("BEGIN:")) {
         true => icalendar::read(&text),
-        false => Ok(Contents { holidays: dates::read(&text)?, doubts: Vec::new() }),
+        false => Ok(Contents { holidays: dates::read(&text)?, remarks: Vec::new() }),
     }
 }

@@ -1,8 +1,8 @@
 //! Other schedulers' files to the tree that a schedule file gives, to be run in place or printed as YAML.
 
 pub mod crontab;
-pub mod laravel;
 pub mod laravel_app;
+pub mod laravel_list;
 pub(super) mod naming;
 mod print;
 

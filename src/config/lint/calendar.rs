@@ -44,8 +44,8 @@ pub fn warnings(schedule: &Schedule, now: DateTime<Utc>) -> Vec<Diagnostic> {
                 ),
             )
         });
-        let doubts = read.doubts.iter().map(|doubt| (Warning::CalendarEntries, doubt.clone()));
-        for (warning, message) in stale.into_iter().chain(doubts) {
+        let remarks = read.remarks.iter().map(|remark| (Warning::CalendarEntries, remark.clone()));
+        for (warning, message) in stale.into_iter().chain(remarks) {
             if !users.iter().any(|event| event.job.ignored_warnings.contains(&warning)) {
                 warnings.push(declared.diagnostic(
                     Severity::Warning,

@@ -37,7 +37,7 @@ impl Inherited {
 
 /// What a list of `env_file`s gave.
 #[derive(Default)]
-struct Files {
+struct EnvFiles {
     variables: BTreeMap<String, String>,
     /// One could not be read, and may set anything.
     is_partial: bool,
@@ -47,12 +47,12 @@ struct Files {
 /// Reads each list of files once, since many events name the same.
 pub struct Environments<'a> {
     inherited: &'a Inherited,
-    files: HashMap<Vec<PathBuf>, Arc<Files>>,
+    files: HashMap<Vec<PathBuf>, Arc<EnvFiles>>,
 }
 
 pub struct Environment<'a> {
     exec: &'a ExecOptions,
-    files: Arc<Files>,
+    files: Arc<EnvFiles>,
     inherited: &'a Inherited,
 }
 
@@ -64,7 +64,7 @@ impl<'a> Environments<'a> {
     pub fn of(&mut self, Job { exec, .. }: &'a Job) -> Environment<'a> {
         let paths = exec.env_files.iter().map(|file| exec.resolve(file, exec.home().as_deref())).collect();
         let files = self.files.entry(paths).or_insert_with_key(|paths| {
-            let mut files = Files::default();
+            let mut files = EnvFiles::default();
             paths.iter().for_each(|path| files.add(path, self.inherited));
             files.into()
         });
@@ -72,7 +72,7 @@ impl<'a> Environments<'a> {
     }
 }
 
-impl Files {
+impl EnvFiles {
     fn add(&mut self, path: &Path, inherited: &Inherited) {
         let Some(bytes) = path.is_file().then(|| std::fs::read(path).ok()).flatten() else {
             return self.is_partial = true;

@@ -50,7 +50,7 @@ pub fn of_events<'a>(
     let crontabs: HashSet<&Path> = crontabs.map(|file| Path::new(&file.label)).collect();
     let ids = schedule.events.iter().map(Event::id).collect();
     let (mut environments, mut programs) = (Environments::new(inherited), programs::Programs::default());
-    let (mut rivals, mut routes) = (mutex::Rivals::default(), notify::Routes::default());
+    let (mut mutex_users, mut delivery) = (mutex::MutexUsers::default(), notify::DeliveryWarnings::default());
     let (mut warnings, mut files_seen, mut given) = (Vec::new(), HashSet::new(), HashSet::new());
     for event in &schedule.events {
         let written = if crontabs.contains(&*event.origin.file) { Written::Crontab } else { Written::Yaml };
@@ -60,10 +60,10 @@ pub fn of_events<'a>(
         findings.extend(hooks::about(event, &ids));
         findings.extend(programs.about(&event.job, &environment, &ids));
         findings.extend(about_paths(event));
-        findings.extend(rivals.about(event, now));
+        findings.extend(mutex_users.about(event, now));
         findings.extend(needs::about(event, schedule));
         findings.extend(about_retries(event));
-        findings.extend(routes.about(event, &environment));
+        findings.extend(delivery.about(event, &environment));
         findings.extend(notify::about_ping_rate(event, now));
         findings.extend(files_seen.insert(&event.origin.file).then(|| about_base(event, written)).flatten());
         // Reading a crontab has warned of its variables.

@@ -12,21 +12,21 @@ use crate::model::name::MutexId;
 use crate::timing::Slot;
 
 /// Each event is compared with this many others and for this many steps, so the cost stays linear.
-const RIVALS: usize = 20;
+const MOST_COMPARED: usize = 20;
 const STEPS: usize = 50;
 
 /// The events so far, by their mutex.
 #[derive(Default)]
-pub struct Rivals<'a>(HashMap<MutexId, Vec<&'a Event>>);
+pub struct MutexUsers<'a>(HashMap<MutexId, Vec<&'a Event>>);
 
-impl<'a> Rivals<'a> {
+impl<'a> MutexUsers<'a> {
     /// Takes the events in file order.
     pub fn about(&mut self, event: &'a Event, now: DateTime<Utc>) -> Option<Finding> {
         let job = Some(&event.job).filter(|job| job.enabled && job.policy.jitter.is_none())?;
         let (mutex, on_overlap) = (job.mutex()?, job.lock.as_ref()?.on_overlap);
         let earlier = self.0.entry(mutex.clone()).or_default();
-        let rival = earlier.iter().rev().take(RIVALS).filter(|other| start_together(other, event));
-        let clash = rival.rev().find_map(|other| Some((*other, common_slot(other, event, now)?)));
+        let compared = earlier.iter().rev().take(MOST_COMPARED).filter(|other| start_together(other, event));
+        let clash = compared.rev().find_map(|other| Some((*other, common_slot(other, event, now)?)));
         earlier.push(event);
         let (other, slot) = clash?;
         let effect = match on_overlap {

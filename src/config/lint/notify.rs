@@ -24,9 +24,9 @@ pub fn about_ping_rate(event: &Event, now: DateTime<Utc>) -> Option<Finding> {
 
 /// The warnings about a proxy or a mail server that have been given, since many events share each.
 #[derive(Default)]
-pub struct Routes(HashSet<String>);
+pub struct DeliveryWarnings(HashSet<String>);
 
-impl Routes {
+impl DeliveryWarnings {
     pub fn about(&mut self, event: &Event, environment: &Environment) -> Vec<Finding> {
         let job = &event.job;
         let variable = &|name: &str| environment.variable(name);

@@ -36,7 +36,7 @@ fn is_in(list: &str, name: &str) -> bool {
 pub struct Programs(HashMap<(String, String), Option<PathBuf>>);
 
 /// What is known at one point of a script.
-struct Place<'a> {
+struct ShellState<'a> {
     /// `None` once the script may have gone elsewhere, or made files of its own.
     folder: Option<PathBuf>,
     home: Option<PathBuf>,
@@ -50,7 +50,7 @@ impl Programs {
             return Vec::new();
         }
         let (exec, home) = (&job.exec, job.exec.home());
-        let start = |folder: PathBuf| Place {
+        let start = |folder: PathBuf| ShellState {
             folder: Some(folder).filter(|folder| folder.is_dir()),
             home: home.clone(),
             path: environment.path(),
@@ -60,23 +60,23 @@ impl Programs {
         let command = job.callee.is_none().then_some((Key::Command, &*job.command));
         let hooks = job.hooks.scripts().filter(|(_, script)| !hooks::names_event(job, script, ids));
         for (key, text) in command.into_iter().chain(hooks).filter(|_| shell::name_of(exec).is_some()) {
-            let mut place = start(exec.folder(home.as_deref()));
+            let mut state = start(exec.folder(home.as_deref()));
             // A `before` hook may make the script.
-            place.folder.take_if(|_| key == Key::Command && !job.hooks.before.is_empty());
-            findings.extend(self.in_script(text, place).map(|(warning, message)| (warning, key, message)));
+            state.folder.take_if(|_| key == Key::Command && !job.hooks.before.is_empty());
+            findings.extend(self.in_script(text, state).map(|(warning, message)| (warning, key, message)));
         }
         findings
     }
 
-    fn in_script(&mut self, text: &str, mut place: Place) -> Option<(Warning, String)> {
+    fn in_script(&mut self, text: &str, mut state: ShellState) -> Option<(Warning, String)> {
         let script = shell::scan(text);
         if script.bare.contains("PATH=") || script.bare.contains("( )") {
             return None;
         }
         for command in script.commands.iter().take_while(|command| !is_in(OPAQUE, command.program())) {
             if command.program() == "cd" {
-                place.folder = command.words.get(1).and_then(|word| place.resolve(word));
-                match place.folder.take_if(|folder| is_absent(folder)) {
+                state.folder = command.words.get(1).and_then(|word| state.resolve(word));
+                match state.folder.take_if(|folder| is_absent(folder)) {
                     Some(folder) if command.end != "||" => return Some(absence(&folder)),
                     _ => continue,
                 }
@@ -84,37 +84,37 @@ impl Programs {
             let words = without_wrappers(command);
             let mut programs = command.words.first().into_iter().chain(words.first());
             let found = programs
-                .find_map(|program| self.missing(program, &place))
-                .or_else(|| missing_script(words, &place))
-                .or_else(|| command.outputs.iter().find_map(|file| missing_folder(file, &place)));
+                .find_map(|program| self.missing(program, &state))
+                .or_else(|| missing_script(words, &state))
+                .or_else(|| command.outputs.iter().find_map(|file| missing_folder(file, &state)));
             if let Some((warning, message)) = found {
                 let advice =
                     "; it is an account, and a crontab with a user column needs --system-crontab or --system";
                 return Some((
                     warning,
-                    message + if self.starts_with_account(command, &place) { advice } else { "" },
+                    message + if self.starts_with_account(command, &state) { advice } else { "" },
                 ));
             }
-            place.folder.take_if(|_| !is_in(HARMLESS, command.program_name()) || !command.outputs.is_empty());
+            state.folder.take_if(|_| !is_in(HARMLESS, command.program_name()) || !command.outputs.is_empty());
         }
         None
     }
 
     /// `mail` is an account too, but no command follows it.
-    fn starts_with_account(&mut self, command: &Simple, place: &Place) -> bool {
+    fn starts_with_account(&mut self, command: &Simple, state: &ShellState) -> bool {
         let [first, second, ..] = command.words[..] else { return false };
         let is_command = second.contains('/')
             || [".", "cd", "test", "["].contains(&second)
-            || place.path.is_some_and(|(path, _)| self.find(second, path).is_some());
+            || state.path.is_some_and(|(path, _)| self.find(second, path).is_some());
         is_command && Account::named(first).is_ok()
     }
 
-    fn missing(&mut self, word: &str, place: &Place) -> Option<(Warning, String)> {
+    fn missing(&mut self, word: &str, state: &ShellState) -> Option<(Warning, String)> {
         if word.contains('/') {
-            return unstartable(&place.resolve(word)?);
+            return unstartable(&state.resolve(word)?);
         }
         let is_name = word.chars().all(|letter| letter.is_alphanumeric() || "._-+".contains(letter));
-        let (path, label) = place.path.filter(|_| is_name && !is_in(BUILTINS, word) && word != "exec")?;
+        let (path, label) = state.path.filter(|_| is_name && !is_in(BUILTINS, word) && word != "exec")?;
         // A relative folder is looked in from wherever the job is.
         if path.split(':').any(|folder| !folder.starts_with('/') && !folder.is_empty())
             || self.find(word, path).is_some()
@@ -123,7 +123,7 @@ impl Programs {
         }
         let advice = match self.find(word, &std::env::var("PATH").unwrap_or_default()) {
             Some(found) => format!("; write {}, or let `sched install` pass your PATH on", found.display()),
-            None if place.resolve(word).is_some_and(|file| file.is_file()) => {
+            None if state.resolve(word).is_some_and(|file| file.is_file()) => {
                 format!("; for the file here, write ./{word}")
             }
             None => String::new(),
@@ -136,7 +136,7 @@ impl Programs {
     }
 }
 
-impl Place<'_> {
+impl ShellState<'_> {
     /// `None` unless the word is a plain path.
     fn resolve(&self, word: &str) -> Option<PathBuf> {
         let folder = self.folder.as_ref().filter(|_| !word.contains(['$', '`', '*', '?', '[', '{']))?;
@@ -164,10 +164,10 @@ fn unstartable(file: &Path) -> Option<(Warning, String)> {
     Some((Warning::MissingPath, message))
 }
 
-fn missing_folder(file: &str, place: &Place) -> Option<(Warning, String)> {
+fn missing_folder(file: &str, state: &ShellState) -> Option<(Warning, String)> {
     // The file's own name often holds a date.
     let folder = file.split(['$', '`']).next()?.rsplit_once('/')?.0;
-    place.resolve(folder).filter(|folder| is_absent(folder)).map(|folder| absence(&folder))
+    state.resolve(folder).filter(|folder| is_absent(folder)).map(|folder| absence(&folder))
 }
 
 /// The words from the wrapped program on, or none if an option's value could be taken for it.
@@ -198,11 +198,11 @@ fn without_wrappers<'a>(command: &'a Simple<'a>) -> &'a [&'a str] {
 }
 
 /// As in `php artisan`.
-fn missing_script(words: &[&str], place: &Place) -> Option<(Warning, String)> {
+fn missing_script(words: &[&str], state: &ShellState) -> Option<(Warning, String)> {
     let [program, script, ..] = words else { return None };
     let name =
         program.rsplit('/').next()?.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
     // Node adds an ending of its own.
     let is_exact = is_in(INTERPRETERS, name) && (name != "node" || Path::new(script).extension().is_some());
-    place.resolve(script).filter(|file| is_exact && is_absent(file)).map(|file| absence(&file))
+    state.resolve(script).filter(|file| is_exact && is_absent(file)).map(|file| absence(&file))
 }

@@ -19,7 +19,7 @@ const UNKNOWNS: [&str; 2] = [
 ];
 
 #[derive(Deserialize)]
-struct Listed {
+struct ListEntry {
     expression: String,
     command: Option<String>,
     description: Option<String>,
@@ -41,7 +41,7 @@ pub fn read(text: &str, file: &Path) -> Result<Imported, Diagnostic> {
     for (entry, number) in entries.into_iter().zip(1..) {
         let offset = entry.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count() as u32;
-        let listed = serde_json::from_str::<Listed>(entry.get()).map_err(|error| error.to_string());
+        let listed = serde_json::from_str::<ListEntry>(entry.get()).map_err(|error| error.to_string());
         match listed.and_then(|listed| event(listed, &mut names)) {
             Ok(event) => imported.events.push(ImportedEvent {
                 line,
@@ -61,7 +61,7 @@ pub fn read(text: &str, file: &Path) -> Result<Imported, Diagnostic> {
     Ok(imported)
 }
 
-fn event(listed: Listed, names: &mut Names) -> Result<ImportedEvent, String> {
+fn event(listed: ListEntry, names: &mut Names) -> Result<ImportedEvent, String> {
     let command = listed.command.unwrap_or_default();
     let description = listed.description.filter(|description| !description.trim().is_empty());
     // A closure or a queued job is listed with its name, or with its place in the source.

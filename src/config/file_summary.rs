@@ -8,13 +8,13 @@ use super::source::{self, Format, Source};
 use crate::model::known_schedule::{Content, ScheduleFile};
 use crate::model::name::Name;
 
-pub struct Found {
+pub struct FileSummary {
     base: Option<Arc<Path>>,
     app: Option<Name>,
     content: Content,
 }
 
-impl Found {
+impl FileSummary {
     pub fn nothing(file: &Path, content: Content) -> Self {
         Self { base: source::base(file).ok().map(Arc::from), app: None, content }
     }
