@@ -10,7 +10,7 @@ use super::Run;
 use super::context::Context;
 use super::finalize::End;
 use crate::model::key::Key;
-use crate::model::record::{Attempt, Outcome};
+use crate::model::record::{Attempt, LastSuccess, Outcome};
 use crate::sys::process::{Exit, ProcessOptions};
 use crate::text::{one_line, quoted};
 
@@ -45,8 +45,13 @@ pub(super) fn run_after_end(run: &Run, end: &End) {
         ("SCHED_EXIT_CODE", OsStr::new(&status)),
         ("SCHED_LOG", log.as_os_str()),
     ];
+    let mut attempt = run.attempt.clone();
+    // A run that failed at a gate, or was lost, has not read it.
+    if matches!(attempt.last_success, LastSuccess::NotKnown) {
+        attempt.last_success = run.last_success();
+    }
     for (key, script) in scripts {
-        if let Err(how) = run_hook(run.context(), script, Some(&run.attempt), &variables, &[]) {
+        if let Err(how) = run_hook(run.context(), script, Some(&attempt), &variables, &[]) {
             run.supervisor.warn(&run.job.id, format!("the `{}` hook {} {how}", key.name(), quoted(script)));
         }
     }

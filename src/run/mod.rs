@@ -140,7 +140,7 @@ impl Run {
         self.context.get_or_init(|| Context::prepare(&self.supervisor, &self.job))
     }
 
-    /// For `SCHED_LAST_SUCCESS`. It is due after each wait, in which another run may have ended.
+    /// For `SCHED_LAST_SUCCESS`. It is read as late as it can be, since another run may end meanwhile.
     fn last_success(&self) -> LastSuccess {
         let (backend, before) = (self.supervisor.backend(&self.job), self.attempt.slot_or_now());
         // Whatever keeps it from being read is reported when the run is recorded.

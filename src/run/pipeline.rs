@@ -20,9 +20,6 @@ pub(super) fn execute_run(supervisor: &Arc<Supervisor>, queued: QueuedRun, lane:
 
     // Pass the gates: jitter, pause, calendar, `needs`, `when` and `skip`, Laravel's filters, the lock
     // and the pool.
-    if run.job.hooks.has_tests() {
-        run.attempt.last_success = run.last_success();
-    }
     let held = match gate::pass_all(&mut run, lane) {
         Ok(Passage::Through(held)) => held,
         // It gives up this thread, and comes here again when what it waits for has happened.

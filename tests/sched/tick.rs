@@ -172,6 +172,22 @@ proptest! {
 }
 
 #[test]
+fn tests_and_the_hook_of_a_run_that_cannot_start_get_the_last_success() {
+    let note = "echo ${SCHED_LAST_SUCCESS-unset} >> learnt";
+    for key in ["when", "on_failure"] {
+        let world = World::with_job("echo $SCHED_SLOT > slot", &[&format!("{key}: {note}"), "env_file: env"]);
+        world.write("env", "");
+        world.tick(0).silent();
+        let first_slot = world.lines("slot").pop();
+        if key == "on_failure" {
+            world.write("env", "no assignment");
+        }
+        world.tick(1).exits((key == "on_failure").into());
+        assert_eq!(world.lines("learnt").pop(), first_slot, "{key}");
+    }
+}
+
+#[test]
 fn a_missing_folder_or_shell_fails_the_run() {
     for background in ["run_in_background: false", "run_in_background: true"] {
         let world = World::with_job("touch ran", &["cwd: gone", background]);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Decision, Gate};
 use crate::model::key::Key;
 use crate::model::reason::{Reason, Test};
+use crate::model::record::Attempt;
 use crate::run::lane::Lane;
 use crate::run::{Cancel, Run};
 use crate::sys::process::{Exit, ProcessOptions, StopCause};
@@ -19,9 +20,10 @@ impl Gate for Conditions {
     }
 
     fn decide(&mut self, run: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
+        let attempt = Attempt { last_success: run.last_success(), ..run.attempt.clone() };
         for (key, scripts) in [(Key::When, &run.job.hooks.when), (Key::Skip, &run.job.hooks.skip)] {
             for script in scripts.iter() {
-                let decision = run_test(run, Test { key, script: script.clone() })?;
+                let decision = run_test(run, &attempt, Test { key, script: script.clone() })?;
                 if !matches!(decision, Decision::Go(_)) {
                     return Ok(decision);
                 }
@@ -31,9 +33,8 @@ impl Gate for Conditions {
     }
 }
 
-fn run_test(run: &Run, test: Test) -> Result<Decision, Cancel> {
-    let process =
-        run.context().start(&test.script, Some(&run.attempt), &[], ProcessOptions::of_helper(TIMEOUT));
+fn run_test(run: &Run, attempt: &Attempt, test: Test) -> Result<Decision, Cancel> {
+    let process = run.context().start(&test.script, Some(attempt), &[], ProcessOptions::of_helper(TIMEOUT));
     let (end, tail) =
         match process.and_then(|process| run.context().run_to_end(process, Some(&run.supervisor.closing))) {
             Ok(ended) => ended,
