@@ -31,7 +31,7 @@ impl StoredTimings {
 #[serde(default)]
 struct TickReply {
     is_registered: bool,
-    /// Then this host has no say in what slots there are.
+    /// The other hosts have another zone, so this one does not change the stored timings.
     has_other_zone: bool,
     events: HashMap<Name, StoredTimings>,
 }
@@ -42,7 +42,7 @@ impl Cluster {
         let seen = |event: &&Event| {
             let mut seen =
                 json!({ "name": event.id().name, "timing": event.signature(), "keep": event.job.retention });
-            // Without it the fingerprint is that of release 92f9112.
+            // Only if it is set, so that the fingerprint is otherwise that of release 92f9112.
             if let Some(former) = &event.job.renamed_from {
                 seen["renamed_from"] = json!(former);
             }

@@ -40,7 +40,7 @@ pub fn read<T>(
         let Ok(name) = Name::parse(entry.key).map_err(|message| refuse(entry.line, message)) else {
             continue;
         };
-        // A merged one loses.
+        // The map's own entries come first, and win over merged ones.
         if all.iter().all(|other| other.name != name) {
             let value = read_value(&name, entry.value).map_err(|error| {
                 refuse(error.line.unwrap_or(entry.line), format!("`{name}`: {}", error.message))

@@ -40,7 +40,7 @@ struct Head<'n, 'a> {
     app: Option<Name>,
     retention: Retention,
     keep_output: Option<Size>,
-    /// It may be a mistyped wish to keep more.
+    /// The unknown key may be a mistyped `keep_days`, so nothing is pruned.
     has_unknown_key: bool,
     defaults: Option<&'n Node<'a>>,
     overrides: Option<&'n Node<'a>>,
@@ -197,7 +197,7 @@ impl<'n, 'a> Head<'n, 'a> {
     fn set(&mut self, key: TopKey, line: u32, node: &'n Node<'a>) -> Result<(), String> {
         let keep = |limit: &mut u32| {
             let wanted = node.optional(Node::count);
-            // Nothing is pruned on the strength of a mistake.
+            // After a mistake, nothing is pruned.
             *limit = wanted.clone().map_or(u32::MAX, |wanted| wanted.unwrap_or(*limit));
             wanted.map(drop)
         };

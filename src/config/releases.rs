@@ -12,8 +12,8 @@ pub fn through_current(path: &Path) -> PathBuf {
     folder_of(path).map_or_else(|| path.to_owned(), |folder| replace(path, folder))
 }
 
-/// What the path has in common with its like in every other release. Only a sure release folder counts, since two
-/// projects must never be taken for one.
+/// The path in a form that is the same in every release. It is changed only if the folder is surely a release
+/// folder, since two projects must never be taken for one.
 pub fn lasting(path: &Path) -> PathBuf {
     path.ancestors()
         .find(|folder| is_sure(folder))

@@ -51,7 +51,7 @@ pub struct LastFailure {
     pub at: Moment,
     /// How long the server asked to be left alone.
     pub wait: Duration,
-    /// If not, it failed with a message before it.
+    /// `false` if it was not sent, because a message before it had failed.
     #[serde(skip)]
     pub was_tried: bool,
 }

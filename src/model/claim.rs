@@ -36,7 +36,7 @@ pub enum ClaimKind {
     Granted,
 }
 
-/// How a past slot stood when someone chose to run it. Of several who saw the same, one gets it.
+/// The state of a past slot when someone chose to run it. Of several who saw the same, one gets the slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen {
     pub stored: Option<StoredStatus>,

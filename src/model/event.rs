@@ -35,7 +35,7 @@ pub struct Event {
     /// It counts only with `catch_up`.
     pub catch_up_all: bool,
     pub job: Arc<Job>,
-    /// The name that means it and its fellows: the copies of `for_each`, or the twins of a Laravel task.
+    /// The name of its group: the copies of `for_each`, or the twins of a Laravel task.
     pub family: Option<Name>,
     pub origin: Origin,
 }

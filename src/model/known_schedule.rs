@@ -1,5 +1,5 @@
-//! What the state keeps of each file of a schedule from when it was last sound, for the day that it is
-//! not. It is stored as JSON.
+//! What the state keeps of the last sound version of each schedule file, so that alerts can still be sent
+//! when the file breaks. It is stored as JSON.
 
 use std::collections::HashSet;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! How an event that another `needs` stands, for one slot of that child.
+//! The state of an event that another `needs`, for one slot of that child.
 
 use std::fmt;
 

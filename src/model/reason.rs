@@ -147,7 +147,7 @@ pub enum Cause {
     LockOfOtherEvent,
     Pool,
     ServedByOtherSlot,
-    /// Or the wait for it ended.
+    /// A parent failed, or the wait for it ended.
     ParentFailed,
     Other,
 }

@@ -15,7 +15,7 @@ pub enum RunKind {
     Boot,
     /// `--slot`, or a follower of such a run or of a backfill.
     PastSlot,
-    /// Or a follower of such a run.
+    /// `catch_up_all`, or a follower of such a run.
     CatchUpAll,
     Backfill,
     BackfillWithFollowers,
@@ -44,7 +44,7 @@ impl RunKind {
         matches!(self, Self::Backfill | Self::BackfillWithFollowers)
     }
 
-    /// Such a run has no say in its event's health once a later slot has run.
+    /// Such a run does not count for its event's health once a later slot has run.
     pub fn is_for_past_slot(self) -> bool {
         matches!(self, Self::PastSlot | Self::CatchUpAll) || self.is_backfill()
     }

@@ -40,7 +40,7 @@ pub enum SlotStatus {
     Locked,
     PoolFull,
     Paused,
-    /// Or the wait for it ended.
+    /// A parent failed, or the wait for it ended.
     ParentFailed,
     Missed,
     Unknown,
@@ -162,7 +162,7 @@ impl StoredStatus {
         Self { status, round: 0, is_reopened: false }
     }
 
-    /// If not, a run of release 92f9112 may have left a record that says more.
+    /// If it is not final, a run of release 92f9112 may have left a record that says more.
     pub fn is_final(self) -> bool {
         !self.is_reopened && self.status != SlotStatus::Unknown
     }

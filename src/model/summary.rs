@@ -99,7 +99,7 @@ pub struct Running {
     pub host: Option<String>,
     /// For how many slots they are.
     pub slots: u32,
-    /// The longest run on record that ended by itself. It is looked up only for a pile.
+    /// The longest run on record that ended by itself. It is looked up only from [`Running::PILE`] slots on.
     pub longest_ms: Option<u64>,
 }
 

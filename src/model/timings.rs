@@ -91,7 +91,7 @@ pub struct Timings {
 }
 
 impl Timings {
-    /// Every release notes the present timing and since when it holds. If those are news, release
+    /// Every release notes the present timing and since when it holds. If the JSON lacks those, release
     /// 92f9112 has seen an edit, or several.
     pub fn stored(json: Option<&str>, timing: Option<&str>, seen_since: Option<i64>) -> Self {
         let mut timings: Self = json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
@@ -193,7 +193,7 @@ impl Timings {
         }
     }
 
-    /// From the last registration on.
+    /// Marks the time since the last registration as in doubt.
     fn doubt(&mut self) {
         if let Some(last) = self.periods.last().filter(|last| last.presence == Presence::Declared) {
             let since = self.seen_at.saturating_add(1);

@@ -47,7 +47,7 @@ const OWN: [&str; 10] = [
     "SCHED_SHARD_TOTAL",
 ];
 
-/// Nor are these, which a job that calls `sched` would pass on.
+/// The parameters of a job that now calls `sched`. They are not inherited either.
 static INHERITED_PARAMS: LazyLock<Vec<OsString>> = LazyLock::new(|| {
     let names = env::vars_os().map(|(name, _)| name);
     names.filter(|name| name.as_encoded_bytes().starts_with(params::VARIABLE_PREFIX.as_bytes())).collect()
@@ -79,7 +79,7 @@ impl Context {
         }
     }
 
-    /// Enough to read its variables, and for a generator.
+    /// Without the state folder and Redis. That is enough to read its variables, and for a generator.
     pub fn of(job: &Arc<Job>) -> Self {
         let exec = &job.exec;
         let account = exec.user.as_deref().map_or(Ok(None), other_account);
@@ -145,7 +145,8 @@ impl Context {
         }
     }
 
-    /// A variable of the job, or else of this process. Only the schedule asks for one, and no job can.
+    /// A variable of the job, or else of this process. Only the schedule names one, never a job, so this
+    /// may read what jobs do not inherit.
     pub fn variable(&self, name: &str) -> Option<String> {
         self.variables.get(name).cloned().or_else(|| env::var(name).ok())
     }
@@ -203,7 +204,7 @@ impl Context {
         Tail::of(self.masker.mask(&String::from_utf8_lossy(output.bytes())).as_bytes())
     }
 
-    /// Whether a process that was started under the one would have started alike under the other.
+    /// Whether both start a process with the same account, variables and priority.
     pub fn is_like(&self, other: &Self) -> bool {
         let (own, others) = (&self.job, &other.job);
         (&own.exec.user, &own.exec.inherited, own.policy.nice, &self.variables)

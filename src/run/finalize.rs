@@ -72,7 +72,8 @@ pub(super) fn finalize(run: &Run, end: End, start_notifications: Option<StartNot
     }
 }
 
-/// Only a tick looks at whether that one was served, so health is left to the next tick.
+/// Whether a later slot has come since this run's past one. Only a tick looks at whether that was served, so
+/// health is then left to the next tick.
 fn has_later_slot(Run { job, attempt, .. }: &Run) -> bool {
     let past = attempt.slot.filter(|_| attempt.kind.is_for_past_slot()).zip(job.timing.as_ref());
     past.is_some_and(|(slot, rule)| rule.slots(slot, Utc::now()).next().is_some())
@@ -92,7 +93,7 @@ struct Finalizing {
 }
 
 impl Finalizing {
-    /// `None` if there is nothing that a death could cut short.
+    /// `None` if the run has no hook, follower or notification after its end.
     fn begin(run: &Run) -> Option<Arc<Self>> {
         if !run.job.hooks.any_after_end() && !run.job.notifications.any_at_end() {
             return None;
@@ -113,8 +114,8 @@ impl Drop for Finalizing {
 /// Disconnects when the notifications of a run's start have been sent.
 pub(super) type StartNotifications = mpsc::Receiver<()>;
 
-/// They get a short head start and then go on beside the job, so that a server that hangs delays
-/// no job and holds no lock.
+/// The job waits for them only briefly. They then go on beside it, so that a server that hangs delays no
+/// job and holds no lock.
 pub(super) fn notify_start(run: &Run) -> Option<StartNotifications> {
     if !run.job.notifications.any_at(When::Start) {
         return None;

@@ -71,7 +71,7 @@ struct QueuedRun {
 /// A run that this process has claimed.
 struct Run {
     supervisor: Arc<Supervisor>,
-    /// The current one.
+    /// The current attempt.
     attempt: Attempt,
     first_attempt: RunId,
     job: Arc<Job>,
@@ -80,7 +80,7 @@ struct Run {
     /// Whether this host's database took the run's claim. If not, it gets the run later, from `own_runs`.
     recorded: bool,
     context: OnceCell<Context>,
-    /// Only while it waits at one of them without a thread.
+    /// `Some` only while a gate has suspended it.
     gates: Option<gate::Gates>,
 }
 
@@ -120,7 +120,7 @@ impl From<std::io::Error> for NotStarted {
 }
 
 impl Run {
-    /// A run of this host alone, which its state does not have.
+    /// A local run that is not recorded in the state.
     fn new(supervisor: &Arc<Supervisor>, attempt: Attempt, job: &Arc<Job>, linked: &LinkedJobs) -> Self {
         Self {
             supervisor: supervisor.clone(),
@@ -143,7 +143,7 @@ impl Run {
     /// For `SCHED_LAST_SUCCESS`. It is read as late as it can be, since another run may end meanwhile.
     fn last_success(&self) -> LastSuccess {
         let (backend, before) = (self.supervisor.backend(&self.job), self.attempt.slot_or_now());
-        // Whatever keeps it from being read is reported when the run is recorded.
+        // A failure of the store is reported when the run is recorded.
         let mut names = self.job.names();
         let latest = || {
             names.try_fold(None, |latest, name| Some(backend.last_success(&name, before).ok()?.max(latest)))

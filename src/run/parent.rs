@@ -1,4 +1,4 @@
-//! How a parent stands for one slot of its child. It goes by the same history as `audit`.
+//! Whether a parent has succeeded, for one slot of its child. It goes by the same history as `audit`.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -114,7 +114,7 @@ impl ParentQuery<'_> {
         Ok((last_of(&history), queued))
     }
 
-    /// A rehearsal gives its slot no result, so its records say.
+    /// A rehearsal stores no result for its slot, so this goes by its records.
     fn rehearsed(&self, slot: Slot) -> Result<Found> {
         let runs = self.backend.runs_of_slot(&self.parent.id, slot)?;
         let last = runs.records.first();

@@ -38,7 +38,7 @@ pub enum Report {
     },
     /// Something went wrong that makes the exit status 1.
     Error(String),
-    /// Trouble that is over: what background runs reported after their tick had ended, or what befell the state.
+    /// Trouble that is over: what background runs reported after their tick had ended, or an incident of the state.
     Earlier(String),
     /// What reading the schedule had to say, such as of a crontab's line that never runs.
     ScheduleWarning(String),

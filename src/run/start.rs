@@ -31,7 +31,7 @@ pub(super) const START_LIMIT: Duration = Duration::from_secs(45);
 /// their own, so that nothing else delays them.
 pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Vec<Due>, mode: TickMode) {
     dues.sort_by_key(|due| (due.position, due.slot));
-    let order = MutexOrder::among(&dues);
+    let mutex_order = MutexOrder::among(&dues);
     let wanted = dues.iter().map(|due| WantedRun {
         attempt: Attempt::new(due.event.id().clone(), Some(due.slot), due.trigger),
         job: &due.event.job,
@@ -42,7 +42,7 @@ pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Ve
     for (Due { event, position, .. }, run) in dues.into_iter().zip(admitted) {
         lanes.entry(event.has_own_lane().then_some(position)).or_default().runs.extend(run);
     }
-    launch_in_file_order(supervisor, join_by_pool(lanes.into_values()), &order);
+    launch_in_file_order(supervisor, join_by_pool(lanes.into_values()), &mutex_order);
 }
 
 /// The background runs of one pool come to it in the order of its queue, and only those that get a place get
@@ -69,7 +69,7 @@ fn join_by_pool(lanes: impl Iterator<Item = Lane>) -> Vec<Lane> {
 
 /// `retry_interrupted`: starts the next attempt of each run that `sched` had to stop, if one is due.
 pub fn retry_interrupted(supervisor: &Arc<Supervisor>, events: &[&Event], linked: &LinkedJobs, at: Moment) {
-    // Only the state folder has offers to take, and it is asked once.
+    // `ask_each` may repeat this, but only for Redis, where taking the offer writes nothing.
     let due_retry = |backend: &dyn Backend, Event { job, rule, .. }: &Event| {
         let is_offered = supervisor.closing.requested().is_none()
             && backend.pause_on(job, at.clock)?.is_none()
@@ -88,7 +88,8 @@ pub fn retry_interrupted(supervisor: &Arc<Supervisor>, events: &[&Event], linked
     }
 }
 
-/// Without one the retry would fail, and be used up. This process's own may be about to join.
+/// Without an executor the retry would fail, and be used up. It waits a second, since this process's own
+/// may be about to join.
 fn has_executor(supervisor: &Supervisor, job: &Job) -> state::Result<bool> {
     for _ in 0..10 {
         if supervisor.cluster.no_executor(job)?.is_none() {
@@ -130,7 +131,7 @@ pub fn start_requested(
     Some(id)
 }
 
-/// The same in the background. Gives the first report of the run, or else why there is none.
+/// Starts the run in the background, and gives its first report or else why there is none.
 pub fn trigger(
     supervisor: &Arc<Supervisor>,
     job: &Job,

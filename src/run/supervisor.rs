@@ -49,7 +49,7 @@ pub struct SupervisorOptions {
 }
 
 impl SupervisorOptions {
-    /// One request both closes and stops.
+    /// `stop` serves as `closing` too.
     pub fn new(environment: &str, background: Background, redis: RedisOptions, stop: Arc<Stop>) -> Self {
         Self {
             environment: environment.to_owned(),
@@ -116,8 +116,8 @@ impl Supervisor {
         })
     }
 
-    /// One for work that must be waited for apart from the rest. It obeys the same signals, and its reports go to
-    /// this one as well.
+    /// A supervisor for work that is waited for separately. It obeys the same signals, and its reports go
+    /// to this one as well.
     pub fn nested(self: &Arc<Self>, observer: impl Observer + 'static) -> Arc<Self> {
         struct Both<T>(T, Arc<Supervisor>);
         impl<T: Observer> Observer for Both<T> {
@@ -182,9 +182,9 @@ impl Supervisor {
         self.report(Report::Warning { event: event.clone(), message });
     }
 
-    /// For a fault of the set-up, which each run would repeat.
+    /// For a mistake in the set-up, of which each run would warn again.
     pub(super) fn warn_hourly(&self, job: &Job, warnings: impl IntoIterator<Item = (Warning, String)>) {
-        // Two runs must not both find that it is due.
+        // Two runs must not both find that the hour is over.
         static TURN: Mutex<()> = Mutex::new(());
         for (warning, message) in
             warnings.into_iter().filter(|(warning, _)| !job.ignored_warnings.contains(warning))
@@ -300,8 +300,8 @@ impl Supervisor {
         !self.failed.load(Ordering::Relaxed)
     }
 
-    /// Gives the state what it has lost, or could not take, of this process's runs. It is due about
-    /// every second, and says whether the database has been replaced.
+    /// Writes what the state has lost of this process's runs, or could not take earlier. Call it about every
+    /// second. It says whether the database has been replaced.
     pub fn maintain(&self) -> bool {
         if let Some(owner_lock) = self.owner_lock.get() {
             self.report_if_err(self.state.renew_owner(owner_lock));

@@ -25,7 +25,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How often it looks for what nobody announces: a `kill`, a death, a timeout or a later slot.
 const FULL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Those that depend on Redis have their own thread, so that an outage holds up no other.
+/// The runs that one thread watches. Those that depend on Redis have their own, so that an outage holds up
+/// no other.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Group {
     app: Name,
@@ -189,7 +190,7 @@ impl Waiters {
         self.for_parents.extract_if(.., |waiter| gate::ask_again(&mut waiter.run, news)).collect()
     }
 
-    /// Each goes on at once, since it may hold a place.
+    /// Asks the first run in each pool's queue. One that may go on does so at once, since it may hold a place.
     fn take_firsts(&mut self, resume: impl Fn(Vec<Waiter>)) {
         self.for_places.retain(|_, queue| {
             while let Some(mut first) = queue.first_entry()
@@ -201,7 +202,7 @@ impl Waiters {
         });
     }
 
-    /// Their gates will find out why.
+    /// For runs that are to end. Their gates find the reason when they are asked again.
     fn take_if(&mut self, is_wanted: impl Fn(&Run) -> bool) -> Vec<Waiter> {
         let mut taken: Vec<_> = self.for_parents.extract_if(.., |waiter| is_wanted(&waiter.run)).collect();
         self.for_places.retain(|_, queue| {

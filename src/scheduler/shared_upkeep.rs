@@ -109,7 +109,7 @@ fn await_present_slot(
     Ok(())
 }
 
-/// It differs for a host that has anything to do which the others would not.
+/// Hosts with the same id have the same upkeep to do, so a few of them can do it for all.
 fn work_id(events: &[&Event], span: TickSpan) -> WorkId {
     let duties = events.iter().map(|event @ Event { job, .. }| {
         let flags = (event.catch_up.is_some(), job.policy.retry_interrupted, job.alerting.is_some());

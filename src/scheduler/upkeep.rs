@@ -102,8 +102,8 @@ fn register(supervisor: &Arc<Supervisor>, schedule: &Schedule, span: TickSpan) -
     events.iter().try_for_each(|event| state.inherit_pause(&event.job))
 }
 
-/// Checks the health of the events and the apps. `in_files` is the schedule too, or else an edit of it that
-/// was refused. Without it the apps are not checked.
+/// Checks the health of the events and the apps. `in_files` is what the files hold now, which may
+/// be an edit that was refused. Without it the apps are not checked.
 pub fn after(
     supervisor: &Arc<Supervisor>,
     schedule: &Arc<Schedule>,

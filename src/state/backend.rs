@@ -51,7 +51,7 @@ pub trait Backend {
 
     fn has_claim(&self, event: &EventId, slot: Slot, mode: TickMode) -> Result<bool>;
 
-    /// If other slots have served all of these, one of those slots.
+    /// If other slots have served all of these occurrences, one of those slots.
     fn served_by_other(
         &self,
         job: &Job,
@@ -71,7 +71,7 @@ pub trait Backend {
 
     fn latest_claim(&self, event: &EventId, mode: TickMode) -> Result<Option<Slot>>;
 
-    /// Of any kind, so also those that give the slot no result.
+    /// Runs of any kind, so also those that give the slot no result.
     fn runs_of_slot(&self, event: &EventId, slot: Slot) -> Result<SlotRuns>;
 
     /// Tells the runs that wait, in any process, that a run of this event has ended.
@@ -113,7 +113,8 @@ pub trait Backend {
     /// The names that it has been renamed from, and to.
     fn linked_names(&self, event: &EventId) -> Result<Vec<Name>>;
 
-    /// Its own first, and then that of its `renamed_from`. A name that the schedule has given to another event is no longer among them.
+    /// Every name that the event has had: its own first, and then that of its `renamed_from`. A name that the
+    /// schedule has given to another event is left out.
     fn names_of(
         &self,
         schedule: &Schedule,

@@ -135,7 +135,7 @@ impl Store {
     }
 }
 
-/// What some of the journal's entries say of slots.
+/// The claims and starts in some of the journal's entries.
 #[derive(Default)]
 struct JournalClaims {
     /// Each with whether it is a rehearsal's.
@@ -158,7 +158,7 @@ impl JournalClaims {
         claims
     }
 
-    /// `catch_up` may have a slot that was claimed and never started.
+    /// Whether they rule out this claim. `catch_up` may take a slot that was claimed and never started.
     fn forbid(&self, attempt: &Attempt, claim: ClaimKind, mode: TickMode) -> bool {
         attempt.slot.filter(|_| claim == ClaimKind::Slot).is_some_and(|slot| match attempt.trigger {
             Trigger::CatchUp => self.started.contains(&(attempt.event.clone(), slot.timestamp())),
@@ -166,7 +166,7 @@ impl JournalClaims {
         })
     }
 
-    /// Whether they say more of one of these slots than the database does.
+    /// Whether they have a claim or a start of one of these slots that the database lacks.
     fn exceed_database(&self, db: Db, wanted: &[(&Attempt, ClaimKind)], mode: TickMode) -> Sql<bool> {
         for (attempt, claim) in wanted {
             let Some(slot) = attempt.slot.filter(|slot| self.has(&attempt.event, *slot, mode)) else {

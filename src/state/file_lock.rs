@@ -74,7 +74,7 @@ impl State {
         self.lock_event_file(event, "wait")
     }
 
-    /// Nothing merely checks these locks, so they need no folder lock.
+    /// Nobody takes these locks only to test them, so they need no folder lock.
     pub(super) fn lock_event_file(&self, event: &EventId, purpose: &str) -> Result<Option<FileLock>> {
         let path = self.folder.join("locks").join(format!("{}.{purpose}", file_name(&event.to_string())));
         FileLock::take(self.folder.create(&path, File::options().read(true))?).map_err(at(&path))

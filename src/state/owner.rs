@@ -28,7 +28,7 @@ impl Folder {
         self.join("live").join(owner.0.to_string())
     }
 
-    /// A file's length can be set on a full disk.
+    /// The mark is the file's length, which can be set on a full disk.
     pub(super) fn mark_unreliable(&self, owner: Owner) {
         let _ = File::options().write(true).open(self.owner_file(owner)).and_then(|file| file.set_len(1));
     }

@@ -16,7 +16,7 @@ impl State {
         })
     }
 
-    /// As far as shows without a write.
+    /// As far as can be told without a write.
     pub fn looks_healthy(&self) -> bool {
         !self.is_full() && self.folder.damaged_copies().is_empty()
     }

@@ -81,7 +81,7 @@ impl Db<'_> {
         .map(drop)
     }
 
-    /// Whether it is a run for a past slot and a later slot has had its say in health. If so, its row says so.
+    /// Whether it is a run for a past slot, and a later slot already counts for health. If so, it marks its row.
     fn is_behind(self, event: EventRow, record: &Record, seq: i64) -> Sql<bool> {
         let Some(slot) = record.slot.filter(|_| record.kind.is_for_past_slot()) else { return Ok(false) };
         // Release 92f9112 notes only the last run.

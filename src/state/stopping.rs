@@ -32,7 +32,7 @@ impl State {
         (run.phase != Phase::Queued && run.boot == linux::boot_id()).then(|| self.tree(id, tree()))
     }
 
-    /// At `since` or later, so that one look at /proc serves many runs.
+    /// By a reading of /proc from `since` or later, so that one reading serves many runs.
     pub fn has_processes(&self, run: &OpenRun, since: Instant) -> bool {
         self.tree_of(run).is_some_and(|mut tree| !tree.members_since(since).is_empty())
     }

@@ -1,4 +1,4 @@
--- What has befallen the app's keys as a whole.
+-- The condition of the app's keys as a whole.
 
 function reads.condition()
     local created_at, lost_at, output_removed_at =

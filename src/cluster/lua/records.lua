@@ -175,7 +175,7 @@ local function note_health_of_group(run, group)
         call('HSET', event, 'last_result', group.good, 'last_success', group.good)
         count_in_streak(event, 1)
     elseif run.outcome == 'succeeded' and group.result_before and is_of_group('last_result') then
-        -- Its failure has been made good.
+        -- The shard that had failed has now succeeded.
         set_or_remove(event, 'last_result', group.result_before ~= '' and group.result_before)
     end
     if group.failed and is_of_group('last_run') then

@@ -1,4 +1,4 @@
-//! The names of a Laravel application's tasks. History, pauses and claims hang on a name, so a task keeps
+//! The names of a Laravel application's tasks. History, pauses and claims are stored by name, so a task keeps
 //! the one that it had in the last listing.
 
 use std::collections::{HashMap, HashSet, VecDeque};

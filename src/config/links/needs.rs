@@ -30,7 +30,7 @@ pub(super) fn check(
             };
         refusals.add(placed(*position), Key::Needs, message);
     }
-    // A copy with a mistake is missing from its family, and must not be done without.
+    // A copy with a mistake is missing from its family, and the child must not run without it.
     for &position in &parents.with_family {
         let job = &index.events[position].job;
         if let Some(name) =

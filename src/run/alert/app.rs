@@ -20,7 +20,7 @@ use crate::model::name::{EventId, Name};
 use crate::run::Supervisor;
 use crate::state::ScheduleKey;
 
-/// An alert names no more. `sched status` has the rest.
+/// The most reasons in one alert. `sched status` has the rest.
 const MOST_REASONS: usize = 10;
 
 /// A look at the health of a schedule's apps.
@@ -41,7 +41,7 @@ impl AppCheck {
         (!contacts.is_empty()).then(|| Self { key, apps: schedule.apps.clone(), contacts, problems, at })
     }
 
-    /// Whether a glance, which waits for nothing, finds no problem and no open alert.
+    /// Whether a quick check, which takes no lock, finds no problem and no open alert.
     pub fn is_quiet(&self, supervisor: &Supervisor) -> bool {
         self.problems.is_empty()
             && !supervisor.had_state_error.load(Ordering::Relaxed)
@@ -88,7 +88,7 @@ impl AppCheck {
         if !recipients.iter().any(is_due) && before == serde_json::to_string(&alerts).ok() {
             return;
         }
-        // With nowhere to note that it was sent, only the clock can prevent a flood.
+        // With nowhere to note that it was sent, it goes out only on the hour, so that there is no flood.
         if !files.write(&mut alerts) && self.at.tick.minute() != 0 {
             return;
         }
@@ -112,7 +112,7 @@ impl AppCheck {
         let mut recipients = BTreeMap::new();
         for (app, log) in &mut alerts.apps {
             let (contacts, has_own) = self.contacts_of(app);
-            // What concerns all is told once, by the apps that have addresses.
+            // A problem of the whole schedule is alerted only for the apps that have addresses of their own.
             let concerns =
                 |problem: &&AppProblem| problem.concerns(app) && (has_own || problem.app.is_some());
             let problems: Vec<&AppProblem> = self.problems.iter().filter(concerns).collect();

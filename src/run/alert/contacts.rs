@@ -1,4 +1,4 @@
-//! Who hears of an app: the addresses of each of its files, as that was when it was last sound.
+//! Who gets an app's alerts: the addresses in each of its files, as of the file's last sound version.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -38,7 +38,7 @@ pub(super) fn send_with_others(supervisor: &Arc<Supervisor>, events: Vec<Locked>
         return;
     }
     let mut waiting = lock_unpoisoned(&supervisor.held_alerts.waiting);
-    // Each holds a lock, and must leave the jobs their files.
+    // Each holds a lock open, which must not use up the descriptors that jobs need.
     spawn::allow_descriptors(256 + waiting.len() + events.len());
     if !waiting.is_empty() {
         return waiting.extend(events);

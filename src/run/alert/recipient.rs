@@ -82,7 +82,7 @@ impl Recipient {
         }
     }
 
-    /// Whether this failure would befall every other message to it, so that none need be tried.
+    /// Whether every other message to it would fail in the same way, so that none need be tried.
     pub fn is_down(&self, failure: &Failure) -> bool {
         matches!(self.destination, Ok(Destination::Webhook(_) | Destination::Mail(..)))
             && !matches!(failure.status, Some(400 | 403 | 413 | 422))
@@ -107,7 +107,7 @@ impl Recipient {
         Some(format!("{}: {}", self.label(), self.destination.as_ref().err()?))
     }
 
-    /// What is amiss with the way to it, although messages may arrive.
+    /// What is wrong with its proxy or mail server, although messages may arrive.
     pub fn warning(&self) -> Option<(Warning, String)> {
         notify::target_warning(&self.address.target, &|name| self.context.variable(name))
     }

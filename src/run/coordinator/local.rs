@@ -80,7 +80,7 @@ pub(in crate::run) fn enqueue(run: &Run) -> state::Result<()> {
     run.supervisor.state.store().enqueue(&run.attempt, run.supervisor.owner()?)
 }
 
-/// No other host has a say, so there is no lock among hosts and no lease to keep.
+/// For a run of this host alone, which has no lock among hosts and no lease.
 pub(in crate::run) struct Local;
 
 impl Coordinator for Local {
@@ -95,7 +95,7 @@ impl Coordinator for Local {
 
     fn pause(&self, run: &Run) -> Option<PauseScope> {
         let (state, now) = (&run.supervisor.state, Utc::now());
-        // A rehearsal of a slot after its end is not held back.
+        // A rehearsal of a slot after the pause's end is not held back.
         state.pause_of(&run.job, run.attempt.slot.unwrap_or(now)).map(|pause| pause.scope)
     }
 
@@ -167,7 +167,7 @@ pub(super) fn store_start(run: &Run, record: &Record) -> Result<(), NotStarted> 
     let begun = supervisor.own_runs.begin(run, record);
     let is_own_slot = job.catches_up && record.trigger.is_timed() && !record.shared;
     if let (Ok(true), Some(slot)) = (&begun, record.slot.filter(|_| is_own_slot)) {
-        // It matters only if the database loses the start as well.
+        // This copy in the journal matters only if the database loses the start.
         let _ = supervisor.state.store().note_start(&job.id, slot);
     }
     match begun {

@@ -35,7 +35,7 @@ pub(super) trait Coordinator: Send {
     /// The pause that holds the run back at its gates.
     fn pause(&self, run: &Run) -> Option<PauseScope>;
 
-    /// Says for what the run waits, to `ps` and `status`.
+    /// Stores what the run waits for, which `ps` and `status` show.
     fn note_wait(&self, run: &Run, reason: &Reason);
 
     /// Takes the lock among hosts, which comes before this host's file lock.
@@ -60,7 +60,7 @@ pub(super) trait Coordinator: Send {
 
     fn output_written(&self);
 
-    /// If the run's right to go on has expired, how long its processes have to end.
+    /// If the run's lease has expired, how long its processes have to end.
     fn grace_if_expired(&self, run: &Run) -> Option<Duration>;
 
     /// These processes have outlived KILL.

@@ -155,21 +155,21 @@ fn gates_of(run @ Run { job, attempt, .. }: &Run) -> Vec<Box<dyn Gate>> {
 pub(super) struct Gates {
     ahead: VecDeque<Box<dyn Gate>>,
     held: Held,
-    /// What the next one answered while the run was suspended.
+    /// What the next gate answered while the run was suspended.
     answer: Option<Result<Decision, Cancel>>,
-    /// The reason for its wait at that one, as `ps` has it.
+    /// The reason for the wait at that gate, as it was last stored for `ps`.
     noted: Option<String>,
 }
 
 pub(super) enum Passage {
     Through(Held),
-    /// The run has its [`Gates`], and goes on from there.
+    /// The run keeps its [`Gates`], and later goes on from the one that suspended it.
     Suspended(Awaited),
 }
 
 pub(super) fn pass_all(run: &mut Run, lane: &mut Lane) -> Result<Passage, NotStarted> {
     let passage = pass_each(run, lane);
-    // The job follows, or the hooks of a failure.
+    // The job comes next, or the hooks of a failure, and either can take long.
     if matches!(
         passage,
         Ok(Passage::Through(_)) | Err(NotStarted::Failed(_) | NotStarted::Cancelled(Cancel::Stopped(_)))

@@ -43,7 +43,7 @@ impl Needs {
         AwaitedParents::of(self.parents.iter().map(|parent| (&parent.job.id.name, parent.slot)))
     }
 
-    /// Forgets the parents that have succeeded, and gives the one that counts most of those that never will.
+    /// Forgets the parents that have succeeded. If some never will, it gives the gravest reason.
     fn look_at_parents(&mut self, run: &Run, waited: Duration) -> Option<Reason> {
         let supervisor = &run.supervisor;
         let waited = (!run.attempt.trigger.is_asked_for()).then_some(waited);

@@ -17,7 +17,7 @@ pub struct PoolGate {
     lock: Option<LockGate>,
 }
 
-/// A run's wish for a place, from its first question to its last.
+/// A run's request for a place. It lasts until the run has one or gives up.
 pub struct PlaceRequest {
     pub pool: Arc<Pool>,
     pub rank: Rank,

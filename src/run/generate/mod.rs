@@ -42,7 +42,7 @@ pub struct GeneratorRunner {
     environment: String,
     /// The time for which schedules are defined, if not the present.
     at: Option<DateTime<Utc>>,
-    /// For a daemon whose state cannot keep them.
+    /// The last good answers, for a daemon whose state cannot be written.
     kept: Mutex<HashMap<(Name, String), Arc<Answer>>>,
 }
 

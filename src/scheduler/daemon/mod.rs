@@ -40,7 +40,7 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
     loop {
         // Slots first: nothing else that is done here should make them late.
         let now = Utc::now();
-        // Time stands still for the engine and the upkeep until this minute's events are known.
+        // Until a generator has given this minute's events, the engine and the upkeep keep their last time.
         let is_behind = watched.is_behind(now);
         let now = if is_behind { engine.cursor() } else { now };
         let dues = engine.advance(now).into_iter();

@@ -37,7 +37,8 @@ use claim::decline_run;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
-/// By default that outlasts the minute after which a master gives up on a silent replica.
+/// For how many leases a start waits for a replica. By default that outlasts the minute after which a
+/// master gives up on a silent one.
 const LEASES_FOR_REPLICA: u32 = 5;
 
 const LEASE_EXPIRED: &str = "its lease in Redis has run out";

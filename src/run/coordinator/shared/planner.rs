@@ -73,7 +73,8 @@ impl Planners {
 }
 
 impl AppPlanners {
-    /// Then there is no need to ask yet, and one call can cover the slots of several seconds.
+    /// Whether recent answers suggest that another host is the planner. Then there is no need to ask yet,
+    /// and one call can cover the slots of several seconds.
     fn is_planned_elsewhere(&self, set: &SlotSet) -> bool {
         let is_recent = |at: Option<Instant>| at.is_some_and(|at| at.elapsed() < ANSWER_AGE);
         // The executors have every routed event, but another event may be this host's alone.
@@ -113,7 +114,7 @@ pub(in crate::run) fn form_sets<'a>(runs: impl IntoIterator<Item = &'a mut Queue
         let names: Vec<&Name> = runs.iter().map(|run| &run.job.id.name).collect();
         let slots: Vec<i64> =
             runs.iter().map(|run| run.attempt.slot.unwrap_or_default().timestamp()).collect();
-        // A host whose zone is the odd one out must not keep the others from planning.
+        // A host with another zone than the rest must not keep them from planning.
         let zone = host_zone(runs.iter().map(|run| &*run.job));
         let events_hash = stable_hash(serde_json::to_vec(&(names, zone, is_routed)).unwrap_or_default());
         let slot_set = Arc::new(SlotSet {
@@ -234,7 +235,7 @@ fn stand_by(supervisor: &Arc<Supervisor>, app: Name) {
         supervisor.planners.with(&app, |known| sets.append(known.standing_by.get_or_insert_default()));
         sets = take_over_unplanned(supervisor, &app, sets);
         if is_closing {
-            // Other hosts have them. Their runs and they refer to each other.
+            // Other hosts have them. This also breaks the cycle of references between a set and its runs.
             sets.drain(..).for_each(|set| *lock_unpoisoned(&set.role) = Role::Done);
         }
         let stop = |known: &mut AppPlanners| known.standing_by.take_if(|new| new.is_empty()).is_some();

@@ -24,7 +24,7 @@ use crate::sys::{linux, lock_unpoisoned};
 const MARGIN: Duration = Duration::from_millis(100);
 
 pub struct LeaseRenewer {
-    /// A connection that no run's own calls can hold up.
+    /// A connection of its own, so that no run's calls can delay a renewal.
     cluster: Cluster,
     /// `Some` while a thread renews them.
     leases: Mutex<Option<Vec<Weak<Lease>>>>,
