@@ -52,13 +52,13 @@ impl PoolGate {
 impl Gate for PoolGate {
     fn decide(&mut self, run: &Run, _: &mut Lane) -> Result<Decision, Cancel> {
         run.wait_cancellable(Duration::ZERO)?;
-        // To take the lock now, even for an instant, could make another event skip.
-        let lock = self.ask_lock(run, LockMode::Look)?;
-        if !matches!(lock, Decision::Go(_)) {
-            if std::mem::take(&mut self.request.is_waiting) {
-                run.coordinator.leave_pool(run)?;
+        // Once it is in the queue, the lock matters only when it gets a place.
+        if !self.request.is_waiting {
+            // To take the lock now, even for an instant, could make another event skip.
+            let lock = self.ask_lock(run, LockMode::Look)?;
+            if !matches!(lock, Decision::Go(_)) {
+                return Ok(lock);
             }
-            return Ok(lock);
         }
         let place = run.coordinator.take_place(run, &mut self.request)?;
         self.request.is_waiting = matches!(place, Decision::Suspend { .. });

@@ -111,7 +111,8 @@ fn one_run_of_an_event_waits_and_further_ones_leave_a_gap(kind: Kind) {
 }
 
 fn a_run_that_waits_for_a_place_holds_no_lock(kind: Kind) {
-    let unpooled = job("unpooled", &["cron: 2 * * * *", "mutex: data"]);
+    // Long enough for the waiting run to be asked again meanwhile, which must not cost it its slot.
+    let unpooled = event("unpooled", "sleep 1.2", &["cron: 2 * * * *", "mutex: data"]);
     let setup =
         Setup::new(kind, ONE, &[pooled_at("holder", 0, &[]), pooled_at("a", 1, &["mutex: data"]), unpooled]);
     setup.create("hold-holder");
