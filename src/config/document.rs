@@ -8,7 +8,7 @@ use super::event_reader::{EventReader, Events};
 use super::generator::{self, DeclaredGenerator};
 use super::keys::apply;
 use super::overrides::Overrides;
-use super::{calendar, declarations, limits, values};
+use super::{calendar, declarations, values};
 use crate::config::node::{KeyError, MapEntry, Node, Value};
 use crate::model::declared::Declarations;
 use crate::model::diagnostic::Diagnostic;
@@ -78,8 +78,9 @@ pub fn read(
         }
     }
     let declarations = head.declarations((&app, file), &base, &mut problems);
-    let too_many = || Diagnostic::error(file, None, limits::too_many_events());
-    let mut events = reader.read(head.events, None, events_left).ok_or_else(too_many)?;
+    let mut events = reader
+        .read(head.events, None, events_left)
+        .map_err(|message| Diagnostic::error(file, None, message))?;
     events.errors.splice(..0, problems.into_iter().map(|error| reader.locate(error, None)));
     Ok(Document {
         app: Some(app).filter(|_| head.app.is_some() || !head.is_ambiguous),

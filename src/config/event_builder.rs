@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::chain_keys::{self, ChainKeys};
 use super::for_each::{Combination, ForEach};
+use super::limits::Copied;
 use super::timing_keys::{self, TimingKeys};
 use super::{generator, values, webhook};
 use crate::config::node::{Node, Value, ValueError};
@@ -96,6 +97,13 @@ impl EventBuilder {
     /// How many events it stands for.
     pub fn copies(&self) -> usize {
         self.for_each.as_ref().map_or(1, |for_each| for_each.count())
+    }
+
+    /// What each of them holds a copy of.
+    pub fn copied(&self) -> Copied {
+        let timing =
+            self.timing.draft.iter().map(Draft::size).map(|(values, bytes)| Copied { values, bytes });
+        timing.chain(self.for_each.as_deref().map(ForEach::copied)).sum()
     }
 
     pub fn each_copy(&self) -> impl Iterator<Item = Self> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::event_builder::EventBuilder;
 use super::keys::apply;
+use super::limits::{Copied, too_many_events};
 use super::node::{KeyError, Node};
 use super::overrides::Overrides;
 use crate::model::diagnostic::Diagnostic;
@@ -66,11 +67,16 @@ impl EventReader {
         !self.bad_defaults.is_empty()
     }
 
-    /// Generated events count as written on `generator_line`. `None` if there are more than `events_left`.
-    pub fn read(&self, nodes: &[Node], generator_line: Option<u32>, events_left: usize) -> Option<Events> {
-        (nodes.len() <= events_left).then_some(())?;
+    /// Generated events count as written on `generator_line`. An error is that they are past a limit.
+    pub fn read(
+        &self,
+        nodes: &[Node],
+        generator_line: Option<u32>,
+        events_left: usize,
+    ) -> Result<Events, String> {
+        (nodes.len() <= events_left).then_some(()).ok_or_else(too_many_events)?;
         let mut events = Events { valid: Vec::with_capacity(nodes.len()), ..Events::default() };
-        let mut problems = Vec::new();
+        let (mut problems, mut copied) = (Vec::new(), Copied::default());
         for node in nodes.iter().filter(|node| !node.is_null()) {
             let mut builder = self.defaults.clone();
             let mut keys = apply(&mut builder, node, &mut problems);
@@ -78,7 +84,8 @@ impl EventReader {
                 move_to_line(line, &mut keys, &mut problems);
             }
             events.declared = events.declared.saturating_add(builder.copies());
-            (events.declared <= events_left).then_some(())?;
+            (events.declared <= events_left).then_some(()).ok_or_else(too_many_events)?;
+            copied.add(builder.copied(), builder.copies())?;
             let line = keys.iter().rfind(|(key, _)| *key == Key::Name).map(|(_, line)| *line);
             let line = line.or(generator_line).unwrap_or(node.line);
             let family = if builder.has_copies() { Some(builder.name()) } else { builder.family() };
@@ -86,15 +93,17 @@ impl EventReader {
             let valid_if_whole = events.valid.len() + builder.copies();
             if !problems.is_empty() {
                 // Its overrides are not to be reported as unused too.
-                self.overrides.apply(&mut builder, &mut keys);
+                self.overrides.apply(&mut builder, &mut keys, &mut copied)?;
             } else if builder.has_copies() {
                 for mut copy in builder.each_copy() {
                     let mut keys = keys.clone();
-                    if problems.is_empty() && self.overrides.apply(&mut copy, &mut keys) {
+                    if problems.is_empty() && self.overrides.apply(&mut copy, &mut keys, &mut copied)? {
                         self.build(copy, keys, line, &mut events.valid, &mut problems);
                     }
                 }
-            } else if generator_line.is_none() || self.overrides.apply(&mut builder, &mut keys) {
+            } else if generator_line.is_none()
+                || self.overrides.apply(&mut builder, &mut keys, &mut copied)?
+            {
                 self.build(builder, keys, line, &mut events.valid, &mut problems);
             }
             events.incomplete.extend(family.filter(|_| events.valid.len() < valid_if_whole));
@@ -109,7 +118,7 @@ impl EventReader {
                 events.errors.extend(problems.drain(..).map(|error| self.locate(error, name)));
             }
         }
-        Some(events)
+        Ok(events)
     }
 
     fn build(

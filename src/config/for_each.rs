@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::limits::Copied;
 use super::node::{Node, Value};
 use super::shell;
 use crate::model::name::Name;
@@ -39,6 +40,15 @@ impl ForEach {
 
     pub fn count(&self) -> usize {
         self.0.iter().fold(1, |count, (_, choices)| count.saturating_mul(choices.len()))
+    }
+
+    /// What each copy holds, on average.
+    pub fn copied(&self) -> Copied {
+        let of_variable = |(name, choices): &(String, Vec<Choice>)| {
+            let total: usize = choices.iter().map(|choice| choice.value.reveal().len()).sum();
+            Copied { values: 1, bytes: name.len() + total / choices.len() }
+        };
+        self.0.iter().map(of_variable).sum()
     }
 
     /// The last variable changes fastest.

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use super::event_reader::{EventReader, Events};
 use super::generator::DeclaredGenerator;
 use super::node::{KeyError, Node, Value};
-use super::{laravel, limits, parse};
+use super::{laravel, parse};
 use crate::model::generator::{Answer, Answers, Generated, GeneratorKind, Generators};
 use crate::model::key::TopKey;
 
@@ -63,11 +63,7 @@ impl AnswerReader<'_> {
     }
 
     fn read(&self, text: &str, generated: &mut Generated) -> Events {
-        let read = |nodes: &[Node]| {
-            self.reader
-                .read(nodes, Some(self.declared.line), self.events_left)
-                .ok_or_else(limits::too_many_events)
-        };
+        let read = |nodes: &[Node]| self.reader.read(nodes, Some(self.declared.line), self.events_left);
         let events = match &self.declared.generator.kind {
             GeneratorKind::Command { .. } => parse(text, "its output".as_ref(), self.events_left)
                 .map_err(|error| {

@@ -15,6 +15,33 @@ pub fn too_many_events() -> String {
     "the schedule has more than 100,000 events, which is the limit".to_owned()
 }
 
+/// What events hold a copy of, though it is written once: timings, the values of `for_each`, and overrides.
+/// Without a limit on their sum, a small file could fill memory.
+#[derive(Clone, Copy, Default)]
+pub struct Copied {
+    pub values: usize,
+    pub bytes: usize,
+}
+
+impl Copied {
+    pub fn add(&mut self, each: Self, times: usize) -> Result<(), String> {
+        self.values = self.values.saturating_add(each.values.saturating_mul(times));
+        self.bytes = self.bytes.saturating_add(each.bytes.saturating_mul(times));
+        let message = "written out for each event, the timings, `for_each` and `overrides` would have more than \
+                       1,000,000 values or 64 MiB, which is the limit";
+        (self.values <= 1_000_000 && self.bytes <= 64 << 20).then_some(()).ok_or_else(|| message.to_owned())
+    }
+}
+
+impl std::iter::Sum for Copied {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            values: sum.values + part.values,
+            bytes: sum.bytes + part.bytes,
+        })
+    }
+}
+
 pub fn too_deep() -> String {
     format!("lists and maps nest more than {MAX_DEPTH} deep, or an alias contains itself")
 }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 
 use super::event_builder::EventBuilder;
 use super::keys::apply;
-use super::node::{KeyError, Node};
+use super::limits::Copied;
+use super::node::{KeyError, Node, Value};
 use crate::model::key::{Key, TopKey};
 
 /// Each is tried on every event.
@@ -25,6 +26,7 @@ struct Override {
     line: u32,
     /// `None` if they have a mistake.
     keys: Option<Node<'static>>,
+    copied: Copied,
     is_used: Cell<bool>,
 }
 
@@ -49,8 +51,13 @@ impl Overrides {
             }
             let (written, keys) =
                 (entry.key.trim(), (problems.len() == earlier).then(|| entry.value.detached()));
-            let one =
-                Override { written: written.to_owned(), line: entry.line, keys, is_used: Cell::new(false) };
+            let one = Override {
+                written: written.to_owned(),
+                line: entry.line,
+                keys,
+                copied: size_of(entry.value),
+                is_used: Cell::new(false),
+            };
             match written.contains('*') {
                 true => overrides.patterns.push(one),
                 false => _ = overrides.by_name.entry(written.to_owned()).or_insert(one),
@@ -65,26 +72,41 @@ impl Overrides {
     }
 
     /// Applies the patterns in order, then the family's name, then the event's own. `false` if one of them has a
-    /// mistake, which has been reported.
-    pub fn apply(&self, event: &mut EventBuilder, lines: &mut Box<[(Key, u32)]>) -> bool {
+    /// mistake, which has been reported. An error is that `copied` has grown past its limit.
+    pub fn apply(
+        &self,
+        event: &mut EventBuilder,
+        lines: &mut Box<[(Key, u32)]>,
+        copied: &mut Copied,
+    ) -> Result<bool, String> {
         let (name, family) = (event.name().clone(), event.family().cloned());
         let patterns = self.patterns.iter().filter(|one| matches(&one.written, name.as_str()));
         let named = family.iter().chain([&name]).filter_map(|name| self.by_name.get(name.as_str()));
         let mut is_sound = !self.is_unreadable;
         for one in patterns.chain(named) {
             one.is_used.set(true);
+            copied.add(one.copied, 1)?;
             match &one.keys {
                 Some(keys) => *lines = [&**lines, &apply(event, keys, &mut Vec::new())].concat().into(),
                 None => is_sound = false,
             }
         }
-        is_sound
+        Ok(is_sound)
     }
 
     /// Those that have matched no event, each with its line.
     pub fn unused(&self) -> impl Iterator<Item = (&str, u32)> {
         let unused = self.patterns.iter().chain(self.by_name.values()).filter(|one| !one.is_used.get());
         unused.map(|one| (one.written.as_str(), one.line))
+    }
+}
+
+fn size_of(node: &Node) -> Copied {
+    let of_pair = |(key, value): &(Node, Node)| [Copied { values: 0, ..size_of(key) }, size_of(value)];
+    match &node.value {
+        Value::List(items) if !items.is_empty() => items.iter().map(size_of).sum(),
+        Value::Map(pairs) if !pairs.is_empty() => pairs.iter().flat_map(of_pair).sum(),
+        _ => Copied { values: 1, bytes: node.text().map_or(0, str::len) },
     }
 }
 

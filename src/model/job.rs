@@ -301,7 +301,7 @@ pub struct ExecOptions {
     pub env_files: Arc<[String]>,
     /// The names of the variables whose values are masked.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub secrets: Vec<String>,
+    pub secrets: Arc<[String]>,
     pub stdin: Arc<str>,
     pub output: Option<Output>,
     pub user: Option<Arc<str>>,
@@ -319,7 +319,7 @@ impl ExecOptions {
             inherited: None,
             env: Vec::new(),
             env_files: Arc::default(),
-            secrets: Vec::new(),
+            secrets: Arc::default(),
             stdin: Arc::default(),
             output: None,
             user: None,

@@ -98,6 +98,11 @@ impl Draft {
         Ok(Self { zone, parts: drafts, ..Self::new(&text, Pattern::Never) })
     }
 
+    /// How many timings it has, and how long their text is.
+    pub fn size(&self) -> (usize, usize) {
+        (self.parts.len().max(1), self.text.len())
+    }
+
     /// Settles the zone: the text's own, else `fallback`, else the host's.
     pub fn in_zone(mut self, fallback: Option<Zone>) -> Result<Rule, String> {
         let zone = self.zone.take().or(fallback).map_or_else(Zone::host, Ok)?;

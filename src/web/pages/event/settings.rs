@@ -102,7 +102,7 @@ fn rows(event: &Event) -> Vec<(String, Markup)> {
                 .collect(),
         ),
         ("Env files", exec.env_files.to_vec()),
-        ("Secrets", exec.secrets.clone()),
+        ("Secrets", exec.secrets.to_vec()),
         ("Output file", exec.output.iter().map(|output| output.path().to_owned()).collect()),
         ("Environments", job.environments.to_vec()),
         ("Success codes", codes.map(u8::to_string).collect()),
