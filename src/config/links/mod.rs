@@ -87,16 +87,19 @@ struct Named {
 
 impl Index<'_> {
     fn follow(&self, key: Key, names_of: impl Fn(&Event) -> &[Name], refusals: &mut Refusals) -> Named {
-        let mut named = Named::default();
+        let (mut named, mut total) = (Named::default(), 0);
         for placed @ (position, event) in self.events.iter().enumerate() {
             for name in names_of(event) {
                 let id = event.id().sibling(name);
-                match (self.positions.get(&id), self.families.get(&id)) {
-                    (Some(other), _) => named.links.push((position, *other)),
-                    (_, Some(copies)) if named.links.len() + copies.len() > MOST_LINKS => {
-                        let message = "with all their copies, this key names more than 1,000,000 events, which is the limit";
+                let (single, copies) = (self.positions.get(&id), self.families.get(&id));
+                total += copies.filter(|_| single.is_none()).map_or(1, Vec::len);
+                match (single, copies) {
+                    _ if total > MOST_LINKS => {
+                        let message = "in all events and their copies, this key names more than 1,000,000 events, which is the limit";
                         refusals.add(placed, key, message.to_owned());
+                        break;
                     }
+                    (Some(other), _) => named.links.push((position, *other)),
                     (_, Some(copies)) => {
                         named.links.extend(copies.iter().map(|copy| (position, *copy)));
                         named.with_family.push(position);
@@ -106,7 +109,9 @@ impl Index<'_> {
             }
         }
         named.with_family.dedup();
-        for (position, other) in cyclic(self.events.len(), &named.links) {
+        let mut cycles = cyclic(self.events.len(), &named.links);
+        cycles.dedup_by_key(|(position, _)| *position);
+        for (position, other) in cycles {
             let message = format!("a cycle: `{}` leads back to this event", self.events[other].id().name);
             refusals.add((position, &self.events[position]), key, message);
         }
