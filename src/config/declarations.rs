@@ -1,7 +1,7 @@
 //! Top-level maps of named things, and finding the one that an event names.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -24,7 +24,8 @@ pub fn read<T>(
 ) -> Vec<Declared<T>> {
     let earlier = problems.len();
     let entries = node.entries(problems);
-    let repeated: Vec<String> = problems[earlier..].iter().filter_map(|error| error.key.clone()).collect();
+    let repeated: HashSet<String> =
+        problems[earlier..].iter().filter_map(|error| error.key.clone()).collect();
     problems[earlier..].iter_mut().for_each(|error| _ = error.key.get_or_insert(key.name().to_owned()));
     if entries.len() > MOST {
         problems.push(KeyError::new(
@@ -45,7 +46,7 @@ pub fn read<T>(
             let value = read_value(&name, entry.value).map_err(|error| {
                 refuse(error.line.unwrap_or(entry.line), format!("`{name}`: {}", error.message))
             });
-            let value = value.ok().filter(|_| !repeated.iter().any(|key| key == entry.key));
+            let value = value.ok().filter(|_| !repeated.contains(entry.key));
             all.push(Declared { app: app.clone(), name, file: file.clone(), line: entry.line, value });
         }
     }
@@ -58,7 +59,8 @@ type FirstDeclared<'a, T> = (&'a Declared<T>, Option<&'a T>);
 /// Those of all the schedule's files.
 pub struct Lookup<'a, T> {
     key: TopKey,
-    values: HashMap<(&'a Name, &'a Name), FirstDeclared<'a, T>>,
+    /// By app and name.
+    values: HashMap<&'a Name, BTreeMap<&'a Name, FirstDeclared<'a, T>>>,
 }
 
 impl<'a, T> Lookup<'a, T> {
@@ -69,10 +71,10 @@ impl<'a, T> Lookup<'a, T> {
         agree: impl Fn(&T, &T) -> bool,
         errors: &mut Vec<Diagnostic>,
     ) -> Self {
-        let mut values = HashMap::new();
+        let mut values: HashMap<_, BTreeMap<_, _>> = HashMap::new();
         for declared in all {
             let own = declared.value.as_ref();
-            let (first, value) = match values.entry((&declared.app, &declared.name)) {
+            let (first, value) = match values.entry(&declared.app).or_default().entry(&declared.name) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => {
                     entry.insert((declared, own));
@@ -90,21 +92,15 @@ impl<'a, T> Lookup<'a, T> {
     }
 
     pub fn get(&self, app: &Name, name: &Name) -> Result<&'a T, String> {
-        let key = self.key.name();
-        match self.values.get(&(app, name)) {
+        let (key, declared) = (self.key.name(), self.values.get(app));
+        match declared.and_then(|declared| declared.get(name)) {
             Some((_, value)) => value
                 .ok_or_else(|| format!("`{name}` has a mistake under `{key}`, so this event does not run")),
             None => {
-                let mut names: Vec<_> = self
-                    .values
-                    .keys()
-                    .filter(|(own, _)| *own == app)
-                    .map(|(_, name)| name.as_str())
-                    .collect();
-                names.sort_unstable();
+                let names = declared.into_iter().flat_map(BTreeMap::keys).map(|name| name.as_str());
                 Err(format!(
                     "this app has no `{name}` under `{key}`{}",
-                    suggest(name.as_str(), names.into_iter().take(20))
+                    suggest(name.as_str(), names.take(20))
                 ))
             }
         }

@@ -9,6 +9,9 @@ use crate::model::callee::Callee;
 use crate::model::name::stable_hash;
 use crate::text::{parse_duration, quoted};
 
+/// The maps that `<<` may bring into one. Each key is compared with those of all the others.
+const MOST_MERGED: usize = 100;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node<'a> {
     /// From 1; 0 for a node that no file holds.
@@ -214,6 +217,12 @@ impl<'a> Node<'a> {
             _ => return refuse(self.line, None, "expected `key: value` pairs here"),
         };
         let layer = std::mem::replace(layers, *layers + 1);
+        if layer == MOST_MERGED + 1 {
+            refuse(self.line, Some("<<"), "it merges more than 100 maps, which is the limit");
+        }
+        if layer > MOST_MERGED {
+            return;
+        }
         let mut seen = HashSet::new();
         let mut merged = Vec::new();
         for (index, (key, value)) in pairs.iter().enumerate() {

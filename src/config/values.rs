@@ -1,5 +1,6 @@
 //! Readers for the values that have a shape of their own.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use lettre::message::Mailboxes;
@@ -19,6 +20,9 @@ use crate::sys::account::Account;
 use crate::text::{one_line, parse_duration, quoted, suggest};
 use crate::timing::{Limit, Window};
 
+/// In bytes, of an option that is repeated for each value of a list.
+const LONGEST_OPTION: usize = 100;
+
 pub fn args(node: &Node) -> Result<Arc<[String]>, String> {
     let mut words = Vec::new();
     for item in node.items() {
@@ -30,6 +34,9 @@ pub fn args(node: &Node) -> Result<Arc<[String]>, String> {
         for (option, value) in item.pairs()? {
             match &value.value {
                 Value::Null(_) => words.push(option.to_owned()),
+                Value::List(_) if option.starts_with('-') && option.len() > LONGEST_OPTION => {
+                    return Err(format!("an option that takes a list has at most {LONGEST_OPTION} bytes"));
+                }
                 Value::List(values) if !option.starts_with("--") => {
                     for value in values {
                         words.extend(option.starts_with('-').then(|| option.to_owned()));
@@ -52,11 +59,12 @@ pub fn params(node: &Node) -> Result<Arc<[Param]>, ValueError> {
     if pairs.len() > Param::MAX {
         return Err(format!("it has more than {} parameters, which is the limit", Param::MAX).into());
     }
+    let mut by_variable = HashMap::new();
     for (name, values) in pairs {
         let located = |message| ValueError { line: Some(values.line).filter(|line| *line > 0), message };
         let variable = variable_of(name);
-        if let Some(twin) = params.iter().find(|other| variable_of(&other.name) == variable) {
-            return Err(located(format!("`{}` and {} would both set {variable}", twin.name, quoted(name))));
+        if let Some(twin) = by_variable.insert(variable.clone(), name) {
+            return Err(located(format!("`{twin}` and {} would both set {variable}", quoted(name))));
         }
         params.push(param(name, values).map_err(located)?);
     }
