@@ -18,7 +18,6 @@ pub fn read(text: &str) -> Result<Holidays, (u32, String)> {
         if !is_passed_over {
             add(line, &mut holidays).map_err(|cause| (number, cause))?;
         }
-        check_size(&holidays).map_err(|cause| (number, cause))?;
     }
     Ok(holidays)
 }
@@ -64,7 +63,7 @@ pub fn add(text: &str, holidays: &mut Holidays) -> Result<(), String> {
         [Written::Yearly(first), Written::Yearly(last)] => add_yearly(first, last, holidays)?,
         _ => return Err(format!("{} is not a range from one date to a later one", quoted(word))),
     }
-    Ok(())
+    check_size(holidays)
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -15,6 +15,9 @@ const NEXT_DATE_FROM: i64 = 11 * 3600;
 /// The parser recurses for each level.
 const DEEPEST: usize = 8;
 
+/// In one file. Each rule of a series holds its own copy of them.
+const MOST_EXCEPTIONS: usize = 10_000;
+
 /// A line and a cause.
 type Error = (u32, String);
 
@@ -87,11 +90,19 @@ pub fn read(file: &str) -> Result<Contents, Error> {
         }
     }
     let (mut contents, mut timed, mut observances) = (Contents::default(), Vec::new(), Vec::new());
+    let mut exceptions = 0;
     for entry in entries.iter().filter(|entry| !entry.value("STATUS").eq_ignore_ascii_case("CANCELLED")) {
         let is_series =
             entry.get("RECURRENCE-ID").is_none() && (entry.get("RRULE").or(entry.get("RDATE"))).is_some();
         let replaced = is_series.then(|| replaced.get(entry.value("UID"))).flatten();
-        if !entry.add_to(&mut contents, replaced.map_or(&[], Vec::as_slice))? {
+        let replaced = replaced.map_or(&[][..], Vec::as_slice);
+        exceptions += entry.exceptions_kept(replaced);
+        if exceptions > MOST_EXCEPTIONS {
+            return Err((
+                entry.line(),
+                "it has more than 10,000 exceptions to its series, which is the limit".to_owned(),
+            ));
+        } else if !entry.add_to(&mut contents, replaced)? {
             timed.push(entry.line());
         } else if entry.value("DESCRIPTION").starts_with("Observance") {
             observances.push(entry.line());
@@ -186,6 +197,11 @@ impl<'a> Entry<'a> {
     fn days(&self, name: &'static str, start: Time) -> Result<Vec<Day>, Error> {
         let times = self.all(name).map(|property| self.times(property)).collect::<Result<Vec<_>, _>>()?;
         Ok(times.iter().flatten().map(|time| time.day_in_series(start)).collect())
+    }
+
+    fn exceptions_kept(&self, replaced: &[Time]) -> usize {
+        let own: usize = self.all("EXDATE").map(|dates| dates.val.as_str().split(',').count()).sum();
+        (own + replaced.len()) * self.all("RRULE").count().max(1)
     }
 
     /// In seconds.
