@@ -11,6 +11,7 @@ use std::path::Path;
 
 use super::naming::Names;
 use super::{Imported, ImportedEvent};
+use crate::config::limits;
 use crate::config::node::Node;
 use crate::config::{shell, values};
 use crate::model::diagnostic::Diagnostic;
@@ -28,6 +29,8 @@ pub use line::{JobLine, Line};
 /// Each job carries every variable that applies to it; this bounds their sum.
 const MAX_VARIABLE_BYTES: usize = 16 << 20;
 const MAX_VARIABLES: usize = 1000;
+/// Each may give a comment or a message.
+const MAX_LINES: usize = 1_000_000;
 
 struct Reader<'a> {
     file: &'a Path,
@@ -71,6 +74,13 @@ pub fn read(bytes: &[u8], form: Form, file: &Path) -> Imported {
     };
     // With the line ends of old Macs, a comment at the top would swallow every job.
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
+    let refusal = |line, message: &str| Imported {
+        diagnostics: vec![Diagnostic::error(file, line, message)],
+        ..Imported::default()
+    };
+    if text.len() > MAX_LINES && text.split_terminator(line_end).nth(MAX_LINES).is_some() {
+        return refusal(None, "the file has more than 1,000,000 lines, which is the limit");
+    }
     let lines = text.split(line_end).map(|line| Cow::Borrowed(line.trim_end_matches('\r'))).zip(1..);
     let lines = match form.dialect() {
         Dialect::Busybox => busybox::join_continued(lines, &mut |number, text| reader.warn(number, text)),
@@ -87,10 +97,9 @@ pub fn read(bytes: &[u8], form: Form, file: &Path) -> Imported {
         reader.read_line(line, number);
         if reader.variable_bytes > MAX_VARIABLE_BYTES || reader.variables.len() > MAX_VARIABLES {
             let message = "past the limit of 1,000 variables, or of 16 MiB with each job's written out";
-            return Imported {
-                diagnostics: vec![Diagnostic::error(file, Some(number), message)],
-                ..Imported::default()
-            };
+            return refusal(Some(number), message);
+        } else if reader.imported.events.len() > limits::MAX_EVENTS {
+            return refusal(Some(number), &limits::too_many_events());
         }
     }
     let unused = reader.unused_variables.iter().map(|line| format!("No job followed: {line}"));
