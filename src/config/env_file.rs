@@ -4,7 +4,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
+use super::limits::MAX_BYTES;
 use crate::text::{one_line, quoted};
 
 const BLANK: [char; 2] = [' ', '\t'];
@@ -18,6 +22,16 @@ pub enum Difference {
     Refuses(&'static str),
 }
 
+/// It may be a pipe, whose length is not known in advance.
+pub fn contents(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    match bytes.len() {
+        ..=MAX_BYTES => Ok(bytes),
+        _ => Err(io::Error::other("it is larger than 16 MiB, which is the limit")),
+    }
+}
+
 /// Adds the file's variables, and gives each line's first difference. `inherited` gives the variables that the
 /// job has anyway. An error is a line number and a cause, never the line, which may hold a secret.
 pub fn read(
@@ -29,6 +43,7 @@ pub fn read(
     let is_lossy = matches!(text, Cow::Owned(_));
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let (mut rest, mut number, mut differences) = (text.as_str(), 1, Vec::new());
+    let mut expanded = 0;
     while !rest.is_empty() {
         let (start, located) = (rest, |cause| (number, cause));
         let line = first_line(rest);
@@ -36,7 +51,7 @@ pub fn read(
             let (name, has_value) = name_in(line).ok_or_else(|| located("expected NAME=value".to_owned()))?;
             if let Some((_, after)) = rest.split_once('=').filter(|_| has_value) {
                 let lookup = |name: &str| variables.get(name).cloned().or_else(|| inherited(name));
-                let mut reader = ValueReader { lookup: &lookup, difference: None };
+                let mut reader = ValueReader { lookup: &lookup, expanded: &mut expanded, difference: None };
                 if name.contains(|letter: char| letter == '-' || !letter.is_ascii()) {
                     reader.note(Difference::Refuses("this name"));
                 }
@@ -84,6 +99,8 @@ fn is_in_name(letter: char) -> bool {
 
 struct ValueReader<'a> {
     lookup: &'a dyn Fn(&str) -> Option<String>,
+    /// The bytes that the file's references have stood for so far.
+    expanded: &'a mut usize,
     difference: Option<Difference>,
 }
 
@@ -150,13 +167,24 @@ impl ValueReader<'_> {
         }
     }
 
+    fn look_up(&mut self, name: &str) -> Result<Option<String>, String> {
+        let value = (self.lookup)(name);
+        *self.expanded += value.as_ref().map_or(0, String::len);
+        match *self.expanded {
+            ..=MAX_BYTES => Ok(value),
+            _ => Err("its references expand to more than 16 MiB, which is the limit".to_owned()),
+        }
+    }
+
     /// As the shell does.
     fn resolve(&mut self, Reference { name, operator, word }: Reference) -> Result<String, String> {
         // A name in these files may have a dash.
-        if let Some(value) = (operator == "-").then(|| (self.lookup)(&format!("{name}-{word}"))).flatten() {
+        if operator == "-"
+            && let Some(value) = self.look_up(&format!("{name}-{word}"))?
+        {
             return Ok(value);
         }
-        let value = (self.lookup)(name).filter(|value| !value.is_empty() || !operator.starts_with(':'));
+        let value = self.look_up(name)?.filter(|value| !value.is_empty() || !operator.starts_with(':'));
         if !operator.is_empty() {
             self.note(Difference::ReadsOtherwise(
                 "expands only a plain `${NAME}`, and keeps this one as text",

@@ -119,7 +119,7 @@ impl Context {
     }
 
     fn read_env_file(&mut self, path: &Path) -> Result<(), String> {
-        let bytes = self.as_account(|| fs::read(path));
+        let bytes = self.as_account(|| env_file::contents(path));
         let bytes = bytes.map_err(|error| format!("cannot read the env_file {}: {error}", path.display()))?;
         let (account, exec) = (self.account().cloned(), &self.job.exec);
         let inherited = |name: &str| match &account {

@@ -74,7 +74,7 @@ impl<'a> Environments<'a> {
 
 impl EnvFiles {
     fn add(&mut self, path: &Path, inherited: &Inherited) {
-        let Some(bytes) = path.is_file().then(|| std::fs::read(path).ok()).flatten() else {
+        let Some(bytes) = path.is_file().then(|| env_file::contents(path).ok()).flatten() else {
             return self.is_partial = true;
         };
         let mut warn = |warning, line, text: String| {
