@@ -1,6 +1,7 @@
 //! `fail_on_output`: finding a line that matches a regular expression.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use regex_automata::Input;
 use regex_automata::meta::Regex;
@@ -12,6 +13,12 @@ use crate::text::quoted;
 /// The pieces of a long line overlap by this much, so a shorter match is always found.
 const OVERLAP: usize = 32 << 10;
 
+/// In bytes. Reading a class such as `\w` takes kilobytes, before the size of the whole is checked.
+const LONGEST: usize = 10_000;
+
+/// How many valid patterns need not be compiled again to be checked.
+const REMEMBERED: usize = 100;
+
 /// A regular expression that is known to be valid.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pattern(Arc<str>);
@@ -22,8 +29,18 @@ impl Pattern {
         let pattern = Self(text.trim_end_matches('\n').into());
         if pattern.0.contains('\n') {
             return Err("it is matched against one line at a time; join several patterns with |".to_owned());
+        } else if pattern.0.len() > LONGEST {
+            return Err("it is longer than 10,000 bytes, which is the limit".to_owned());
         }
-        pattern.compile().map(|_| pattern)
+        // Aliases, overrides and generators give many events one pattern, and compiling it can take milliseconds.
+        static LAST_VALID: Mutex<VecDeque<Arc<str>>> = Mutex::new(VecDeque::new());
+        let mut valid = LAST_VALID.lock().unwrap_or_else(PoisonError::into_inner);
+        if !valid.contains(&pattern.0) {
+            pattern.compile()?;
+            valid.truncate(REMEMBERED - 1);
+            valid.push_front(pattern.0.clone());
+        }
+        Ok(pattern)
     }
 
     pub fn text(&self) -> &str {
