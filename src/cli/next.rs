@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::io::{self, IsTerminal};
 
 use chrono::{DateTime, Utc};
-use serde_json::json;
+use serde::Serialize;
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
@@ -74,13 +74,28 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     Ok(exit)
 }
 
-fn print(arguments: &Arguments, schedule: &Schedule, rules: &[(Option<&EventId>, &Rule)]) -> io::Result<()> {
+#[derive(Serialize)]
+struct JsonSlot<'a> {
+    app: Option<&'a Name>,
+    at: String,
+    event: Option<&'a Name>,
+}
+
+fn print<'a>(
+    arguments: &Arguments,
+    schedule: &Schedule,
+    rules: &[(Option<&'a EventId>, &Rule)],
+) -> io::Result<()> {
     let from = arguments.from.unwrap_or_else(Utc::now);
     let slots = merged(rules, from).take(arguments.count as usize).map(|(slot, (event, rule))| {
         (event, arguments.timezone.as_ref().filter(|_| !arguments.json).unwrap_or(rule.zone()).local(slot))
     });
     if arguments.json {
-        let object = |(event, at): (Option<&EventId>, DateTime<_>)| json!({ "app": event.map(|id| &id.app), "event": event.map(|id| &id.name), "at": at.to_rfc3339() });
+        let object = |(event, at): (Option<&'a EventId>, DateTime<_>)| JsonSlot {
+            app: event.map(|id| &id.app),
+            at: at.to_rfc3339(),
+            event: event.map(|id| &id.name),
+        };
         return output::json(&slots.map(object).collect::<Vec<_>>());
     }
     if let ([(_, rule)], Some(_), true) = (rules, &arguments.subject, io::stdout().is_terminal()) {
