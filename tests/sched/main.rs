@@ -22,6 +22,7 @@ mod import;
 mod install;
 mod laravel;
 mod library;
+mod limits;
 mod lint;
 mod loading;
 mod locks;
