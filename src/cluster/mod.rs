@@ -27,6 +27,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use claims::{ClaimRequest, ClaimResult, host_zone};
+#[cfg(all(feature = "cluster", any(test, fuzzing)))]
+pub use client::Address;
 pub use leases::{EndReply, LeaseReply, LeaseToken, Renewal};
 pub use nodes::{ExecutorInfo, QueueEntry, Twin};
 pub use planners::{PlannerReply, PlannerRequest, WorkId};

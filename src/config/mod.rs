@@ -29,7 +29,7 @@ mod syntax;
 mod timing_keys;
 mod values;
 mod webhook;
-mod yaml;
+pub mod yaml;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -91,9 +91,13 @@ pub fn from_tree(root: &Node, label: &Path, base: &Path) -> Schedule {
 /// The schedule that a file of this text would give.
 #[cfg(any(test, fuzzing))]
 pub fn from_text(text: &str, format: Format) -> Schedule {
+    files_from_text(text, format).without_generated()
+}
+
+#[cfg(any(test, fuzzing))]
+pub fn files_from_text(text: &str, format: Format) -> Files {
     let place = (Path::new("text"), Path::new("/").into());
     Files::of(read_file(text.as_bytes(), place, format, limits::MAX_EVENTS, &mut Vec::new()))
-        .without_generated()
 }
 
 fn add_file(files: &mut Files, file: &Path, format: Format) -> FileSummary {

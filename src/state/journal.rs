@@ -194,16 +194,7 @@ impl<'a> Journal<'a> {
 
     /// Each with its batch. What cannot be read is left out. It needs no lock.
     pub fn entries(folder: &Folder) -> Vec<(i64, Entry)> {
-        let (mut entries, mut batch) = (Vec::new(), i64::MAX);
-        let bytes = fs::read(path_in(folder)).unwrap_or_default();
-        for line in bytes.split_inclusive(|byte| *byte == b'\n').rev() {
-            match serde_json::from_slice(line) {
-                Ok(entry) => entries.push((batch, entry)),
-                Err(_) => batch = Trailer::parse(line).map_or(batch, |trailer| trailer.batch),
-            }
-        }
-        entries.reverse();
-        entries
+        entries_in(&fs::read(path_in(folder)).unwrap_or_default())
     }
 
     /// The entries that may have this slot or a later one. For a new slot that is none.
@@ -287,6 +278,24 @@ fn latest_slot(entries: &[Entry]) -> i64 {
     let soon = Utc::now().timestamp() + 86_400;
     let slots = entries.iter().filter_map(Entry::slots);
     slots.map(|slots| slots.series.last).filter(|last| *last < soon).max().unwrap_or(0)
+}
+
+fn entries_in(bytes: &[u8]) -> Vec<(i64, Entry)> {
+    let (mut entries, mut batch) = (Vec::new(), i64::MAX);
+    for line in bytes.split_inclusive(|byte| *byte == b'\n').rev() {
+        match serde_json::from_slice(line) {
+            Ok(entry) => entries.push((batch, entry)),
+            Err(_) => batch = Trailer::parse(line).map_or(batch, |trailer| trailer.batch),
+        }
+    }
+    entries.reverse();
+    entries
+}
+
+/// The entries that a file of these bytes gives, written out again.
+#[cfg(any(test, fuzzing))]
+pub fn readable_in_journal(bytes: &[u8]) -> Vec<u8> {
+    lines_of(&entries_in(bytes).into_iter().map(|(_, entry)| entry).collect::<Vec<_>>())
 }
 
 fn lines_of(entries: &[Entry]) -> Vec<u8> {

@@ -70,6 +70,8 @@ pub use file_lock::FileLock;
 pub use history::{Filter, Totals};
 pub use incident::REMEMBERED;
 pub use installs::Install;
+#[cfg(any(test, fuzzing))]
+pub use journal::readable_in_journal;
 pub use location::{default_folder, user_folder};
 pub use log::{KeptOutput, LogReader, LogWriter};
 pub use mutex::{LockGuard, Released, TryLock};

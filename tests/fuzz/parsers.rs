@@ -1,16 +1,12 @@
-//! Feeds the parser that `$PARSER` names.
+//! Feeds the target that `$FUZZ_TARGET` names.
 #![no_main]
 
 use std::sync::LazyLock;
 
-static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
-    Ok("expression") => sched::fuzz::expression,
-    Ok("frequency") => sched::fuzz::frequency,
-    Ok("crontab") => sched::fuzz::crontab,
-    Ok("calendar") => sched::fuzz::calendar,
-    _ => panic!("set PARSER to expression, frequency, crontab or calendar"),
+static CHECK: LazyLock<fn(&[u8])> = LazyLock::new(|| {
+    let wanted = std::env::var("FUZZ_TARGET").unwrap_or_default();
+    let target = sched::fuzz::TARGETS.iter().find(|(name, _)| *name == wanted);
+    target.expect("set FUZZ_TARGET to the name of a folder in cases/").1
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = str::from_utf8(bytes).map(*PARSER);
-});
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| CHECK(bytes));

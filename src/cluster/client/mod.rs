@@ -18,7 +18,7 @@ use redis::streams::StreamReadReply;
 use super::{Call, QueueEntry};
 use crate::sys::lock_unpoisoned;
 use crate::sys::signals::with_signals_blocked;
-use address::Address;
+pub use address::Address;
 use connection::{Connection, TIMEOUT};
 use failure::{Failure, FailureKind, is_resharding};
 
