@@ -91,7 +91,7 @@ fn check_listing(text: &str) {
 
 /// What `schedule:list --json` is imported as has no mistake.
 fn check_import(text: &str) {
-    match import::laravel::read(text, Path::new("text")) {
+    match import::laravel_list::read(text, Path::new("text")) {
         Ok(imported) => {
             let (count, yaml) = (imported.events.len(), imported.into_yaml());
             let schedule = config::from_text(&yaml, Format::Yaml);
