@@ -3,8 +3,7 @@
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
-use crate::model::record::RunId;
-use crate::project::ActiveRun;
+use crate::model::record::{Attempt, RunId};
 use crate::run::Purpose;
 
 #[derive(clap::Args)]
@@ -16,12 +15,16 @@ pub struct Arguments {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project(Purpose::Records)?;
-    let runs = match arguments.subject.parse::<RunId>() {
-        Ok(id) if project.attempt(id)?.is_some() => Vec::from_iter(project.open_run(id)?),
-        _ => {
+    let runs = match arguments.subject.parse::<RunId>().map_or(Ok(None), |id| project.attempt(id))? {
+        Some(attempt) => project
+            .active_attempts(&attempt)?
+            .into_iter()
+            .filter(|run| run.attempt.id == attempt.id)
+            .collect(),
+        None => {
             let events = project.identify_all(&arguments.subject)?.map_err(CommandError::Usage)?;
             warn_if_never_ticked(&project, events.first().map(|event| &event.app));
-            project.open_runs_of(&events)?
+            project.active_runs_of(&events)?
         }
     };
     if runs.is_empty() && project.outage.get().is_none() {
@@ -29,7 +32,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     }
     let left = project.kill(&runs, "`sched kill`")?;
     let mut exit = CommandStatus::Fine;
-    for ActiveRun { id, event, .. } in &runs {
+    for Attempt { id, event, .. } in runs.iter().map(|run| &run.attempt) {
         if left.contains(id) {
             match project.survivors(event)?.filter(|survivors| survivors.run == *id) {
                 Some(survivors) => print_error(format_args!("sched: {event}: {survivors}")),

@@ -31,7 +31,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let mut out = io::stdout().lock();
     loop {
         // Asked first, so that the last read comes after the end.
-        let open = arguments.follow && project.open_run(id)?.is_some();
+        let open = arguments.follow && project.active_run(id)?.is_some();
         let record = project.record(id)?;
         if let Some(record) = &record {
             out.write_all(&project.read_log(record, &mut reader)?)?;
@@ -54,22 +54,20 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
 
 fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, CommandError> {
     let typed = &arguments.subject;
-    let open = project.open_runs()?;
     let id = typed.parse::<RunId>().ok();
     if let Some(id) = id
-        && (project.record(id)?.is_some() || open.iter().any(|run| run.id == id))
+        && (project.active_run(id)?.is_some() || project.record(id)?.is_some())
     {
         return Ok(Some(id));
     }
-    let events = project.identify_all(typed)?.map_err(|message_for_cron| match id {
+    let events = project.identify_all(typed)?.map_err(|message| match id {
         Some(id) => CommandError::Usage(format!("no run {id} is on record; it may have been pruned")),
-        None => CommandError::Usage(message_for_cron),
+        None => CommandError::Usage(message),
     })?;
-    let (last, ids) = (project.last_run(&events)?, project.schedule.ids_of(&events));
-    // A run that is about to start is the one that someone who follows is after.
-    let waiting = open.iter().find(|run| arguments.follow && ids.contains(&run.event)).map(|run| run.id);
-    Ok(match last {
+    // Someone who follows is after a run that is about to start, rather than one that has ended.
+    let active = if arguments.follow { project.active_runs_of(&events)? } else { Vec::new() };
+    Ok(match project.last_run(&events)? {
         Some(last) if last.outcome == Outcome::Running => Some(last.id),
-        last => waiting.or(last.map(|last| last.id)),
+        last => active.first().map(|run| run.attempt.id).or(last.map(|last| last.id)),
     })
 }

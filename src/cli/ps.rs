@@ -22,7 +22,7 @@ pub struct Arguments {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project(Purpose::Records)?;
-    let (runs, now) = (project.run_details()?, Utc::now());
+    let (runs, now) = (project.active_runs()?, Utc::now());
     if arguments.json {
         output::json(&runs.iter().map(|run| run.to_json(now)).collect::<Vec<_>>())?;
     } else if runs.is_empty() {

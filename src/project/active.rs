@@ -1,6 +1,6 @@
 //! The runs that are running or waiting now, here or on another host.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
@@ -17,21 +17,6 @@ use crate::sys::host_name;
 /// A run that is running or waiting to.
 #[derive(Clone)]
 pub struct ActiveRun {
-    pub id: RunId,
-    pub event: EventId,
-    pub has_started: bool,
-    /// Only Redis has it.
-    pub is_remote: bool,
-    pub(super) is_shared: bool,
-}
-
-type RemoteRun = (Name, SharedRun);
-
-/// A run of this host and, if it is shared, what Redis has of it.
-type LocalRun = (OpenRun, Option<SharedRun>);
-
-/// A run that is running or waiting to, with all that `ps` shows.
-pub struct RunDetails {
     pub attempt: Attempt,
     pub host: String,
     pub pid: Option<i32>,
@@ -43,9 +28,11 @@ pub struct RunDetails {
     pub is_lost: bool,
     /// It has been told to stop.
     pub is_stopping: bool,
+    /// Only Redis has it.
+    pub is_remote: bool,
 }
 
-impl RunDetails {
+impl ActiveRun {
     fn of_remote(app: &Name, run: SharedRun) -> Self {
         let record = run.record(app);
         let waits_for =
@@ -58,7 +45,12 @@ impl RunDetails {
             host: record.host,
             is_lost: false,
             is_stopping: run.stop.is_some(),
+            is_remote: true,
         }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.waits_for.is_none()
     }
 
     pub fn state(&self) -> &'static str {
@@ -98,112 +90,78 @@ impl RunDetails {
 }
 
 impl Project {
-    /// The runs of the schedule's apps or, without a schedule, all. The oldest comes first.
-    pub fn run_details(&self) -> Result<Vec<RunDetails>> {
+    /// The runs of the schedule's apps or, without a schedule, all. Those that have started come first, and then the
+    /// oldest.
+    pub fn active_runs(&self) -> Result<Vec<ActiveRun>> {
         let apps = &self.schedule.apps;
-        self.details_among(self.shared_apps(), |run| apps.is_empty() || apps.contains(&run.event.app))
-    }
-
-    /// The same for one event.
-    pub fn run_details_of(&self, event: &EventId) -> Result<Vec<RunDetails>> {
-        let ids = self.schedule.ids_of(std::slice::from_ref(event));
-        self.details_among(self.app_if_shared(event), |run| ids.contains(&run.event))
-    }
-
-    /// The same for the attempts and shards of the run that this one belongs to.
-    pub fn run_details_of_attempts(&self, attempt: &Attempt) -> Result<Vec<RunDetails>> {
-        let apps = Vec::from_iter(attempt.shared.then(|| attempt.event.app.clone()));
-        self.details_among(apps, |run| run.first_id() == attempt.first_id())
-    }
-
-    fn details_among(
-        &self,
-        shared_apps: Vec<Name>,
-        is_wanted: impl Fn(&Attempt) -> bool,
-    ) -> Result<Vec<RunDetails>> {
-        let (here, remote) = self.living_runs(shared_apps, is_wanted)?;
-        let mut runs: Vec<_> = here.into_iter().map(|run| self.details_of(run)).collect::<Result<_>>()?;
-        runs.extend(remote.into_iter().map(|(app, run)| RunDetails::of_remote(&app, run)));
-        runs.sort_by_key(|run| (run.waits_for.is_some(), run.since, run.attempt.slot));
-        Ok(runs)
-    }
-
-    fn details_of(&self, (run, shared): LocalRun) -> Result<RunDetails> {
-        let OpenRun { mut attempt, phase, .. } = run;
-        let record = self.state.store().record(attempt.id)?;
-        let is_stopping = run.is_stopping || shared.as_ref().is_some_and(|shared| shared.stop.is_some());
-        // Redis has the executor's name, and the shard.
-        let (host, shard) = shared
-            .map(|shared| shared.record(&attempt.event.app))
-            .map(|record| (record.host, record.shard))
-            .unzip();
-        attempt.shard = shard.flatten();
-        let usual = if attempt.number > 1 { Reason::RetryDelay } else { Reason::ItsTurn };
-        Ok(RunDetails {
-            since: record.as_ref().map_or(run.queued_at, |record| record.started_at),
-            host: host.or(record.map(|record| record.host)).unwrap_or_else(|| host_name().to_owned()),
-            pid: run.process.map(|process| process.pid),
-            waits_for: (phase == Phase::Queued).then(|| run.waits_for.unwrap_or_else(|| usual.to_string())),
-            is_lost: phase == Phase::Orphaned || !self.state.is_alive(run.owner),
-            is_stopping,
-            attempt,
-        })
-    }
-
-    pub fn open_runs(&self) -> Result<Vec<ActiveRun>> {
-        self.open_runs_among(self.shared_apps(), |_| true)
+        self.active_runs_among(self.shared_apps(), |run| apps.is_empty() || apps.contains(&run.event.app))
     }
 
     /// Redis is asked only if one of these events is shared.
-    pub fn open_runs_of(&self, events: &[EventId]) -> Result<Vec<ActiveRun>> {
+    pub fn active_runs_of(&self, events: &[EventId]) -> Result<Vec<ActiveRun>> {
         let apps = BTreeSet::from_iter(events.iter().flat_map(|event| self.app_if_shared(event)));
         let ids = self.schedule.ids_of(events);
-        self.open_runs_among(Vec::from_iter(apps), |run| ids.contains(&run.event))
+        self.active_runs_among(apps, |run| ids.contains(&run.event))
     }
 
-    pub(super) fn open_runs_among(
-        &self,
-        shared_apps: Vec<Name>,
-        is_wanted: impl Fn(&Attempt) -> bool,
-    ) -> Result<Vec<ActiveRun>> {
-        let (here, remote) = self.living_runs(shared_apps, is_wanted)?;
-        let here = here.into_iter().map(|(run, _)| (run.attempt, run.phase != Phase::Queued, false));
-        let remote = remote.into_iter().map(|(app, run)| (run.attempt(&app), run.outcome.is_some(), true));
-        let active = |(Attempt { id, event, shared, .. }, has_started, is_remote)| ActiveRun {
-            id,
-            event,
-            has_started,
-            is_remote,
-            is_shared: shared,
-        };
-        Ok(here.chain(remote).map(active).collect())
+    /// The attempts and shards of the run that this one belongs to.
+    pub fn active_attempts(&self, attempt: &Attempt) -> Result<Vec<ActiveRun>> {
+        let app = attempt.shared.then(|| attempt.event.app.clone());
+        self.active_runs_among(app, |run| run.first_id() == attempt.first_id())
+    }
+
+    pub fn active_run(&self, id: RunId) -> Result<Option<ActiveRun>> {
+        let Some(attempt) = self.attempt(id)? else { return Ok(None) };
+        Ok(self.active_attempts(&attempt)?.into_iter().find(|run| run.attempt.id == id))
     }
 
     /// Those of this host, and the others that Redis has of these apps.
-    fn living_runs(
+    pub(super) fn active_runs_among(
         &self,
-        shared_apps: Vec<Name>,
+        shared_apps: impl IntoIterator<Item = Name>,
         is_wanted: impl Fn(&Attempt) -> bool,
-    ) -> Result<(Vec<LocalRun>, Vec<RemoteRun>)> {
+    ) -> Result<Vec<ActiveRun>> {
         let (mut here, listed) = (self.state.query_store(|store| store.open_runs())?, Instant::now());
         here.retain(|run| {
             is_wanted(&run.attempt)
                 && (self.state.is_alive(run.owner) || self.state.has_processes(run, listed))
         });
-        let mut here: Vec<LocalRun> = here.into_iter().map(|run| (run, None)).collect();
-        let indexes: HashMap<RunId, usize> =
-            here.iter().enumerate().map(|(index, (run, _))| (run.attempt.id, index)).collect();
-        let mut remote = Vec::new();
+        let local_ids: HashSet<RunId> = here.iter().map(|run| run.attempt.id).collect();
+        let (mut in_redis, mut remote) = (HashMap::new(), Vec::new());
         for app in shared_apps {
             let shared = self.query_redis(|cluster| cluster.open_runs(&app)).unwrap_or_default();
             for run in shared.into_iter().filter(|run| is_wanted(&run.attempt(&app))) {
-                match indexes.get(&run.id) {
-                    Some(&index) => here[index].1 = Some(run),
-                    None => remote.push((app.clone(), run)),
+                if local_ids.contains(&run.id) {
+                    in_redis.insert(run.id, run);
+                } else {
+                    remote.push(ActiveRun::of_remote(&app, run));
                 }
             }
         }
-        Ok((here, remote))
+        let local = here.into_iter().map(|run| self.local_run(in_redis.get(&run.attempt.id), run));
+        let mut runs = local.chain(remote.into_iter().map(Ok)).collect::<Result<Vec<_>>>()?;
+        runs.sort_by_key(|run| (!run.has_started(), run.since, run.attempt.slot));
+        Ok(runs)
+    }
+
+    /// `shared` is what Redis has of it.
+    fn local_run(&self, shared: Option<&SharedRun>, run: OpenRun) -> Result<ActiveRun> {
+        let OpenRun { mut attempt, phase, .. } = run;
+        let record = self.state.store().record(attempt.id)?;
+        // Redis has the executor's name, and the shard.
+        let shared_record = shared.map(|shared| shared.record(&attempt.event.app));
+        attempt.shard = shared_record.as_ref().and_then(|record| record.shard);
+        let usual = if attempt.number > 1 { Reason::RetryDelay } else { Reason::ItsTurn };
+        Ok(ActiveRun {
+            since: record.as_ref().map_or(run.queued_at, |record| record.started_at),
+            host: shared_record.or(record).map_or_else(|| host_name().to_owned(), |record| record.host),
+            pid: run.process.map(|process| process.pid),
+            waits_for: (phase == Phase::Queued).then(|| run.waits_for.unwrap_or_else(|| usual.to_string())),
+            is_lost: phase == Phase::Orphaned || !self.state.is_alive(run.owner),
+            is_stopping: run.is_stopping || shared.is_some_and(|shared| shared.stop.is_some()),
+            is_remote: false,
+            attempt,
+        })
     }
 
     /// The attempt with this id, whether it is open or on record. Redis is not asked about a local one.
@@ -211,27 +169,14 @@ impl Project {
         let here = self.state.query_store(|store| store.open_run(id))?.map(|run| run.attempt);
         if here.as_ref().is_some_and(|attempt| !attempt.shared) {
             return Ok(here);
+        } else if let Some(record) = self.record(id)? {
+            return Ok(Some(record.attempt()));
         }
-        let recorded = || Ok(self.record(id)?.map(|record| record.attempt()));
-        let Some(attempt) = recorded()? else {
-            let waiting = self.details_among(self.apps_in_redis(), |run| run.id == id)?.pop();
-            // It may have started and ended in between.
-            return waiting
-                .map(|run| run.attempt)
-                .or(here)
-                .map_or_else(recorded, |attempt| Ok(Some(attempt)));
-        };
-        Ok(Some(attempt))
-    }
-
-    pub fn open_run(&self, id: RunId) -> Result<Option<ActiveRun>> {
-        let Some(attempt) = self.attempt(id)? else { return Ok(None) };
-        Ok(self.open_attempts(&attempt)?.into_iter().find(|run| run.id == id))
-    }
-
-    /// The attempts and shards of the run that this one belongs to.
-    pub fn open_attempts(&self, attempt: &Attempt) -> Result<Vec<ActiveRun>> {
-        let apps = Vec::from_iter(attempt.shared.then(|| attempt.event.app.clone()));
-        self.open_runs_among(apps, |run| run.first_id() == attempt.first_id())
+        let waiting = self.active_runs_among(self.apps_in_redis(), |run| run.id == id)?.pop();
+        match waiting.map(|run| run.attempt).or(here) {
+            // It may have started and ended since its record was looked for.
+            None => Ok(self.record(id)?.map(|record| record.attempt())),
+            found => Ok(found),
+        }
     }
 }

@@ -26,34 +26,37 @@ impl Project {
     /// The first half of [`Project::kill`], which does not wait.
     pub fn request_stop(&self, runs: &[ActiveRun], by: &'static str) -> Result<()> {
         let reason = Reason::KilledBy(by);
-        for ActiveRun { id, event, .. } in runs.iter().filter(|run| run.is_shared) {
-            self.query_redis(|cluster| cluster.stop(&event.app, *id, &reason));
+        let mut attempts = runs.iter().map(|run| &run.attempt);
+        for attempt in attempts.clone().filter(|attempt| attempt.shared) {
+            self.query_redis(|cluster| cluster.stop(&attempt.event.app, attempt.id, &reason));
         }
-        self.state.query_store(|store| runs.iter().try_for_each(|run| store.request_stop(run.id, &reason)))
+        self.state
+            .query_store(|store| attempts.try_for_each(|attempt| store.request_stop(attempt.id, &reason)))
     }
 
     /// The second half. It sends the signals to the runs of this host.
     pub fn complete_stop(&self, runs: &[ActiveRun], by: &'static str) -> Result<Vec<RunId>> {
-        let (reason, shared) = (Reason::KilledBy(by), runs.iter().filter(|run| run.is_shared));
-        let patience = |run: &ActiveRun| {
-            let event = self.schedule.get(&run.event);
+        let (reason, shared) = (Reason::KilledBy(by), runs.iter().filter(|run| run.attempt.shared));
+        let time_limit = |run: &ActiveRun| {
+            let event = self.schedule.get(&run.attempt.event);
             ROUND_TRIP + event.map_or(RunPolicy::default().kill_after, |event| event.job.policy.kill_after)
         };
-        let deadline = Instant::now() + shared.clone().map(patience).max().unwrap_or(NOTICED_WITHIN);
-        let apps = Vec::from_iter(BTreeSet::from_iter(shared.map(|run| run.event.app.clone())));
+        let deadline = Instant::now() + shared.clone().map(time_limit).max().unwrap_or(NOTICED_WITHIN);
+        let apps = BTreeSet::from_iter(shared.map(|run| run.attempt.event.app.clone()));
         let store = self.state.existing_store()?;
-        let (wanted, mut signalled) = (runs.iter().map(|run| run.id).collect::<HashSet<_>>(), HashSet::new());
+        let wanted: HashSet<RunId> = runs.iter().map(|run| run.attempt.id).collect();
+        let mut signalled = HashSet::new();
         loop {
-            let left = self.open_runs_among(apps.clone(), |run| wanted.contains(&run.id))?;
+            let left = self.active_runs_among(apps.clone(), |run| wanted.contains(&run.id))?;
             // One that was waiting may have started all the same.
+            let started = left.iter().filter(|run| store.is_some() && run.has_started());
             let started =
-                left.iter().filter(|run| store.is_some() && run.has_started && signalled.insert(run.id));
-            let started: Vec<RunId> = started.map(|run| run.id).collect();
+                Vec::from_iter(started.map(|run| run.attempt.id).filter(|id| signalled.insert(*id)));
             if !started.is_empty() {
                 self.kill_side_by_side(&started, &reason)?;
             } else if left.is_empty() || Instant::now() >= deadline {
                 let unknown = runs.iter().filter(|run| run.is_remote && self.outage.get().is_some());
-                return Ok(left.iter().chain(unknown).map(|run| run.id).collect());
+                return Ok(left.iter().chain(unknown).map(|run| run.attempt.id).collect());
             } else {
                 std::thread::sleep(Duration::from_millis(50));
             }

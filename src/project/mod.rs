@@ -23,7 +23,7 @@ use crate::model::name::{EventId, MutexId, Name};
 use crate::model::pause::PauseNote;
 use crate::model::pool::{Pool, PoolUse};
 use crate::state::{Backend, Error, Result, State};
-pub use active::{ActiveRun, RunDetails};
+pub use active::ActiveRun;
 pub use audit::Audit;
 pub use request::{Refusal, SlotChoice, Wording};
 pub use slots::KnownEvent;

@@ -97,8 +97,8 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     let mut redis = Family::gauge("redis_up", "1 if Redis answered, and takes new runs.");
 
     let (mut open, now) = (HashMap::new(), Utc::now());
-    for run in project.open_runs()? {
-        *open.entry((run.event, run.has_started)).or_insert(0) += 1;
+    for run in project.active_runs()? {
+        *open.entry((run.attempt.event.clone(), run.has_started())).or_insert(0) += 1;
     }
     let events = Vec::from_iter(&project.schedule.events);
     let (status, gaps) = (site.status(project, &events, now)?, gaps(project, now)?);

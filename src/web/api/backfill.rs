@@ -67,8 +67,8 @@ pub async fn stop(Path((app, name)): Path<(String, String)>, action: Action) -> 
         let stopped = EventId::parse(&format!("{app}/{name}")).and_then(|event| site.backfills.stop(&event));
         let progress =
             stopped.ok_or_else(|| HttpError::conflict("this server is not backfilling that event"))?;
-        let current = progress.current.map(|run| project.open_run(run)).transpose()?.flatten();
-        if let Some(waiting) = current.filter(|run| !run.has_started) {
+        let current = progress.current.map(|run| project.active_run(run)).transpose()?.flatten();
+        if let Some(waiting) = current.filter(|run| !run.has_started()) {
             Stop::start(site, project, vec![waiting])?;
         }
         Ok(progress.to_json())

@@ -33,7 +33,8 @@ impl Stops {
     }
 
     fn await_ends(&self, runs: &[ActiveRun]) {
-        let is_under_way = |stopping: &mut HashSet<RunId>| runs.iter().any(|run| stopping.contains(&run.id));
+        let is_under_way =
+            |stopping: &mut HashSet<RunId>| runs.iter().any(|run| stopping.contains(&run.attempt.id));
         drop(self.changed.wait_timeout_while(lock_unpoisoned(&self.runs), LONGEST_WAIT, is_under_way));
     }
 }
@@ -48,7 +49,7 @@ impl Stop {
     /// A run that is being stopped gets no second TERM.
     pub fn start(site: &Arc<Site>, project: &Project, mut runs: Vec<ActiveRun>) -> WebResult<()> {
         project.request_stop(&runs, REQUESTER)?;
-        runs.retain(|run| lock_unpoisoned(&site.stops.runs).insert(run.id));
+        runs.retain(|run| lock_unpoisoned(&site.stops.runs).insert(run.attempt.id));
         let (stop, project) = (Self { site: site.clone(), runs }, project.clone());
         site.supervisor.spawn(move |supervisor| {
             supervisor.report_if_err(project.complete_stop(&stop.runs, REQUESTER));
@@ -61,7 +62,7 @@ impl Stop {
 impl Drop for Stop {
     fn drop(&mut self) {
         let mut stopping = lock_unpoisoned(&self.site.stops.runs);
-        self.runs.iter().for_each(|run| _ = stopping.remove(&run.id));
+        self.runs.iter().for_each(|run| _ = stopping.remove(&run.attempt.id));
         self.site.stops.changed.notify_all();
     }
 }
@@ -80,9 +81,9 @@ pub async fn kill(Path(id): Path<String>, action: Action) -> WebResult<Response>
         let attempt = find_attempt(project, run_id(&id)?)?;
         let open = || -> WebResult<Vec<ActiveRun>> {
             Ok(project
-                .open_attempts(&attempt)?
+                .active_attempts(&attempt)?
                 .into_iter()
-                .filter(|run| whole_run || run.id == attempt.id)
+                .filter(|run| whole_run || run.attempt.id == attempt.id)
                 .collect())
         };
         let runs = open()?;

@@ -137,7 +137,7 @@ pub async fn nodes(site: SiteState) -> WebResult<Response> {
 
 pub async fn ps(site: SiteState) -> WebResult<Response> {
     respond_without_outage(site, |_, project| {
-        let (runs, now) = (project.run_details()?, Utc::now());
+        let (runs, now) = (project.active_runs()?, Utc::now());
         Ok(Json(Vec::from_iter(runs.iter().map(|run| run.to_json(now)))))
     })
     .await

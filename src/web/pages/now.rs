@@ -3,8 +3,8 @@
 use maud::html;
 use serde::Deserialize;
 
+use super::components::active_runs::active_run_table;
 use super::components::links::{link, link_about, paged};
-use super::components::open_runs::open_run_table;
 use super::{Context, Page};
 use crate::text::counted;
 use crate::web::WebResult;
@@ -19,8 +19,8 @@ pub struct NowQuery {
 
 pub fn page(context: &Context, query: NowQuery) -> WebResult<Page> {
     let project = context.project;
-    let (runs, pools) = (project.run_details()?, project.pools()?);
-    let waiting = runs.iter().filter(|run| run.waits_for.is_some()).count();
+    let (runs, pools) = (project.active_runs()?, project.pools()?);
+    let waiting = runs.iter().filter(|run| !run.has_started()).count();
     let (shown, pager) =
         paged(&runs, query.offset, RUNS_ON_PAGE, |offset| link("now", &[("offset", offset)]));
     let backfills =
@@ -33,7 +33,7 @@ pub fn page(context: &Context, query: NowQuery) -> WebResult<Page> {
                 p.dim { (runs.len() - waiting) " running, " (waiting) " waiting" @if is_partial { " on this host" } }
             }
             @if !runs.is_empty() {
-                div.card.flush { (open_run_table(context, shown)) }
+                div.card.flush { (active_run_table(context, shown)) }
             } @else if !is_partial {
                 p.card.empty { "Nothing is running or waiting." }
             }

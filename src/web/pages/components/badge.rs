@@ -4,7 +4,7 @@ use maud::{Markup, Render, html};
 
 use crate::model::record::Outcome;
 use crate::model::slot_status::SlotStatus;
-use crate::project::{EventHealth, Project, RunDetails, Verdict};
+use crate::project::{ActiveRun, EventHealth, Project, Verdict};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
@@ -75,11 +75,11 @@ impl Badge {
         }
     }
 
-    pub fn of_open_run(run: &RunDetails) -> Self {
+    pub fn of_active_run(run: &ActiveRun) -> Self {
         match run {
-            RunDetails { is_lost: true, .. } => Self::of_outcome(Outcome::Lost),
-            RunDetails { is_stopping: true, .. } => Self::STOPPING,
-            RunDetails { waits_for: Some(_), .. } => Self::WAITING,
+            ActiveRun { is_lost: true, .. } => Self::of_outcome(Outcome::Lost),
+            ActiveRun { is_stopping: true, .. } => Self::STOPPING,
+            ActiveRun { waits_for: Some(_), .. } => Self::WAITING,
             _ => Self::of_outcome(Outcome::Running),
         }
     }

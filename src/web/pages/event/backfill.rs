@@ -9,15 +9,15 @@ use super::{Subject, Tab, range_fields, with_head};
 use crate::model::event::Event;
 use crate::model::params::Params;
 use crate::model::record::Trigger;
-use crate::project::RunDetails;
+use crate::project::ActiveRun;
 use crate::project::backfill::{Backfill, BackfillOptions, Counts, Turn};
 use crate::text::{counted, rfc3339, start_of};
 use crate::web::api::{WORDING, check_redis, read_since, read_span};
 use crate::web::backfills::{BackfillState, Progress};
 use crate::web::pages::components::actions::{Post, checkbox, param_fields};
+use crate::web::pages::components::active_runs::active_run_table;
 use crate::web::pages::components::badge::{Badge, Tone};
 use crate::web::pages::components::links::{event_action, run_link};
-use crate::web::pages::components::open_runs::open_run_table;
 use crate::web::pages::components::text::{prose, relative, statement, time};
 use crate::web::pages::{Context, Page};
 use crate::web::{HttpError, WebResult};
@@ -63,7 +63,11 @@ pub fn page(context: &Context, query: BackfillQuery) -> WebResult<Page> {
     check_redis(context.project)?;
     let progress = context.site.backfills.of(&subject.id);
     let is_under_way = progress.as_ref().is_some_and(|progress| progress.finished_at.is_none());
-    let mut open = if is_under_way { context.project.run_details_of(&subject.id)? } else { Vec::new() };
+    let mut open = if is_under_way {
+        context.project.active_runs_of(std::slice::from_ref(&subject.id))?
+    } else {
+        Vec::new()
+    };
     open.retain(|run| run.attempt.trigger == Trigger::Backfill);
     let content = html! {
         div #progress tabindex="-1" data-live data-busy[is_under_way] { @if let Some(progress) = &progress { (progress_card(context, &subject, progress, &open)) } }
@@ -142,7 +146,7 @@ fn start_form(event: &Event, plan: &Backfill, params: Option<&Params>) -> Markup
     }
 }
 
-fn progress_card(context: &Context, subject: &Subject, progress: &Progress, open: &[RunDetails]) -> Markup {
+fn progress_card(context: &Context, subject: &Subject, progress: &Progress, open: &[ActiveRun]) -> Markup {
     let (state, done) = (progress.state(), progress.total - progress.counts.not_tried);
     let counts = if progress.finished_at.is_some() {
         progress.counts
@@ -178,7 +182,7 @@ fn progress_card(context: &Context, subject: &Subject, progress: &Progress, open
                 p.dim { @for (name, value) in progress.params.iter() { code { (name) "=" (start_of(value, 100)) } " " } }
                 @for note in &progress.notes { p.finding.warn { (statement(note)) } }
             }
-            div { @if !open.is_empty() { (open_run_table(context, open)) } }
+            div { @if !open.is_empty() { (active_run_table(context, open)) } }
             ul.slots {
                 @for (slot, turn, run) in &progress.turns {
                     li data-key=(slot.timestamp()) {

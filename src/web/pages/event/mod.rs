@@ -11,10 +11,10 @@ mod subject;
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::components::active_runs::active_run_table;
 use super::components::badge::Badge;
 use super::components::chart::{Measure, chart};
 use super::components::links::{event_link, link_about, pager};
-use super::components::open_runs::open_run_table;
 use super::components::run_table::run_table;
 use super::components::text::{clock_in, relative, time};
 use super::{Context, Page};
@@ -45,13 +45,13 @@ pub fn page(context: &Context, query: EventQuery) -> WebResult<Page> {
     let older = older.map(|run| ("Older", link_about(id, "event", &[("before", &run.to_string())])));
     let charted =
         project.history(&Filter { event: Some(id.clone()), limit: RUNS_IN_CHART, ..Filter::default() })?;
-    let open = project.run_details_of(id)?;
+    let open = project.active_runs_of(std::slice::from_ref(id))?;
     let coming = subject.declared.map(|event| coming_slots(context, event)).transpose()?;
     let is_unknown = subject.is_unknown(context);
     let content = html! {
         div #open data-live {
             @if !open.is_empty() {
-                div.card.flush { (open_run_table(context, &open[..open.len().min(OPEN_RUNS)])) }
+                div.card.flush { (active_run_table(context, &open[..open.len().min(OPEN_RUNS)])) }
                 @if open.len() > OPEN_RUNS { a href="now" { "and " (open.len() - OPEN_RUNS) " more" } }
             }
         }

@@ -6,13 +6,13 @@ use maud::{Markup, html};
 
 use crate::model::reason::in_past_tense;
 use crate::model::record::{Attempt, Outcome, Record};
-use crate::project::RunDetails;
+use crate::project::ActiveRun;
 use crate::text::brief;
 use crate::web::WebResult;
 use crate::web::pages::Context;
+use crate::web::pages::components::active_runs::elapsed;
 use crate::web::pages::components::badge::Badge;
 use crate::web::pages::components::links::run_link;
-use crate::web::pages::components::open_runs::elapsed;
 use crate::web::pages::components::text::{prose, statement};
 
 const NAMED_PARTS: usize = 5;
@@ -22,14 +22,14 @@ const MOST_PARTS: usize = 500;
 pub struct Part {
     pub attempt: Attempt,
     pub record: Option<Record>,
-    pub open: Option<RunDetails>,
+    pub open: Option<ActiveRun>,
 }
 
 impl Part {
     pub fn badge(&self) -> Badge {
         match (&self.record, &self.open) {
             (Some(record), _) if record.outcome != Outcome::Running => Badge::of_outcome(record.outcome),
-            (_, Some(open)) => Badge::of_open_run(open),
+            (_, Some(open)) => Badge::of_active_run(open),
             _ => Badge::of_outcome(Outcome::Running),
         }
     }
@@ -72,7 +72,7 @@ impl Part {
 pub fn parts_of(context: &Context, attempt: &Attempt) -> WebResult<Vec<Part>> {
     // The open ones first, so that one which ends meanwhile is among the records.
     let mut open = BTreeMap::from_iter(
-        context.project.run_details_of_attempts(attempt)?.into_iter().map(|run| (run.attempt.id, run)),
+        context.project.active_attempts(attempt)?.into_iter().map(|run| (run.attempt.id, run)),
     );
     let mut records = context.project.attempts(attempt)?;
     if records.iter().all(|record| record.id != attempt.id) {

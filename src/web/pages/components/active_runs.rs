@@ -8,11 +8,11 @@ use super::badge::Badge;
 use super::links::{event_link, run_link};
 use super::text::{statement, time};
 use crate::model::reason::Reason;
-use crate::project::RunDetails;
+use crate::project::ActiveRun;
 use crate::text::brief;
 use crate::web::pages::Context;
 
-pub fn open_run_table(context: &Context, runs: &[RunDetails]) -> Markup {
+pub fn active_run_table(context: &Context, runs: &[ActiveRun]) -> Markup {
     html! {
         table.list {
             thead { tr { th { "State" } th { "Event" } th { "Host" } th.number { "For" } th { "Details" } } }
@@ -20,7 +20,7 @@ pub fn open_run_table(context: &Context, runs: &[RunDetails]) -> Markup {
                 @for run in runs {
                     @let attempt = &run.attempt;
                     tr data-key=(attempt.id) {
-                        td { a href=(run_link(attempt.id)) { (Badge::of_open_run(run)) } }
+                        td { a href=(run_link(attempt.id)) { (Badge::of_active_run(run)) } }
                         td.name { a href=(event_link(&attempt.event)) { (context.project.schedule.label(&attempt.event)) } }
                         td { (run.host) }
                         td.number { (elapsed(context, run)) }
@@ -36,11 +36,11 @@ pub fn open_run_table(context: &Context, runs: &[RunDetails]) -> Markup {
     }
 }
 
-pub fn elapsed(context: &Context, run: &RunDetails) -> String {
+pub fn elapsed(context: &Context, run: &ActiveRun) -> String {
     brief(Duration::from_secs(run.elapsed(context.now).as_secs().max(1)))
 }
 
-fn cause(run: &RunDetails) -> Option<String> {
+fn cause(run: &ActiveRun) -> Option<String> {
     run.waits_for
         .as_ref()
         .map(|cause| format!("it is waiting to start: {cause}"))
