@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use chrono::{DateTime, Utc};
 use unicode_width::UnicodeWidthStr;
 
-use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::exit::{CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
 use super::time;
@@ -40,7 +40,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let span = Audit::span(arguments.since, arguments.until, now, &time::WORDING)?;
     let project = options.project(Purpose::Health)?;
     let schedule = &project.schedule;
-    let events = project.known_events(arguments.event.as_deref())?.map_err(CommandError::Usage)?;
+    let events = project.known_events(arguments.event.as_deref())?;
     // An event with a mistake is not among them, and its slots are being missed.
     let exit =
         if arguments.event.is_none() { output::schedule_errors(schedule) } else { CommandStatus::Fine };

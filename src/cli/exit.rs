@@ -50,7 +50,9 @@ pub enum CommandError {
 impl From<Refusal> for CommandError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Invalid(message) | Refusal::Conflict(message) => Self::Usage(message),
+            Refusal::Invalid(message) | Refusal::NotFound(message) | Refusal::Conflict(message) => {
+                Self::Usage(message)
+            }
             Refusal::State(error) => Self::State(error),
         }
     }

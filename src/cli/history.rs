@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN, style_of};
 use super::table::{Fit, Table, cell};
@@ -48,10 +48,7 @@ fn outcome_parser() -> impl TypedValueParser<Value = Outcome> {
 
 pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let project = options.project(Purpose::Records)?;
-    let events = arguments
-        .event
-        .map(|typed| project.identify_all(&typed)?.map_err(CommandError::Usage))
-        .transpose()?;
+    let events = arguments.event.map(|typed| project.identify_all(&typed)).transpose()?;
     let limit = arguments.limit.unwrap_or(if arguments.json { 1000 } else { 20 });
     let Arguments { failed, since, outcome: outcomes, host, .. } = arguments;
     let until = arguments.until.map(|until| until.last);

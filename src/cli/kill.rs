@@ -1,6 +1,6 @@
 //! `sched kill`
 
-use super::exit::{CommandError, CommandResult, CommandStatus};
+use super::exit::{CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{print_error, print_line};
 use crate::model::record::{Attempt, RunId};
@@ -22,7 +22,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             .filter(|run| run.attempt.id == attempt.id)
             .collect(),
         None => {
-            let events = project.identify_all(&arguments.subject)?.map_err(CommandError::Usage)?;
+            let events = project.identify_all(&arguments.subject)?;
             warn_if_never_ticked(&project, events.first().map(|event| &event.app));
             project.active_runs_of(&events)?
         }

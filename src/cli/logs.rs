@@ -7,7 +7,7 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_error;
 use crate::model::record::{Outcome, RunId};
-use crate::project::Project;
+use crate::project::{Project, Refusal};
 use crate::run::Purpose;
 use crate::state::LogReader;
 
@@ -60,9 +60,11 @@ fn find_run(project: &Project, arguments: &Arguments) -> Result<Option<RunId>, C
     {
         return Ok(Some(id));
     }
-    let events = project.identify_all(typed)?.map_err(|message| match id {
-        Some(id) => CommandError::Usage(format!("no run {id} is on record; it may have been pruned")),
-        None => CommandError::Usage(message),
+    let events = project.identify_all(typed).map_err(|refusal| match (id, refusal) {
+        (Some(id), Refusal::NotFound(_)) => {
+            Refusal::NotFound(format!("no run {id} is on record; it may have been pruned"))
+        }
+        (_, refusal) => refusal,
     })?;
     // Someone who follows is after a run that is about to start, rather than one that has ended.
     let active = if arguments.follow { project.active_runs_of(&events)? } else { Vec::new() };

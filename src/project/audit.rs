@@ -44,23 +44,6 @@ impl Audit {
 }
 
 impl Project {
-    /// The events that `typed` means or, without it, all of the schedule's.
-    pub fn known_events(
-        &self,
-        typed: Option<&str>,
-    ) -> Result<std::result::Result<Vec<KnownEvent<'_>>, String>> {
-        let Some(typed) = typed else {
-            return Ok(Ok(self
-                .schedule
-                .events
-                .iter()
-                .map(|event| (event.id().clone(), Some(event)))
-                .collect()));
-        };
-        let mut declared = Vec::from_iter(self.schedule.matching(typed)).into_iter();
-        Ok(self.identify_all(typed)?.map(|ids| ids.into_iter().map(|id| (id, declared.next())).collect()))
-    }
-
     /// Parents come first, so that the backfills can be run in this order. Each of those ends in `flags`.
     pub fn audit(
         &self,

@@ -4,6 +4,7 @@ mod active;
 mod alerts;
 mod audit;
 pub mod backfill;
+mod identify;
 mod kill;
 mod listing;
 mod request;
@@ -25,8 +26,8 @@ use crate::model::pool::{Pool, PoolUse};
 use crate::state::{Backend, Error, Result, State};
 pub use active::ActiveRun;
 pub use audit::Audit;
+pub use identify::KnownEvent;
 pub use request::{Refusal, SlotChoice, Wording};
-pub use slots::KnownEvent;
 pub use status::{EventHealth, EventStatus, Note, Status, Verdict, schedule_problems};
 
 #[derive(Clone)]

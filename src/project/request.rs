@@ -18,6 +18,9 @@ use crate::timing::{Slot, Span};
 pub enum Refusal {
     #[error("{0}")]
     Invalid(String),
+    /// The name is that of no event, or of several.
+    #[error("{0}")]
+    NotFound(String),
     /// The slot is being served, or is no gap.
     #[error("{0}")]
     Conflict(String),

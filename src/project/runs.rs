@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Project;
 use crate::cluster::Cluster;
-use crate::model::event::{Event, ambiguous};
+use crate::model::event::Event;
 use crate::model::name::{EventId, Name};
 use crate::model::record::{Attempt, Outcome, Record, RunId};
 use crate::model::summary::Survivors;
-use crate::state::{Backend, Filter, LogReader, Result, Store};
+use crate::state::{Backend, Filter, LogReader, Result};
 
 impl Project {
     /// Newest first. The runs of an event's former names are shown as its own.
@@ -151,38 +151,6 @@ impl Project {
     /// Only the run's own host knows.
     pub fn was_output_removed(&self, run: RunId) -> Result<bool> {
         self.state.query_store(|store| store.was_output_removed(run))
-    }
-
-    /// The event that someone means, among the schedule's or else among those with records.
-    pub fn identify(&self, typed: &str) -> Result<std::result::Result<EventId, String>> {
-        Ok(self.identify_all(typed)?.and_then(|events| match &events[..] {
-            [event] => Ok(event.clone()),
-            several => Err(ambiguous(typed, several.iter())),
-        }))
-    }
-
-    /// The same, where a family's name means all of it.
-    pub fn identify_all(&self, typed: &str) -> Result<std::result::Result<Vec<EventId>, String>> {
-        let error_text = match self.schedule.find_all(typed) {
-            Ok(events) => return Ok(Ok(events.iter().map(|event| event.id().clone()).collect())),
-            Err(error_text) if self.schedule.matching(typed).next().is_some() => return Ok(Err(error_text)),
-            Err(error_text) => error_text,
-        };
-        if let Some(id) = EventId::parse(typed)
-            && !self.history(&Filter { event: Some(id.clone()), limit: 1, ..Filter::default() })?.is_empty()
-        {
-            return Ok(Ok(vec![id]));
-        }
-        let mut known: Vec<EventId> =
-            self.state.query_store(Store::events_with_runs)?.into_iter().map(|(id, _)| id).collect();
-        // A bare name must not reach into another project that shares the state folder.
-        let ours = |id: &EventId| self.schedule.apps.is_empty() || self.schedule.apps.contains(&id.app);
-        known.retain(|id| id.name.as_str() == typed && ours(id));
-        Ok(match known.len() {
-            0 => Err(error_text),
-            1 => Ok(known),
-            _ => Err(ambiguous(typed, known.iter())),
-        })
     }
 }
 

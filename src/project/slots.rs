@@ -2,27 +2,21 @@
 
 use chrono::{DateTime, Utc};
 
-use super::Project;
+use super::{KnownEvent, Project, identify};
 use crate::health::CLAIM_GRACE;
 use crate::health::audit::{Place, SlotHistory, Tally};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
-use crate::model::name::EventId;
 use crate::model::slot_facts::SlotRange;
 use crate::state::{Backend, Filter, Result};
 
 /// Redis's facts are held for this many events at a time.
 const EVENTS_AT_ONCE: usize = 250;
 
-/// With its declaration, unless the schedule no longer has it.
-pub type KnownEvent<'a> = (EventId, Option<&'a Event>);
-
 impl Project {
     /// The range ends at `now` at the latest.
     pub fn slot_history(&self, event: &Event, range: SlotRange, now: DateTime<Utc>) -> Result<SlotHistory> {
-        Ok(self
-            .map_slot_histories(&[(event.id().clone(), Some(event))], range, now, |history| history)?
-            .remove(0))
+        Ok(self.map_slot_histories(&[identify::declared(event)], range, now, |history| history)?.remove(0))
     }
 
     /// What `sum_up` makes of each event's history.

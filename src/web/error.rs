@@ -43,6 +43,7 @@ impl From<Refusal> for HttpError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Invalid(message) => Self::invalid(message),
+            Refusal::NotFound(message) => Self::not_found(message),
             Refusal::Conflict(message) => Self::conflict(message),
             Refusal::State(error) => error.into(),
         }

@@ -189,8 +189,7 @@ fn gaps(project: &Project, now: DateTime<Utc>) -> WebResult<[Family; 2]> {
     let mut gaps =
         Family::gauge("gap_slots", "Slots of the last 7 days whose work is still to be done, by result.");
     let mut unknown = Family::gauge("unknown_slots", "Slots of the last 7 days whose result is unknown.");
-    let events =
-        Vec::from_iter(project.schedule.events.iter().map(|event| (event.id().clone(), Some(event))));
+    let events = project.known_events(None)?;
     let tallies = project.quick_tallies(&events, Audit::default_span(now).range(), now)?;
     for (event, tally) in
         project.schedule.events.iter().zip(tallies).filter(|(event, _)| !project.is_unknown(&event.job))

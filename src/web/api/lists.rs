@@ -15,7 +15,7 @@ use crate::model::record::{Record, RunId};
 use crate::project::{Audit, EventStatus, Project};
 use crate::state::Filter;
 use crate::timing::Zone;
-use crate::web::{HttpError, SiteState, WebResult};
+use crate::web::{SiteState, WebResult};
 
 /// The `Link` header to the same list with one parameter moved on.
 fn next_page(
@@ -89,11 +89,7 @@ pub struct RunsQuery {
 impl RunsQuery {
     /// One page of runs, and where to go on from if there are more.
     pub fn page(&self, project: &Project, most: u32) -> WebResult<(Vec<Record>, Option<Cursor>)> {
-        let event = self
-            .event
-            .as_ref()
-            .map(|typed| project.identify(typed)?.map_err(HttpError::not_found))
-            .transpose()?;
+        let event = self.event.as_ref().map(|typed| project.identify(typed)).transpose()?;
         self.page_of(project, event, most)
     }
 
@@ -157,7 +153,7 @@ pub async fn audit(site: SiteState, Query(query): Query<AuditQuery>) -> WebResul
             (read_since(&query.since, &Zone::host)?, read_span("until", &query.until, &Zone::host)?);
         let now = Utc::now();
         let span = Audit::span(since, until, now, &WORDING)?;
-        let events = project.known_events(query.event.as_deref())?.map_err(HttpError::not_found)?;
+        let events = project.known_events(query.event.as_deref())?;
         let audits = project.audit(events, span, now, &site.flags)?;
         Ok(Json(Vec::from_iter(audits.iter().map(Audit::to_json))).into_response())
     })

@@ -7,6 +7,7 @@ use crate::health::audit::SlotHistory;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Schedule};
 use crate::model::name::EventId;
+use crate::project::Refusal;
 use crate::timing::{Span, Zone};
 use crate::web::api::check_redis;
 use crate::web::pages::Context;
@@ -31,22 +32,23 @@ pub fn zone_of(declared: Option<&Event>) -> Zone {
 impl<'a> Subject<'a> {
     pub fn find(context: &Context<'a>, typed: &str) -> WebResult<Self> {
         let (project, schedule) = (context.project, &context.project.schedule);
-        let id = match project.identify(typed)? {
-            Ok(id) => id,
-            // It has no runs, but it may have been declared a moment ago.
-            Err(message) => match EventId::parse(typed).filter(|_| schedule.matching(typed).next().is_none())
-            {
-                Some(id)
-                    if !errors_of(&id, &context.site.watched.in_files()).is_empty()
-                        || project.was_declared(&id)? =>
-                {
-                    id
-                }
-                _ => return check_redis(project).and(Err(HttpError::not_found(message))),
+        let id = match project.identify(typed) {
+            Err(Refusal::NotFound(message)) => match Self::without_runs(context, typed)? {
+                Some(id) => id,
+                None => return check_redis(project).and(Err(HttpError::not_found(message))),
             },
+            found => found?,
         };
         let declared = schedule.get(&id);
         Ok(Self { id, declared, zone: zone_of(declared) })
+    }
+
+    /// An event that has never run, and has a mistake or has been removed.
+    fn without_runs(Context { project, site, .. }: &Context, typed: &str) -> WebResult<Option<EventId>> {
+        let id = EventId::parse(typed).filter(|_| project.schedule.matching(typed).next().is_none());
+        let Some(id) = id else { return Ok(None) };
+        let is_known = !errors_of(&id, &site.watched.in_files()).is_empty() || project.was_declared(&id)?;
+        Ok(is_known.then_some(id))
     }
 
     /// Whether what is known of it is in a Redis that could not be read.
