@@ -28,7 +28,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let is_ours = |app: &_| schedule.apps.is_empty() || schedule.apps.contains(app);
     let mut closed =
         supervisor.report_if_err(run::close_lost_runs(&supervisor, schedule, is_ours)).unwrap_or(0);
-    for app in schedule.shared_apps().into_iter().filter(|_| project.outage.get().is_none()) {
+    for app in schedule.shared_apps().into_iter().filter(|_| !project.has_outage()) {
         closed += supervisor.report_if_err(run::sweep(&supervisor, schedule, app)).unwrap_or(0);
     }
     let exit = exit.max(CommandStatus::unless_failed(supervisor.join()));

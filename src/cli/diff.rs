@@ -116,8 +116,10 @@ fn warn_of_timeouts(
         let filter = Filter { outcomes: vec![Outcome::Succeeded], limit: RECENT_RUNS, ..Filter::default() };
         change.warnings.extend(diff::timeout_warning(timeout, &project.history_of(&ids, &filter)?));
     }
-    let outage = project.outage.get().filter(|_| project.cluster.options.url.is_some());
-    outage.map_or(Ok(()), |outage| Err(CommandError::Other(outage.clone())))
+    if project.has_redis() {
+        project.refuse_outage()?;
+    }
+    Ok(())
 }
 
 fn as_json(change: &Change) -> serde_json::Value {

@@ -213,7 +213,7 @@ fn served_by_other(project: &Project, dues: &[Due], mode: TickMode) -> state::Re
 fn skip_reason(project: &Project, job: &Job, at: DateTime<Utc>) -> state::Result<Option<String>> {
     if let Some(pause) = project.query(job, |backend| backend.pause_on(job, at))? {
         return Ok(Some(Reason::Paused(pause.scope).to_string()));
-    } else if job.sharing.is_some() && project.outage.get().is_some() {
+    } else if project.is_unknown(job) {
         return Ok(Some("Redis cannot be used".to_owned()));
     }
     let skips = job.lock.as_ref().is_some_and(|lock| lock.on_overlap == OnOverlap::Skip);

@@ -27,7 +27,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             project.active_runs_of(&events)?
         }
     };
-    if runs.is_empty() && project.outage.get().is_none() {
+    if runs.is_empty() && !project.has_outage() {
         print_line(format_args!("{} is not running.", arguments.subject))?;
     }
     let left = project.kill(&runs, "`sched kill`")?;

@@ -119,7 +119,7 @@ fn notes(project: &Project, status: &EventStatus) -> Vec<Cell> {
     );
     conditions.extend(
         job.mutex()
-            .filter(|_| status.holder.is_none() && (job.sharing.is_none() || project.outage.get().is_none()))
+            .filter(|_| status.holder.is_none() && !project.is_unknown(job))
             .map(|mutex| format!("lock {mutex} is free")),
     );
     notes.extend((!conditions.is_empty()).then(|| cell(conditions.join("; "), DIM)));

@@ -28,7 +28,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     options.require_redis("`nodes`")?;
     let project = options.project(Purpose::Records)?;
     let nodes = if arguments.all { project.recent_nodes() } else { project.nodes() };
-    if project.outage.get().is_some() {
+    if project.has_outage() {
         return Ok(CommandStatus::Failed);
     } else if arguments.json {
         output::json(&nodes)?;

@@ -26,7 +26,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if arguments.json {
         output::json(&runs.iter().map(|run| run.to_json(now)).collect::<Vec<_>>())?;
     } else if runs.is_empty() {
-        let place = if project.outage.get().is_some() { " on this host" } else { "" };
+        let place = if project.has_outage() { " on this host" } else { "" };
         output::print_line(format_args!("Nothing is running or waiting{place}."))?;
     } else {
         let mut table = Table::new(&[

@@ -99,7 +99,8 @@ impl Project {
 
     /// Redis is asked only if one of these events is shared.
     pub fn active_runs_of(&self, events: &[EventId]) -> Result<Vec<ActiveRun>> {
-        let apps = BTreeSet::from_iter(events.iter().flat_map(|event| self.app_if_shared(event)));
+        let shared = events.iter().filter(|event| self.is_shared(event));
+        let apps = BTreeSet::from_iter(shared.map(|event| event.app.clone()));
         let ids = self.schedule.ids_of(events);
         self.active_runs_among(apps, |run| ids.contains(&run.event))
     }

@@ -55,7 +55,7 @@ impl Project {
             if !started.is_empty() {
                 self.kill_side_by_side(&started, &reason)?;
             } else if left.is_empty() || Instant::now() >= deadline {
-                let unknown = runs.iter().filter(|run| run.is_remote && self.outage.get().is_some());
+                let unknown = runs.iter().filter(|run| run.is_remote && self.has_outage());
                 return Ok(left.iter().chain(unknown).map(|run| run.attempt.id).collect());
             } else {
                 std::thread::sleep(Duration::from_millis(50));

@@ -72,7 +72,7 @@ impl Project {
 
     /// `None` in an outage. After the first failure, Redis is not tried again.
     fn query_redis<T>(&self, question: impl FnOnce(&Cluster) -> Result<T>) -> Option<T> {
-        if self.outage.get().is_some() {
+        if self.has_outage() {
             return None;
         }
         let answer = question(&self.cluster);
@@ -82,9 +82,37 @@ impl Project {
         answer.ok()
     }
 
+    /// The same, but also `None` for an event that is not shared.
+    fn query_redis_about<T>(
+        &self,
+        event: &EventId,
+        question: impl FnOnce(&Cluster) -> Result<T>,
+    ) -> Option<T> {
+        self.is_shared(event).then(|| self.query_redis(question))?
+    }
+
+    pub fn has_redis(&self) -> bool {
+        self.cluster.options.url.is_some()
+    }
+
+    /// Whether Redis has been asked in vain.
+    pub fn has_outage(&self) -> bool {
+        self.outage.get().is_some()
+    }
+
+    /// For what must not go by this host's knowledge alone.
+    pub fn refuse_outage(&self) -> Result<()> {
+        self.outage.get().map_or(Ok(()), |outage| Err(Error::Redis(outage.clone())))
+    }
+
+    /// One that the schedule no longer has may have been shared, if there is a Redis.
+    pub fn is_shared(&self, event: &EventId) -> bool {
+        self.schedule.successor(event).map_or(self.has_redis(), |declared| declared.job.sharing.is_some())
+    }
+
     /// The apps to ask Redis about: all that it has, if there is no schedule to name them.
     fn shared_apps(&self) -> Vec<Name> {
-        if self.schedule.apps.is_empty() && self.cluster.options.url.is_some() {
+        if self.schedule.apps.is_empty() && self.has_redis() {
             return self.query_redis(Cluster::apps).unwrap_or_default();
         }
         self.schedule.shared_apps().into_iter().cloned().collect()
@@ -92,8 +120,7 @@ impl Project {
 
     /// Those and, if there is a Redis, the schedule's others, which may have had shared events before.
     fn apps_in_redis(&self) -> Vec<Name> {
-        let has_redis = self.cluster.options.url.is_some();
-        if has_redis && !self.schedule.apps.is_empty() {
+        if self.has_redis() && !self.schedule.apps.is_empty() {
             self.schedule.apps.clone()
         } else {
             self.shared_apps()
@@ -161,7 +188,7 @@ impl Project {
 
     /// Whether what is known of this job is in a Redis that could not be read.
     pub fn is_unknown(&self, job: &Job) -> bool {
-        job.sharing.is_some() && self.outage.get().is_some()
+        job.sharing.is_some() && self.has_outage()
     }
 
     /// Whether this lock was ever taken here, or is of an event that ran among hosts.
@@ -169,8 +196,7 @@ impl Project {
         let in_redis = |cluster: &Cluster| {
             Ok(cluster.holder(mutex)?.is_some() || cluster.summary(&mutex.0)?.run_count > 0)
         };
-        self.state.knows_lock(mutex)
-            || (self.cluster.options.url.is_some() && self.query_redis(in_redis).unwrap_or(false))
+        self.state.knows_lock(mutex) || (self.has_redis() && self.query_redis(in_redis).unwrap_or(false))
     }
 
     /// The live executors of the schedule's apps.
@@ -180,7 +206,7 @@ impl Project {
 
     /// Also those that have left within a day.
     pub fn recent_nodes(&self) -> Vec<ExecutorInfo> {
-        if self.cluster.options.url.is_none() {
+        if !self.has_redis() {
             return Vec::new();
         }
         self.apps_in_redis()

@@ -104,7 +104,7 @@ impl Project {
     /// Nothing may be run on what this host alone knows of a shared event.
     pub fn complete_history(&self, event: &Event, span: Span) -> state::Result<SlotHistory> {
         let history = self.slot_history(event, span.range(), Utc::now())?;
-        self.outage.get().map_or(Ok(history), |outage| Err(state::Error::Redis(outage.clone())))
+        self.refuse_outage().map(|()| history)
     }
 
     /// As the next tick would, so that no such run is closed after its slot has been claimed again.

@@ -23,10 +23,10 @@ impl Project {
             }
             return Ok(records);
         };
-        let (declared, apps) = (self.schedule.get(event), self.app_if_shared(event));
+        let declared = self.schedule.get(event);
+        let apps = Vec::from_iter(self.is_shared(event).then(|| event.app.clone()));
         let names_in = |backend: &dyn Backend| backend.names_of(&self.schedule, event, declared);
-        let in_redis =
-            apps.first().and_then(|_| self.query_redis(|cluster| names_in(cluster))).unwrap_or_default();
+        let in_redis = self.query_redis_about(event, |cluster| names_in(cluster)).unwrap_or_default();
         let names: BTreeSet<EventId> = names_in(&*self.state)?.into_iter().chain(in_redis).collect();
         let mut records = Vec::new();
         for name in names {
@@ -66,14 +66,6 @@ impl Project {
         Ok(records)
     }
 
-    pub fn app_if_shared(&self, event: &EventId) -> Vec<Name> {
-        let shared = match self.schedule.successor(event) {
-            Some(declared) => declared.job.sharing.is_some(),
-            None => self.cluster.options.url.is_some(),
-        };
-        shared.then(|| event.app.clone()).into_iter().collect()
-    }
-
     pub fn record(&self, id: RunId) -> Result<Option<Record>> {
         let unsupervised = self.state.unsupervised()?;
         let mut record = self.state.query_store(|store| store.record(id))?;
@@ -81,7 +73,7 @@ impl Project {
             let find = |app: &Name| self.query_redis(|cluster| cluster.record(app, id))?;
             // A file with an error may have lost its `app`.
             let of_any_app = || self.query_redis(Cluster::apps)?.iter().find_map(find);
-            let is_damaged = self.cluster.options.url.is_some() && !self.schedule.errors.is_empty();
+            let is_damaged = self.has_redis() && !self.schedule.errors.is_empty();
             record = self
                 .apps_in_redis()
                 .iter()
@@ -131,11 +123,7 @@ impl Project {
 
     /// The processes that keep a stopped run of the event from ending.
     pub fn survivors(&self, event: &EventId) -> Result<Option<Survivors>> {
-        let shared = || {
-            self.app_if_shared(event)
-                .pop()
-                .and_then(|_| self.query_redis(|cluster| cluster.summary(event))?.survivors)
-        };
+        let shared = || self.query_redis_about(event, |cluster| cluster.summary(event))?.survivors;
         Ok(self.state.survivors(event)?.or_else(shared))
     }
 

@@ -57,7 +57,7 @@ impl Project {
     ) -> Result<Vec<T>> {
         let empty =
             || SlotHistory::new(*range.start()..=now.timestamp().min(*range.end()), now - CLAIM_GRACE);
-        let (range, has_redis) = (empty().range().clone(), self.cluster.options.url.is_some());
+        let (range, has_redis) = (empty().range().clone(), self.has_redis());
         let is_shared =
             |declared: &Option<&Event>| declared.map_or(has_redis, |event| event.job.sharing.is_some());
         let read = |backend: &dyn Backend, (event, declared): &KnownEvent| {

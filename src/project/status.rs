@@ -153,8 +153,7 @@ impl Project {
     /// Whether a tick has had an event of this name.
     pub fn was_declared(&self, event: &EventId) -> Result<bool> {
         let is_known_to = |backend: &dyn Backend| Ok(backend.summary(event)?.first_seen.is_some());
-        let in_redis =
-            || self.app_if_shared(event).pop().and_then(|_| self.query_redis(|cluster| is_known_to(cluster)));
+        let in_redis = || self.query_redis_about(event, |cluster| is_known_to(cluster));
         Ok(is_known_to(&*self.state)? || in_redis() == Some(true))
     }
 
@@ -175,7 +174,7 @@ impl Project {
             last_tick = last_tick.max(tick);
             problems.extend(match tick {
                 // Other hosts may be ticking. The outage is a problem anyway.
-                _ if self.outage.get().is_some() && self.is_all_shared(app) => None,
+                _ if self.has_outage() && self.is_all_shared(app) => None,
                 None => Some(AppProblem {
                     app: Some(app.clone()),
                     fault: Fault::NoTick,

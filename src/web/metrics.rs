@@ -155,7 +155,7 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
     errors.add("", project.schedule.errors.len().max(site.refused_errors().len()));
     if !project.schedule.shared_apps().is_empty() {
         let is_faulty = status.problems.iter().any(|problem| problem.fault == Fault::Redis);
-        redis.add("", u8::from(!is_faulty && project.outage.get().is_none()));
+        redis.add("", u8::from(!is_faulty && !project.has_outage()));
     }
     let families = [
         runs,

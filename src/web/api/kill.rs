@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::action::Action;
-use super::{REQUESTER, check_redis, find_attempt, run_id};
+use super::{REQUESTER, find_attempt, run_id};
 use crate::model::record::RunId;
 use crate::model::sharing::Route;
 use crate::project::{ActiveRun, Project};
@@ -88,7 +88,7 @@ pub async fn kill(Path(id): Path<String>, action: Action) -> WebResult<Response>
         };
         let runs = open()?;
         if runs.is_empty() {
-            check_redis(project)?;
+            project.refuse_outage()?;
             return Err(HttpError::conflict(format_args!("run {} has ended already", attempt.id)));
         }
         Stop::start(site, project, runs.clone())?;
@@ -98,7 +98,7 @@ pub async fn kill(Path(id): Path<String>, action: Action) -> WebResult<Response>
         let has_ended = open()?.is_empty();
         let route = project.schedule.get(&attempt.event).and_then(|event| event.job.route());
         if runs.iter().any(|run| run.is_remote) || (whole_run && route == Some(Route::Broadcast)) {
-            check_redis(project)?;
+            project.refuse_outage()?;
         }
         Ok(json!({ "id": attempt.id, "ended": has_ended }))
     });

@@ -58,14 +58,10 @@ async fn respond_without_outage<T: IntoResponse>(
 ) -> WebResult<Response> {
     site.respond(|site, project| {
         let answer = work(site, project);
-        check_redis(project).and(answer)
+        project.refuse_outage()?;
+        answer
     })
     .await
-}
-
-/// Fails if Redis has been asked in vain.
-pub fn check_redis(project: &Project) -> WebResult<()> {
-    project.outage.get().map_or(Ok(()), |outage| Err(HttpError::unavailable(outage)))
 }
 
 fn find_event<'a>(project: &'a Project, (app, name): &(String, String)) -> WebResult<&'a Event> {

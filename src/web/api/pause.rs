@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::action::Action;
-use super::{REQUESTER, check_redis, find_event, read_field, read_span};
+use super::{REQUESTER, find_event, read_field, read_span};
 use crate::model::pause::PauseNote;
 use crate::project::Project;
 use crate::text::{parse_duration, rfc3339};
@@ -54,6 +54,6 @@ fn set_pause(project: &Project, path: &(String, String), note: Option<&PauseNote
     project.set_pause(&job.id.app, Some(&job.id.name), note)?;
     // A pause of the whole app outlasts this.
     let pause = project.query(job, |backend| backend.pause_on(job, Utc::now()))?;
-    check_redis(project)?;
+    project.refuse_outage()?;
     Ok(json!({ "paused": pause.is_some() }))
 }

@@ -29,9 +29,9 @@ pub fn page(Context { project, .. }: &Context, query: NodesQuery) -> WebResult<P
     let content = html! {
         div #nodes .stack data-live {
             div.heading.title { h1 { "Executors" } @if !nodes.is_empty() { p.dim { (live) " live, " (nodes.len() - live) " left within a day" } } }
-            @if project.cluster.options.url.is_none() {
+            @if !project.has_redis() {
                 p.card.empty { "This dashboard serves one host. With " code { "SCHED_REDIS_URL" } " set, it shows the executors that run events with a " code { "route" } "." }
-            } @else if project.outage.get().is_some() {
+            } @else if project.has_outage() {
                 p.card.empty { "Which executors are live is unknown while Redis cannot be used." }
             } @else {
                 @if live == 0 { p.card.empty { "No executor is live. " code { "sched work --executor" } " starts one." } }

@@ -25,7 +25,7 @@ pub fn page(context: &Context, query: NowQuery) -> WebResult<Page> {
         paged(&runs, query.offset, RUNS_ON_PAGE, |offset| link("now", &[("offset", offset)]));
     let backfills =
         Vec::from_iter(context.site.backfills.all().into_iter().filter(|one| one.finished_at.is_none()));
-    let is_partial = project.outage.get().is_some();
+    let is_partial = project.has_outage();
     let content = html! {
         div #now .stack data-live {
             div.heading.title {

@@ -17,7 +17,7 @@ pub fn page(
     let (runs, older) = RunsQuery { failed, before, ..RunsQuery::default() }.page(project, RUNS_ON_PAGE)?;
     let page =
         |before: &str| link("runs", &[("failed", if failed { "true" } else { "" }), ("before", before)]);
-    let is_partial = project.outage.get().is_some();
+    let is_partial = project.has_outage();
     let content = html! {
         div.heading.title {
             h1 { "Runs" }

@@ -12,7 +12,7 @@ use crate::model::record::Trigger;
 use crate::project::ActiveRun;
 use crate::project::backfill::{Backfill, BackfillOptions, Counts, Turn};
 use crate::text::{counted, rfc3339, start_of};
-use crate::web::api::{WORDING, check_redis, read_since, read_span};
+use crate::web::api::{WORDING, read_since, read_span};
 use crate::web::backfills::{BackfillState, Progress};
 use crate::web::pages::components::actions::{Post, checkbox, param_fields};
 use crate::web::pages::components::active_runs::active_run_table;
@@ -60,7 +60,7 @@ fn plan(context: &Context, event: &Event, query: &BackfillQuery) -> WebResult<Ba
 pub fn page(context: &Context, query: BackfillQuery) -> WebResult<Page> {
     let subject = Subject::find(context, &query.id)?;
     let plan = subject.declared.map(|event| (event, plan(context, event, &query)));
-    check_redis(context.project)?;
+    context.project.refuse_outage()?;
     let progress = context.site.backfills.of(&subject.id);
     let is_under_way = progress.as_ref().is_some_and(|progress| progress.finished_at.is_none());
     let mut open = if is_under_way {

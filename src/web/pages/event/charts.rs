@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{Subject, Tab, with_head};
 use crate::state::Filter;
 use crate::web::WebResult;
-use crate::web::api::{WORDING, check_redis, read_since, read_span};
+use crate::web::api::{WORDING, read_since, read_span};
 use crate::web::pages::components::chart::{Measure, chart};
 use crate::web::pages::components::links::link_about;
 use crate::web::pages::components::text::statement;
@@ -38,7 +38,7 @@ pub fn page(context: &Context, query: ChartsQuery) -> WebResult<Page> {
     let subject = Subject::find(context, &query.id)?;
     let filter = filter(&subject, &query);
     let runs = filter.as_ref().map_or(Ok(Vec::new()), |filter| context.project.history(filter))?;
-    check_redis(context.project)?;
+    context.project.refuse_outage()?;
     let content = html! {
         div.heading.range {
             nav.choice aria-label="Range" {

@@ -9,7 +9,6 @@ use crate::model::event::{Event, Schedule};
 use crate::model::name::EventId;
 use crate::project::Refusal;
 use crate::timing::{Span, Zone};
-use crate::web::api::check_redis;
 use crate::web::pages::Context;
 use crate::web::pages::components::badge::{Badge, Tone};
 use crate::web::pages::components::links::event_link;
@@ -35,7 +34,10 @@ impl<'a> Subject<'a> {
         let id = match project.identify(typed) {
             Err(Refusal::NotFound(message)) => match Self::without_runs(context, typed)? {
                 Some(id) => id,
-                None => return check_redis(project).and(Err(HttpError::not_found(message))),
+                None => {
+                    project.refuse_outage()?;
+                    return Err(HttpError::not_found(message));
+                }
             },
             found => found?,
         };
@@ -53,14 +55,15 @@ impl<'a> Subject<'a> {
 
     /// Whether what is known of it is in a Redis that could not be read.
     pub fn is_unknown(&self, context: &Context) -> bool {
-        context.project.outage.get().is_some() && !context.project.app_if_shared(&self.id).is_empty()
+        context.project.has_outage() && context.project.is_shared(&self.id)
     }
 
     pub fn slot_history(&self, context: &Context, span: Span) -> WebResult<SlotHistory> {
         let events = [(self.id.clone(), self.declared)];
         let mut histories =
             context.project.map_slot_histories(&events, span.range(), context.now, |history| history)?;
-        check_redis(context.project).map(|()| histories.remove(0))
+        context.project.refuse_outage()?;
+        Ok(histories.remove(0))
     }
 
     /// What the files say against it, if anything.

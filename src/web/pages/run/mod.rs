@@ -16,7 +16,7 @@ use crate::model::job::RunPolicy;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::text::{brief, counted};
-use crate::web::api::{check_redis, find_attempt, run_id};
+use crate::web::api::{find_attempt, run_id};
 use crate::web::{HttpError, WebResult};
 use parts::{Part, badge_of_broadcast, latest, other_parts, part_table, parts_of};
 
@@ -30,7 +30,7 @@ pub fn page(context: &Context, query: RunQuery) -> WebResult<Page> {
     let attempt = find_attempt(project, run_id(&query.id)?)?;
     let parts = parts_of(context, &attempt)?;
     let Some(own) = parts.iter().find(|part| part.attempt.id == attempt.id) else {
-        check_redis(project)?;
+        project.refuse_outage()?;
         return Err(HttpError::not_found(format_args!(
             "run {} has not started, and its supervisor is gone",
             attempt.id
@@ -39,7 +39,7 @@ pub fn page(context: &Context, query: RunQuery) -> WebResult<Page> {
     let (id, label, latest) = (attempt.id, project.schedule.label(&attempt.event), latest(&parts));
     let declared = project.schedule.successor(&attempt.event);
     let is_broadcast = declared.is_some_and(|event| event.job.route() == Some(Route::Broadcast));
-    let is_partial = attempt.shared && project.outage.get().is_some();
+    let is_partial = attempt.shared && project.has_outage();
     let badge = match own.attempt.shard {
         Some(shard) => badge_of_broadcast(&latest, shard.total),
         None if is_partial && is_broadcast => Badge::UNKNOWN,
