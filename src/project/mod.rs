@@ -7,6 +7,7 @@ pub mod backfill;
 mod identify;
 mod kill;
 mod listing;
+mod pauses;
 mod request;
 mod runs;
 mod slots;
@@ -21,7 +22,6 @@ use crate::cluster::{Cluster, ExecutorInfo};
 use crate::model::event::{Event, Schedule};
 use crate::model::job::Job;
 use crate::model::name::{EventId, MutexId, Name};
-use crate::model::pause::PauseNote;
 use crate::model::pool::{Pool, PoolUse};
 use crate::state::{Backend, Error, Result, State};
 pub use active::ActiveRun;
@@ -144,32 +144,6 @@ impl Project {
             "the state folder {} has never seen a tick of {app}; cron may not be set up, or may use another account's",
             self.state.folder().display()
         )
-    }
-
-    /// Pauses one event or the whole app or, without a note, resumes it. Says whether there was a pause before.
-    pub fn set_pause(&self, app: &Name, event: Option<&Name>, note: Option<&PauseNote>) -> Result<bool> {
-        let mut concerned = self.schedule.events.iter().map(|event| &event.job);
-        let shared = concerned.any(|job| {
-            job.sharing.is_some() && job.id.app == *app && event.is_none_or(|name| *name == job.id.name)
-        });
-        // Hosts that still have its former name obey only that.
-        let declared =
-            event.and_then(|name| self.schedule.get(&EventId { app: app.clone(), name: name.clone() }));
-        let names = || {
-            [event].into_iter().chain(declared.and_then(|event| event.job.renamed_from.as_ref()).map(Some))
-        };
-        let mut was_paused = false;
-        for name in names().filter(|_| event.is_none() || !shared) {
-            was_paused |= self.state.set_pause(app, name, note)?;
-        }
-        for name in names().filter(|_| shared) {
-            let only_here = |error| match event {
-                None => Error::Redis(format!("that took effect only for this host's own events: {error}")),
-                Some(_) => error,
-            };
-            was_paused |= self.cluster.set_pause(app, name, note).map_err(only_here)?;
-        }
-        Ok(was_paused)
     }
 
     /// Each pool that has events, with what it is doing. A shared one is left out in an outage.

@@ -213,15 +213,6 @@ impl Project {
         incidents.into_iter().filter_map(if_recent).chain(condition.twins.iter().map(app::of_twins)).collect()
     }
 
-    /// Each app that is paused as a whole, here or in Redis.
-    pub fn app_pauses(&self) -> Vec<(&Name, Pause)> {
-        let shared = self.schedule.shared_apps();
-        let in_redis =
-            |app| shared.contains(app).then(|| self.query_redis(|cluster| cluster.app_pause(app))?)?;
-        let pause = |app| Some((app, in_redis(app).or_else(|| self.state.app_pause(app))?));
-        self.schedule.apps.iter().filter_map(pause).collect()
-    }
-
     pub fn event_health<'a>(&self, event: &'a Event, now: DateTime<Utc>) -> Result<EventHealth<'a>> {
         Ok(self.health_of_all(&[event], now)?.remove(0))
     }
