@@ -9,7 +9,7 @@ use super::exit::{CommandResult, CommandStatus};
 use super::options::{GlobalOptions, warn_if_never_ticked};
 use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
 use super::time;
-use crate::health::audit::{Stretch, Tally};
+use crate::health::audit::{StatusRange, Tally};
 use crate::model::slot_status::SlotResult;
 use crate::project::{Audit, Project};
 use crate::run::Purpose;
@@ -67,12 +67,12 @@ fn print(out: &mut impl Write, project: &Project, audits: &[Audit]) -> io::Resul
     for (Audit { tally, backfill, .. }, label) in audits.iter().zip(labels) {
         let padding = " ".repeat(width - label.width());
         writeln!(out, "{}{padding}  {}", paint(BOLD, &label), counts(tally))?;
-        let hidden = tally.stretches.len().saturating_sub(shown);
+        let hidden = tally.ranges.len().saturating_sub(shown);
         if hidden > 0 {
             let note = format!("{} before these; --json has them all", counted(hidden, "range"));
             writeln!(out, "  {}", paint(DIM, note))?;
         }
-        for Stretch { first, last, slots, status } in &tally.stretches[hidden..] {
+        for StatusRange { first, last, slots, status } in &tally.ranges[hidden..] {
             let until = if first == last { String::new() } else { format!(" to {}", time::show_slot(*last)) };
             let result = format!("{slots} {}", status.result().word());
             let result = paint(if status.is_trouble() { RED } else { YELLOW }, result);
@@ -89,7 +89,7 @@ fn counts(tally: &Tally) -> String {
     let found: Vec<_> = found.map(|result| format!("{} {}", tally.count(result), result.word())).collect();
     let style = match tally.count(SlotResult::Succeeded) {
         _ if tally.has_trouble() => RED,
-        _ if !tally.stretches.is_empty() => YELLOW,
+        _ if !tally.ranges.is_empty() => YELLOW,
         0 => PLAIN,
         _ => GREEN,
     };

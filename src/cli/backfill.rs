@@ -15,7 +15,7 @@ use crate::model::slot_status::SlotStatus;
 use crate::project::Project;
 use crate::project::backfill::{Backfill, BackfillOptions, Turn, TurnReports};
 use crate::run::{Background, Observer, Purpose, Report};
-use crate::text::counted;
+use crate::text::{counted, rfc3339};
 use crate::timing::Span;
 
 #[derive(clap::Args)]
@@ -97,7 +97,7 @@ fn backfill(
 fn list(backfill: &Backfill) -> CommandResult {
     let mut out = BufWriter::new(io::stdout().lock());
     for (slot, seen) in backfill.slots() {
-        writeln!(out, "{}  {}", time::exact(slot.timestamp()), paint(DIM, seen.status.result().word()))?;
+        writeln!(out, "{}  {}", rfc3339(slot), paint(DIM, seen.status.result().word()))?;
     }
     out.flush()?;
     let confirm = if backfill.needs_confirmation() { ", given --yes" } else { "" };
@@ -119,7 +119,7 @@ fn serve(options: &GlobalOptions, event: &Event, backfill: &Backfill) -> Command
             Turn::Served(..) => RED,
         };
         place += 1;
-        say(format!("[{place}/{total}] {}  {}", time::show_slot(slot.timestamp()), paint(style, turn)));
+        say(format!("[{place}/{total}] {}  {}", time::show_slot(slot), paint(style, turn)));
         ControlFlow::Continue(())
     });
     let is_fine = supervisor.join();

@@ -3,11 +3,9 @@
 use chrono::{DateTime, FixedOffset, Timelike, Utc};
 
 use crate::project::Wording;
-use crate::text::rfc3339;
-use crate::timing::{self, Zone};
+use crate::timing::{self, Slot, Zone};
 
-pub const WORDING: Wording =
-    Wording { option: |name| format!("--{name}"), time: show_here, slot: |slot| show_slot(slot.timestamp()) };
+pub const WORDING: Wording = Wording { option: |name| format!("--{name}"), time: show_here, slot: show_slot };
 
 /// Reads RFC 3339, or a date and time in the host's zone.
 pub fn parse(text: &str) -> Result<DateTime<Utc>, String> {
@@ -33,16 +31,11 @@ pub fn relative(instant: DateTime<Utc>, now: DateTime<Utc>) -> String {
     crate::text::relative(instant.timestamp() - now.timestamp())
 }
 
-/// In RFC 3339 and UTC, as a job gets it.
-pub fn exact(seconds: i64) -> String {
-    rfc3339(DateTime::from_timestamp_secs(seconds).unwrap_or_default())
-}
-
 /// A slot in the host's zone, with its offset if clocks show that time for the second time.
-pub fn show_slot(seconds: i64) -> String {
+pub fn show_slot(slot: Slot) -> String {
     let zone = Zone::host_or_utc();
-    let time = zone.local(DateTime::from_timestamp_secs(seconds).unwrap_or_default());
-    if zone.end_of_repeat(seconds).is_some() {
+    let time = zone.local(slot);
+    if zone.end_of_repeat(slot.timestamp()).is_some() {
         format!("{}{}", show(time), time.offset())
     } else {
         show(time)

@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
 use super::{KnownEvent, Project, Refusal, Wording};
-use crate::health::audit::{Stretch, Tally};
+use crate::health::audit::{StatusRange, Tally};
 use crate::model::job::shell_word;
 use crate::model::name::{EventId, Name};
 use crate::model::slot_status::SlotResult;
@@ -67,13 +67,9 @@ impl Project {
         let label = Some(self.schedule.label(event)).filter(|label| !label.starts_with('-'));
         let label = label.unwrap_or_else(|| event.to_string());
         let flags: String = flags.iter().map(|flag| format!(" {flag}")).collect();
-        let (since, until) = (rfc3339(instant(first)), rfc3339(instant(last)));
+        let (since, until) = (rfc3339(first), rfc3339(last));
         Some(format!("sched backfill {} --since {since} --until {until}{flags}", shell_word(&label)))
     }
-}
-
-fn instant(seconds: i64) -> DateTime<Utc> {
-    DateTime::from_timestamp_secs(seconds).unwrap_or_default()
 }
 
 /// An audit in the form that `audit --json` prints.
@@ -84,13 +80,13 @@ pub struct AuditJson<'a> {
     expected: u64,
     #[serde(flatten)]
     counts: BTreeMap<SlotResult, u64>,
-    gaps: Vec<StretchJson>,
-    unknowns: Vec<StretchJson>,
+    gaps: Vec<RangeJson>,
+    unknowns: Vec<RangeJson>,
     backfill: Option<&'a str>,
 }
 
 #[derive(Serialize)]
-struct StretchJson {
+struct RangeJson {
     from: DateTime<Utc>,
     until: DateTime<Utc>,
     slots: u64,
@@ -101,9 +97,9 @@ struct StretchJson {
 impl Audit {
     pub fn to_json(&self) -> AuditJson<'_> {
         let Self { event, tally, backfill } = self;
-        let json = |&Stretch { first, last, slots, status }| StretchJson {
-            from: instant(first),
-            until: instant(last),
+        let json = |&StatusRange { first, last, slots, status }| RangeJson {
+            from: first,
+            until: last,
             slots,
             result: status.result(),
             reason: status.reason(),
@@ -114,7 +110,7 @@ impl Audit {
             expected: tally.expected(),
             counts: SlotResult::ALL.map(|result| (result, tally.count(result))).into(),
             gaps: tally.gaps().map(json).collect(),
-            unknowns: tally.stretches.iter().filter(|stretch| !stretch.status.is_gap()).map(json).collect(),
+            unknowns: tally.ranges.iter().filter(|range| !range.status.is_gap()).map(json).collect(),
             backfill: backfill.as_deref(),
         }
     }

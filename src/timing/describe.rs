@@ -1,7 +1,5 @@
 //! A timing in plain English.
 
-use chrono::DateTime;
-
 use super::business_day::BusinessDays;
 use super::days::{Dates, Weekdays};
 use super::expression::Expression;
@@ -63,7 +61,7 @@ fn interval(seconds: i64) -> String {
 
 /// As the zone's clocks show it, with seconds only if there are any.
 fn instant(seconds: i64, zone: &Zone) -> String {
-    let local = zone.local(DateTime::from_timestamp_secs(seconds).unwrap_or_default());
+    let local = zone.local(super::from_unix(seconds));
     local.format(if seconds % 60 == 0 { "%F %R" } else { "%F %T" }).to_string()
 }
 

@@ -46,6 +46,11 @@ pub use zone::{LOCALTIME, Zone};
 /// An instant at which an event is due, in whole seconds.
 pub type Slot = DateTime<Utc>;
 
+/// The time at these Unix seconds, or the epoch if there is no such time.
+pub fn from_unix(seconds: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_secs(seconds).unwrap_or_default()
+}
+
 /// In seconds.
 pub const DAY: i64 = 86_400;
 

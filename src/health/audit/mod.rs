@@ -17,7 +17,7 @@ use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
 use crate::model::slot_status::{SlotStatus, StoredStatus};
 use crate::timing::{Rule, Series, Slot};
 use overlay::{Layer, Part, overlay};
-pub use tally::{Stretch, Tally};
+pub use tally::{StatusRange, Tally};
 
 /// An event may have been local at one time and shared at another.
 #[derive(Clone, Copy, PartialEq, Eq)]

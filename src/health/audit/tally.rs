@@ -2,11 +2,12 @@
 
 use super::SlotHistory;
 use crate::model::slot_status::{SlotResult, SlotStatus};
+use crate::timing::{Slot, from_unix};
 
-/// Slots that follow one another and have one status. Times are Unix seconds.
-pub struct Stretch {
-    pub first: i64,
-    pub last: i64,
+/// Slots that follow one another and have one status.
+pub struct StatusRange {
+    pub first: Slot,
+    pub last: Slot,
     pub slots: u64,
     pub status: SlotStatus,
 }
@@ -15,7 +16,7 @@ pub struct Stretch {
 pub struct Tally {
     counts: [u64; SlotResult::ALL.len()],
     /// The gaps, and the slots whose result is unknown, in order.
-    pub stretches: Vec<Stretch>,
+    pub ranges: Vec<StatusRange>,
 }
 
 impl Tally {
@@ -24,14 +25,14 @@ impl Tally {
         for (series, status) in history.parts() {
             tally.counts[status.result() as usize] += series.count();
             let goes_on = previous.replace(status) == Some(status);
-            match tally.stretches.last_mut() {
+            match tally.ranges.last_mut() {
                 _ if !status.is_gap() && status.result() != SlotResult::Unknown => {}
-                Some(stretch) if goes_on => {
-                    (stretch.last, stretch.slots) = (series.last, stretch.slots + series.count())
+                Some(range) if goes_on => {
+                    (range.last, range.slots) = (from_unix(series.last), range.slots + series.count())
                 }
-                _ => tally.stretches.push(Stretch {
-                    first: series.first,
-                    last: series.last,
+                _ => tally.ranges.push(StatusRange {
+                    first: from_unix(series.first),
+                    last: from_unix(series.last),
                     slots: series.count(),
                     status,
                 }),
@@ -48,11 +49,11 @@ impl Tally {
         self.counts.iter().sum()
     }
 
-    pub fn gaps(&self) -> impl DoubleEndedIterator<Item = &Stretch> {
-        self.stretches.iter().filter(|stretch| stretch.status.is_gap())
+    pub fn gaps(&self) -> impl DoubleEndedIterator<Item = &StatusRange> {
+        self.ranges.iter().filter(|range| range.status.is_gap())
     }
 
     pub fn has_trouble(&self) -> bool {
-        self.stretches.iter().any(|stretch| stretch.status.is_trouble())
+        self.ranges.iter().any(|range| range.status.is_trouble())
     }
 }

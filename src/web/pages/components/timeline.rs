@@ -15,7 +15,7 @@ use crate::project::{EventHealth, Project};
 use crate::scheduler::plan::SECOND;
 use crate::state::{QUARTER_SECONDS, Quarter, quarter_of};
 use crate::text::{counted, rfc3339};
-use crate::timing::Rule;
+use crate::timing::{Rule, from_unix};
 use crate::web::WebResult;
 
 const DAY: usize = 96;
@@ -78,7 +78,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn start_of(&self, place: usize) -> DateTime<Utc> {
-        DateTime::from_timestamp_secs((self.first + place as i64) * QUARTER_SECONDS).unwrap_or_default()
+        from_unix((self.first + place as i64) * QUARTER_SECONDS)
     }
 
     /// The coming quarters that have a slot, at one search each.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, Datelike, Months, NaiveDate};
+use chrono::{Datelike, Months, NaiveDate};
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{Subject, Tab, with_head};
 use crate::health::audit::SlotHistory;
 use crate::model::slot_status::SlotStatus;
-use crate::timing::{Span, WrittenTime, Zone};
+use crate::timing::{Span, WrittenTime, Zone, from_unix};
 use crate::web::WebResult;
 use crate::web::api::read_field;
 use crate::web::pages::components::badge::Badge;
@@ -72,10 +72,9 @@ pub fn read_date(name: &str, text: &str) -> WebResult<Option<NaiveDate>> {
 
 /// From the start of one day to the end of another.
 pub fn span_of(zone: &Zone, first: NaiveDate, last: NaiveDate) -> Span {
-    let instant = |seconds| DateTime::from_timestamp_secs(seconds).unwrap_or_default();
     Span {
-        first: instant(WrittenTime::Date(first).first(zone)),
-        last: instant(WrittenTime::Date(last).last(zone)),
+        first: from_unix(WrittenTime::Date(first).first(zone)),
+        last: from_unix(WrittenTime::Date(last).last(zone)),
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, NaiveDate};
+use chrono::NaiveDate;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::calendar::{StatusCounts, read_date, span_of};
 use super::{Subject, Tab, with_head};
-use crate::health::audit::{Stretch, Tally};
+use crate::health::audit::{StatusRange, Tally};
 use crate::model::name::EventId;
 use crate::model::record::Record;
 use crate::model::slot_status::SlotStatus;
@@ -47,10 +47,6 @@ pub fn day_link(event: &EventId, zone: &Zone, slot: Slot) -> String {
     )
 }
 
-fn slot_at(seconds: i64) -> Slot {
-    DateTime::from_timestamp_secs(seconds).unwrap_or_default()
-}
-
 pub fn page(context: &Context, query: DayQuery) -> WebResult<Page> {
     let subject = Subject::find(context, &query.id)?;
     let (id, zone, today) = (&subject.id, &subject.zone, subject.zone.local(context.now).date_naive());
@@ -73,7 +69,7 @@ pub fn page(context: &Context, query: DayQuery) -> WebResult<Page> {
     let day_at = |label, date: Option<NaiveDate>| {
         Some((label, link_about(id, "day", &[("date", &date?.to_string())])))
     };
-    let ranges = Tally::of(&history).stretches;
+    let ranges = Tally::of(&history).ranges;
     let content = html! {
         section #day .stack data-live {
             div.heading.title { h2 { (date.format("%A, %B %-d, %Y")) ", in " (zone.name()) } (counts.badges()) }
@@ -123,8 +119,8 @@ fn runs_by_slot(
     Ok(runs)
 }
 
-fn gap(subject: &Subject, &Stretch { first, last, slots, status }: &Stretch) -> Markup {
-    let (first, last, zone) = (slot_at(first), slot_at(last), &subject.zone);
+fn gap(subject: &Subject, &StatusRange { first, last, slots, status }: &StatusRange) -> Markup {
+    let zone = &subject.zone;
     let again = if status.is_gap() { "" } else { "true" };
     let backfill = link_about(
         &subject.id,
