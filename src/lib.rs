@@ -50,6 +50,7 @@ mod state;
 mod sys;
 mod text;
 mod timing;
+mod usual_folders;
 #[cfg(feature = "web")]
 mod web;
 

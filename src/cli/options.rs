@@ -20,9 +20,10 @@ use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::project::Project;
 use crate::run::{Background, GeneratorRunner, Observer, Purpose, Supervisor, SupervisorOptions};
-use crate::state::{self, ScheduleKey, State};
+use crate::state::{ScheduleKey, State};
 use crate::sys::signals::Stop;
 use crate::text::parse_duration;
+use crate::usual_folders::UsualFolders;
 
 /// What a program that embeds the commands has settled. Flags still win.
 #[derive(Default)]
@@ -49,13 +50,8 @@ pub struct GlobalOptions {
     stop: OnceLock<Arc<Stop>>,
 }
 
-fn usual_folders() -> Vec<PathBuf> {
-    let personal = state::user_folder("XDG_CONFIG_HOME", ".config");
-    [Some("schedules".into()), personal, Some("/etc/sched".into())].into_iter().flatten().collect()
-}
-
 fn usual_source() -> Result<Source, Diagnostic> {
-    let usual = usual_folders();
+    let usual = UsualFolders::Own.schedules();
     usual.iter().find(|path| path.exists()).map(|path| Source::yaml(path)).ok_or_else(|| {
         let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
         let installed = record::all().into_iter().map(|(_, named)| named.typed.join(" "));
@@ -76,7 +72,7 @@ pub fn text_variable(name: &str) -> Option<String> {
 /// Where no schedule is named or found, this takes the flags of the one that `install` recorded, if there is just
 /// one, and says so.
 fn with_installed(named: Named) -> Named {
-    if !named.sources.is_empty() || usual_folders().iter().any(|path| path.exists()) {
+    if !named.sources.is_empty() || UsualFolders::Own.schedules().iter().any(|path| path.exists()) {
         return named;
     }
     let is_same = |one: &Path, other: &Path| {
@@ -173,8 +169,10 @@ impl GlobalOptions {
 
     /// The usual folder that the schedule was last found in, so that its addresses hear that it has gone.
     fn vanished_folder(&self) -> Vec<String> {
-        let mut sources =
-            usual_folders().into_iter().map(|folder| Vec::from_iter(Source::yaml(&folder).lasting_path()));
+        let mut sources = UsualFolders::Own
+            .schedules()
+            .into_iter()
+            .map(|folder| Vec::from_iter(Source::yaml(&folder).lasting_path()));
         let state = self.state().ok();
         let is_known = |sources: &Vec<String>| {
             state
@@ -191,7 +189,7 @@ impl GlobalOptions {
     }
 
     pub fn state_folder(&self) -> Result<PathBuf, CommandError> {
-        let folder = self.state_dir.clone().or_else(state::default_folder);
+        let folder = self.state_dir.clone().or_else(|| UsualFolders::Own.state());
         folder.ok_or_else(|| CommandError::Usage("there is no home folder; give --state-dir".to_owned()))
     }
 

@@ -22,8 +22,9 @@ use crate::model::key::TopKey;
 use crate::model::record::Outcome;
 use crate::run::{self, Background, CALL_COMMAND, Observer, Report, Supervisor, SupervisorOptions};
 use crate::scheduler::tick;
-use crate::state::{self, State};
+use crate::state::State;
 use crate::sys::signals::Stop;
+use crate::usual_folders::UsualFolders;
 
 /// What messages call a schedule that no file holds.
 const LABEL: &str = "<schedule>";
@@ -250,7 +251,7 @@ impl Schedule {
 
     /// The program's signals are its own, so none are passed on.
     fn supervise(&self, start: impl FnOnce(&Arc<Supervisor>)) -> Result<Tick, Error> {
-        let folder = self.state_dir.clone().or_else(state::default_folder);
+        let folder = self.state_dir.clone().or_else(|| UsualFolders::Own.state());
         let folder =
             folder.ok_or_else(|| Error::Invalid("there is no home folder; call `state_dir`".to_owned()))?;
         let (reports, received) = mpsc::channel();

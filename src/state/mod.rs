@@ -19,7 +19,6 @@ mod incident;
 mod installs;
 mod journal;
 mod local_backend;
-mod location;
 mod log;
 mod messages;
 mod mutex;
@@ -72,7 +71,6 @@ pub use incident::REMEMBERED;
 pub use installs::Install;
 #[cfg(any(test, fuzzing))]
 pub use journal::readable_in_journal;
-pub use location::{default_folder, user_folder};
 pub use log::{KeptOutput, LogReader, LogWriter};
 pub use mutex::{LockGuard, Released, TryLock};
 pub use open_runs::{OpenRun, Phase, ProcessInfo};

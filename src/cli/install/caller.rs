@@ -14,6 +14,7 @@ use crate::config::source::Source;
 use crate::config::{releases, shell};
 use crate::sys::procfs::{self, Snapshot};
 use crate::text::quoted;
+use crate::usual_folders::UsualFolders;
 
 const COMMANDS: [&str; 4] = ["run", "work", "schedule:run", "schedule:work"];
 
@@ -174,21 +175,12 @@ pub fn lasting_paths(path: &Path) -> impl Iterator<Item = PathBuf> {
 
 fn with_defaults(named: Named, variables: &BTreeMap<String, String>, folder: &Path) -> Named {
     let mut named = named.or_variables(|name| variables.get(name).map(Into::into), folder);
-    let user_folder = |variable: &str, under_home| {
-        let base = variables.get(variable).map(PathBuf::from).filter(|base| base.is_absolute());
-        Some(base.or_else(|| Some(Path::new(variables.get("HOME")?).join(under_home)))?.join("sched"))
-    };
+    let usual = UsualFolders::Of(variables);
     if named.sources.is_empty() {
-        let usual = [
-            Some(folder.join("schedules")),
-            user_folder("XDG_CONFIG_HOME", ".config"),
-            Some("/etc/sched".into()),
-        ];
-        named
-            .sources
-            .extend(usual.into_iter().flatten().find(|path| path.exists()).map(|path| Source::yaml(&path)));
+        let found = usual.schedules().into_iter().map(|path| folder.join(path)).find(|path| path.exists());
+        named.sources.extend(found.map(|path| Source::yaml(&path)));
     }
-    Named { state_dir: named.state_dir.or_else(|| user_folder("XDG_STATE_HOME", ".local/state")), ..named }
+    Named { state_dir: named.state_dir.or_else(|| usual.state()), ..named }
 }
 
 /// The units in these folders.

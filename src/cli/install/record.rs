@@ -7,10 +7,11 @@ use super::invocation::Invocation;
 use crate::cli::flags::Named;
 use crate::cli::output::warn;
 use crate::config::source::Source;
-use crate::state::{self, Install, State};
+use crate::state::{Install, State};
+use crate::usual_folders::UsualFolders;
 
 fn state() -> Option<State> {
-    Some(State::at(&state::default_folder()?))
+    Some(State::at(&UsualFolders::Own.state()?))
 }
 
 /// Each with what its arguments name.

@@ -9,9 +9,9 @@ use super::caller::{Launch, Place};
 use super::invocation::Invocation;
 use crate::config::env_file;
 use crate::model::job::shell_word;
-use crate::state::user_folder;
 use crate::sys::account::{self, Account};
 use crate::sys::spawn;
+use crate::usual_folders::UsualFolders;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 pub const SYSTEM_FOLDER: &str = "/etc/systemd/system";
@@ -157,7 +157,7 @@ pub fn outlasts_logout(file: &Path) -> bool {
 pub fn unit_folder() -> Option<PathBuf> {
     match account::is_root() {
         true => Some(SYSTEM_FOLDER.into()),
-        false => Some(user_folder("XDG_CONFIG_HOME", ".config")?.with_file_name("systemd/user")),
+        false => Some(UsualFolders::Own.config_home()?.join("systemd/user")),
     }
 }
 

@@ -321,6 +321,21 @@ fn it_knows_a_daemon_and_a_unit() {
 
 #[test]
 #[ignore = "needs root and Debian's cron"]
+fn it_finds_the_state_of_a_daemon_whose_account_has_no_home() {
+    let world = shop(&[]);
+    let script = r#"
+        ln -s /bin/true bin/backup; cp $SCHED bin/sched; mkdir -m 777 temporary; chmod -R a+rX .
+        homeless="setpriv --reuid=54321 --regid=54321 --clear-groups env -i HOME=/ PATH=$PATH TMPDIR=$PWD/temporary"
+        cd shop; timeout 100 $homeless sched work >/dev/null &
+        timeout 60 sh -c 'until [ -e ../temporary/sched-54321/apps/*/tick ]; do sleep 0.05; done'
+        $homeless sched doctor --json > ../findings"#;
+    let ran = on_own_host(&world, script);
+    assert_eq!(faults(&world.read("findings")), [Value::Null; 0], "{ran:?}");
+    assert!(world.read("findings").contains("temporary/sched-54321 can be written"), "{ran:?}");
+}
+
+#[test]
+#[ignore = "needs root and Debian's cron"]
 fn it_judges_the_state_with_the_rights_of_the_lines_account() {
     let breakage = "crontab -l | sed 's/\\* PATH/* nobody PATH/' > /etc/cron.d/shop; crontab -r; chmod 755 ~ ~/.local ~/.local/state";
     assert_names(&shop(&[]), (breakage, "state", "Permission denied", RunFix));
