@@ -11,22 +11,21 @@ mod schedule_run;
 pub mod systemd;
 mod warnings;
 
-use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::{self, print_line, warn};
-use crate::config::import::crontab::Dialect;
 use crate::config::source::{self, Source, as_typed};
 use crate::model::event::Schedule;
 use crate::run::Purpose;
-use crate::sys::{account, find_program};
+use crate::sys::account;
 use crate::text::listed_with_more;
 pub use audience::{CronMail, subject_of, unheard};
 pub use caller::{Caller, Place};
-use invocation::Invocation;
+pub use invocation::own_path;
+use invocation::{Invocation, label};
 pub use schedule_run::doubled_by_laravel;
 
 #[derive(clap::Args)]
@@ -72,7 +71,7 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             "nothing was installed; run this again once that line is gone".to_owned(),
         ));
     }
-    let invocation = invocation(options, &sources)?;
+    let invocation = Invocation::of(options, &sources)?;
     warnings::of_release_folders(&invocation, &sources, &as_typed(&options.state_folder()?)?);
     let installed = match arguments.target.systemd {
         true => install_unit(&arguments, &invocation, &sources)?,
@@ -169,26 +168,31 @@ pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
     let sources = options
         .lasting_sources()
         .or_else(|_| as_typed(Path::new("schedules")).map(|path| vec![Source::yaml(&path)]))?;
-    if !target.systemd {
-        let label = label(&sources);
-        let crontab::Update { has_changed: removed, replaced, .. } = crontab::set(&label, &sources, None)?;
-        record::forget(&label, &sources, false);
-        for source in replaced.iter().flat_map(Caller::sources) {
-            print_line(format_args!(
-                "{} is the same schedule in another release folder.",
-                source.path.display()
-            ))?;
-        }
-        print_line(if removed {
-            "Removed the line from your crontab."
-        } else {
-            "Your crontab has no line that `sched install` wrote for this schedule."
-        })?;
-        return Ok(CommandStatus::Fine);
+    if target.systemd { uninstall_unit(&target, &sources) } else { uninstall_line(&sources) }
+}
+
+fn uninstall_line(sources: &[Source]) -> CommandResult {
+    let label = label(sources);
+    let update = crontab::set(&label, sources, None)?;
+    record::forget(&label, sources, false);
+    for source in update.replaced.iter().flat_map(Caller::sources) {
+        print_line(format_args!(
+            "{} is the same schedule in another release folder.",
+            source.path.display()
+        ))?;
     }
-    let (file, _) = target.unit_file(&sources)?;
+    print_line(if update.has_changed {
+        "Removed the line from your crontab."
+    } else {
+        "Your crontab has no line that `sched install` wrote for this schedule."
+    })?;
+    Ok(CommandStatus::Fine)
+}
+
+fn uninstall_unit(target: &Target, sources: &[Source]) -> CommandResult {
+    let (file, _) = target.unit_file(sources)?;
     let label = file.file_stem().unwrap_or_default().to_string_lossy();
-    record::forget(&label, &sources, true);
+    record::forget(&label, sources, true);
     if !file.exists() {
         print_line(format_args!("There is no {}.", file.display()))?;
         return Ok(CommandStatus::Fine);
@@ -222,47 +226,4 @@ impl Target {
     fn is_managed(&self) -> bool {
         self.unit_dir.is_none() && systemd::is_running()
     }
-}
-
-fn label(sources: &[Source]) -> String {
-    invocation::label(&sources.iter().map(|source| source.path.clone()).collect::<Vec<_>>())
-}
-
-fn invocation(options: &GlobalOptions, sources: &[Source]) -> Result<Invocation, CommandError> {
-    let text = |path: &Path| {
-        let text = path.to_str().filter(|text| !text.contains(char::is_control)).map(String::from);
-        text.ok_or_else(|| CommandError::Usage(format!("{path:?} cannot be written on one line of text")))
-    };
-    let mut arguments = Vec::new();
-    for source in sources {
-        if let Some(flag) = source.format.flag() {
-            arguments.extend([flag.to_owned(), text(&source.path)?]);
-        }
-    }
-    if let Some(dialect) = options.dialect {
-        arguments.extend(["--dialect".to_owned(), dialect.name().to_owned()]);
-    }
-    arguments.extend(["--state-dir".to_owned(), text(&as_typed(&options.state_folder()?)?)?]);
-    arguments.extend(["--env".to_owned(), text(Path::new(&options.environment))?]);
-
-    let path = env::var("PATH").unwrap_or_default();
-    let mut seen = HashSet::new();
-    let folders = path.split(':').filter(|folder| folder.starts_with('/') && seen.insert(*folder));
-    let folder = (options.dialect == Some(Dialect::Supercronic)).then(|| text(&as_typed(Path::new("."))?));
-    Ok(Invocation {
-        program: text(&own_path()?)?,
-        arguments,
-        path: folders.map(|folder| text(Path::new(folder))).collect::<Result<_, _>>()?,
-        zone: text(Path::new(&env::var("TZ").unwrap_or_default()))?,
-        folder: folder.transpose()?,
-    })
-}
-
-/// The path by which we were called, so that a link that upgrades move stays in it.
-pub fn own_path() -> std::io::Result<PathBuf> {
-    let (real, path) = (env::current_exe()?, env::var("PATH").unwrap_or_default());
-    let called = env::args_os().next().and_then(|called| called.into_string().ok()).unwrap_or_default();
-    let found =
-        if called.contains('/') { as_typed(Path::new(&called)).ok() } else { find_program(&called, &path) };
-    Ok(found.filter(|found| found.canonicalize().is_ok_and(|target| target == real)).unwrap_or(real))
 }
