@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use super::exit::CommandError;
 use super::flags::Named;
-use super::install::record;
+use super::install::installed;
 use super::output;
 use crate::cluster::{Cluster, RedisOptions};
 use crate::config;
@@ -54,7 +54,7 @@ fn usual_source() -> Result<Source, Diagnostic> {
     let usual = UsualFolders::Own.schedules();
     usual.iter().find(|path| path.exists()).map(|path| Source::yaml(path)).ok_or_else(|| {
         let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
-        let installed = record::all().into_iter().map(|(_, named)| named.typed.join(" "));
+        let installed = installed::all().into_iter().map(|(_, named)| named.typed.join(" "));
         let installed: String = installed.map(|flags| format!("; one is installed with `{flags}`")).collect();
         let message = format!(
             "no schedule found here or in {}; name one with --schedule, or start one with `sched init`{installed}",
@@ -83,7 +83,7 @@ fn with_installed(named: Named) -> Named {
         named.state_dir.iter().zip(&installed.state_dir).all(|(own, its)| is_same(own, its))
     };
     let mut installed: Vec<Named> =
-        record::all().into_iter().map(|(_, installed)| installed).filter(has_state).collect();
+        installed::all().into_iter().map(|(_, installed)| installed).filter(has_state).collect();
     installed.dedup_by(|one, other| one.typed == other.typed);
     let Ok([installed]) = <[Named; 1]>::try_from(installed) else { return named };
     output::print_error(format_args!(

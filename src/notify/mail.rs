@@ -109,7 +109,7 @@ impl Mailer {
         }
     }
 
-    pub fn has_route(&self) -> bool {
+    pub fn can_send(&self) -> bool {
         self.smtp_url.is_some() || self.sendmail().is_some()
     }
 

@@ -6,7 +6,7 @@ use chrono::{TimeDelta, Utc};
 
 use super::finding::{Check, Finding, as_root, edit, word};
 use super::{Installation, daemon, own_command};
-use crate::cli::install::{self, Caller, Place, caller, cron_line, crontab, record, systemd};
+use crate::cli::install::{self, Caller, Location, caller, cron_line, crontab, installed, systemd};
 use crate::cli::options::GlobalOptions;
 use crate::config::source::{Format, Source, as_typed};
 use crate::health::app;
@@ -30,7 +30,7 @@ impl Callers {
         let sources = options.lasting_sources().unwrap_or_default();
         let own = crontab::read();
         let recorded =
-            record::all().into_iter().filter_map(|(install, _)| Some(install.unit?.parent()?.to_owned()));
+            installed::all().into_iter().filter_map(|(install, _)| Some(install.unit?.parent()?.to_owned()));
         let folders = recorded.chain(systemd::unit_folder()).chain([systemd::SYSTEM_FOLDER.into()]);
         let bytes = own.as_deref().unwrap_or_default();
         let is_other =
@@ -41,7 +41,7 @@ impl Callers {
         let (mut ours, others): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|caller| serves(caller, &sources));
         // A unit's daemon is among the processes too.
-        if !ours.iter().any(|caller| caller.stays) {
+        if !ours.iter().any(|caller| caller.is_daemon) {
             ours.extend(caller::in_processes().into_iter().filter(|caller| serves(caller, &sources)));
         }
         Self {
@@ -61,7 +61,7 @@ impl Callers {
         let refused = self.others.iter().filter_map(|caller| {
             let message = format!(
                 "{} has a command that sched refuses: {}",
-                caller.place,
+                caller.location,
                 caller.named.as_ref().err()?
             );
             Some(Check::Install.fault(message, edit_command(caller)))
@@ -83,19 +83,19 @@ impl Callers {
             return findings;
         };
         if let [.., _, last] = &self.ours[..] {
-            let places: Vec<String> = self.ours.iter().map(|caller| caller.place.to_string()).collect();
+            let places: Vec<String> = self.ours.iter().map(|caller| caller.location.to_string()).collect();
             let message =
                 format!("the schedule is served more than once, by {}; remove all but one", listed(&places));
             findings.push(Check::Install.fault(message, edit_command(last)));
         }
         findings.extend(main.obstacle.iter().map(|cause| {
-            Check::Install.fault(format!("{} never starts sched: {cause}", main.place), edit_command(main))
+            Check::Install.fault(format!("{} never starts sched: {cause}", main.location), edit_command(main))
         }));
         findings.extend(of_timing(main).into_iter().chain(of_program(main, installation)));
         findings
-            .extend(self.of_release(main, installation).into_iter().chain(of_settings(main, installation)));
-        let mut findings =
-            Check::Install.or_ok(findings, format!("{} names this binary, schedule and state", main.place));
+            .extend(self.of_sources(main, installation).into_iter().chain(of_settings(main, installation)));
+        let mut findings = Check::Install
+            .or_ok(findings, format!("{} names this binary, schedule and state", main.location));
         findings.push(daemon::check(main, installation));
         findings
     }
@@ -105,13 +105,13 @@ impl Callers {
             installation.last_tick().is_some_and(|tick| app::of_ticks(app, tick, installation.now).is_none())
         };
         let was_installed =
-            record::all().iter().any(|(_, named)| caller::is_same_schedule(&named.sources, &self.sources));
+            installed::all().iter().any(|(_, named)| caller::is_same_schedule(&named.sources, &self.sources));
         let mut message = "no crontab line, systemd unit or `sched work` serves this schedule".to_owned();
         if let Some((other, source)) =
             self.others.iter().find_map(|other| Some((other, other.sources().first()?)))
         {
             let state = if source.path.exists() { "" } else { ", which does not exist" };
-            message += &format!("; {} is for {}{state}", other.place, source.path.display());
+            message += &format!("; {} is for {}{state}", other.location, source.path.display());
         }
         message.extend(self.crontab_error.iter().map(|error| format!("; {error}")));
         if self.has_other_line && installation.schedule.apps.iter().any(is_fresh) && !was_installed {
@@ -128,7 +128,7 @@ impl Callers {
         Check::Install.fault(message, start + &own_command(installation.options, &format!("install{flag}")))
     }
 
-    fn of_release(&self, caller: &Caller, installation: &Installation) -> Option<Finding> {
+    fn of_sources(&self, caller: &Caller, installation: &Installation) -> Option<Finding> {
         let real = |source: &Source| source.path.canonicalize().ok();
         let theirs: Vec<PathBuf> = caller.sources().iter().filter_map(real).collect();
         let is_served = |source: &&Source| {
@@ -150,10 +150,10 @@ impl Callers {
         };
         let message = match (unserved, dialect(caller.sources()).zip(dialect(&self.sources))) {
             (Some(source), _) if !names_all_files(source, &theirs) => {
-                format!("{} names {named}, not {}", caller.place, source.path.display())
+                format!("{} names {named}, not {}", caller.location, source.path.display())
             }
             (_, Some((theirs, ours))) if theirs != ours => {
-                format!("{} reads the crontab as {theirs}'s, and this command as {ours}'s", caller.place)
+                format!("{} reads the crontab as {theirs}'s, and this command as {ours}'s", caller.location)
             }
             _ => return None,
         };
@@ -186,25 +186,29 @@ fn names_all_files(folder: &Source, named: &[PathBuf]) -> bool {
 }
 
 fn edit_command(caller: &Caller) -> String {
-    match &caller.place {
-        Place::Crontab { file: None, .. } => "crontab -e".to_owned(),
-        Place::Crontab { file: Some(file), line, .. } => {
+    match &caller.location {
+        Location::Crontab { file: None, .. } => "crontab -e".to_owned(),
+        Location::Crontab { file: Some(file), line, .. } => {
             format!("{}{}", as_root(), edit(file, u32::try_from(*line).ok()))
         }
-        Place::Unit(file) => format!("{} edit --full {}", systemd::command_for(file), systemd::name_of(file)),
-        Place::Process(pid) => format!("kill {pid}"),
+        Location::Unit(file) => {
+            format!("{} edit --full {}", systemd::command_for(file), systemd::name_of(file))
+        }
+        Location::Process(pid) => format!("kill {pid}"),
     }
 }
 
 /// `install` rewrites only what it has written, and keeps the caller's state and environment name.
 pub fn reinstall(caller: &Caller, installation: &Installation) -> String {
-    let mut words = match &caller.place {
+    let mut words = match &caller.location {
         _ if !caller.is_labelled => return edit_command(caller),
-        Place::Crontab { file: None, .. } => "install".to_owned(),
-        Place::Unit(file) if file.parent() == systemd::unit_folder().as_deref() => {
+        Location::Crontab { file: None, .. } => "install".to_owned(),
+        Location::Unit(file) if file.parent() == systemd::unit_folder().as_deref() => {
             "install --systemd".to_owned()
         }
-        Place::Unit(file) => format!("install --systemd --unit-dir {}", word(file.parent().unwrap_or(file))),
+        Location::Unit(file) => {
+            format!("install --systemd --unit-dir {}", word(file.parent().unwrap_or(file)))
+        }
         _ => return edit_command(caller),
     };
     if !is_own_state(installation) {
@@ -222,10 +226,10 @@ fn is_own_state(installation: &Installation) -> bool {
 }
 
 fn of_timing(caller: &Caller) -> Option<Finding> {
-    let Place::Crontab { timing, .. } = &caller.place else { return None };
+    let Location::Crontab { timing, .. } = &caller.location else { return None };
     let rule = Draft::cron(timing).ok()?.in_zone(Some(Zone::utc())).ok()?;
     let (now, week) = (Utc::now(), TimeDelta::weeks(1));
-    let message = match caller.stays {
+    let message = match caller.is_daemon {
         true if !rule.is_reboot() => {
             "starts another `sched work` each time; for cron the command is `run`".to_owned()
         }
@@ -234,38 +238,40 @@ fn of_timing(caller: &Caller) -> Option<Finding> {
         }
         _ => return None,
     };
-    Some(Check::Install.fault(format!("{} {message}", caller.place), edit_command(caller)))
+    Some(Check::Install.fault(format!("{} {message}", caller.location), edit_command(caller)))
 }
 
 fn of_program(caller: &Caller, installation: &Installation) -> Option<Finding> {
-    let (place, program) = (&caller.place, &caller.program);
-    let file = match place {
-        Place::Process(pid) => procfs::program(*pid),
+    let (location, program) = (&caller.location, &caller.program);
+    let file = match location {
+        Location::Process(pid) => procfs::program(*pid),
         _ if program.contains('/') => Some(caller.folder.join(program)),
         _ => find_program(program, installation.inherited.variables.get("PATH")?),
     };
     let (real, own) = (file.and_then(|file| file.canonicalize().ok()), std::env::current_exe().ok()?);
-    let message = match (real, place) {
+    let message = match (real, location) {
         (Some(real), _) if real == own => return None,
-        (_, Place::Process(_)) => {
+        (_, Location::Process(_)) => {
             let message =
-                format!("{place} runs another binary than this one, as after an upgrade; restart it");
+                format!("{location} runs another binary than this one, as after an upgrade; restart it");
             return Some(Check::Install.warning(message, edit_command(caller)));
         }
-        (Some(real), _) => format!("{place} runs {}, and this binary is {}", real.display(), own.display()),
-        (None, _) if program.contains('/') => format!("{place} runs {program}, which does not exist"),
-        (None, _) => format!("{place} runs `{program}`, which is not on {}", place.path_label()),
+        (Some(real), _) => {
+            format!("{location} runs {}, and this binary is {}", real.display(), own.display())
+        }
+        (None, _) if program.contains('/') => format!("{location} runs {program}, which does not exist"),
+        (None, _) => format!("{location} runs `{program}`, which is not on {}", location.path_label()),
     };
     Some(Check::Install.fault(message, reinstall(caller, installation)))
 }
 
 fn of_settings(caller: &Caller, installation: &Installation) -> Vec<Finding> {
-    let (mut findings, place) = (Vec::new(), &caller.place);
+    let (mut findings, location) = (Vec::new(), &caller.location);
     if !is_own_state(installation) {
         let (theirs, ours) =
             (installation.state.folder(), installation.options.state_folder().unwrap_or_default());
         let message = format!(
-            "{place} keeps its state in {}, but your commands use {}, so they see no runs and pause nothing",
+            "{location} keeps its state in {}, but your commands use {}, so they see no runs and pause nothing",
             theirs.display(),
             ours.display()
         );
@@ -274,7 +280,7 @@ fn of_settings(caller: &Caller, installation: &Installation) -> Vec<Finding> {
     let (theirs, ours) = (installation.environment, &installation.options.environment);
     if installation.schedule.events.iter().any(|event| event.is_active(theirs) != event.is_active(ours)) {
         let message = format!(
-            "{place} runs the events of the environment {}, but your commands show those of {}",
+            "{location} runs the events of the environment {}, but your commands show those of {}",
             quoted(theirs),
             quoted(ours)
         );

@@ -2,25 +2,25 @@
 
 use super::finding::{Check, Finding, as_root};
 use super::{Installation, own_command};
-use crate::cli::install::{Caller, Place, crontab, systemd};
+use crate::cli::install::{Caller, Location, crontab, systemd};
 use crate::sys::{find_program, procfs};
 
 pub fn check(caller: &Caller, installation: &Installation) -> Finding {
-    match &caller.place {
-        Place::Process(_) => Check::Daemon.ok(format!("{} is running", caller.place)),
-        Place::Crontab { .. } if crontab::daemon_is_running() => Check::Daemon.ok("cron is running"),
-        Place::Crontab { .. } if procfs::process_status(1).is_none() => {
+    match &caller.location {
+        Location::Process(_) => Check::Daemon.ok(format!("{} is running", caller.location)),
+        Location::Crontab { .. } if crontab::daemon_is_running() => Check::Daemon.ok("cron is running"),
+        Location::Crontab { .. } if procfs::process_status(1).is_none() => {
             Check::Daemon.unknown("this account cannot see whether cron is running")
         }
-        Place::Crontab { .. } => Check::Daemon.fault("no cron daemon is running", cron_command("start")),
-        Place::Unit(_) if !systemd::is_running() => {
+        Location::Crontab { .. } => Check::Daemon.fault("no cron daemon is running", cron_command("start")),
+        Location::Unit(_) if !systemd::is_running() => {
             let fix = own_command(installation.options, "install");
             Check::Daemon.fault("systemd is not running, so nothing starts the unit", fix)
         }
-        Place::Unit(_) if !caller.stays => {
+        Location::Unit(_) if !caller.is_daemon => {
             Check::Daemon.unknown("the unit runs one tick, and needs a timer to start it")
         }
-        Place::Unit(file) => {
+        Location::Unit(file) => {
             let (name, command) = (systemd::name_of(file), systemd::command_for(file));
             match [("is-active", "running"), ("is-enabled", "enabled")]
                 .iter()

@@ -77,13 +77,13 @@ pub fn of_commands(installation: &Installation) -> Vec<Finding> {
 }
 
 pub fn of_alerts(installation: &Installation) -> Vec<Finding> {
-    let unheard = install::unheard(installation.active_events(), &installation.inherited);
-    let Some(first) = unheard.first() else {
+    let unreported = install::unreported(installation.active_events(), &installation.inherited);
+    let Some(first) = unreported.first() else {
         return vec![
             Check::Alerts.ok("every event tells someone of a failure; `sched notify-test` tries the alerts"),
         ];
     };
-    let subject = install::subject_of(&unheard);
+    let subject = install::names_of(&unreported);
     let mail = installation.caller.map_or(CronMail::NotCron, Caller::mail);
     vec![match mail {
         CronMail::To(address) if address.contains('@') => Check::Alerts.ok(format!("cron mails a failure of {subject} to {address}")),

@@ -7,7 +7,7 @@ use chrono::{TimeDelta, Utc};
 use super::Installation;
 use super::finding::{Check, Finding};
 use super::host::set_clock_command;
-use crate::cli::install::{Place, systemd};
+use crate::cli::install::{Location, systemd};
 use crate::cluster::{Cluster, RedisOptions};
 use crate::model::secret::Secret;
 use crate::text::brief;
@@ -26,9 +26,9 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
         Some(named) => named.redis.clone().map(Secret::new),
         None => installation.options.redis().ok().and_then(|options| options.url),
     };
-    let (whose, set_url) = match caller.map(|caller| &caller.place) {
-        Some(Place::Crontab { .. }) => ("above the crontab line", "crontab -e".to_owned()),
-        Some(Place::Unit(file)) => {
+    let (whose, set_url) = match caller.map(|caller| &caller.location) {
+        Some(Location::Crontab { .. }) => ("above the crontab line", "crontab -e".to_owned()),
+        Some(Location::Unit(file)) => {
             ("in the unit", format!("{} edit {}", systemd::command_for(file), systemd::name_of(file)))
         }
         _ => ("for sched", "export SCHED_REDIS_URL=redis://HOST:6379".to_owned()),

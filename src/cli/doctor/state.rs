@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::daemon::cron_command;
 use super::finding::{Check, Finding, as_root, word};
 use super::{Installation, own_command};
-use crate::cli::install::{Caller, Place, record, systemd};
+use crate::cli::install::{Caller, Location, installed, systemd};
 use crate::cli::time::relative;
 use crate::health::app;
 use crate::state::Defect;
@@ -31,20 +31,20 @@ pub fn of_ticks(installation: &Installation) -> Vec<Finding> {
     };
     let is_new = |caller: &Caller| {
         let installs =
-            record::all().into_iter().filter(|(_, named)| caller.has_same_schedule(&named.sources));
+            installed::all().into_iter().filter(|(_, named)| caller.has_same_schedule(&named.sources));
         installs.filter_map(|(install, _)| install.written_at?.elapsed().ok()).any(|age| age < FIRST_TICK)
     };
-    let (advice, fix) = match caller.map(|caller| (is_new(caller), &caller.place)) {
+    let (advice, fix) = match caller.map(|caller| (is_new(caller), &caller.location)) {
         Some((true, _)) => {
             return vec![Check::Ticks.unknown("it has only just been installed; ask again in two minutes")];
         }
-        Some((_, Place::Crontab { .. })) => {
+        Some((_, Location::Crontab { .. })) => {
             ("; `journalctl -t CRON -t CROND` shows whether cron calls it", cron_command("restart"))
         }
-        Some((_, Place::Unit(file))) => {
+        Some((_, Location::Unit(file))) => {
             ("", format!("{} restart {}", systemd::command_for(file), systemd::name_of(file)))
         }
-        Some((_, Place::Process(pid))) => {
+        Some((_, Location::Process(pid))) => {
             ("; its daemon may be stopped or stuck", format!("kill -CONT {pid}"))
         }
         None => ("", own_command(installation.options, "install")),

@@ -19,7 +19,7 @@ use crate::usual_folders::UsualFolders;
 const COMMANDS: [&str; 4] = ["run", "work", "schedule:run", "schedule:work"];
 
 pub struct Caller {
-    pub place: Place,
+    pub location: Location,
     /// As it is written.
     pub program: String,
     /// With its variables, and with the usual schedule and state if it names none. An error is why `sched` would
@@ -27,8 +27,8 @@ pub struct Caller {
     pub named: Result<Named, String>,
     /// `install` wrote it.
     pub is_labelled: bool,
-    /// Whether its command is `work`.
-    pub stays: bool,
+    /// Its command is `work`.
+    pub is_daemon: bool,
     pub variables: BTreeMap<String, String>,
     /// It may get more variables, as from a profile that it reads.
     pub has_unknown_variables: bool,
@@ -39,7 +39,7 @@ pub struct Caller {
 }
 
 #[derive(Clone)]
-pub enum Place {
+pub enum Location {
     Crontab {
         /// `None` for this account's own.
         file: Option<PathBuf>,
@@ -52,7 +52,7 @@ pub enum Place {
     Process(i32),
 }
 
-impl Place {
+impl Location {
     pub fn path_label(&self) -> &'static str {
         match self {
             Self::Crontab { .. } => "cron's PATH",
@@ -62,7 +62,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Crontab { file: None, line, .. } => write!(formatter, "line {line} of your crontab"),
@@ -78,7 +78,7 @@ impl fmt::Display for Place {
 /// A command line, and all that it is started with.
 #[derive(Clone)]
 pub struct Launch {
-    pub place: Place,
+    pub location: Location,
     pub words: Vec<String>,
     pub variables: BTreeMap<String, String>,
     pub has_unknown_variables: bool,
@@ -110,9 +110,9 @@ impl Caller {
         let (wrappers, call) = words.split_at(words.windows(2).position(is_call)?);
         let (program, arguments) =
             call.split_first().filter(|_| !call.iter().any(|word| word == "--dry-run"))?;
-        let stays = arguments.iter().find(|word| is_command(word))?.ends_with("work");
+        let is_daemon = arguments.iter().find(|word| is_command(word))?.ends_with("work");
         launch.assign(wrappers);
-        let Launch { place, variables, has_unknown_variables, user, folder, obstacle, .. } = launch;
+        let Launch { location, variables, has_unknown_variables, user, folder, obstacle, .. } = launch;
         let named = Named::in_words(arguments, &folder).map(|mut named| {
             // `install` names no schedule only for a program that holds its own.
             if is_labelled && named.sources.is_empty() {
@@ -127,12 +127,12 @@ impl Caller {
             format!("{}{}", error.kind(), flag.map(|flag| format!(", {}", quoted(flag))).unwrap_or_default())
         });
         Some(Self {
-            place,
+            location,
             program: program.clone(),
             obstacle,
             named,
             is_labelled,
-            stays,
+            is_daemon,
             variables,
             has_unknown_variables,
             user,
@@ -141,7 +141,7 @@ impl Caller {
     }
 
     pub fn inherited(&self) -> Inherited {
-        Inherited { variables: self.variables.clone(), path_label: self.place.path_label() }
+        Inherited { variables: self.variables.clone(), path_label: self.location.path_label() }
     }
 
     pub fn sources(&self) -> &[Source] {
@@ -207,9 +207,10 @@ pub fn in_processes() -> Vec<Caller> {
             let pairs = procfs::words(status.id.pid, "environ")?;
             let pairs = pairs.iter().filter_map(|pair| pair.split_once('='));
             let variables = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-            let (place, folder) = (Place::Process(status.id.pid), procfs::working_folder(status.id.pid)?);
+            let (location, folder) =
+                (Location::Process(status.id.pid), procfs::working_folder(status.id.pid)?);
             Some(Launch {
-                place,
+                location,
                 words,
                 variables,
                 has_unknown_variables: false,
@@ -219,7 +220,7 @@ pub fn in_processes() -> Vec<Caller> {
             })
         };
         if let Some(caller) =
-            launch().and_then(|launch| Caller::of(launch, false)).filter(|caller| caller.stays)
+            launch().and_then(|launch| Caller::of(launch, false)).filter(|caller| caller.is_daemon)
         {
             // A wrapper, or `sched` as PID 1, has the daemon as its child.
             if let Some(parent) = pids.iter().position(|pid| *pid == status.parent) {

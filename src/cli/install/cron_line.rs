@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::caller::{Caller, Launch, Place};
+use super::caller::{Caller, Launch, Location};
 use super::crontab;
 use crate::config::env_file;
 use crate::config::import::crontab::{Dialect, Form, JobLine, Line};
@@ -50,7 +50,7 @@ fn in_job(
     let keeps_errors = !job.command.contains("2>") && !job.command.contains("&>");
     let is_cut = !job.stdin.is_empty() && shell::scan(&job.command).is_unclosed;
     let launch = Launch {
-        place: Place::Crontab { file, line, timing: job.timing.cron, keeps_errors },
+        location: Location::Crontab { file, line, timing: job.timing.cron, keeps_errors },
         words: Vec::new(),
         folder: PathBuf::from(&*home),
         variables,

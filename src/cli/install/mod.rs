@@ -1,12 +1,12 @@
 //! `sched install` and `sched uninstall`
 
-mod audience;
 pub mod caller;
 pub mod cron_line;
 pub mod crontab;
+mod failure_reports;
+pub mod installed;
 mod invocation;
 mod path;
-pub mod record;
 mod schedule_run;
 pub mod systemd;
 mod warnings;
@@ -22,8 +22,8 @@ use crate::model::event::Schedule;
 use crate::run::Purpose;
 use crate::sys::account;
 use crate::text::listed_with_more;
-pub use audience::{CronMail, subject_of, unheard};
-pub use caller::{Caller, Place};
+pub use caller::{Caller, Location};
+pub use failure_reports::{CronMail, names_of, unreported};
 pub use invocation::own_path;
 use invocation::{Invocation, label};
 pub use schedule_run::doubled_by_laravel;
@@ -57,12 +57,12 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         return Err(CommandError::Usage("the schedule is invalid, so nothing was installed".to_owned()));
     }
     if !schedule.shared_apps().is_empty() {
-        let place = if arguments.target.systemd {
+        let location = if arguments.target.systemd {
             "with `systemctl edit`"
         } else {
             "above the line, with `crontab -e`"
         };
-        warn(format_args!("set SCHED_REDIS_URL {place}; it may hold a password, so it is not written"));
+        warn(format_args!("set SCHED_REDIS_URL {location}; it may hold a password, so it is not written"));
     }
     let doubles = doubled_by_laravel(&schedule);
     doubles.iter().for_each(warn);
@@ -78,7 +78,7 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         false => install_line(&arguments, invocation, &sources, &schedule)?,
     };
     if let Some(caller) = installed {
-        warnings::if_unheard(&caller, &schedule, &options.environment);
+        warnings::if_unreported(&caller, &schedule, &options.environment);
     }
     Ok(CommandStatus::Fine)
 }
@@ -108,7 +108,7 @@ fn install_line(
         return Ok(cron_line::in_crontab(&line, None).pop());
     }
     let update = crontab::set(&label, sources, Some(&line))?;
-    record::write(&invocation, &label, sources, None);
+    installed::add(&invocation, &label, sources, None);
     update.replaced.iter().for_each(warnings::of_replaced);
     if !crontab::daemon_is_running() {
         warn("no cron daemon is running, so nothing will call this line yet");
@@ -120,10 +120,12 @@ fn install_line(
     let (own, by_hand): (Vec<_>, Vec<_>) = cron_line::in_crontabs(update.text.as_bytes())
         .into_iter()
         .filter(|caller| caller.has_same_schedule(sources))
-        .partition(|caller| caller.is_labelled && matches!(caller.place, Place::Crontab { file: None, .. }));
+        .partition(|caller| {
+            caller.is_labelled && matches!(caller.location, Location::Crontab { file: None, .. })
+        });
     by_hand
         .iter()
-        .for_each(|other| warn(format_args!("{} serves this schedule too; remove it", other.place)));
+        .for_each(|other| warn(format_args!("{} serves this schedule too; remove it", other.location)));
     Ok(own.into_iter().next())
 }
 
@@ -145,7 +147,7 @@ fn install_unit(
         let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, &unit));
         written.map_err(|error| CommandError::Other(format!("cannot write {}: {error}", file.display())))?;
     }
-    record::write(invocation, label, sources, Some(as_typed(&file)?));
+    installed::add(invocation, label, sources, Some(as_typed(&file)?));
     old.iter()
         .filter(|old| self::label(old.sources()) != self::label(sources))
         .for_each(warnings::of_replaced);
@@ -174,7 +176,7 @@ pub fn uninstall(options: &GlobalOptions, target: Target) -> CommandResult {
 fn uninstall_line(sources: &[Source]) -> CommandResult {
     let label = label(sources);
     let update = crontab::set(&label, sources, None)?;
-    record::forget(&label, sources, false);
+    installed::forget(&label, sources, false);
     for source in update.replaced.iter().flat_map(Caller::sources) {
         print_line(format_args!(
             "{} is the same schedule in another release folder.",
@@ -192,7 +194,7 @@ fn uninstall_line(sources: &[Source]) -> CommandResult {
 fn uninstall_unit(target: &Target, sources: &[Source]) -> CommandResult {
     let (file, _) = target.unit_file(sources)?;
     let label = file.file_stem().unwrap_or_default().to_string_lossy();
-    record::forget(&label, sources, true);
+    installed::forget(&label, sources, true);
     if !file.exists() {
         print_line(format_args!("There is no {}.", file.display()))?;
         return Ok(CommandStatus::Fine);
@@ -217,8 +219,8 @@ impl Target {
         let own = folder.join(format!("{}.service", label(sources)));
         let mut units = caller::in_units(vec![folder]).into_iter();
         let old = units.find(|unit| unit.is_labelled && unit.has_same_schedule(sources) && !own.exists());
-        Ok(match old.as_ref().map(|old| &old.place) {
-            Some(Place::Unit(file)) => (file.clone(), old),
+        Ok(match old.as_ref().map(|old| &old.location) {
+            Some(Location::Unit(file)) => (file.clone(), old),
             _ => (own, None),
         })
     }

@@ -22,14 +22,14 @@ pub struct LaravelLine {
 impl fmt::Display for LaravelLine {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Self { file, number, command, is_sure } = self;
-        let place = file.as_ref().map_or("your crontab".into(), |file| file.to_string_lossy());
+        let location = file.as_ref().map_or("your crontab".into(), |file| file.to_string_lossy());
         let how = if file.is_some() { "" } else { " with `crontab -e`" };
         let verb = if *is_sure { "runs" } else { "may run" };
         write!(
             formatter,
             "line {number} of {} has `artisan {command}`, which {verb} the same tasks, so each would run twice. \
              Remove that line, or put `#` before it{how}",
-            one_line(&place)
+            one_line(&location)
         )
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
-use super::caller::{Launch, Place};
+use super::caller::{Launch, Location};
 use super::invocation::Invocation;
 use crate::config::env_file;
 use crate::model::job::shell_word;
@@ -85,7 +85,7 @@ pub fn launch_of(text: &str, file: &Path) -> Option<Launch> {
     let text = text.replace("\\\n", " ").replace("%%", "%");
     let own_home = std::env::home_dir().unwrap_or_default();
     let mut launch = Launch {
-        place: Place::Unit(file.to_owned()),
+        location: Location::Unit(file.to_owned()),
         words: Vec::new(),
         variables: BTreeMap::from([("PATH".to_owned(), DEFAULT_PATH.to_owned())]),
         has_unknown_variables: false,

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::audience::{CronMail, subject_of, unheard};
 use super::caller::Caller;
+use super::failure_reports::{CronMail, names_of, unreported};
 use super::invocation::Invocation;
 use crate::cli::output::warn;
 use crate::config::releases;
@@ -36,14 +36,15 @@ pub fn of_replaced(old: &Caller) {
     ));
 }
 
-pub fn if_unheard(caller: &Caller, schedule: &Schedule, environment: &str) {
+pub fn if_unreported(caller: &Caller, schedule: &Schedule, environment: &str) {
     let inherited = caller.inherited();
-    let unheard = unheard(schedule.events.iter().filter(|event| event.is_active(environment)), &inherited);
+    let unreported =
+        unreported(schedule.events.iter().filter(|event| event.is_active(environment)), &inherited);
     let mail = caller.mail();
-    if !unheard.is_empty() && !matches!(mail, CronMail::To(_)) {
+    if !unreported.is_empty() && !matches!(mail, CronMail::To(_)) {
         warn(format_args!(
             "nobody would hear of a failure of {}{mail}; put `alert_webhook` or `alert_email` under `defaults`",
-            subject_of(&unheard)
+            names_of(&unreported)
         ));
     }
 }

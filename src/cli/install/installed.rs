@@ -1,4 +1,4 @@
-//! The note that `install` leaves in the usual state folder, whichever one it was given.
+//! Which schedules `install` has installed. It notes that in the usual state folder, whichever one it was given.
 
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,7 @@ pub fn all() -> Vec<(Install, Named)> {
     state().iter().flat_map(State::installs).filter_map(with_names).collect()
 }
 
-pub fn write(invocation: &Invocation, label: &str, sources: &[Source], unit: Option<PathBuf>) {
+pub fn add(invocation: &Invocation, label: &str, sources: &[Source], unit: Option<PathBuf>) {
     forget(label, sources, unit.is_some());
     let install =
         Install { label: label.to_owned(), written_at: None, arguments: invocation.arguments.clone(), unit };

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::caller::{Caller, Place};
+use super::caller::{Caller, Location};
 use crate::config::lint::{Environments, Inherited};
 use crate::model::alerting::Target;
 use crate::model::event::Event;
@@ -38,12 +38,12 @@ impl Caller {
     pub fn mail(&self) -> CronMail {
         let account =
             || self.user.clone().or(Account::current().map(|account| account.name)).unwrap_or_default();
-        match (&self.place, self.variables.get("MAILTO")) {
-            (Place::Unit(_) | Place::Process(_), _) => CronMail::NotCron,
+        match (&self.location, self.variables.get("MAILTO")) {
+            (Location::Unit(_) | Location::Process(_), _) => CronMail::NotCron,
             _ if Mailer::new(&|name| self.variables.get(name).cloned()).sendmail().is_none() => {
                 CronMail::NoMailProgram
             }
-            (Place::Crontab { keeps_errors: false, .. }, _) => CronMail::Redirected,
+            (Location::Crontab { keeps_errors: false, .. }, _) => CronMail::Redirected,
             (_, Some(address)) if address.is_empty() => CronMail::SwitchedOff,
             (_, address) => CronMail::To(address.cloned().unwrap_or_else(account)),
         }
@@ -51,12 +51,12 @@ impl Caller {
 }
 
 /// The events with no alert, ping, mail or hook that could tell of a failure.
-pub fn unheard<'a>(events: impl Iterator<Item = &'a Event>, inherited: &'a Inherited) -> Vec<&'a Event> {
+pub fn unreported<'a>(events: impl Iterator<Item = &'a Event>, inherited: &'a Inherited) -> Vec<&'a Event> {
     let mut environments = Environments::new(inherited);
-    let is_heard = |Event { job, .. }: &'a Event, environments: &mut Environments<'a>| {
+    let is_reported = |Event { job, .. }: &'a Event, environments: &mut Environments<'a>| {
         let environment = environments.of(job);
         let variable = &|name: &str| environment.variable(name);
-        let can_mail = || Mailer::new(variable).has_route();
+        let can_mail = || Mailer::new(variable).can_send();
         let alerts =
             job.alerting.iter().flat_map(|alerting| &alerting.addresses).any(|address| {
                 match &address.target {
@@ -74,10 +74,10 @@ pub fn unheard<'a>(events: impl Iterator<Item = &'a Event>, inherited: &'a Inher
             });
         alerts || notifies || !job.hooks.on_failure.is_empty()
     };
-    events.filter(|event| !is_heard(event, &mut environments)).collect()
+    events.filter(|event| !is_reported(event, &mut environments)).collect()
 }
 
-pub fn subject_of(events: &[&Event]) -> String {
+pub fn names_of(events: &[&Event]) -> String {
     let named = events.iter().take(3).map(|event| format!("`{}`", event.id().name));
     listed_with_more(named, events.len().saturating_sub(3) as u64)
 }
