@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use chrono::{TimeDelta, Utc};
 
-use super::finding::{Check, Finding, as_root, edit, word};
-use super::{Installation, daemon, own_command};
+use super::finding::{Check, Finding};
+use super::fix::{as_root, edit, edit_command, own_command, reinstall, word};
+use super::{Installation, daemon};
 use crate::cli::install::{self, Caller, Location, caller, cron_line, crontab, installed, systemd};
 use crate::cli::options::GlobalOptions;
-use crate::config::source::{Format, Source, as_typed};
+use crate::config::source::{Format, Source};
 use crate::health::app;
 use crate::sys::{find_program, procfs};
 use crate::text::{listed, quoted};
@@ -185,46 +186,6 @@ fn names_all_files(folder: &Source, named: &[PathBuf]) -> bool {
     folder.files().is_ok_and(|files| files.iter().all(is_named))
 }
 
-fn edit_command(caller: &Caller) -> String {
-    match &caller.location {
-        Location::Crontab { file: None, .. } => "crontab -e".to_owned(),
-        Location::Crontab { file: Some(file), line, .. } => {
-            format!("{}{}", as_root(), edit(file, u32::try_from(*line).ok()))
-        }
-        Location::Unit(file) => {
-            format!("{} edit --full {}", systemd::command_for(file), systemd::name_of(file))
-        }
-        Location::Process(pid) => format!("kill {pid}"),
-    }
-}
-
-/// `install` rewrites only what it has written, and keeps the caller's state and environment name.
-pub fn reinstall(caller: &Caller, installation: &Installation) -> String {
-    let mut words = match &caller.location {
-        _ if !caller.is_labelled => return edit_command(caller),
-        Location::Crontab { file: None, .. } => "install".to_owned(),
-        Location::Unit(file) if file.parent() == systemd::unit_folder().as_deref() => {
-            "install --systemd".to_owned()
-        }
-        Location::Unit(file) => {
-            format!("install --systemd --unit-dir {}", word(file.parent().unwrap_or(file)))
-        }
-        _ => return edit_command(caller),
-    };
-    if !is_own_state(installation) {
-        words += &format!(" --state-dir {}", word(installation.state.folder()));
-    }
-    if installation.environment != installation.options.environment {
-        words += &format!(" --env {}", word(installation.environment.as_ref()));
-    }
-    own_command(installation.options, &words)
-}
-
-fn is_own_state(installation: &Installation) -> bool {
-    let real = |path: &Path| path.canonicalize().or_else(|_| as_typed(path)).ok();
-    installation.options.state_folder().is_ok_and(|own| real(&own) == real(installation.state.folder()))
-}
-
 fn of_timing(caller: &Caller) -> Option<Finding> {
     let Location::Crontab { timing, .. } = &caller.location else { return None };
     let rule = Draft::cron(timing).ok()?.in_zone(Some(Zone::utc())).ok()?;
@@ -267,7 +228,7 @@ fn of_program(caller: &Caller, installation: &Installation) -> Option<Finding> {
 
 fn of_settings(caller: &Caller, installation: &Installation) -> Vec<Finding> {
     let (mut findings, location) = (Vec::new(), &caller.location);
-    if !is_own_state(installation) {
+    if !installation.has_own_state() {
         let (theirs, ours) =
             (installation.state.folder(), installation.options.state_folder().unwrap_or_default());
         let message = format!(

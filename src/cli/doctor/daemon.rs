@@ -1,9 +1,10 @@
 //! Is whatever starts the ticks running?
 
-use super::finding::{Check, Finding, as_root};
-use super::{Installation, own_command};
+use super::Installation;
+use super::finding::{Check, Finding};
+use super::fix::{cron_command, own_command};
 use crate::cli::install::{Caller, Location, crontab, systemd};
-use crate::sys::{find_program, procfs};
+use crate::sys::procfs;
 
 pub fn check(caller: &Caller, installation: &Installation) -> Finding {
     match &caller.location {
@@ -35,15 +36,5 @@ pub fn check(caller: &Caller, installation: &Installation) -> Finding {
                 None => Check::Daemon.ok(format!("the unit {name} is running and enabled")),
             }
         }
-    }
-}
-
-/// `action` is `start` or `restart`.
-pub fn cron_command(action: &str) -> String {
-    let service = if find_program("crond", "/usr/sbin:/sbin").is_some() { "crond" } else { "cron" };
-    match (systemd::is_running(), action) {
-        (true, "start") => format!("{}systemctl enable --now {service}", as_root()),
-        (true, _) => format!("{}systemctl {action} {service}", as_root()),
-        (false, _) => format!("{}service {service} {action}", as_root()),
     }
 }

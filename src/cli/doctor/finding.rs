@@ -1,12 +1,9 @@
 //! One line of the report.
 
-use std::path::Path;
-
 use anstyle::Style;
 use serde::Serialize;
 
 use crate::cli::output::{GREEN, RED, YELLOW};
-use crate::model::job::shell_word;
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -94,18 +91,4 @@ impl From<Verdict> for &str {
     fn from(verdict: Verdict) -> Self {
         verdict.word()
     }
-}
-
-pub fn word(path: &Path) -> String {
-    shell_word(&path.to_string_lossy()).into_owned()
-}
-
-/// For what only an edit can mend.
-pub fn edit(file: &Path, line: Option<u32>) -> String {
-    format!("${{EDITOR:-vi}} {}{}", line.map(|line| format!("+{line} ")).unwrap_or_default(), word(file))
-}
-
-/// What goes before a command that only root may run.
-pub fn as_root() -> &'static str {
-    if crate::sys::account::is_root() { "" } else { "sudo " }
 }

@@ -6,15 +6,11 @@ use std::path::Path;
 use chrono::TimeDelta;
 
 use super::Installation;
-use super::callers::reinstall;
-use super::finding::{Check, Finding, as_root};
+use super::finding::{Check, Finding};
+use super::fix::{as_root, reinstall, set_clock_command};
 use crate::cli::time::show_here;
 use crate::sys::linux;
 use crate::timing::{LOCALTIME, Zone};
-
-pub fn set_clock_command() -> String {
-    format!("{}timedatectl set-ntp true", as_root())
-}
 
 pub fn of_clock(installation: &Installation) -> Vec<Finding> {
     let now = installation.now;

@@ -4,9 +4,9 @@ use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::callers::reinstall;
-use super::finding::{Check, Finding, Verdict, edit};
-use super::{Installation, own_command};
+use super::Installation;
+use super::finding::{Check, Finding, Verdict};
+use super::fix::{edit, own_command, reinstall, word};
 use crate::cli::install::{self, Caller, CronMail};
 use crate::cli::options::GlobalOptions;
 use crate::config::import::crontab::Form;
@@ -104,7 +104,7 @@ fn convert_command(installation: &Installation, source: &Path) -> String {
         Some(Format::Crontab(Form::User(dialect))) => format!("--dialect {}", dialect.name()),
         _ => "--system".to_owned(),
     };
-    let (path, file) = (super::finding::word(source), "schedules/main.yaml");
+    let (path, file) = (word(source), "schedules/main.yaml");
     let text = match source.is_dir() {
         true => format!("echo laravel: {path}"),
         false => format!("sched import crontab {path} {flags}"),

@@ -3,27 +3,28 @@
 mod callers;
 mod daemon;
 mod finding;
+mod fix;
 mod host;
 mod jobs;
 mod redis;
 mod state;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
 use super::exit::{CommandResult, CommandStatus};
-use super::install::{Caller, own_path};
+use super::install::Caller;
 use super::options::GlobalOptions;
 use super::output::{self, CYAN, GREEN, RED, paint, print_line};
 use crate::config::import::crontab::Dialect;
 use crate::config::lint::Inherited;
+use crate::config::source::as_typed;
 use crate::model::event::{DEFAULT_ENVIRONMENT, Event, Schedule};
-use crate::model::job::shell_word;
 use crate::run::Purpose;
 use crate::state::State;
-use crate::sys::{find_program, terminal_width};
+use crate::sys::terminal_width;
 use crate::text::{counted, one_line, wrap};
 use finding::{Finding, Verdict};
 
@@ -102,24 +103,15 @@ impl<'a> Installation<'a> {
         self.schedule.events.iter().filter(|event| event.is_active(self.environment))
     }
 
+    /// Whether this command, and so the user's others, use the same state folder.
+    fn has_own_state(&self) -> bool {
+        let real = |path: &Path| path.canonicalize().or_else(|_| as_typed(path)).ok();
+        self.options.state_folder().is_ok_and(|own| real(&own) == real(self.state.folder()))
+    }
+
     fn last_tick(&self) -> Option<DateTime<Utc>> {
         self.schedule.apps.iter().map(|app| Some(self.state.last_tick(app)?.at)).min().flatten()
     }
-}
-
-/// One of our commands, to be pasted. It gets those of this one's flags that `words` lack.
-fn own_command(options: &GlobalOptions, words: &str) -> String {
-    let own = own_path().unwrap_or_default();
-    let name = own.file_name().unwrap_or_default().to_string_lossy();
-    let is_on_path =
-        find_program(&name, &std::env::var("PATH").unwrap_or_default()).is_some_and(|found| found == own);
-    let is_lacking = |typed: &&str| !words.split(' ').any(|word| Some(word) == typed.split(' ').next());
-    let program = if is_on_path { name } else { own.to_string_lossy() };
-    [&*shell_word(&program), words]
-        .into_iter()
-        .chain(options.typed.iter().map(String::as_str).filter(is_lacking))
-        .collect::<Vec<_>>()
-        .join(" ")
 }
 
 fn print(findings: &[Finding]) -> std::io::Result<()> {

@@ -6,7 +6,7 @@ use chrono::{TimeDelta, Utc};
 
 use super::Installation;
 use super::finding::{Check, Finding};
-use super::host::set_clock_command;
+use super::fix::set_clock_command;
 use crate::cli::install::{Location, systemd};
 use crate::cluster::{Cluster, RedisOptions};
 use crate::model::secret::Secret;

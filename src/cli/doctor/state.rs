@@ -4,9 +4,9 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use super::daemon::cron_command;
-use super::finding::{Check, Finding, as_root, word};
-use super::{Installation, own_command};
+use super::Installation;
+use super::finding::{Check, Finding};
+use super::fix::{as_root, cron_command, own_command, word};
 use crate::cli::install::{Caller, Location, installed, systemd};
 use crate::cli::time::relative;
 use crate::health::app;
