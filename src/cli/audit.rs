@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use unicode_width::UnicodeWidthStr;
 
 use super::exit::{CommandResult, CommandStatus};
-use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
+use super::options::GlobalOptions;
+use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint, warn_if_never_ticked};
 use super::time;
 use crate::health::audit::{StatusRange, Tally};
 use crate::model::slot_status::SlotResult;

@@ -6,8 +6,10 @@ use std::ops::ControlFlow;
 use chrono::{DateTime, Utc};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
-use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{BOLD, DIM, GREEN, RED, YELLOW, paint, print_error, print_line, warn};
+use super::options::GlobalOptions;
+use super::output::{
+    BOLD, DIM, GREEN, RED, YELLOW, paint, print_error, print_line, warn, warn_if_never_ticked,
+};
 use super::request::{ParamFlags, close_lost_runs};
 use super::time::{self, WORDING};
 use crate::model::event::Event;

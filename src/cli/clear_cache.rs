@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use chrono::Utc;
 
 use super::exit::{CommandResult, CommandStatus};
-use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{self, print_line};
+use super::options::GlobalOptions;
+use super::output::{self, print_line, warn_if_never_ticked};
 use super::reporter::Reporter;
 use crate::run::{self, Background, Purpose};
 use crate::text::counted;

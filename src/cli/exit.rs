@@ -22,6 +22,11 @@ impl CommandStatus {
     pub fn unless_failed(fine: bool) -> Self {
         if fine { Self::Fine } else { Self::Failed }
     }
+
+    /// For a command that has printed a verdict. A closed pipe must not turn a bad one into exit status 0.
+    pub fn of_verdict(fine: bool, printed: io::Result<()>) -> CommandResult {
+        if fine { Ok(printed.map(|()| Self::Fine)?) } else { Ok(Self::Failed) }
+    }
 }
 
 impl From<CommandStatus> for u8 {

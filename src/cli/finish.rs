@@ -6,7 +6,7 @@ use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::print_line;
 use super::reporter::Reporter;
-use crate::model::event::ambiguous;
+use crate::model::event::{Event, ambiguous};
 use crate::model::name::{EventId, MutexId};
 use crate::model::record::RunId;
 use crate::project::Project;
@@ -75,13 +75,10 @@ fn resolve(project: &Project, typed: &str) -> Result<Vec<MutexId>, CommandError>
         let in_apps =
             schedule.apps.iter().filter_map(|app| EventId::parse(&format!("{app}/{typed}"))).map(MutexId);
         found.extend(full.into_iter().chain(in_apps).filter(|mutex| project.knows_lock(mutex)));
-        if !found.iter().any(|mutex| project.state.lock_holder(mutex).is_ok_and(|holder| holder.is_some())) {
-            let of_events = schedule
-                .matching(typed)
-                .map(|event| event.job.mutex().unwrap_or(MutexId(event.id().clone())));
-            found = Some(of_events.collect::<Vec<_>>())
-                .filter(|of_events| !of_events.is_empty())
-                .unwrap_or(found);
+        let is_held = |mutex| project.state.lock_holder(mutex).is_ok_and(|holder| holder.is_some());
+        let of_event = |event: &Event| event.job.mutex().unwrap_or(MutexId(event.id().clone()));
+        if !found.iter().any(is_held) && schedule.matching(typed).next().is_some() {
+            found = schedule.matching(typed).map(of_event).collect();
         }
     }
     found.sort_by(|a, b| a.0.cmp(&b.0));

@@ -1,8 +1,8 @@
 //! `sched interrupt`
 
 use super::exit::CommandResult;
-use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{self, print_line};
+use super::options::GlobalOptions;
+use super::output::{self, print_line, warn_if_never_ticked};
 use crate::run::Purpose;
 
 pub fn run(options: &GlobalOptions) -> CommandResult {

@@ -1,8 +1,8 @@
 //! `sched kill`
 
 use super::exit::{CommandResult, CommandStatus};
-use super::options::{GlobalOptions, warn_if_never_ticked};
-use super::output::{print_error, print_line};
+use super::options::GlobalOptions;
+use super::output::{print_error, print_line, warn_if_never_ticked};
 use crate::model::record::{Attempt, RunId};
 use crate::run::Purpose;
 

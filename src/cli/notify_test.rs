@@ -47,10 +47,5 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
             result.warning.iter().map(|warning| cell(format!("warning: {warning}"), YELLOW)).collect(),
         );
     }
-    let printed = table.print_within(None);
-    // A closed pipe must not turn a failure into exit status 0.
-    if fine {
-        printed?;
-    }
-    Ok(validity.max(CommandStatus::unless_failed(fine)))
+    Ok(validity.max(CommandStatus::of_verdict(fine, table.print_within(None))?))
 }

@@ -9,14 +9,12 @@ use chrono::{DateTime, Utc};
 use super::exit::CommandError;
 use super::flags::Named;
 use super::install::installed;
-use super::output;
 use crate::cluster::{Cluster, RedisOptions};
 use crate::config;
 use crate::config::import::crontab::{Dialect, Form};
 use crate::config::source::{Format, Source, as_typed};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{DEFAULT_ENVIRONMENT, Schedule};
-use crate::model::name::Name;
 use crate::model::secret::Secret;
 use crate::project::Project;
 use crate::run::{Background, GeneratorRunner, Observer, Purpose, Supervisor, SupervisorOptions};
@@ -69,35 +67,6 @@ pub fn text_variable(name: &str) -> Option<String> {
     env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
 }
 
-/// Where no schedule is named or found, this takes the flags of the one that `install` recorded, if there is just
-/// one, and says so.
-fn with_installed(named: Named) -> Named {
-    if !named.sources.is_empty() || UsualFolders::Own.schedules().iter().any(|path| path.exists()) {
-        return named;
-    }
-    let is_same = |one: &Path, other: &Path| {
-        one == other
-            || one.canonicalize().is_ok_and(|real| other.canonicalize().is_ok_and(|other| other == real))
-    };
-    let has_state = |installed: &Named| {
-        named.state_dir.iter().zip(&installed.state_dir).all(|(own, its)| is_same(own, its))
-    };
-    let mut installed: Vec<Named> =
-        installed::all().into_iter().map(|(_, installed)| installed).filter(has_state).collect();
-    installed.dedup_by(|one, other| one.typed == other.typed);
-    let Ok([installed]) = <[Named; 1]>::try_from(installed) else { return named };
-    output::print_error(format_args!(
-        "sched: no schedule here; using the installed one: {}",
-        installed.typed.join(" ")
-    ));
-    // A flag may be given only once.
-    let flag = |typed: &String| typed.split(' ').next().map(String::from);
-    let mut typed = installed.typed;
-    typed.retain(|one| named.typed.iter().all(|own| flag(own) != flag(one)));
-    typed.extend(named.typed);
-    Named { environment: named.environment.or(installed.environment), redis: named.redis, typed, ..installed }
-}
-
 /// Whether a command that finds no schedule may turn to the installed one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
@@ -112,7 +81,7 @@ impl GlobalOptions {
         named.environment = named.environment.or(defaults.environment);
         let named = named.or_variables(|name| env::var_os(name), Path::new(""));
         let Named { sources, dialect, state_dir, environment, redis, typed } =
-            if effect == Effect::OnlyLooks { with_installed(named) } else { named };
+            if effect == Effect::OnlyLooks { installed::as_fallback(named) } else { named };
         Self {
             schedules: sources,
             usual_source: OnceLock::new(),
@@ -244,12 +213,5 @@ impl GlobalOptions {
             SupervisorOptions::new(&self.environment, background, self.redis()?, stop),
             observer,
         ))
-    }
-}
-
-/// Cron may be using another account's state folder, in which case this command has no effect on it.
-pub fn warn_if_never_ticked<'a>(project: &Project, apps: impl IntoIterator<Item = &'a Name>) {
-    for app in apps.into_iter().filter(|app| project.last_tick(app).is_none()) {
-        output::warn(project.never_ticked(app));
     }
 }

@@ -9,7 +9,9 @@ use serde::Serialize;
 
 use super::exit::CommandStatus;
 use crate::model::event::Schedule;
+use crate::model::name::Name;
 use crate::model::record::Outcome;
+use crate::project::Project;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -69,4 +71,11 @@ pub fn schedule_errors(schedule: &Schedule) -> CommandStatus {
         ));
     }
     if schedule.errors.is_empty() { CommandStatus::Fine } else { CommandStatus::Invalid }
+}
+
+/// Cron may be using another account's state folder, in which case this command has no effect on it.
+pub fn warn_if_never_ticked<'a>(project: &Project, apps: impl IntoIterator<Item = &'a Name>) {
+    for app in apps.into_iter().filter(|app| project.last_tick(app).is_none()) {
+        warn(project.never_ticked(app));
+    }
 }

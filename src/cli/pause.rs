@@ -5,8 +5,8 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
-use super::options::{GlobalOptions, text_variable, warn_if_never_ticked};
-use super::output::{self, print_line};
+use super::options::{GlobalOptions, text_variable};
+use super::output::{self, print_line, warn_if_never_ticked};
 use super::time;
 use crate::model::name::Name;
 use crate::model::pause::{PauseNote, PauseScope};

@@ -29,11 +29,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let status = project.status(now)?;
     let printed =
         if arguments.json { output::json(&as_json(&status)) } else { print(&project, &status, now) };
-    // A closed pipe must not turn "unhealthy" into exit status 0.
-    if status.is_healthy() {
-        printed?;
-    }
-    Ok(CommandStatus::unless_failed(status.is_healthy()))
+    CommandStatus::of_verdict(status.is_healthy(), printed)
 }
 
 fn as_json(status: &Status) -> Value {

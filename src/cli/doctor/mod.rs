@@ -72,11 +72,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     }
     let printed = if arguments.json { output::json(&findings) } else { print(&findings) };
     let is_sound = findings.iter().all(|finding| finding.verdict != Verdict::Fault);
-    // A closed pipe must not turn a fault into exit status 0.
-    if is_sound {
-        printed?;
-    }
-    Ok(CommandStatus::unless_failed(is_sound))
+    CommandStatus::of_verdict(is_sound, printed)
 }
 
 impl<'a> Installation<'a> {

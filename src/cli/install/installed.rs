@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::caller::is_same_schedule;
 use super::invocation::Invocation;
 use crate::cli::flags::Named;
-use crate::cli::output::warn;
+use crate::cli::output::{print_error, warn};
 use crate::config::source::Source;
 use crate::state::{Install, State};
 use crate::usual_folders::UsualFolders;
@@ -40,4 +40,33 @@ pub fn forget(label: &str, sources: &[Source], of_units: bool) {
             let _ = state().map(|state| state.forget_install(install));
         }
     }
+}
+
+/// Where no schedule is named or found, this takes the flags of the one that `install` recorded, if there is just
+/// one, and says so.
+pub fn as_fallback(named: Named) -> Named {
+    if !named.sources.is_empty() || UsualFolders::Own.schedules().iter().any(|path| path.exists()) {
+        return named;
+    }
+    let is_same = |one: &Path, other: &Path| {
+        one == other
+            || one.canonicalize().is_ok_and(|real| other.canonicalize().is_ok_and(|other| other == real))
+    };
+    let has_state = |installed: &Named| {
+        named.state_dir.iter().zip(&installed.state_dir).all(|(own, its)| is_same(own, its))
+    };
+    let mut installed: Vec<Named> =
+        all().into_iter().map(|(_, installed)| installed).filter(has_state).collect();
+    installed.dedup_by(|one, other| one.typed == other.typed);
+    let Ok([installed]) = <[Named; 1]>::try_from(installed) else { return named };
+    print_error(format_args!(
+        "sched: no schedule here; using the installed one: {}",
+        installed.typed.join(" ")
+    ));
+    // A flag may be given only once.
+    let flag = |typed: &String| typed.split(' ').next().map(String::from);
+    let mut typed = installed.typed;
+    typed.retain(|one| named.typed.iter().all(|own| flag(own) != flag(one)));
+    typed.extend(named.typed);
+    Named { environment: named.environment.or(installed.environment), redis: named.redis, typed, ..installed }
 }
