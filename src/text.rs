@@ -91,6 +91,12 @@ pub fn listed_with_more(named: impl IntoIterator<Item = String>, others: u64) ->
     listed(&named.into_iter().chain(more).collect::<Vec<_>>())
 }
 
+/// The same, where the others are those after the first `most`.
+pub fn listed_up_to(most: usize, items: impl ExactSizeIterator<Item = String>) -> String {
+    let others = items.len().saturating_sub(most) as u64;
+    listed_with_more(items.take(most), others)
+}
+
 /// A length of time to its two largest units: "12ms", "3.4s", "2m 5s".
 pub fn brief(length: Duration) -> String {
     let seconds = length.as_secs();
@@ -110,8 +116,13 @@ pub fn brief(length: Duration) -> String {
     }
 }
 
-/// "in 4 minutes" or "2 hours ago", for a moment this many seconds ahead.
-pub fn relative(seconds: i64) -> String {
+/// For what is still going on: in whole seconds, and at least one.
+pub fn brief_so_far(length: Duration) -> String {
+    brief(Duration::from_secs(length.as_secs().max(1)))
+}
+
+/// "in 4 minutes" or "2 hours ago".
+pub fn relative(instant: DateTime<Utc>, now: DateTime<Utc>) -> String {
     const UNITS: [(u64, u64, &str); 6] = [
         (60, 1, "second"),
         (3570, 60, "minute"),
@@ -120,6 +131,7 @@ pub fn relative(seconds: i64) -> String {
         (700 * 86_400, 2_629_800, "month"),
         (u64::MAX, 31_557_600, "year"),
     ];
+    let seconds = instant.timestamp() - now.timestamp();
     let distance = seconds.unsigned_abs();
     let unit = UNITS.into_iter().find(|(below, ..)| distance < *below);
     let (_, size, noun) = unit.unwrap_or(UNITS[5]);
@@ -168,7 +180,8 @@ mod tests {
             (3 * 86_400, "in 3 days"),
             (365 * 86_400, "in 12 months"),
         ] {
-            assert_eq!(relative(seconds), expected);
+            let now = DateTime::UNIX_EPOCH;
+            assert_eq!(relative(now + chrono::TimeDelta::seconds(seconds), now), expected);
         }
     }
 

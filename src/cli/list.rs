@@ -10,6 +10,7 @@ use super::time;
 use crate::model::parent::AwaitedParents;
 use crate::project::{EventStatus, Project};
 use crate::run::Purpose;
+use crate::text::relative;
 use crate::timing::Zone;
 
 #[derive(clap::Args)]
@@ -75,7 +76,7 @@ fn row(project: &Project, status: &EventStatus, now: DateTime<Utc>) -> Vec<Cell>
     let (next, remark) = match status.next_run {
         _ if !event.job.enabled => (cell("disabled", DIM), blank()),
         Some(next) if status.pause.is_some() => (cell(time::show(next), DIM), cell("paused", YELLOW)),
-        Some(next) => (cell(time::show(next), PLAIN), cell(time::relative(next.to_utc(), now), DIM)),
+        Some(next) => (cell(time::show(next), PLAIN), cell(relative(next.to_utc(), now), DIM)),
         None if !event.is_active(&project.environment) => {
             (cell(format!("not in {}", project.environment), DIM), blank())
         }
@@ -93,9 +94,7 @@ fn row(project: &Project, status: &EventStatus, now: DateTime<Utc>) -> Vec<Cell>
         remark,
         last.map_or_else(|| cell("-", DIM), |last| cell(last.outcome, style_of(last.outcome))),
         cell(format!("{:>4}", status.summary.run_count), PLAIN),
-        last.map_or_else(blank, |last| {
-            cell(format!("last {}", time::relative(last.started_at, Utc::now())), DIM)
-        }),
+        last.map_or_else(blank, |last| cell(format!("last {}", relative(last.started_at, Utc::now())), DIM)),
     ]
 }
 

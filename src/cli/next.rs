@@ -16,6 +16,7 @@ use crate::config::chain_keys;
 use crate::model::event::{Event, Schedule};
 use crate::model::name::{EventId, Name};
 use crate::run::Purpose;
+use crate::text::relative;
 use crate::timing::{Rule, Slot, Zone};
 
 #[derive(clap::Args)]
@@ -108,12 +109,11 @@ fn print<'a>(
     }
     for (event, at) in slots {
         let label = event.map(|id| schedule.label(id)).unwrap_or_default();
-        let relative = time::relative(at.to_utc(), from);
         table.push(
             vec![
                 cell(at.format("%a"), DIM),
                 cell(at.to_rfc3339(), PLAIN),
-                cell(relative, DIM),
+                cell(relative(at.to_utc(), from), DIM),
                 cell(label, BOLD),
             ],
             Vec::new(),

@@ -6,11 +6,10 @@ use super::exit::{CommandResult, CommandStatus};
 use super::options::GlobalOptions;
 use super::output::{self, BOLD, DIM, PLAIN};
 use super::table::{Fit, Table, cell};
-use super::time::relative;
 use crate::cluster::ExecutorInfo;
 use crate::model::name::Name;
 use crate::run::Purpose;
-use crate::text::listed_with_more;
+use crate::text::{listed_with_more, relative};
 
 const NAMED_RUNS: usize = 5;
 

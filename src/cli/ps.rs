@@ -1,7 +1,5 @@
 //! `sched ps`
 
-use std::time::Duration;
-
 use chrono::Utc;
 
 use super::exit::{CommandResult, CommandStatus};
@@ -11,7 +9,7 @@ use super::table::{Fit, Table, cell};
 use super::time;
 use crate::model::reason::Reason;
 use crate::run::Purpose;
-use crate::text::brief;
+use crate::text::brief_so_far;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,7 +42,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
                 cell(run.attempt.id, DIM),
                 cell(project.schedule.label(&run.attempt.event), BOLD),
                 cell(run.state(), style),
-                cell(brief(Duration::from_secs(run.elapsed(now).as_secs().max(1))), PLAIN),
+                cell(brief_so_far(run.elapsed(now)), PLAIN),
                 cell(&run.host, PLAIN),
                 cell(run.pid.map(|pid| pid.to_string()).unwrap_or_default(), DIM),
                 cell(run.attempt.slot.map(time::show_here).unwrap_or_default(), DIM),

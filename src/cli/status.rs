@@ -11,7 +11,7 @@ use super::time;
 use crate::model::pause::Pause;
 use crate::project::{EventHealth, Project, Status, Verdict};
 use crate::run::Purpose;
-use crate::text::counted;
+use crate::text::{counted, relative};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -58,7 +58,7 @@ fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Res
     let unhealthy = status.events.iter().filter(|health| !health.problems.is_empty()).count();
     let events = counted(status.events.len(), "event");
     let tick =
-        status.last_tick.map(|tick| format!("; last tick {}", time::relative(tick, now))).unwrap_or_default();
+        status.last_tick.map(|tick| format!("; last tick {}", relative(tick, now))).unwrap_or_default();
     print_line(match (status.is_healthy(), unhealthy) {
         (true, _) => format!("{}: {events}{tick}", paint(GREEN.bold(), "OK")),
         (false, 0) => format!("{}: {events}{tick}", paint(RED.bold(), "UNHEALTHY")),
@@ -77,7 +77,7 @@ fn print(project: &Project, status: &Status, now: DateTime<Utc>) -> std::io::Res
         let last = status.summary.last_run.as_ref();
         let last = last.map_or_else(
             || "has not run yet".to_owned(),
-            |last| format!("{}, started {}", last.outcome, time::relative(last.started_at, now)),
+            |last| format!("{}, started {}", last.outcome, relative(last.started_at, now)),
         );
         let verdict = match health.verdict() {
             Verdict::Healthy => cell("ok", GREEN),

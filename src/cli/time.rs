@@ -27,10 +27,6 @@ pub fn show_here(instant: DateTime<Utc>) -> String {
     Zone::host_or_utc().local(instant).format("%F %T").to_string()
 }
 
-pub fn relative(instant: DateTime<Utc>, now: DateTime<Utc>) -> String {
-    crate::text::relative(instant.timestamp() - now.timestamp())
-}
-
 /// A slot in the host's zone, with its offset if clocks show that time for the second time.
 pub fn show_slot(slot: Slot) -> String {
     let zone = Zone::host_or_utc();

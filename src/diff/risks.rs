@@ -12,7 +12,7 @@ use crate::model::key::Key;
 use crate::model::name::EventId;
 use crate::model::notification::{Channel, When};
 use crate::model::record::Record;
-use crate::text::{brief, counted, listed_with_more};
+use crate::text::{brief, counted, listed_up_to};
 use crate::timing::Slot;
 
 /// As `* 3 * * *` has in place of `0 3 * * *`.
@@ -101,8 +101,7 @@ pub fn warn_of_stopped_children(changes: &mut [Change], new: &Schedule, scope: S
         let [was_on, is_on] = [change.old, change.new]
             .map(|event| event.is_some_and(|event| event.is_active(scope.environment)));
         if let Some(names) = children.get(&change.id).filter(|_| was_on && !is_on) {
-            let others = names.len().saturating_sub(NAMED_CHILDREN) as u64;
-            let names = listed_with_more(names.iter().take(NAMED_CHILDREN).cloned(), others);
+            let names = listed_up_to(NAMED_CHILDREN, names.iter().cloned());
             change.warnings.push(format!("it is needed by {names}, which will be skipped without an alert"));
         }
     }

@@ -12,7 +12,7 @@ use super::pause::Pause;
 use super::reason::{Cause, Reason};
 use super::record::{Attempt, Record, RunId};
 use super::sharing::NoExecutor;
-use crate::text::{brief, listed_with_more};
+use crate::text::{brief, brief_so_far, listed_up_to};
 use crate::timing::Slot;
 
 /// What is known of one event.
@@ -119,15 +119,13 @@ pub struct Survivors {
 
 impl fmt::Display for Survivors {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        const NAMED: usize = 10;
-        let named = self.pids.iter().take(NAMED).map(|pid| format!("pid {pid}"));
         let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
         write!(
             formatter,
             "run {} was told to stop, but {}{host} cannot be signalled or outlived KILL; the run, and any lock \
              that it holds, last until that has ended, so kill it as root",
             self.run,
-            listed_with_more(named, self.pids.len().saturating_sub(NAMED) as u64)
+            listed_up_to(10, self.pids.iter().map(|pid| format!("pid {pid}")))
         )
     }
 }
@@ -183,6 +181,6 @@ impl Holder {
     pub fn describe(&self, now: DateTime<Utc>) -> String {
         let who = self.pid.map_or_else(|| "a run".to_owned(), |pid| format!("pid {pid}"));
         let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
-        format!("{who}{host} for {}", brief(Duration::from_secs(self.age(now).as_secs().max(1))))
+        format!("{who}{host} for {}", brief_so_far(self.age(now)))
     }
 }

@@ -8,10 +8,10 @@ use super::Installation;
 use super::finding::{Check, Finding};
 use super::fix::{as_root, cron_command, own_command, word};
 use crate::cli::install::{Caller, Location, installed, systemd};
-use crate::cli::time::relative;
 use crate::health::app;
 use crate::state::Defect;
 use crate::sys::account::{self, Account};
+use crate::text::relative;
 
 /// Cron may take a minute to read a new line, and calls it in the next.
 const FIRST_TICK: Duration = Duration::from_secs(130);

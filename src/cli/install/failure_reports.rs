@@ -11,7 +11,7 @@ use crate::notify::mail::Mailer;
 use crate::notify::url;
 use crate::notify::webhook::Endpoint;
 use crate::sys::account::Account;
-use crate::text::listed_with_more;
+use crate::text::listed_up_to;
 
 /// What becomes of the failures that a tick prints.
 pub enum CronMail {
@@ -78,6 +78,5 @@ pub fn unreported<'a>(events: impl Iterator<Item = &'a Event>, inherited: &'a In
 }
 
 pub fn names_of(events: &[&Event]) -> String {
-    let named = events.iter().take(3).map(|event| format!("`{}`", event.id().name));
-    listed_with_more(named, events.len().saturating_sub(3) as u64)
+    listed_up_to(3, events.iter().map(|event| format!("`{}`", event.id().name)))
 }

@@ -21,7 +21,7 @@ use crate::config::source::{self, Source, as_typed};
 use crate::model::event::Schedule;
 use crate::run::Purpose;
 use crate::sys::account;
-use crate::text::listed_with_more;
+use crate::text::listed_up_to;
 pub use caller::{Caller, Location};
 pub use failure_reports::{CronMail, names_of, unreported};
 pub use invocation::own_path;
@@ -96,7 +96,7 @@ fn install_line(
         let message = "the line would be too long for cron; use shorter paths or links to them, or --systemd";
         return Err(CommandError::Other(message.to_owned()));
     } else if !lost.is_empty() {
-        let folders = listed_with_more(lost.iter().take(5).cloned(), lost.len().saturating_sub(5) as u64);
+        let folders = listed_up_to(5, lost.into_iter());
         warn(format_args!(
             "your PATH is too long for a crontab line, so it goes without {folders}; if a script needs one of these, \
              set PATH in the event's `env`"

@@ -1,7 +1,5 @@
 //! A list of runs that are running or waiting.
 
-use std::time::Duration;
-
 use maud::{Markup, html};
 
 use super::badge::Badge;
@@ -9,7 +7,7 @@ use super::links::{event_link, run_link};
 use super::text::{statement, time};
 use crate::model::reason::Reason;
 use crate::project::ActiveRun;
-use crate::text::brief;
+use crate::text::brief_so_far;
 use crate::web::pages::Context;
 
 pub fn active_run_table(context: &Context, runs: &[ActiveRun]) -> Markup {
@@ -23,7 +21,7 @@ pub fn active_run_table(context: &Context, runs: &[ActiveRun]) -> Markup {
                         td { a href=(run_link(attempt.id)) { (Badge::of_active_run(run)) } }
                         td.name { a href=(event_link(&attempt.event)) { (context.project.schedule.label(&attempt.event)) } }
                         td { (run.host) }
-                        td.number { (elapsed(context, run)) }
+                        td.number { (brief_so_far(run.elapsed(context.now))) }
                         td.details {
                             @if let Some(cause) = cause(run) { b { (statement(&cause)) } " " }
                             @if let Some(slot) = attempt.slot { "For " (time(slot)) ". " }
@@ -34,10 +32,6 @@ pub fn active_run_table(context: &Context, runs: &[ActiveRun]) -> Markup {
             }
         }
     }
-}
-
-pub fn elapsed(context: &Context, run: &ActiveRun) -> String {
-    brief(Duration::from_secs(run.elapsed(context.now).as_secs().max(1)))
 }
 
 fn cause(run: &ActiveRun) -> Option<String> {

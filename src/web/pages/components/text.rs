@@ -23,7 +23,7 @@ pub fn clock_in(zone: &Zone, instant: DateTime<Utc>) -> Markup {
 }
 
 pub fn relative(instant: DateTime<Utc>) -> Markup {
-    html! { time.relative datetime=(rfc3339(instant)) { (text::relative(instant.timestamp() - Utc::now().timestamp())) } }
+    html! { time.relative datetime=(rfc3339(instant)) { (text::relative(instant, Utc::now())) } }
 }
 
 /// A message of ours, whose backticks mark code.

@@ -7,10 +7,9 @@ use maud::{Markup, html};
 use crate::model::reason::in_past_tense;
 use crate::model::record::{Attempt, Outcome, Record};
 use crate::project::ActiveRun;
-use crate::text::brief;
+use crate::text::{brief, brief_so_far};
 use crate::web::WebResult;
 use crate::web::pages::Context;
-use crate::web::pages::components::active_runs::elapsed;
 use crate::web::pages::components::badge::Badge;
 use crate::web::pages::components::links::run_link;
 use crate::web::pages::components::text::{prose, statement};
@@ -63,7 +62,7 @@ impl Part {
     }
 
     pub fn length(&self, context: &Context) -> Option<String> {
-        let so_far = self.open.as_ref().map(|open| elapsed(context, open) + " so far");
+        let so_far = self.open.as_ref().map(|open| brief_so_far(open.elapsed(context.now)) + " so far");
         self.record.as_ref().and_then(Record::duration).map(brief).or(so_far)
     }
 }
