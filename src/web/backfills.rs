@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use super::api::WORDING;
+use super::request::WORDING;
 use super::{HttpError, Site, WebResult};
 use crate::model::name::EventId;
 use crate::model::params::Params;

@@ -9,6 +9,8 @@ mod error;
 mod listen;
 mod metrics;
 mod pages;
+mod request;
+mod run_list;
 
 use std::io;
 use std::net::TcpListener;

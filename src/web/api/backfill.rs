@@ -9,11 +9,12 @@ use serde_json::json;
 
 use super::action::{Action, GivenParams, resolve_params};
 use super::kill::Stop;
-use super::{PAGE, REQUESTER, WORDING, find_event, read_since, read_span};
+use super::{PAGE, REQUESTER, find_event};
 use crate::model::name::EventId;
 use crate::project::backfill::{Backfill, BackfillOptions};
 use crate::timing::Zone;
 use crate::web::backfills::Progress;
+use crate::web::request::{WORDING, read_since, read_span};
 use crate::web::{HttpError, SiteState, WebResult};
 
 #[derive(Default, Deserialize)]

@@ -9,12 +9,13 @@ use axum::response::Response;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::REQUESTER;
 use super::action::Action;
-use super::{REQUESTER, find_attempt, run_id};
 use crate::model::record::RunId;
 use crate::model::sharing::Route;
 use crate::project::{ActiveRun, Project};
 use crate::sys::lock_unpoisoned;
+use crate::web::request::{find_attempt, run_id};
 use crate::web::{HttpError, Site, WebResult};
 
 /// Less than a connection may last, here and by nginx's default.

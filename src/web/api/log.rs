@@ -5,9 +5,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use serde::Deserialize;
 
-use super::{find_attempt, run_id};
 use crate::output::clean;
 use crate::state::LogReader;
+use crate::web::request::{find_attempt, run_id};
 use crate::web::{HttpError, SiteState, WebResult};
 
 #[derive(Deserialize)]

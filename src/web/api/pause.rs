@@ -7,11 +7,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::action::Action;
-use super::{REQUESTER, find_event, read_field, read_span};
+use super::{REQUESTER, find_event};
 use crate::model::pause::PauseNote;
 use crate::project::Project;
 use crate::text::{parse_duration, rfc3339};
 use crate::timing::{Span, Zone};
+use crate::web::request::{read_field, read_span};
 use crate::web::{HttpError, WebResult};
 
 #[derive(Default, Deserialize)]

@@ -6,10 +6,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::action::{Action, GivenParams, resolve_params};
-use super::{REQUESTER, WORDING, find_event, read_span};
+use super::{REQUESTER, find_event};
 use crate::project::SlotChoice;
 use crate::run::{self, Request};
 use crate::timing::Zone;
+use crate::web::request::{WORDING, read_span};
 use crate::web::{HttpError, WebResult};
 
 #[derive(Default, Deserialize)]

@@ -1,20 +1,27 @@
 //! The runs of all events, newest first.
 
 use maud::html;
+use serde::Deserialize;
 
 use super::components::links::{link, pager};
 use super::components::run_table::run_table;
 use super::{Context, Page};
+use crate::state::Filter;
 use crate::web::WebResult;
-use crate::web::api::RunsQuery;
+use crate::web::run_list::{Cursor, RunList};
 
 const RUNS_ON_PAGE: u32 = 50;
 
-pub fn page(
-    Context { project, .. }: &Context,
-    RunsQuery { failed, before, .. }: RunsQuery,
-) -> WebResult<Page> {
-    let (runs, older) = RunsQuery { failed, before, ..RunsQuery::default() }.page(project, RUNS_ON_PAGE)?;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RunsQuery {
+    failed: bool,
+    before: Option<Cursor>,
+}
+
+pub fn page(Context { project, .. }: &Context, RunsQuery { failed, before }: RunsQuery) -> WebResult<Page> {
+    let filter = Filter { failed, limit: RUNS_ON_PAGE, ..Filter::default() };
+    let RunList { runs, older } = RunList::read(project, filter, before)?;
     let page =
         |before: &str| link("runs", &[("failed", if failed { "true" } else { "" }), ("before", before)]);
     let is_partial = project.has_outage();

@@ -12,7 +12,6 @@ use crate::model::record::Trigger;
 use crate::project::ActiveRun;
 use crate::project::backfill::{Backfill, BackfillOptions, Counts, Turn};
 use crate::text::{counted, rfc3339, start_of};
-use crate::web::api::{WORDING, read_since, read_span};
 use crate::web::backfills::{BackfillState, Progress};
 use crate::web::pages::components::actions::{Post, checkbox, param_fields};
 use crate::web::pages::components::active_runs::active_run_table;
@@ -20,6 +19,7 @@ use crate::web::pages::components::badge::{Badge, Tone};
 use crate::web::pages::components::links::{event_action, run_link};
 use crate::web::pages::components::text::{prose, relative, statement, time};
 use crate::web::pages::{Context, Page};
+use crate::web::request::{WORDING, read_since, read_span};
 use crate::web::{HttpError, WebResult};
 
 const SLOTS_IN_PREVIEW: usize = 100;

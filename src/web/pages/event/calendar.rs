@@ -11,10 +11,10 @@ use crate::health::audit::SlotHistory;
 use crate::model::slot_status::SlotStatus;
 use crate::timing::{Span, WrittenTime, Zone, from_unix};
 use crate::web::WebResult;
-use crate::web::api::read_field;
 use crate::web::pages::components::badge::Badge;
 use crate::web::pages::components::links::{link_about, pager};
 use crate::web::pages::{Context, Page};
+use crate::web::request::read_field;
 
 const MONTHS: u32 = 12;
 

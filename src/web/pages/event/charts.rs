@@ -6,11 +6,11 @@ use serde::Deserialize;
 use super::{Subject, Tab, with_head};
 use crate::state::Filter;
 use crate::web::WebResult;
-use crate::web::api::{WORDING, read_since, read_span};
 use crate::web::pages::components::chart::{Measure, chart};
 use crate::web::pages::components::links::link_about;
 use crate::web::pages::components::text::statement;
 use crate::web::pages::{Context, Page};
+use crate::web::request::{WORDING, read_since, read_span};
 
 const MOST_RUNS: u32 = 5000;
 const RANGES: [(&str, &str); 4] = [("24h", "Day"), ("7d", "Week"), ("30d", "Month"), ("", "All")];

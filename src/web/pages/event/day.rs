@@ -16,12 +16,12 @@ use crate::state::Filter;
 use crate::text::{brief, counted, rfc3339};
 use crate::timing::{Slot, Zone};
 use crate::web::WebResult;
-use crate::web::api::read_span;
 use crate::web::pages::components::badge::Badge;
 use crate::web::pages::components::links::{link_about, pager, run_link};
 use crate::web::pages::components::run_table::notes;
 use crate::web::pages::components::text::{clock_in, prose, statement};
 use crate::web::pages::{Context, Page};
+use crate::web::request::read_span;
 
 const SLOTS_ON_PAGE: usize = 100;
 const RANGES_ON_PAGE: usize = 50;

@@ -21,7 +21,7 @@ use super::{Context, Page};
 use crate::model::event::Event;
 use crate::state::Filter;
 use crate::web::WebResult;
-use crate::web::api::{Cursor, RunsQuery};
+use crate::web::run_list::{Cursor, RunList};
 pub use day::day_link;
 pub use head::{Tab, with_head};
 pub use subject::{Subject, zone_of};
@@ -40,11 +40,13 @@ pub struct EventQuery {
 pub fn page(context: &Context, query: EventQuery) -> WebResult<Page> {
     let (project, subject) = (context.project, Subject::find(context, &query.id)?);
     let id = &subject.id;
-    let selection = RunsQuery { before: query.before, ..RunsQuery::default() };
-    let (runs, older) = selection.page_of(project, Some(id.clone()), RUNS_ON_PAGE)?;
+    let latest = |limit| Filter { event: Some(id.clone()), limit, ..Filter::default() };
+    let charted = project.history(&latest(RUNS_IN_CHART))?;
+    let RunList { runs, older } = match query.before {
+        None => RunList::first_of(&charted, RUNS_ON_PAGE),
+        before => RunList::read(project, latest(RUNS_ON_PAGE), before)?,
+    };
     let older = older.map(|run| ("Older", link_about(id, "event", &[("before", &run.to_string())])));
-    let charted =
-        project.history(&Filter { event: Some(id.clone()), limit: RUNS_IN_CHART, ..Filter::default() })?;
     let open = project.active_runs_of(std::slice::from_ref(id))?;
     let coming = subject.declared.map(|event| coming_slots(context, event)).transpose()?;
     let is_unknown = subject.is_unknown(context);

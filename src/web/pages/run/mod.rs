@@ -16,7 +16,7 @@ use crate::model::job::RunPolicy;
 use crate::model::record::{Outcome, Record};
 use crate::model::sharing::Route;
 use crate::text::{brief, counted};
-use crate::web::api::{find_attempt, run_id};
+use crate::web::request::{find_attempt, run_id};
 use crate::web::{HttpError, WebResult};
 use parts::{Part, badge_of_broadcast, latest, other_parts, part_table, parts_of};
 
