@@ -108,7 +108,7 @@ fn list(backfill: &Backfill) -> CommandResult {
 }
 
 fn serve(options: &GlobalOptions, event: &Event, backfill: &Backfill) -> CommandResult {
-    let (reports, total, mut place) = (TurnReports::default(), backfill.total, 0);
+    let (reports, total, mut number) = (TurnReports::default(), backfill.total, 0);
     let supervisor = options.supervisor(Background::Attached, ProgressPrinter(reports.clone()))?;
     // A closed pipe must not stop the jobs.
     let say = |line: String| drop(print_line(line));
@@ -120,8 +120,8 @@ fn serve(options: &GlobalOptions, event: &Event, backfill: &Backfill) -> Command
             Turn::Served(SlotStatus::Declined | SlotStatus::ServedByOther | SlotStatus::Running, _) => YELLOW,
             Turn::Served(..) => RED,
         };
-        place += 1;
-        say(format!("[{place}/{total}] {}  {}", time::show_slot(slot), paint(style, turn)));
+        number += 1;
+        say(format!("[{number}/{total}] {}  {}", time::show_slot(slot), paint(style, turn)));
         ControlFlow::Continue(())
     });
     let is_fine = supervisor.join();

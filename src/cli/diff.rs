@@ -59,7 +59,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     if output::schedule_errors(&old).max(output::schedule_errors(&new)) != CommandStatus::Fine {
         return Ok(CommandStatus::Invalid);
     }
-    // Or a step in CI that names the wrong folders would pass for ever.
+    // A step in CI that names the wrong folders must not pass.
     if [&old, &new]
         .iter()
         .all(|schedule| schedule.files.iter().any(|file| file.content == Content::EmptyFolder))

@@ -48,7 +48,7 @@ pub fn of_event(
             (!summary.retrying || summary.streak < 0)
                 && failed_runs(facts).max(1) >= alerting.alert_after.into()
         }
-        // The summary holds no more of them.
+        // The summary has only the latest skips.
         Problem::ParentFailed(..) => {
             failed_runs(facts) + facts.skips_for_parents().count() as u64
                 >= alerting.alert_after.min(Summary::LATEST).into()
@@ -88,7 +88,7 @@ fn failed_runs(facts: Facts) -> u64 {
     summary.streak.min(0).unsigned_abs() + cut_short.count() as u64
 }
 
-/// What an alert for these problems stands for. That a run which hangs ends badly is no news.
+/// What an alert for these problems stands for. One for a run that hangs also covers its failure.
 pub fn topics(problems: &[Problem]) -> BTreeSet<Topic> {
     let topics = problems.iter().map(Problem::topic);
     topics.flat_map(|topic| [topic, if topic == Topic::Stuck { Topic::Failure } else { topic }]).collect()

@@ -83,7 +83,7 @@ impl Facts<'_> {
             let stop = record.finished_at.unwrap_or(record.started_at);
             !matches!(record.cause(), Cause::Killed | Cause::ReplacedByOwnEvent)
                 && !self.rule.is_reboot()
-                // That of a rehearsal is still to come.
+                // A rehearsal's slot is still to come.
                 && record.slot.is_none_or(|slot| slot <= stop)
                 && self.rule.slots(stop, stop + MADE_UP_WITHIN).next().is_none()
         })
@@ -139,7 +139,7 @@ impl Facts<'_> {
         (holder.age(now) > limit).then(|| Problem::Blocking { mutex, holder: holder.clone(), now })
     }
 
-    /// As with a lock that another event holds.
+    /// A full pool gets at least as long as a lock that another event holds.
     fn pool_blocking(self, now: DateTime<Utc>) -> Option<Problem> {
         let waiting = self.summary.waiting.as_ref().filter(|waiting| waiting.is_for_pool())?;
         let limit = self.job.policy.warn_after.unwrap_or_default().max(DEFAULT_WARN_AFTER);

@@ -18,11 +18,12 @@ use crate::timing::Slot;
 pub enum Problem {
     /// It failed, timed out or was lost.
     LastRun(Box<Record>),
+    /// It was interrupted, and no slot has made up for it.
     CutShort(Box<Record>),
     Unserved(Slot),
-    /// The record of the skip.
+    /// Another event had its lock. With the record of the skip.
     LostSlot(Slot, Box<Record>),
-    /// The same.
+    /// With the record of the skip.
     ParentFailed(Slot, Box<Record>),
     QueuedTooLong(Waiting, DateTime<Utc>),
     PoolBlocking(Waiting, DateTime<Utc>),
@@ -91,7 +92,7 @@ impl Problem {
         }
     }
 
-    /// Whether release 92f9112 sees it too. That would take the alert for any other as over.
+    /// Whether release 92f9112 sees it too. It would send a recovery for an alert about any other problem.
     pub fn is_known_to_first_release(&self) -> bool {
         use Problem::*;
         matches!(self, LastRun(_) | Unserved(_) | QueuedTooLong(..) | NotStopped(_) | Blocking { .. })

@@ -38,7 +38,7 @@ macro_rules! frequencies {
     ($($method:ident($($argument:ident: $type:ty),*) $meaning:literal,)*) => {$(
         #[doc = $meaning]
         pub fn $method(&mut self $(, $argument: $type)*) -> &mut Self {
-            self.call(stringify!($method), &[$($argument.to_string()),*])
+            self.add_frequency(stringify!($method), &[$($argument.to_string()),*])
         }
     )*};
 }
@@ -146,7 +146,7 @@ impl Event {
 
     /// Declares a parameter that `--param` can set to any text.
     pub fn param(&mut self, name: impl Into<String>, default: impl Into<String>) -> &mut Self {
-        self.declare(name.into(), Node::of_text(default))
+        self.declare_param(name.into(), Node::of_text(default))
     }
 
     /// Declares a parameter that can have only these values. The first is its default.
@@ -155,7 +155,7 @@ impl Event {
         name: impl Into<String>,
         allowed: impl IntoIterator<Item = impl Into<String>>,
     ) -> &mut Self {
-        self.declare(name.into(), Node::of_list(allowed.into_iter().map(Node::of_text).collect()))
+        self.declare_param(name.into(), Node::of_list(allowed.into_iter().map(Node::of_text).collect()))
     }
 
     /// One run for each slot among all hosts. Only under [`Schedule::main`](crate::Schedule::main).
@@ -190,7 +190,7 @@ impl Event {
         self.put(key, node)
     }
 
-    fn declare(&mut self, param: String, values: Node<'static>) -> &mut Self {
+    fn declare_param(&mut self, param: String, values: Node<'static>) -> &mut Self {
         self.params.retain(|(earlier, _)| *earlier != param);
         self.params.push((param, values));
         self.put(Key::Params.name(), Node::of_map(self.params.clone()))
@@ -209,7 +209,7 @@ impl Event {
         self.put(key.name(), Node::of_list(all))
     }
 
-    fn call(&mut self, method: &str, arguments: &[String]) -> &mut Self {
+    fn add_frequency(&mut self, method: &str, arguments: &[String]) -> &mut Self {
         // An argument must not be able to close its call and open another.
         let arguments: Vec<String> =
             arguments.iter().map(|argument| argument.replace([')', ','], "?")).collect();

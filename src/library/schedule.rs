@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, Datelike, Utc};
 
 use super::call::{self, Call, Function};
 use super::error::Error;
@@ -194,7 +194,6 @@ impl Schedule {
 
     /// Serves the minute of `time`, as `sched run --wait --at` does.
     pub fn tick_at(&self, time: DateTime<Utc>) -> Result<Tick, Error> {
-        use chrono::Datelike;
         if !(1970..=9999).contains(&time.year()) {
             return Err(Error::Invalid("the year must be 1970 to 9999".to_owned()));
         }

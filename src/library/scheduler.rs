@@ -233,7 +233,7 @@ impl Scheduler {
         };
         let mut registry = lock_unpoisoned(&self.dispatcher().registry);
         registry.entries.insert(id, entry);
-        self.time(&mut registry, id, &spec, resolved).map(|()| id)
+        self.set_timing(&mut registry, id, &spec, resolved).map(|()| id)
     }
 
     /// Gives an entry another spec, and keeps its id and its counts. If the rule is invalid, the
@@ -251,10 +251,10 @@ impl Scheduler {
         let spec = spec.into();
         let name = self.entry(id).ok_or(Error::UnknownEntry(id))?.name;
         let resolved = spec.resolve(&name, self.dispatcher().zone.as_ref())?;
-        self.time(&mut lock_unpoisoned(&self.dispatcher().registry), id, &spec, resolved)
+        self.set_timing(&mut lock_unpoisoned(&self.dispatcher().registry), id, &spec, resolved)
     }
 
-    fn time(
+    fn set_timing(
         &self,
         registry: &mut Registry,
         id: EntryId,

@@ -1,4 +1,4 @@
-//! `${VAR}` in a URL, a header or a body, and `{text}` and its kin in a body. What is filled in is never
+//! `${VAR}` in a URL, a header or a body, and fields such as `{text}` in a body. What is filled in is never
 //! read again, so a job's output cannot ask for a variable.
 
 use super::Variables;

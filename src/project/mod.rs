@@ -118,7 +118,7 @@ impl Project {
         self.schedule.shared_apps().into_iter().cloned().collect()
     }
 
-    /// Those and, if there is a Redis, the schedule's others, which may have had shared events before.
+    /// The apps whose runs Redis may have. One with no shared event may have had some before.
     fn apps_in_redis(&self) -> Vec<Name> {
         if self.has_redis() && !self.schedule.apps.is_empty() {
             self.schedule.apps.clone()

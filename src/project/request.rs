@@ -58,7 +58,7 @@ pub struct SlotChoice {
 }
 
 impl Project {
-    /// Makes a manual run one for a past slot. [`Project::close_lost_runs`] is due before.
+    /// Makes a manual run one for a past slot. Call [`Project::close_lost_runs`] first.
     pub fn for_slot(
         &self,
         event: &Event,
@@ -107,7 +107,7 @@ impl Project {
         self.refuse_outage().map(|()| history)
     }
 
-    /// As the next tick would, so that no such run is closed after its slot has been claimed again.
+    /// Does now what the next tick would, or that might close a lost run after its slot has been claimed again.
     pub fn close_lost_runs(&self, supervisor: &Arc<Supervisor>, event: &Event) -> state::Result<()> {
         let app = &event.id().app;
         match event.job.sharing {

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::{KnownEvent, Project, identify};
 use crate::health::CLAIM_GRACE;
-use crate::health::audit::{Place, SlotHistory, Tally};
+use crate::health::audit::{SlotHistory, Storage, Tally};
 use crate::model::claim::TickMode;
 use crate::model::event::Event;
 use crate::model::slot_facts::SlotRange;
@@ -72,15 +72,15 @@ impl Project {
             for event @ (_, declared) in events {
                 let mut history = empty();
                 if let Some(facts) = is_shared(declared).then(|| in_redis.next()).flatten() {
-                    history.add(Place::Redis, facts);
+                    history.add(Storage::Redis, facts);
                 }
-                history.add(Place::ThisHost, read(&*self.state, event)?);
+                history.add(Storage::ThisHost, read(&*self.state, event)?);
                 if !is_shared(declared)
                     && has_redis
                     && history.was_shared()
                     && let Some(facts) = self.query_redis(|cluster| read(cluster, event))
                 {
-                    history.add(Place::Redis, facts);
+                    history.add(Storage::Redis, facts);
                 }
                 sums.push(sum_up(history, event)?);
             }

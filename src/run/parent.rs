@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::health::audit::{Place, SlotHistory};
+use crate::health::audit::{SlotHistory, Storage};
 use crate::health::{self, CLAIM_GRACE};
 use crate::model::claim::TickMode;
 use crate::model::job::Job;
@@ -82,8 +82,8 @@ impl ParentQuery<'_> {
     fn history(&self, first: i64, all: Vec<SlotFacts>) -> Result<SlotHistory> {
         let range = first..=self.child.slot.min(self.child.now).timestamp();
         let mut history = SlotHistory::new(range, self.child.now - CLAIM_GRACE);
-        let place = if self.parent.sharing.is_some() { Place::Redis } else { Place::ThisHost };
-        history.add(place, FactsByName { claimed: all.len(), all });
+        let storage = if self.parent.sharing.is_some() { Storage::Redis } else { Storage::ThisHost };
+        history.add(storage, FactsByName { claimed: all.len(), all });
         history.close_served_gaps(|slot, occurrences| {
             self.backend.served_by_other(self.parent, slot, occurrences, TickMode::Live)
         })?;

@@ -3,7 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::upkeep::TickSpan;
-use crate::health::audit::{Place, SlotHistory};
+use crate::health::audit::{SlotHistory, Storage};
 use crate::model::claim::{ClaimKind, Due, TickMode};
 use crate::model::event::{CatchUp, Event, Schedule};
 use crate::model::record::Trigger;
@@ -44,9 +44,9 @@ pub fn missed<'a>(
     }
     let mut history =
         SlotHistory::new(oldest.max(newest - GREATEST_AGE).timestamp()..=newest.timestamp(), newest);
-    let in_redis = event.job.sharing.map(|_| (Place::Redis, backend));
-    for (place, backend) in in_redis.into_iter().chain([(Place::ThisHost, state as &dyn Backend)]) {
-        history.add(place, backend.slot_facts_by_name(schedule, event.id(), Some(event), history.range())?);
+    let in_redis = event.job.sharing.map(|_| (Storage::Redis, backend));
+    for (storage, backend) in in_redis.into_iter().chain([(Storage::ThisHost, state as &dyn Backend)]) {
+        history.add(storage, backend.slot_facts_by_name(schedule, event.id(), Some(event), history.range())?);
     }
     if history.is_catching_up() {
         return Ok(Vec::new());

@@ -1,5 +1,5 @@
-//! The backfills that this server runs, and how far each has come. Their slots' results are stored as always, but
-//! this account of them ends with the process.
+//! The backfills that this server runs, and how far each has come. Their slots' results are stored, but their
+//! progress is kept only in memory.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
@@ -65,6 +65,15 @@ impl Progress {
         }
     }
 
+    pub fn is_under_way(&self) -> bool {
+        self.finished_at.is_none()
+    }
+
+    /// How many slots have had their turn.
+    pub fn tried(&self) -> u64 {
+        self.total - self.counts.not_tried
+    }
+
     pub fn to_json(&self) -> Value {
         json!({
             "app": self.event.app,
@@ -99,7 +108,7 @@ impl Backfills {
     pub fn stop(&self, event: &EventId) -> Option<Progress> {
         let all = lock_unpoisoned(&self.0);
         let mut progress =
-            Some(lock_unpoisoned(all.get(event)?)).filter(|progress| progress.finished_at.is_none())?;
+            Some(lock_unpoisoned(all.get(event)?)).filter(|progress| progress.is_under_way())?;
         progress.is_stopping = true;
         Some(progress.clone())
     }
@@ -114,7 +123,7 @@ impl Backfills {
         let (now, mut all) = (Utc::now(), lock_unpoisoned(&self.0));
         if supervisor.closing.requested().is_some() {
             return Err(HttpError::unavailable("sched is stopping"));
-        } else if all.get(event).is_some_and(|other| lock_unpoisoned(other).finished_at.is_none()) {
+        } else if all.get(event).is_some_and(|other| lock_unpoisoned(other).is_under_way()) {
             return Err(HttpError::conflict(format_args!("a backfill of {event} is under way")));
         }
         let first = Progress {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::overlay::Part;
-use super::{Place, SlotHistory};
+use super::{SlotHistory, Storage};
 use crate::model::slot_status::SlotStatus;
 use crate::model::timings::{Period, Presence};
 
@@ -35,13 +35,13 @@ impl SlotHistory {
 
     /// For the time in which the event was shared, this host defers to Redis.
     pub(super) fn period_at(&self, instant: i64) -> Option<(&Period, SlotStatus)> {
-        let period = |wanted: Place| {
-            let sources = self.sources.iter().filter(move |(place, _)| *place == wanted);
+        let period = |wanted: Storage| {
+            let sources = self.sources.iter().filter(move |(storage, _)| *storage == wanted);
             let periods = sources.filter_map(|(_, facts)| facts.timings.period_at(instant));
             // Under a name that it has now, it may have been missing then.
             periods.min_by_key(|period| period.presence == Presence::Removed)
         };
-        let (here, in_redis) = (period(Place::ThisHost), period(Place::Redis));
+        let (here, in_redis) = (period(Storage::ThisHost), period(Storage::Redis));
         let (period, is_certain) = match (here, in_redis) {
             (Some(here), _) if !here.is_shared() => (here, true),
             (_, Some(in_redis)) => (in_redis, !self.facts().any(|facts| facts.has_forgotten(instant))),

@@ -21,7 +21,7 @@ pub use tally::{StatusRange, Tally};
 
 /// An event may have been local at one time and shared at another.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Storage {
     ThisHost,
     Redis,
 }
@@ -32,7 +32,7 @@ pub struct SlotHistory {
     /// A later slot that nobody has claimed has not been missed yet.
     missed_until: i64,
     /// The first is where its runs go now, and counts most.
-    sources: Vec<(Place, SlotFacts)>,
+    sources: Vec<(Storage, SlotFacts)>,
     /// How many of those a claim looks at.
     claimed_in: usize,
     /// For slots whose run was closed by release 92f9112, which stores no result.
@@ -59,13 +59,13 @@ impl SlotHistory {
         }
     }
 
-    /// Adds what one place knows. It counts less than what has been added before.
-    pub fn add(&mut self, place: Place, found: FactsByName) {
+    /// Adds what one storage knows. It counts less than what has been added before.
+    pub fn add(&mut self, storage: Storage, found: FactsByName) {
         if self.sources.is_empty() {
             self.claimed_in = found.claimed;
         }
         self.edits.extend(found.all.iter().map(|facts| CalendarEdits::of(&facts.timings)));
-        self.sources.extend(found.all.into_iter().map(|facts| (place, facts)));
+        self.sources.extend(found.all.into_iter().map(|facts| (storage, facts)));
     }
 
     pub fn range(&self) -> &SlotRange {
@@ -112,7 +112,7 @@ impl SlotHistory {
             by_slot.into_iter().map(|(slot, records)| (slot, status_of_records(&records))).collect();
     }
 
-    /// Of those in all places and under all names.
+    /// Of those in both storages and under all names.
     fn latest_stored(&self, slot: i64) -> Option<StoredStatus> {
         let all = self.facts().filter_map(|facts| facts.stored_status(slot));
         all.min_by_key(|stored| (!stored.is_final() && !stored.is_reopened, Reverse(stored.round)))
@@ -141,7 +141,7 @@ impl SlotHistory {
         })
     }
 
-    /// The highest round first. Rounds need no sorting if only one place and name has any results.
+    /// The highest round first. Rounds need no sorting if only one storage and name has any results.
     fn stored_layers(&self) -> Vec<Layer<'_>> {
         let sources: Vec<_> = self.facts().filter(|facts| !facts.results.is_empty()).collect();
         let rounds: BTreeSet<Option<u32>> = match sources.len() {

@@ -1,4 +1,4 @@
-//! Several accounts of the same slots as one. It takes a step for each series, not for each slot.
+//! Merges several sources of the same slots' statuses. It takes a step for each series, not for each slot.
 
 use crate::model::slot_status::SlotStatus;
 use crate::timing::Series;
@@ -13,10 +13,10 @@ pub fn overlay(layers: Vec<Layer>) -> impl Iterator<Item = Part> {
     let mut heads: Vec<(Part, Layer)> =
         layers.into_iter().filter_map(|mut layer| Some((layer.next()?, layer))).collect();
     std::iter::from_fn(move || {
-        let winner = (0..heads.len()).min_by_key(|place| heads[*place].0.0.first)?;
+        let winner = (0..heads.len()).min_by_key(|index| heads[*index].0.0.first)?;
         let (series, status) = heads[winner].0;
-        // How far it can go before another layer has a slot that it lacks, or a better account.
-        let limit = |(place, ((other, _), _)): (usize, &(Part, Layer))| match place < winner {
+        // How far it can go before another layer has a slot that it lacks, or one that counts more.
+        let limit = |(index, ((other, _), _)): (usize, &(Part, Layer))| match index < winner {
             false if series.contains(other.first) && other.step % series.step == 0 => other.last,
             false if series.contains(other.first) => other.first,
             _ => other.first - 1,

@@ -13,7 +13,7 @@ pub fn render(alerts: &[Alert], characters: usize) -> Post {
     json_post(&body(alerts, characters))
 }
 
-/// Several alerts have the keys of the first, but for those that can speak for all.
+/// For several alerts, `text` and `healthy` are about all of them, and the other keys about the first.
 pub fn body(alerts: &[Alert], characters: usize) -> Value {
     let mut body = alerts.first().map_or_else(|| json!({}), fields);
     body["text"] = fitted(alerts, |parts| chat_text(parts, escape), |text| length(text) <= characters).into();

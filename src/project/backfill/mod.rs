@@ -60,7 +60,7 @@ pub struct Backfill {
 }
 
 impl Backfill {
-    /// It changes nothing. [`Project::close_lost_runs`] is due before one that is to be served.
+    /// It changes nothing. If it is to be served, call [`Project::close_lost_runs`] first.
     pub fn plan(project: &Project, event: &Event, options: BackfillOptions) -> Result<Self, Refusal> {
         if let Some(reason) = event.job.inactive_reason(&project.environment) {
             return Err(Refusal::Invalid(format!("{} cannot be backfilled: {reason}", event.id())));

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::action::{Action, GivenParams, resolve_params};
-use super::kill::Stop;
+use super::kill::StopTask;
 use super::{PAGE, REQUESTER, find_event};
 use crate::model::name::EventId;
 use crate::project::backfill::{Backfill, BackfillOptions};
@@ -70,7 +70,7 @@ pub async fn stop(Path((app, name)): Path<(String, String)>, action: Action) -> 
             stopped.ok_or_else(|| HttpError::conflict("this server is not backfilling that event"))?;
         let current = progress.current.map(|run| project.active_run(run)).transpose()?.flatten();
         if let Some(waiting) = current.filter(|run| !run.has_started()) {
-            Stop::start(site, project, vec![waiting])?;
+            StopTask::start(site, project, vec![waiting])?;
         }
         Ok(progress.to_json())
     });

@@ -41,12 +41,12 @@ impl Stops {
 }
 
 /// Takes its runs out of [`Stops`] when it is dropped, also if no thread could be had.
-pub struct Stop {
+pub struct StopTask {
     site: Arc<Site>,
     runs: Vec<ActiveRun>,
 }
 
-impl Stop {
+impl StopTask {
     /// A run that is being stopped gets no second TERM.
     pub fn start(site: &Arc<Site>, project: &Project, mut runs: Vec<ActiveRun>) -> WebResult<()> {
         project.request_stop(&runs, REQUESTER)?;
@@ -60,7 +60,7 @@ impl Stop {
     }
 }
 
-impl Drop for Stop {
+impl Drop for StopTask {
     fn drop(&mut self) {
         let mut stopping = lock_unpoisoned(&self.site.stops.runs);
         self.runs.iter().for_each(|run| _ = stopping.remove(&run.attempt.id));
@@ -92,7 +92,7 @@ pub async fn kill(Path(id): Path<String>, action: Action) -> WebResult<Response>
             project.refuse_outage()?;
             return Err(HttpError::conflict(format_args!("run {} has ended already", attempt.id)));
         }
-        Stop::start(site, project, runs.clone())?;
+        StopTask::start(site, project, runs.clone())?;
         if wait != Some(false) {
             site.stops.await_ends(&runs);
         }

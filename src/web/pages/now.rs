@@ -23,8 +23,7 @@ pub fn page(context: &Context, query: NowQuery) -> WebResult<Page> {
     let waiting = runs.iter().filter(|run| !run.has_started()).count();
     let (shown, pager) =
         paged(&runs, query.offset, RUNS_ON_PAGE, |offset| link("now", &[("offset", offset)]));
-    let backfills =
-        Vec::from_iter(context.site.backfills.all().into_iter().filter(|one| one.finished_at.is_none()));
+    let backfills = Vec::from_iter(context.site.backfills.all().into_iter().filter(|one| one.is_under_way()));
     let is_partial = project.has_outage();
     let content = html! {
         div #now .stack data-live {
@@ -62,7 +61,7 @@ pub fn page(context: &Context, query: NowQuery) -> WebResult<Page> {
                     h2 { "Backfills" }
                     ul.meters {
                         @for backfill in backfills {
-                            @let done = backfill.total - backfill.counts.not_tried;
+                            @let done = backfill.tried();
                             li {
                                 a.name href=(link_about(&backfill.event, "backfill", &[])) { (project.schedule.label(&backfill.event)) }
                                 progress max=(backfill.total) value=(done) aria-hidden="true" {}

@@ -68,8 +68,8 @@ fn median(values: impl Iterator<Item = u64>) -> u64 {
 fn points(measure: Measure, runs: &[Record]) -> Vec<Point<'_>> {
     let mut values = Vec::from_iter(runs.iter().filter_map(|run| Some((run, measure.of(run)?))));
     values.sort_by_key(|(run, _)| run.started_at);
-    let point = |(place, &(run, value)): (usize, &(_, u64))| {
-        let near = &values[place.saturating_sub(NEIGHBOURS)..values.len().min(place + NEIGHBOURS + 1)];
+    let point = |(index, &(run, value)): (usize, &(_, u64))| {
+        let near = &values[index.saturating_sub(NEIGHBOURS)..values.len().min(index + NEIGHBOURS + 1)];
         let usual = median(near.iter().map(|(_, value)| *value));
         let spread = median(near.iter().map(|(_, value)| value.abs_diff(usual)));
         let bound = spread.saturating_mul(6).max(usual / 2).max(measure.noise());

@@ -28,7 +28,7 @@ pub fn relative(instant: DateTime<Utc>) -> Markup {
 
 /// A message of ours, whose backticks mark code.
 pub fn prose(message: &str) -> Markup {
-    html! { @for (place, part) in message.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (with_times(part)) } } }
+    html! { @for (index, part) in message.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (with_times(part)) } } }
 }
 
 /// Messages write a time as [`rfc3339`] does.

@@ -77,8 +77,8 @@ impl<'a> Timeline<'a> {
         Ok(timeline)
     }
 
-    fn start_of(&self, place: usize) -> DateTime<Utc> {
-        from_unix((self.first + place as i64) * QUARTER_SECONDS)
+    fn start_of(&self, index: usize) -> DateTime<Utc> {
+        from_unix((self.first + index as i64) * QUARTER_SECONDS)
     }
 
     /// The coming quarters that have a slot, at one search each.
@@ -90,41 +90,41 @@ impl<'a> Timeline<'a> {
     }
 
     fn mark(&self, row: &mut Row, from: Quarter, to: Quarter, mark: Mark) {
-        let place = |quarter: Quarter| quarter.saturating_sub(self.first).clamp(0, WIDTH as i64) as usize;
-        for cell in row.get_mut(place(from)..place(to.saturating_add(1))).unwrap_or_default() {
+        let index = |quarter: Quarter| quarter.saturating_sub(self.first).clamp(0, WIDTH as i64) as usize;
+        for cell in row.get_mut(index(from)..index(to.saturating_add(1))).unwrap_or_default() {
             *cell = mark.max(*cell);
         }
     }
 
-    fn active(&self, place: usize) -> impl Iterator<Item = &(&'a Event, Row)> {
-        self.rows.iter().filter(move |(_, row)| row[place] != Mark::Idle)
+    fn active(&self, index: usize) -> impl Iterator<Item = &(&'a Event, Row)> {
+        self.rows.iter().filter(move |(_, row)| row[index] != Mark::Idle)
     }
 
     pub fn pile_ups(&self) -> Markup {
-        let counts: Vec<usize> = (0..WIDTH).map(|place| self.active(place).count()).collect();
+        let counts: Vec<usize> = (0..WIDTH).map(|index| self.active(index).count()).collect();
         let tallest = counts.iter().copied().max().unwrap_or(0).max(3);
         let busiest =
-            (DAY + 1..WIDTH).rev().max_by_key(|place| counts[*place]).filter(|place| counts[*place] > 1);
+            (DAY + 1..WIDTH).rev().max_by_key(|index| counts[*index]).filter(|index| counts[*index] > 1);
         let height = |count: usize| (count as f64 / tallest as f64 * HEIGHT).ceil();
         html! {
             div.heading {
                 h2 { "Past and coming 24 hours" }
-                @if let Some(place) = busiest {
-                    p.dim { "Busiest ahead: " b { (counted(counts[place], "event")) } " at " (time(self.start_of(place))) }
+                @if let Some(index) = busiest {
+                    p.dim { "Busiest ahead: " b { (counted(counts[index], "event")) } " at " (time(self.start_of(index))) }
                 }
             }
             div.marks aria-hidden="true" {
-                svg { @for place in (0..WIDTH).filter(|place| self.active(*place).any(|(_, row)| row[*place] == Mark::Failed)) {
-                    text x=(format!("{:.2}%", (place as f64 + 0.4) * 100.0 / WIDTH as f64)) y="11" { "✕" }
+                svg { @for index in (0..WIDTH).filter(|index| self.active(*index).any(|(_, row)| row[*index] == Mark::Failed)) {
+                    text x=(format!("{:.2}%", (index as f64 + 0.4) * 100.0 / WIDTH as f64)) y="11" { "✕" }
                 } }
             }
             svg.bars viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) preserveAspectRatio="none" role="img" aria-label="Events that ran or are due in each quarter of an hour" {
-                @for (place, count) in counts.iter().copied().enumerate().filter(|(_, count)| *count > 0) {
-                    @let failed = self.active(place).filter(|(_, row)| row[place] == Mark::Failed).count();
+                @for (index, count) in counts.iter().copied().enumerate().filter(|(_, count)| *count > 0) {
+                    @let failed = self.active(index).filter(|(_, row)| row[index] == Mark::Failed).count();
                     g {
-                        title data-at=(rfc3339(self.start_of(place))) { (self.caption(place, count, failed)) }
-                        rect.(if place > DAY { "due" } else { "ran" }) x=(place) y=(HEIGHT - height(count)) width="0.8" height=(height(count)) {}
-                        @if failed > 0 { rect.failed x=(place) y=(HEIGHT - height(count)) width="0.8" height=(height(failed)) {} }
+                        title data-at=(rfc3339(self.start_of(index))) { (self.caption(index, count, failed)) }
+                        rect.(if index > DAY { "due" } else { "ran" }) x=(index) y=(HEIGHT - height(count)) width="0.8" height=(height(count)) {}
+                        @if failed > 0 { rect.failed x=(index) y=(HEIGHT - height(count)) width="0.8" height=(height(failed)) {} }
                     }
                 }
                 (now_line(HEIGHT))
@@ -138,9 +138,9 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn caption(&self, place: usize, count: usize, failed: usize) -> String {
+    fn caption(&self, index: usize, count: usize, failed: usize) -> String {
         let names: Vec<&str> =
-            self.active(place).take(NAMED_IN_BAR).map(|(event, _)| event.id().name.as_str()).collect();
+            self.active(index).take(NAMED_IN_BAR).map(|(event, _)| event.id().name.as_str()).collect();
         let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
         format!(
             "{}{failed} ({}{})",
@@ -153,8 +153,8 @@ impl<'a> Timeline<'a> {
     fn axis(&self) -> Markup {
         html! {
             div.axis {
-                @for place in (0..=WIDTH).step_by(DAY / 2) {
-                    span { @if place == DAY { b { "now" } } @else { time.clock datetime=(rfc3339(self.start_of(place))) { (self.start_of(place).format("%R UTC")) } } }
+                @for index in (0..=WIDTH).step_by(DAY / 2) {
+                    span { @if index == DAY { b { "now" } } @else { time.clock datetime=(rfc3339(self.start_of(index))) { (self.start_of(index).format("%R UTC")) } } }
                 }
             }
         }
@@ -167,12 +167,12 @@ impl<'a> Timeline<'a> {
                 div.lane data-key=(event.id()) {
                     a href=(event_link(event.id())) { (project.schedule.label(event.id())) }
                     svg viewBox=(format!("0 0 {WIDTH} 10")) preserveAspectRatio="none" aria-hidden="true" {
-                        @for (place, length, mark) in stretches(row) {
+                        @for (index, length, mark) in stretches(row) {
                             @match mark {
                                 Mark::Idle => {}
-                                Mark::Failed => { rect.failed x=(place) y="0" width=(length) height="10" {} }
-                                Mark::Ran => { rect.ran x=(place) y="5" width=(length) height="5" {} }
-                                Mark::Due => { rect.due x=(place) y="5" width=(length) height="5" {} }
+                                Mark::Failed => { rect.failed x=(index) y="0" width=(length) height="10" {} }
+                                Mark::Ran => { rect.ran x=(index) y="5" width=(length) height="5" {} }
+                                Mark::Due => { rect.due x=(index) y="5" width=(length) height="5" {} }
                             }
                         }
                         (now_line(10.0))
@@ -190,5 +190,5 @@ fn now_line(height: f64) -> Markup {
 /// Where each series of equal marks starts, and its length.
 fn stretches(row: &Row) -> impl Iterator<Item = (usize, usize, Mark)> {
     row.chunk_by(PartialEq::eq)
-        .scan(0, |place, marks| Some((std::mem::replace(place, *place + marks.len()), marks.len(), marks[0])))
+        .scan(0, |index, marks| Some((std::mem::replace(index, *index + marks.len()), marks.len(), marks[0])))
 }

@@ -101,7 +101,7 @@ fn headline(context: &Context, status: &Status, has_paused_app: bool) -> (Tone, 
     }
 }
 
-fn culprit(context: &Context, health: &EventHealth) -> Markup {
+fn link_to_problem(context: &Context, health: &EventHealth) -> Markup {
     let (id, problem) = (health.status.event.id(), health.problems.first());
     let what = match problem {
         Some(Problem::LastRun(run) | Problem::CutShort(run)) => {
@@ -144,7 +144,7 @@ pub fn verdict(context: &Context, status: &Status) -> (String, Markup) {
                 div { (listing(&Vec::from_iter(status.notes.iter().map(String::as_str)), prose)) }
                 @if !unhealthy.is_empty() {
                     p.culprits {
-                        @for health in unhealthy.iter().take(NAMED_IN_VERDICT) { (culprit(context, health)) }
+                        @for health in unhealthy.iter().take(NAMED_IN_VERDICT) { (link_to_problem(context, health)) }
                         @if unhealthy.len() > NAMED_IN_VERDICT { span.dim { "and " (unhealthy.len() - NAMED_IN_VERDICT) " more" } }
                     }
                 }

@@ -62,7 +62,7 @@ pub fn page(context: &Context, query: BackfillQuery) -> WebResult<Page> {
     let plan = subject.declared.map(|event| (event, plan(context, event, &query)));
     context.project.refuse_outage()?;
     let progress = context.site.backfills.of(&subject.id);
-    let is_under_way = progress.as_ref().is_some_and(|progress| progress.finished_at.is_none());
+    let is_under_way = progress.as_ref().is_some_and(Progress::is_under_way);
     let mut open = if is_under_way {
         context.project.active_runs_of(std::slice::from_ref(&subject.id))?
     } else {
@@ -95,7 +95,7 @@ fn preview(
     plan: &Backfill,
     last: Option<&Progress>,
 ) -> Markup {
-    let is_under_way = last.is_some_and(|last| last.finished_at.is_none());
+    let is_under_way = last.is_some_and(Progress::is_under_way);
     // One that goes on where the last has stopped should do the same work.
     let params = last.filter(|last| !last.counts.is_complete()).map(|last| &last.params);
     let what = if plan.options.again { "slot" } else { "gap" };
@@ -147,13 +147,9 @@ fn start_form(event: &Event, plan: &Backfill, params: Option<&Params>) -> Markup
 }
 
 fn progress_card(context: &Context, subject: &Subject, progress: &Progress, open: &[ActiveRun]) -> Markup {
-    let (state, done) = (progress.state(), progress.total - progress.counts.not_tried);
-    let counts = if progress.finished_at.is_some() {
-        progress.counts
-    } else {
-        Counts { not_tried: 0, ..progress.counts }
-    }
-    .to_string();
+    let (state, done) = (progress.state(), progress.tried());
+    let not_tried = if progress.is_under_way() { 0 } else { progress.counts.not_tried };
+    let counts = Counts { not_tried, ..progress.counts }.to_string();
     let badge = match state {
         BackfillState::Running => Badge::new(Tone::Busy, "▸", "running"),
         BackfillState::Stopping => Badge::STOPPING,

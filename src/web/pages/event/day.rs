@@ -58,12 +58,12 @@ pub fn page(context: &Context, query: DayQuery) -> WebResult<Page> {
         counts.add(status, series.count());
         slots.extend(series.slots().map(|slot| (slot, status)));
     }
-    let place = slots.partition_point(|(slot, _)| Some(*slot) < wanted).min(slots.len().saturating_sub(1));
-    let offset = place / SLOTS_ON_PAGE * SLOTS_ON_PAGE;
+    let index = slots.partition_point(|(slot, _)| Some(*slot) < wanted).min(slots.len().saturating_sub(1));
+    let offset = index / SLOTS_ON_PAGE * SLOTS_ON_PAGE;
     let shown = &slots[offset..slots.len().min(offset + SLOTS_ON_PAGE)];
     let runs = runs_by_slot(context, id, shown)?;
-    let page_at = |label, place: Option<usize>| {
-        let (slot, _) = slots.get(place?)?;
+    let page_at = |label, index: Option<usize>| {
+        let (slot, _) = slots.get(index?)?;
         Some((label, link_about(id, "day", &[("date", &date.to_string()), ("slot", &rfc3339(*slot))])))
     };
     let day_at = |label, date: Option<NaiveDate>| {

@@ -49,7 +49,7 @@ pub fn page(context: &Context, query: RunQuery) -> WebResult<Page> {
     let is_stopping = !open.is_empty() && open.iter().all(|run| run.is_stopping);
     let kill_after = declared.map_or(RunPolicy::default().kill_after, |event| event.job.policy.kill_after);
     let content = html! {
-        div #head data-live data-busy[!open.is_empty()] data-silence=(silence(context, own)?) {
+        div #head data-live data-busy[!open.is_empty()] data-silence=(text_without_output(context, own)?) {
             div.heading.title {
                 h1 { a href=(event_link(&attempt.event)) { (label) } " " (badge) }
                 @if !open.is_empty() && context.may_act() {
@@ -93,8 +93,7 @@ pub fn page(context: &Context, query: RunQuery) -> WebResult<Page> {
     Ok(Page::new(format!("{label} {}, run {id}", badge.word), content))
 }
 
-/// What stands in place of output while there is none.
-fn silence(context: &Context, own: &Part) -> WebResult<&'static str> {
+fn text_without_output(context: &Context, own: &Part) -> WebResult<&'static str> {
     Ok(match &own.record {
         _ if context.project.was_output_removed(own.attempt.id)? => {
             "Its output was removed to stay within keep_output."
