@@ -59,15 +59,25 @@ impl Project {
         events: &[&Event],
         question: impl Fn(&dyn Backend, &Event) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let shared: Vec<_> = events.iter().filter(|event| event.job.sharing.is_some()).collect();
+        self.query_each_item(events, |event| &event.job, |backend, event| question(backend, event))
+    }
+
+    /// The same for other things that each belong to a job.
+    pub fn query_each_item<I, T: Default>(
+        &self,
+        items: &[I],
+        job_of: impl Fn(&I) -> &Job,
+        question: impl Fn(&dyn Backend, &I) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let shared: Vec<_> = items.iter().filter(|item| job_of(item).sharing.is_some()).collect();
         let answers =
-            self.query_redis(|cluster| cluster.ask_each(&shared, |cluster, event| question(cluster, event)));
+            self.query_redis(|cluster| cluster.ask_each(&shared, |cluster, item| question(cluster, item)));
         let mut answers = answers.into_iter().flatten();
-        let answer = |event: &&Event| match event.job.sharing {
+        let answer = |item| match job_of(item).sharing {
             Some(_) => Ok(answers.next().unwrap_or_default()),
-            None => question(&*self.state, event),
+            None => question(&*self.state, item),
         };
-        events.iter().map(answer).collect()
+        items.iter().map(answer).collect()
     }
 
     /// `None` in an outage. After the first failure, Redis is not tried again.

@@ -37,6 +37,11 @@ fn commands_and_the_upkeep_ask_about_many_events_at_once() {
         let calls = fleet.redis.calls() - before;
         assert!(calls < 40, "{command:?} makes {calls} calls");
     }
+    let before = fleet.redis.calls();
+    let forecast = fleet.sched(&["run", "--dry-run", "--at", "2027-01-01T00:00:00Z"]).ok().out;
+    let calls = fleet.redis.calls() - before;
+    assert_eq!(forecast.matches(": would run").count(), 602, "{forecast}");
+    assert!(calls < 40, "a dry run makes {calls} calls");
     let status: serde_json::Value = fleet.sched(&["status", "--json", "--at", &later]).json();
     let events = status["events"].as_array().unwrap().iter();
     let with_runs = events.filter(|event| !event["last_run"].is_null());
