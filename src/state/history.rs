@@ -57,8 +57,6 @@ impl Filter {
 pub struct Totals {
     pub outcomes: Vec<Total>,
     pub cpu_ms: i64,
-    #[serde(with = "chrono::serde::ts_milliseconds_option")]
-    pub last_success: Option<DateTime<Utc>>,
 }
 
 #[derive(Deserialize)]
@@ -176,16 +174,15 @@ impl Store {
 
     /// In one query, since each scrape asks for every event's.
     pub fn totals(&self, event: &EventId) -> Result<Totals> {
-        let query = "SELECT t.outcome, t.runs, t.duration_ms, coalesce(e.cpu_ms, 0), r.finished_at
-            FROM events e LEFT JOIN runs r ON r.seq = last_success LEFT JOIN totals t ON t.event = e.id
-            WHERE app = ? AND name = ?";
+        let query = "SELECT t.outcome, t.runs, t.duration_ms, coalesce(e.cpu_ms, 0)
+            FROM events e LEFT JOIN totals t ON t.event = e.id WHERE app = ? AND name = ?";
         self.read(|db| {
             let mut totals = Totals::default();
             db.rows(query, (&event.app, &event.name), |row| {
                 if let Some(outcome) = row.get(0)? {
                     totals.outcomes.push(Total { outcome, runs: row.get(1)?, duration_ms: row.get(2)? });
                 }
-                (totals.cpu_ms, totals.last_success) = (row.get(3)?, from_millis(row.get(4)?));
+                totals.cpu_ms = row.get(3)?;
                 Ok(())
             })?;
             Ok(totals)

@@ -13,15 +13,15 @@ use crate::model::app_alerts::Fault;
 use crate::model::name::EventId;
 use crate::model::record::{Outcome, Record};
 use crate::model::slot_status::SlotResult;
-use crate::project::{Audit, Project};
+use crate::project::{Audit, Project, Status};
 
-/// A metric's samples, which must stand together.
-struct Family {
+/// Its header and its samples, which must stand together.
+struct Metric {
     name: &'static str,
     text: String,
 }
 
-impl Family {
+impl Metric {
     fn new(name: &'static str, kind: &str, help: &str) -> Self {
         Self { name, text: format!("# HELP sched_{name} {help}\n# TYPE sched_{name} {kind}\n") }
     }
@@ -63,45 +63,46 @@ pub async fn metrics(State(site): SiteState) -> WebResult<Response> {
 }
 
 fn gather(site: &Site, project: &Project) -> WebResult<String> {
-    let mut runs = Family::new("runs_total", "counter", "Runs that have ended, by outcome.");
-    let mut durations = Family::new("run_duration_seconds", "summary", "How long runs took.");
+    let now = Utc::now();
+    let status = site.status(project, &Vec::from_iter(&project.schedule.events), now)?;
+    let (events, gaps, pools) =
+        (of_events(project, &status, now)?, of_gaps(project, now)?, of_pools(project)?);
+    // Last, so that it knows of an outage which any of those has met.
+    let apps = of_apps(site, project, &status);
+    Ok(events.into_iter().chain(apps).chain(gaps).chain(pools).map(|metric| metric.text).collect())
+}
+
+fn of_events(project: &Project, status: &Status, now: DateTime<Utc>) -> WebResult<[Metric; 15]> {
+    let mut runs = Metric::new("runs_total", "counter", "Runs that have ended, by outcome.");
+    let mut durations = Metric::new("run_duration_seconds", "summary", "How long runs took.");
     let mut last_duration =
-        Family::gauge("last_run_duration_seconds", "How long the last run with a result took.");
-    let mut cpu = Family::new("run_cpu_seconds_total", "counter", "The processor time that runs have used.");
+        Metric::gauge("last_run_duration_seconds", "How long the last run with a result took.");
+    let mut cpu = Metric::new("run_cpu_seconds_total", "counter", "The processor time that runs have used.");
     let mut last_cpu =
-        Family::gauge("last_run_cpu_seconds", "The processor time of the last run with a result.");
+        Metric::gauge("last_run_cpu_seconds", "The processor time of the last run with a result.");
     let mut last_memory =
-        Family::gauge("last_run_peak_memory_bytes", "The peak memory of the last run with a result.");
-    let mut running = Family::gauge("running", "Runs that are running now.");
-    let mut last_success = Family::gauge("last_success_timestamp_seconds", "When the last success ended.");
-    let mut next_run = Family::gauge("next_run_timestamp_seconds", "The next slot.");
-    let mut healthy = Family::gauge("healthy", "1 unless `sched status` finds fault with the event.");
-    let mut paused = Family::gauge("paused", "1 while the event is paused.");
-    let mut lateness = Family::gauge(
+        Metric::gauge("last_run_peak_memory_bytes", "The peak memory of the last run with a result.");
+    let mut running = Metric::gauge("running", "Runs that are running now.");
+    let mut last_success = Metric::gauge("last_success_timestamp_seconds", "When the last success ended.");
+    let mut next_run = Metric::gauge("next_run_timestamp_seconds", "The next slot.");
+    let mut healthy = Metric::gauge("healthy", "1 unless `sched status` finds fault with the event.");
+    let mut paused = Metric::gauge("paused", "1 while the event is paused.");
+    let mut lateness = Metric::gauge(
         "last_run_lateness_seconds",
         "From its slot to the start of the last run, if a tick began that.",
     );
-    let mut waiting = Family::gauge("waiting", "Runs that are waiting to start.");
-    let mut longest_wait = Family::gauge("longest_wait_seconds", "How long the oldest of those has waited.");
-    let mut undelivered = Family::gauge(
+    let mut waiting = Metric::gauge("waiting", "Runs that are waiting to start.");
+    let mut longest_wait = Metric::gauge("longest_wait_seconds", "How long the oldest of those has waited.");
+    let mut undelivered = Metric::gauge(
         "undelivered_alerts",
         "Addresses that an alert has not reached. An app's own alerts have no event.",
     );
-    let mut last_tick =
-        Family::gauge("last_tick_timestamp_seconds", "The app's last tick, or 0 if it has had none.");
-    let mut app_healthy = Family::gauge(
-        "app_healthy",
-        "1 unless `sched status` finds fault with the app's schedule, ticks, state or Redis.",
-    );
-    let mut errors = Family::gauge("schedule_errors", "Errors in the schedule's files.");
-    let mut redis = Family::gauge("redis_up", "1 if Redis answered, and takes new runs.");
 
-    let (mut open, now) = (HashMap::new(), Utc::now());
+    let mut open = HashMap::new();
     for run in project.active_runs()? {
         *open.entry((run.attempt.event.clone(), run.has_started())).or_insert(0) += 1;
     }
     let events = Vec::from_iter(&project.schedule.events);
-    let (status, gaps) = (site.status(project, &events, now)?, gaps(project, now)?);
     let totals = project.query_each(&events, |backend, event| backend.totals(event.id()))?;
     for (health, totals) in status.events.iter().zip(totals) {
         let (status, job) = (&health.status, &health.status.event.job);
@@ -135,29 +136,15 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
             status.summary.waiting.as_ref().map(|waiting| (now - waiting.since).num_milliseconds().max(0));
         longest_wait.add_known(labels, wait.map(seconds));
         undelivered.add_known(labels, job.alerting.as_ref().map(|_| status.undelivered_alerts().len()));
-        last_success.add_time(labels, totals.last_success);
+        last_success.add_time(labels, status.summary.last_success);
         next_run.add_time(labels, status.next_run.map(|next| next.to_utc()));
         healthy.add(labels, u8::from(health.problems.is_empty()));
         paused.add(labels, u8::from(status.pause.is_some()));
     }
-    for app in &project.schedule.apps {
-        last_tick.add_time(&format!("app=\"{app}\""), Some(project.last_tick(app).unwrap_or_default()));
-    }
     for (app, failures) in project.undelivered_app_alerts() {
         undelivered.add(&format!("app=\"{}\"", app.app), failures.len());
     }
-    // An app whose file is broken or blank is known only from its problem.
-    let named = status.problems.iter().filter_map(|problem| problem.app.as_ref());
-    for app in project.schedule.apps.iter().chain(named).collect::<BTreeSet<_>>() {
-        let is_fine = !status.problems.iter().any(|problem| problem.concerns(app));
-        app_healthy.add(&format!("app=\"{app}\""), u8::from(is_fine));
-    }
-    errors.add("", project.schedule.errors.len().max(site.refused_errors().len()));
-    if !project.schedule.shared_apps().is_empty() {
-        let is_faulty = status.problems.iter().any(|problem| problem.fault == Fault::Redis);
-        redis.add("", u8::from(!is_faulty && !project.has_outage()));
-    }
-    let families = [
+    Ok([
         runs,
         durations,
         last_duration,
@@ -173,22 +160,43 @@ fn gather(site: &Site, project: &Project) -> WebResult<String> {
         next_run,
         healthy,
         paused,
-        last_tick,
-        app_healthy,
-        errors,
-        redis,
-    ];
-    Ok(families.into_iter().chain(gaps).chain(pools(project)?).map(|family| family.text).collect())
+    ])
+}
+
+fn of_apps(site: &Site, project: &Project, status: &Status) -> [Metric; 4] {
+    let mut last_tick =
+        Metric::gauge("last_tick_timestamp_seconds", "The app's last tick, or 0 if it has had none.");
+    let mut app_healthy = Metric::gauge(
+        "app_healthy",
+        "1 unless `sched status` finds fault with the app's schedule, ticks, state or Redis.",
+    );
+    let mut errors = Metric::gauge("schedule_errors", "Errors in the schedule's files.");
+    let mut redis = Metric::gauge("redis_up", "1 if Redis answered, and takes new runs.");
+    for app in &project.schedule.apps {
+        last_tick.add_time(&format!("app=\"{app}\""), Some(project.last_tick(app).unwrap_or_default()));
+    }
+    // An app whose file is broken or blank is known only from its problem.
+    let named = status.problems.iter().filter_map(|problem| problem.app.as_ref());
+    for app in project.schedule.apps.iter().chain(named).collect::<BTreeSet<_>>() {
+        let is_fine = !status.problems.iter().any(|problem| problem.concerns(app));
+        app_healthy.add(&format!("app=\"{app}\""), u8::from(is_fine));
+    }
+    errors.add("", project.schedule.errors.len().max(site.refused_errors().len()));
+    if !project.schedule.shared_apps().is_empty() {
+        let is_faulty = status.problems.iter().any(|problem| problem.fault == Fault::Redis);
+        redis.add("", u8::from(!is_faulty && !project.has_outage()));
+    }
+    [last_tick, app_healthy, errors, redis]
 }
 
 fn labels_of(event: &EventId) -> String {
     format!("app=\"{}\",event=\"{}\"", event.app, event.name)
 }
 
-fn gaps(project: &Project, now: DateTime<Utc>) -> WebResult<[Family; 2]> {
+fn of_gaps(project: &Project, now: DateTime<Utc>) -> WebResult<[Metric; 2]> {
     let mut gaps =
-        Family::gauge("gap_slots", "Slots of the last 7 days whose work is still to be done, by result.");
-    let mut unknown = Family::gauge("unknown_slots", "Slots of the last 7 days whose result is unknown.");
+        Metric::gauge("gap_slots", "Slots of the last 7 days whose work is still to be done, by result.");
+    let mut unknown = Metric::gauge("unknown_slots", "Slots of the last 7 days whose result is unknown.");
     let events = project.known_events(None)?;
     let tallies = project.quick_tallies(&events, Audit::default_span(now).range(), now)?;
     for (event, tally) in
@@ -205,10 +213,10 @@ fn gaps(project: &Project, now: DateTime<Utc>) -> WebResult<[Family; 2]> {
     Ok([gaps, unknown])
 }
 
-fn pools(project: &Project) -> WebResult<[Family; 3]> {
-    let mut places = Family::gauge("pool_places", "How many runs the pool allows at once.");
-    let mut taken = Family::gauge("pool_taken", "Its places that are taken.");
-    let mut waiting = Family::gauge("pool_waiting", "Runs that wait for one of its places.");
+fn of_pools(project: &Project) -> WebResult<[Metric; 3]> {
+    let mut places = Metric::gauge("pool_places", "How many runs the pool allows at once.");
+    let mut taken = Metric::gauge("pool_taken", "Its places that are taken.");
+    let mut waiting = Metric::gauge("pool_waiting", "Runs that wait for one of its places.");
     for (pool, usage) in project.pools()? {
         let labels = &format!("app=\"{}\",pool=\"{}\"", pool.id.app, pool.name());
         places.add(labels, pool.limit);

@@ -139,11 +139,7 @@ function reads.totals()
             outcomes[#outcomes + 1] = { outcome = outcome, runs = tonumber(count), duration_ms = duration_ms }
         end
     end
-    local success = load(event.last_success)
-    return {
-        outcomes = unless_empty(outcomes), cpu_ms = tonumber(event.cpu_ms),
-        last_success = success and success.finished_at,
-    }
+    return { outcomes = unless_empty(outcomes), cpu_ms = tonumber(event.cpu_ms) }
 end
 
 -- Each block as JSON.

@@ -1,6 +1,6 @@
 //! The metrics, and the manual's alert rules.
 
-use chrono::{DurationRound, TimeDelta, Utc};
+use chrono::{DateTime, DurationRound, TimeDelta, Utc};
 
 use super::Server;
 use crate::fleet::Fleet;
@@ -43,6 +43,21 @@ fn the_metrics_do_not_call_a_full_redis_up() {
     assert!(server.ask("GET /metrics").body.contains("\nsched_redis_up 1\n"));
     fleet.redis.ask("config set maxmemory 1");
     assert!(server.ask("GET /metrics").body.contains("\nsched_redis_up 0\n"));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_renamed_event_keeps_its_last_success() {
+    for sharing in ["on_one_server: false", "on_one_server: true"] {
+        let fleet = Fleet::new(&[event("old", "true", &[sharing])]);
+        fleet.tick(0).silent();
+        let end: DateTime<Utc> = fleet.history()[0]["finished_at"].as_str().unwrap().parse().unwrap();
+        fleet.schedule(&schedule_file("", &[event("new", "true", &[sharing, "renamed_from: old"])]));
+        let seconds = end.timestamp_millis() as f64 / 1000.0;
+        let sample =
+            format!("sched_last_success_timestamp_seconds{{app=\"shop\",event=\"new\"}} {seconds}\n");
+        Server::start(&fleet).ask("GET /metrics").is(200).has(&sample);
+    }
 }
 
 fn documented_rules() -> String {
