@@ -85,7 +85,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
                 cell(record.duration().map(brief).unwrap_or_default(), PLAIN),
                 cell(record.cpu().map(brief).unwrap_or_default(), DIM),
                 cell(record.peak_memory().map(|size| size.to_string()).unwrap_or_default(), DIM),
-                cell(record.notes(), DIM),
+                cell(record.in_past_tense().notes(), DIM),
             ];
             table.push(cells, Vec::new());
         }

@@ -44,7 +44,10 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
                 ));
             } else if let Some(record) = record.filter(|_| reader.position == 0 && io::stderr().is_terminal())
             {
-                print_error(format_args!("sched: no output is kept; run {id} {}", record.summary()));
+                print_error(format_args!(
+                    "sched: no output is kept; run {id} {}",
+                    record.in_past_tense().summary()
+                ));
             }
             return Ok(CommandStatus::Fine);
         }

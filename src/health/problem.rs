@@ -113,7 +113,8 @@ impl fmt::Display for Problem {
             }
             Self::Unserved(slot) => write!(f, "its slot at {} went unserved", rfc3339(*slot)),
             Self::LostSlot(slot, skip) => {
-                write!(f, "it lost its slot at {}: {}", rfc3339(*slot), skip.detail().unwrap_or_default())
+                let cause = skip.in_past_tense().detail().unwrap_or_default();
+                write!(f, "it lost its slot at {}: {cause}", rfc3339(*slot))
             }
             Self::ParentFailed(slot, skip) => {
                 write!(

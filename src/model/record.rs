@@ -423,6 +423,11 @@ impl Record {
         self.detail().into_iter().chain(self.attempt().notes()).chain(host).collect::<Vec<_>>().join("; ")
     }
 
+    /// For someone who reads it later, when the reason for a skip may no longer hold.
+    pub fn in_past_tense(&self) -> Self {
+        Self { reason: self.reason.as_deref().map(super::reason::in_past_tense), ..self.clone() }
+    }
+
     /// "failed after 2s: exit code 3"
     pub fn summary(&self) -> String {
         let preposition = if self.outcome == Outcome::Succeeded { "in" } else { "after" };

@@ -271,7 +271,7 @@ impl Project {
             _ if problems.iter().any(is_told) => None,
             (_, Some(waiting)) => Some(Note::Present(waiting.describe(now))),
             _ if problems.iter().any(|problem| matches!(problem, Problem::ParentFailed(..))) => None,
-            _ => status.summary.skips.first().map(|record| Note::LastSkip(record.clone().into())),
+            _ => status.summary.skips.first().map(|record| Note::LastSkip(record.in_past_tense().into())),
         };
         EventHealth { status, problems, note }
     }

@@ -215,7 +215,7 @@ fn file_order_decides_a_shared_mutex_and_the_loser_is_unhealthy() {
         server.await_alerts(&["unhealthy"; 2]);
         world.go();
         assert_eq!(tick.code(), 0);
-        world.sched(&["status"]).exits(1).says("2 of 3").says("the holder is the event first");
+        world.sched(&["status"]).exits(1).says("2 of 3").says("the holder was the event first");
         eventually(|| world.sched(&["test", "second"]).code == 0, || "the lock is held".to_owned());
         world.sched(&["status"]).says("1 of 3");
     }
@@ -237,6 +237,18 @@ fn a_lost_slot_is_no_fault_if_the_event_runs_often_enough() {
         world.tick(0).silent();
         assert_eq!(reasons_at(&world, &minute(5))[1].contains("lost its slot"), is_fault, "{timing}");
     }
+}
+
+#[test]
+fn status_and_history_tell_of_a_past_skip_in_the_past_tense() {
+    let world = World::with_job("$AWAIT_GO", &["without_overlapping: true", BACKGROUND]);
+    world.tick(0).ok();
+    world.tick(1).ok();
+    world.go();
+    world.await_outcomes(&["succeeded", "skipped"]);
+    let status = world.sched(&["status", "--at", &minute(1)]);
+    status.says("last skipped: the lock shop/job was held by").hides("is held");
+    world.sched(&["history"]).ok().says("was held by").hides("is held");
 }
 
 #[test]

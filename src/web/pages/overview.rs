@@ -101,9 +101,9 @@ fn row(project: &Project, health: &EventHealth, recent: &[Record]) -> Markup {
                 div.strip {
                     // The keyboard reaches the same runs through the event's page.
                     @for run in recent.iter().rev() {
-                        @let badge = Badge::of_outcome(run.outcome);
-                        a.(badge.tone) href=(run_link(run.id)) tabindex="-1" aria-label=(run.summary())
-                            title=(run.summary()) data-at=(rfc3339(run.started_at)) { (badge.sign) }
+                        @let (badge, summary) = (Badge::of_outcome(run.outcome), run.in_past_tense().summary());
+                        a.(badge.tone) href=(run_link(run.id)) tabindex="-1" aria-label=(summary)
+                            title=(summary) data-at=(rfc3339(run.started_at)) { (badge.sign) }
                     }
                 }
                 @if let Some(last) = &status.summary.last_run {

@@ -132,7 +132,7 @@ fn wait_and_replace_work_across_hosts() {
     [("a", 0), ("b", 1), ("c", 2)]
         .into_iter()
         .for_each(|(host, number)| fleet.tick_on(host, number).silent());
-    fleet.sched(&["history"]).says("another run is already waiting");
+    fleet.sched(&["history"]).says("another run was already waiting");
     fleet.go();
     fleet.await_outcomes(&["succeeded", "skipped", "succeeded"]);
     assert_eq!(fleet.lines("ran"), ["a", "b"]);

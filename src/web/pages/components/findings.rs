@@ -5,7 +5,6 @@ use maud::{Markup, html};
 use super::links::{link_about, run_link};
 use super::text::{prose, relative, statement, time};
 use crate::health::Problem;
-use crate::model::reason::in_past_tense;
 use crate::project::{EventHealth, Note};
 
 pub fn findings(health: &EventHealth) -> Markup {
@@ -31,7 +30,7 @@ pub fn findings(health: &EventHealth) -> Markup {
             Some(Note::LastSkip(skip)) => {
                 p.finding.dim {
                     "A run was skipped " (relative(skip.started_at)) ", at " (time(skip.started_at)) ": "
-                    (prose(&in_past_tense(&skip.detail().unwrap_or_default()))) "."
+                    (prose(&skip.detail().unwrap_or_default())) "."
                 }
             }
             None => {}

@@ -5,7 +5,6 @@ use maud::{Markup, html};
 use super::badge::Badge;
 use super::links::{event_link, run_link};
 use super::text::{prose, time};
-use crate::model::reason::in_past_tense;
 use crate::model::record::Record;
 use crate::project::Project;
 use crate::text::brief;
@@ -24,15 +23,10 @@ pub fn run_table(records: &[Record], project: Option<&Project>) -> Markup {
                         }
                         td.when { a href=(run_link(run.id)) tabindex="-1" { (time(run.started_at)) } }
                         td.number { (run.duration().map(brief).unwrap_or_default()) }
-                        td.details { (prose(&notes(run))) }
+                        td.details { (prose(&run.in_past_tense().notes())) }
                     }
                 }
             }
         }
     }
-}
-
-/// As [`Record::notes`], where a skip's reason is no longer true.
-pub fn notes(run: &Record) -> String {
-    Record { reason: run.reason.as_deref().map(in_past_tense), ..run.clone() }.notes()
 }

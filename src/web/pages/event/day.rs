@@ -18,7 +18,6 @@ use crate::timing::{Slot, Zone};
 use crate::web::WebResult;
 use crate::web::pages::components::badge::Badge;
 use crate::web::pages::components::links::{link_about, pager, run_link};
-use crate::web::pages::components::run_table::notes;
 use crate::web::pages::components::text::{clock_in, prose, statement};
 use crate::web::pages::{Context, Page};
 use crate::web::request::read_span;
@@ -153,7 +152,8 @@ fn row(subject: &Subject, slot: Slot, status: SlotStatus, runs: &[Record]) -> Ma
                 @for run in named.iter().take(RUNS_OF_SLOT) {
                     p {
                         a href=(run_link(run.id)) { (run.outcome) @if let Some(length) = run.duration() { ", " (brief(length)) } }
-                        @if !notes(run).is_empty() { ": " (prose(&notes(run))) }
+                        @let notes = run.in_past_tense().notes();
+                        @if !notes.is_empty() { ": " (prose(&notes)) }
                     }
                 }
                 @if runs.len() > RUNS_OF_SLOT { p { "and " (runs.len() - RUNS_OF_SLOT) " more" } }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use crate::model::reason::in_past_tense;
 use crate::model::record::{Attempt, Outcome, Record};
 use crate::project::ActiveRun;
 use crate::text::{brief, brief_so_far};
@@ -58,7 +57,7 @@ impl Part {
 
     pub fn detail(&self) -> Option<String> {
         let waits_for = self.open.as_ref().and_then(|open| open.waits_for.clone());
-        self.record.as_ref().map_or(waits_for, |record| record.detail().as_deref().map(in_past_tense))
+        self.record.as_ref().map_or(waits_for, |record| record.in_past_tense().detail())
     }
 
     pub fn length(&self, context: &Context) -> Option<String> {
