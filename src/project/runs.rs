@@ -68,23 +68,29 @@ impl Project {
 
     pub fn record(&self, id: RunId) -> Result<Option<Record>> {
         let unsupervised = self.state.unsupervised()?;
-        let mut record = self.state.query_store(|store| store.record(id))?;
-        if record.as_ref().is_none_or(|record| record.shared) {
-            let find = |app: &Name| self.query_redis(|cluster| cluster.record(app, id))?;
-            // A file with an error may have lost its `app`.
-            let of_any_app = || self.query_redis(Cluster::apps)?.iter().find_map(find);
-            let is_damaged = self.has_redis() && !self.schedule.errors.is_empty();
-            record = self
-                .apps_in_redis()
-                .iter()
-                .find_map(find)
-                .or_else(|| is_damaged.then(of_any_app)?)
-                .or(record);
-        }
+        let mut record = match self.state.query_store(|store| store.record(id))? {
+            Some(own) if !own.shared => Some(own),
+            copy => self.record_in_redis(id, copy.as_ref().map(|copy| &copy.app)).or(copy),
+        };
         if let Some(record) = &mut record {
             unsupervised.mark_if_lost(record);
         }
         Ok(record)
+    }
+
+    /// `app` is the run's, if that is known.
+    fn record_in_redis(&self, id: RunId, app: Option<&Name>) -> Option<Record> {
+        let find = |app: &Name| self.query_redis(|cluster| cluster.record(app, id))?;
+        if let Some(app) = app.filter(|_| self.has_redis()) {
+            return find(app);
+        }
+        let apps = self.apps_in_redis();
+        // A file that cannot be read may have lost its `app`. Only then are Redis's keys scanned for other apps.
+        let may_lack_app = self.has_redis() && self.schedule.errors.iter().any(|error| error.event.is_none());
+        let others = || may_lack_app.then(|| self.query_redis(Cluster::apps))?;
+        apps.iter()
+            .find_map(find)
+            .or_else(|| others()?.iter().filter(|app| !apps.contains(app)).find_map(find))
     }
 
     /// The records of all the attempts and shards of the run that this one belongs to, oldest first.

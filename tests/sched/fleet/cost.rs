@@ -49,6 +49,22 @@ fn commands_and_the_upkeep_ask_about_many_events_at_once() {
     assert_eq!(verdicts, ["\"own\" true", "\"fails\" false"]);
 }
 
+#[test]
+#[ignore = "needs redis-server"]
+fn looking_for_a_run_scans_the_keys_only_if_a_file_may_have_lost_its_app() {
+    let job = event("job", "echo done", &["on_one_server: true"]);
+    let fleet = Fleet::new(std::slice::from_ref(&job));
+    fleet.tick_on("a", 0).silent();
+    let id = fleet.history()[0]["id"].as_str().unwrap().to_owned();
+    let scans = || fleet.redis.figure("cmdstat_scan:calls=");
+    fleet.schedule(&schedule_file("", &[job, event("wrong", "true", &["timeout: soon"])]));
+    fleet.on_host("b", &["logs", &"0".repeat(id.len())]).exits(2).complains("is on record");
+    fleet.schedule("events: [");
+    fleet.on_host("a", &["logs", &id]).ok().says("done");
+    assert_eq!(scans(), 0);
+    fleet.on_host("b", &["logs", &id]).ok().says("done");
+}
+
 /// The calls of one operation, for a Redis that logs every command.
 fn calls_of(fleet: &Fleet, operation: &str) -> usize {
     fleet.redis.ask("slowlog get 100000").matches(&format!(":absent\n{operation}\n")).count()
