@@ -7,6 +7,8 @@ const LONGEST_LINE: usize = 64 << 10;
 pub struct Cleaner {
     parser: vte::Parser,
     line: Line,
+    /// The start of a letter whose end has not been read yet.
+    begun: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -26,13 +28,27 @@ impl Cleaner {
     /// Passes on each line that has ended, with its line feed, and each piece of a long one.
     pub fn push(&mut self, bytes: &[u8], mut pass_on: impl FnMut(&str)) {
         for part in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|line| line.chunks(4096)) {
-            self.parser.advance(&mut self.line, part);
+            self.parse(part);
             if part.ends_with(b"\n") {
                 // A code that is never closed, as in binary output, must not swallow the next lines.
                 self.parser = vte::Parser::default();
                 pass_on(&(self.line.take() + "\n"));
             } else if self.line.letters.len() >= LONGEST_LINE {
                 pass_on(&self.line.take());
+            }
+        }
+    }
+
+    /// `vte` gets only whole letters, since it can drop those that follow one which a read has cut in two.
+    fn parse(&mut self, bytes: &[u8]) {
+        let joined = [&std::mem::take(&mut self.begun), bytes].concat();
+        let mut chunks = joined.utf8_chunks().peekable();
+        while let Some(chunk) = chunks.next() {
+            self.parser.advance(&mut self.line, chunk.valid().as_bytes());
+            match str::from_utf8(chunk.invalid()).err().map(|error| error.error_len()) {
+                None => {}
+                Some(None) if chunks.peek().is_none() => self.begun = chunk.invalid().to_vec(),
+                Some(_) => self.parser.advance(&mut self.line, "\u{fffd}".as_bytes()),
             }
         }
     }
@@ -101,6 +117,7 @@ mod tests {
             (b"a\0b\x07\tc\x08d\x7f", "ab\td"),
             (b"\x1b]never closed\nnext", "\nnext"),
             ("größer €".as_bytes(), "größer €"),
+            ("été à Málaga".as_bytes(), "été à Málaga"),
             (b"caf\xe9!", "caf\u{fffd}!"),
         ] {
             for read in 1..=output.len() {
