@@ -47,7 +47,9 @@ impl Address {
 impl Sentinels {
     fn parse(scheme: &str, rest: &str) -> Result<Self, String> {
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (authority, path) = rest.split_once('/').ok_or(INVALID)?;
+        // An unescaped / in a password would make a part of it the master's name, which messages show.
+        let (authority, path) =
+            rest.split_once('/').filter(|(_, path)| !path.contains('@')).ok_or(INVALID)?;
         let (login, hosts) = split_login(authority);
         let (master_name, database) = path.split_once('/').unwrap_or((path, ""));
         let (mut user, mut password) = ("", "");
