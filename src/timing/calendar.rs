@@ -77,7 +77,7 @@ impl Holidays {
 
 /// Its stored form is part of a timing's signature, so that `audit` knows the closed days of the past.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(into = "StoredCalendar", from = "StoredCalendar")]
+#[serde(into = "StoredCalendar", try_from = "StoredCalendar")]
 pub struct Calendar(Arc<ClosedDays>);
 
 #[derive(Debug)]
@@ -169,14 +169,20 @@ impl From<Calendar> for StoredCalendar {
     }
 }
 
-impl From<StoredCalendar> for Calendar {
-    fn from(StoredCalendar { weekend, dated, repeating }: StoredCalendar) -> Self {
+impl TryFrom<StoredCalendar> for Calendar {
+    type Error = &'static str;
+
+    fn try_from(StoredCalendar { weekend, dated, repeating }: StoredCalendar) -> Result<Self, Self::Error> {
+        let is_sound = |Stretch { offset, length }| (0..=1).contains(&offset) && (1..=366).contains(&length);
+        if !repeating.iter().all(|holiday| is_sound(holiday.stretch)) {
+            return Err("a repeating holiday is damaged");
+        }
         let mut day = 0;
         let mut next = |step: i32| {
             day += Day::from(step);
             day
         };
         let dated = dated.chunks_exact(2).map(|steps| (next(steps[0]), next(steps[1]))).collect();
-        Self::new("", weekend, Holidays { dated, repeating })
+        Ok(Self::new("", weekend, Holidays { dated, repeating }))
     }
 }

@@ -9,6 +9,9 @@ use crate::text::quoted;
 /// A COUNT is followed until the end of 2199.
 const LAST_COUNTED: Day = 84_005;
 
+/// The years 0 to 9999.
+const WRITABLE: std::ops::Range<Day> = -719_528..2_932_897;
+
 const WEEKDAYS: [&str; 7] = ["SU", "MO", "TU", "WE", "TH", "FR", "SA"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +51,7 @@ impl TryFrom<(Day, String)> for Recurrence {
     type Error = String;
 
     fn try_from((first, text): (Day, String)) -> Result<Self, String> {
+        WRITABLE.contains(&first).then_some(()).ok_or("its first day is damaged")?;
         Self::parse(first, &text)
     }
 }

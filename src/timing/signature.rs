@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::field::Bits;
 use super::window::TimeOfDay;
-use super::{Bounds, Calendar, Draft, Limit, OnHoliday, Pattern, Rule, Window, Zone};
+use super::{Bounds, Calendar, DAY, Draft, Limit, OnHoliday, Pattern, Rule, Window, Zone};
+
+const END_OF_9999: i64 = 253_402_300_800;
 
 /// The signature of a timing that release 92f9112 cannot have. It is stored as JSON.
 #[derive(Serialize, Deserialize)]
@@ -58,6 +60,13 @@ impl Rule {
     /// Reads any kind of signature. One that names no zone gets `zone`.
     pub fn from_signature(signature: &str, zone: &Zone) -> Option<Self> {
         let stored = serde_json::from_str(signature).ok().or_else(|| Extended::of_plain(signature))?;
+        // Damage can leave any numbers.
+        let bounds = [stored.bounds.first, stored.bounds.last];
+        bounds
+            .into_iter()
+            .flatten()
+            .all(|bound| (-DAY * 2..END_OF_9999 + DAY * 2).contains(&bound))
+            .then_some(())?;
         let read = if stored.is_once { Draft::once } else { Draft::parse };
         let drafts = stored.timings.iter().map(|text| read(text)).collect::<Result<_, _>>();
         let mut draft = drafts.and_then(Draft::list).ok()?;
@@ -87,12 +96,14 @@ impl Extended {
 
 fn read_limit(text: &str) -> Option<Limit> {
     let (name, rest) = text.trim_start_matches(", ").split_once('(')?;
-    let mut numbers = rest.split(['(', ')']).filter_map(|part| part.parse::<u32>().ok());
+    let mut numbers = rest
+        .split(['(', ')'])
+        .filter_map(|part| part.parse::<u32>().ok().filter(|number| i64::from(*number) < DAY));
     let mut window = || Some(Window { start: TimeOfDay(numbers.next()?), end: TimeOfDay(numbers.next()?) });
     match name {
         "Between" => window().map(Limit::Between),
         "UnlessBetween" => window().map(Limit::UnlessBetween),
-        "Days" => Some(Limit::Days(Bits(numbers.next()?.into()))),
+        "Days" => numbers.next().filter(|days| *days < 1 << 7).map(|days| Limit::Days(Bits(days.into()))),
         _ => None,
     }
 }
