@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -20,6 +19,7 @@ use crate::output::{Tail, clean};
 use crate::sys::account::Account;
 use crate::sys::host_name;
 use crate::sys::process::{Exit, Process, ProcessOptions};
+use crate::sys::program::Program;
 use crate::sys::signals::with_signals_blocked;
 use crate::text::one_line;
 
@@ -121,17 +121,17 @@ impl Mailer {
 
     fn by_sendmail(&self, mail: &lettre::Message) -> Result<(), String> {
         let mut command =
-            Command::new(self.sendmail().ok_or("there is no sendmail; install one or set SCHED_SMTP_URL")?);
-        command.arg("-i");
+            Program::new(self.sendmail().ok_or("there is no sendmail; install one or set SCHED_SMTP_URL")?);
+        command.args(["-i"]);
         if let Some(sender) = mail.envelope().from().filter(|_| self.sender.is_some()) {
-            command.arg("-f").arg(sender);
+            command.args(["-f", sender.as_ref()]);
         }
-        command.arg("--").args(mail.envelope().to().iter().map(Address::to_string));
+        command.args(["--"]).args(mail.envelope().to().iter().map(Address::to_string));
         // A local program expects local line ends.
         let text = String::from_utf8_lossy(&mail.formatted()).replace("\r\n", "\n");
         let options = ProcessOptions { input: text.as_bytes(), ..ProcessOptions::of_helper(TIMEOUT) };
         let mut tail = Tail::default();
-        let sendmail = Process::start(command, options);
+        let sendmail = Process::start(&command, options);
         match sendmail.and_then(|process| process.run_to_end(None, &mut |bytes| tail.push(bytes))) {
             Ok(end) if end.stopped_by.is_some() => Err("sendmail did not end in 30s".to_owned()),
             Ok(end) if end.exit == Exit::Code(0) => Ok(()),

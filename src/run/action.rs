@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::process::CommandExt;
 
 use super::Run;
 use super::lane::Lane;
@@ -43,7 +42,8 @@ impl Action {
             None => context.shell_command(&run.job.script())?,
             Some(Callee::Function(name)) => {
                 let mut command = context.command(linux::OWN_PROGRAM);
-                command.arg0(std::env::args_os().next().unwrap_or_default()).args([CALL_COMMAND, name]);
+                command.name = std::env::args_os().next().unwrap_or_default();
+                command.args([CALL_COMMAND, name]);
                 command
             }
             Some(Callee::Laravel(_)) => {

@@ -18,8 +18,8 @@ use crate::model::record::{Outcome, Record};
 use crate::model::summary::Survivors;
 use crate::output::{LineMatcher, MatchedLine};
 use crate::state::ProcessInfo;
+use crate::sys::exec::ChildOptions;
 use crate::sys::process::{Exit, Limits, Process, ProcessEnd, ProcessOptions, StopCause};
-use crate::sys::spawn::ChildOptions;
 
 /// What lasts from one attempt to the next.
 pub(super) struct Attempts {

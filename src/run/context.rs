@@ -6,8 +6,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::{
     env,
     ffi::{OsStr, OsString},
@@ -23,9 +22,10 @@ use crate::model::secret::Secret;
 use crate::model::sharing::Shard;
 use crate::output::{Masker, Tail};
 use crate::sys::account::{self, Account};
+use crate::sys::exec::ChildOptions;
 use crate::sys::process::{Process, ProcessEnd, ProcessOptions};
+use crate::sys::program::Program;
 use crate::sys::signals::Stop;
-use crate::sys::spawn::ChildOptions;
 use crate::text::rfc3339;
 
 /// What another account inherits. The rest of root's environment may hold root's secrets.
@@ -47,11 +47,11 @@ const OWN: [&str; 10] = [
     "SCHED_SHARD_TOTAL",
 ];
 
-/// The parameters of a job that now calls `sched`. They are not inherited either.
-static INHERITED_PARAMS: LazyLock<Vec<OsString>> = LazyLock::new(|| {
-    let names = env::vars_os().map(|(name, _)| name);
-    names.filter(|name| name.as_encoded_bytes().starts_with(params::VARIABLE_PREFIX.as_bytes())).collect()
-});
+/// The parameters of a job that now calls `sched` are not inherited either.
+fn is_own(name: &OsStr) -> bool {
+    OWN.iter().any(|own| name == *own)
+        || name.as_encoded_bytes().starts_with(params::VARIABLE_PREFIX.as_bytes())
+}
 
 #[derive(Clone)]
 pub struct Context {
@@ -227,41 +227,38 @@ impl Context {
     /// Adds the run's variables.
     pub fn start_for(
         &self,
-        mut command: Command,
+        mut command: Program,
         attempt: Option<&Attempt>,
         options: ProcessOptions,
     ) -> io::Result<Process> {
         command.envs(self.run_variables(attempt).iter().map(|(name, value)| (&**name, value)));
-        self.spawn(command, options)
+        self.spawn(&command, options)
     }
 
-    pub fn shell_command(&self, script: &str) -> io::Result<Command> {
+    pub fn shell_command(&self, script: &str) -> io::Result<Program> {
         let (shell, flags) = self.job.exec.shell.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = self.command(match shell.contains('/') {
             true => self.job.exec.resolve(shell, self.home.as_deref()),
             false => shell.into(),
         });
-        command.args(flags).arg("-c").arg(script);
+        command.args(flags).args(["-c", script]);
         Ok(command)
     }
 
     /// In the job's folder, and with all its variables but [`Context::run_variables`].
-    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let (mut command, exec) = (Command::new(program), &self.job.exec);
-        command.current_dir(&self.folder);
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Program {
+        let (mut command, exec) = (Program::new(program), &self.job.exec);
+        command.folder = Some(self.folder.clone());
         if let Some(account) = self.account() {
-            command.env_clear().envs(environment_of(account, exec));
+            command.variables.clear();
+            command.envs(environment_of(account, exec));
             command.envs(exec.shell.first().map(|shell| ("SHELL", shell)));
         } else {
             if let Some(inherited) = &exec.inherited {
-                command.env_clear().envs(inherited.iter().cloned());
+                command.variables.clear();
+                command.envs(inherited.iter().cloned());
             }
-            for name in OWN {
-                command.env_remove(name);
-            }
-            for name in INHERITED_PARAMS.iter() {
-                command.env_remove(name);
-            }
+            command.variables.retain(|name, _| !is_own(name));
             // So that `sched finish "$SCHED_MUTEX"` in the job finds its lock.
             command.envs(self.state_folder.as_ref().map(|folder| ("SCHED_STATE_DIR", folder)));
         }
@@ -301,14 +298,15 @@ impl Context {
     }
 
     /// As the job's account.
-    pub fn spawn(&self, command: Command, options: ProcessOptions) -> io::Result<Process> {
+    pub fn spawn(&self, command: &Program, options: ProcessOptions) -> io::Result<Process> {
         let account = self.account.as_ref().map_err(|reason| io::Error::other(reason.clone()))?.as_ref();
-        let program = command.get_program().to_owned();
         Process::start(
             command,
             ProcessOptions { child: ChildOptions { account, ..options.child }, ..options },
         )
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot start {}: {error}", program.display())))
+        .map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot start {}: {error}", command.path.display()))
+        })
     }
 }
 

@@ -4,7 +4,7 @@
 //! a parent, a variable or a descriptor, it survives `setsid`, a double fork, `env -i` and the closing
 //! of every file. Anyone can read it in /proc.
 
-use std::sync::{LazyLock, Once};
+use std::sync::Once;
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit, setrlimit};
 use serde::{Deserialize, Serialize};
@@ -50,20 +50,10 @@ pub fn note_own_process() {
     }
 }
 
-/// Whether this process may carry a job's mark for the moment in which it starts the job. Another
-/// program's threads could start children of their own in that moment.
-pub(super) fn may_lend_self() -> bool {
-    IS_OWN_PROCESS.is_completed()
-}
-
 /// Marks `sched` as a supervisor, the first time that it is called.
 pub fn declare_supervisor() {
-    static DECLARED: LazyLock<()> = LazyLock::new(restore_supervisor);
-    if may_lend_self() {
-        *DECLARED
+    static DECLARED: Once = Once::new();
+    if IS_OWN_PROCESS.is_completed() {
+        DECLARED.call_once(|| Mark::SUPERVISOR.put_on_self());
     }
-}
-
-pub(super) fn restore_supervisor() {
-    Mark::SUPERVISOR.put_on_self();
 }

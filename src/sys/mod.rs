@@ -3,11 +3,13 @@
 
 pub mod account;
 mod child;
+pub mod exec;
 pub mod init;
 pub mod linux;
 pub mod mark;
 pub mod process;
 pub mod procfs;
+pub mod program;
 pub mod signals;
 pub mod spawn;
 mod streams;

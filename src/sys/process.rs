@@ -12,13 +12,14 @@ use rustix::process::Pid;
 
 use super::child::{Child, Step};
 pub use super::child::{Exit, Limits, StopCause};
+use super::exec::{self, ChildOptions};
 use super::mark::Mark;
+use super::program::Program;
 use super::signals::{Signal, Stop};
-use super::spawn::{self, ChildOptions};
 pub use super::streams::AnswerStream;
 use super::streams::{Answers, LINGER, Output};
 use super::tree::{Findings, Tree, TreeId};
-use super::{linux, lock_unpoisoned, procfs};
+use super::{linux, lock_unpoisoned, procfs, spawn};
 
 pub struct ProcessEnd {
     pub exit: Exit,
@@ -54,7 +55,7 @@ pub struct Process {
 impl Process {
     /// Standard output and error share one pipe, which keeps their order. A file in its place
     /// would be truncated by `echo >/dev/stderr`.
-    pub fn start(mut command: Command, options: ProcessOptions) -> io::Result<Self> {
+    pub fn start(program: &Program, options: ProcessOptions) -> io::Result<Self> {
         let own_pipe = || {
             let (reader, writer) = io::pipe()?;
             if let Some(account) = options.child.account {
@@ -64,29 +65,30 @@ impl Process {
             io::Result::Ok((reader, writer))
         };
         let (output, writer) = own_pipe()?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let (mut stdin, mut stdout) = (OwnedFd::from(File::open("/dev/null")?), None);
         if !options.input.is_empty() {
             let (reader, mut writer) = own_pipe()?;
             let input = options.input.to_owned();
             // A child need not read its input, so a failed write is no error.
             thread::Builder::new().spawn(move || writer.write_all(&input))?;
-            command.stdin(reader);
+            stdin = reader.into();
         }
         let answers = match options.answers {
             None => None,
             Some(AnswerStream::Stdout(limit)) => {
                 let (reader, writer) = own_pipe()?;
-                command.stdout(writer);
+                stdout = Some(writer);
                 Some(Answers::on_pipe(reader, limit))
             }
             Some(AnswerStream::Stdin(limit)) => {
                 let (answers, childs) = Answers::on_socket(limit)?;
-                command.stdin(childs);
+                stdin = childs;
                 Some(answers)
             }
         };
         let pipe = Some(rustix::fs::fstat(&output)?.st_ino);
-        let pid = Pid::from_child(&spawn::in_own_group(&mut command, options.child)?);
+        let streams = [stdin.as_fd(), stdout.as_ref().unwrap_or(&writer).as_fd(), writer.as_fd()];
+        let pid = exec::start(program, streams, options.child)?;
         let id = TreeId {
             leader: procfs::process_status(pid.as_raw_pid()).map(|status| status.id),
             marks: vec![options.child.mark],

@@ -97,7 +97,7 @@ pub fn prepare_process() {
 }
 
 /// Blocks all signals on this thread during `work`. One that woke this thread, even to be ignored, would
-/// fail a read of a socket that has a time limit. `work` must start no process.
+/// fail a read of a socket that has a time limit. A child of `work` must unblock them.
 pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are initialised before they are read.
     let before = unsafe {
@@ -112,22 +112,9 @@ pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-const ALL: std::ops::RangeInclusive<i32> = 1..=64;
-
-/// Whether a child would inherit an ignored or blocked signal. `Command` sees to PIPE itself.
-pub(super) fn would_leak() -> bool {
-    // SAFETY: a null new mask only reads the current one, into a set that is valid when zeroed.
-    let blocked = unsafe {
-        let mut mask = mem::zeroed();
-        libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
-        ALL.into_iter().any(|number| libc::sigismember(&mask, number) == 1)
-    };
-    blocked || ALL.into_iter().any(|number| number != libc::SIGPIPE && is_ignored(number))
-}
-
 /// Safe between fork and exec.
 pub(super) fn reset_all() {
-    for number in ALL {
+    for number in 1..=64 {
         // SAFETY: restoring a default disposition installs no code.
         unsafe { libc::signal(number, libc::SIG_DFL) };
     }

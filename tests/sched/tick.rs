@@ -202,6 +202,16 @@ fn a_missing_folder_or_shell_fails_the_run() {
 }
 
 #[test]
+fn a_shell_is_found_by_the_jobs_own_path_as_a_shell_would_find_it() {
+    let world = World::with_job("the command", &["shell: wrapper", "env: {PATH: 'gone:plain:bin:/bin'}"]);
+    world.write("plain/wrapper", "not executable");
+    world.tick(0).exits(1).complains("cannot start wrapper: Permission denied");
+    world.write_program("bin/wrapper", "echo \"$@\" > ran");
+    world.tick(1).silent();
+    assert_eq!(world.lines("ran"), ["-c the command"]);
+}
+
+#[test]
 fn without_a_state_only_unlocked_events_run() {
     let world = World::with_events(&[
         event("locked", "touch locked", &["without_overlapping: true"]),

@@ -74,12 +74,13 @@ impl Php {
             return Err(io::Error::other(message));
         }
         let mut command = context.command(ExecOptions::DEFAULT_SHELL);
-        command.args(["-c", LAUNCHER, "sched"]).args(&app.php).args(["-r", LOADER]).current_dir(&app.folder);
+        command.args(["-c", LAUNCHER, "sched"]).args(&app.php).args(["-r", LOADER]);
+        command.folder = Some(app.folder.to_path_buf());
         command.envs(variables.iter().copied());
         let limits = Limits { timeout: None, memory: None, ..options.limits };
         let options =
             ProcessOptions { input: &[], limits, answers: Some(AnswerStream::Stdin(MAX_BYTES)), ..options };
-        let mut php = Self { process: context.spawn(command, options)?, printed: Tail::default() };
+        let mut php = Self { process: context.spawn(&command, options)?, printed: Tail::default() };
         php.send_json(&BRIDGE.iter().map(|source| source.trim_start_matches("<?php")).collect::<Vec<_>>());
         Ok(php)
     }

@@ -16,8 +16,8 @@ use crate::output::Tail;
 use crate::run::action::ActionEnd;
 use crate::run::context::Context;
 use crate::run::{NotStarted, Run, Supervisor};
+use crate::sys::exec::ChildOptions;
 use crate::sys::process::{Exit, Limits, Process, ProcessEnd, ProcessOptions, StopCause};
-use crate::sys::spawn::ChildOptions;
 use crate::sys::tree::Usage;
 use crate::text::{one_line, start_of};
 
