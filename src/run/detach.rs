@@ -167,6 +167,7 @@ pub fn run_detached() -> io::Result<()> {
         app: handover.runs().next().map(|run| run.job.id.app.clone()).unwrap_or_default(),
         tick: Mutex::new(Some((answers.into(), first_runs(&handover.lanes)))),
     };
+    spawn::reserve_descriptors(handover.lanes.len() * DESCRIPTORS_PER_RUN);
     let stop = Stop::on_termination()?;
     let options = SupervisorOptions::new(&handover.environment, Background::Attached, handover.redis, stop);
     let supervisor = Supervisor::new(State::at(&handover.state), options, observer);

@@ -52,6 +52,11 @@ pub fn descriptor_limit() -> usize {
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
 }
 
+/// Grows the table of descriptors. Once there is a second thread, Linux takes milliseconds for each doubling.
+pub fn reserve_descriptors(count: usize) {
+    let _ = fcntl_dupfd_cloexec(io::stderr(), count.min(descriptor_limit().saturating_sub(1)) as i32);
+}
+
 /// Raises the limit on open files only as far as needed, because jobs inherit it.
 pub fn allow_descriptors(needed: usize) {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
