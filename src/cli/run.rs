@@ -16,7 +16,7 @@ use crate::project::schedule_problems;
 use crate::run::{Background, Purpose};
 use crate::scheduler::tick::Tick;
 use crate::state::State;
-use crate::sys::init;
+use crate::sys::{heap, init};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,6 +42,7 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         let extra: &[&str] = if arguments.wait { &[] } else { &["--wait"] };
         return Ok(CommandStatus::Status(init::run_as_parent(extra, &[])?));
     }
+    heap::reuse_freed_memory();
     let tick = Tick::new(arguments.at);
     let purpose = if arguments.dry_run { Purpose::Check } else { Purpose::Tick };
     let schedule = Arc::new(options.schedule_at(purpose, Some(tick.minute.start())));

@@ -26,7 +26,7 @@ use crate::model::name::Name;
 use crate::model::record::RunId;
 use crate::state::State;
 use crate::sys::signals::Stop;
-use crate::sys::{lock_unpoisoned, spawn};
+use crate::sys::{heap, lock_unpoisoned, spawn};
 
 /// The hidden command that reads a handover.
 pub const SUPERVISE_COMMAND: &str = "__supervise";
@@ -153,6 +153,7 @@ fn first_runs(lanes: &[Lane]) -> HashSet<RunId> {
 
 /// The detached side.
 pub fn run_detached() -> io::Result<()> {
+    heap::reuse_freed_memory();
     let (input, answers) = spawn::take_standard_streams()?;
     let mut handover: Handover = serde_json::from_str(&io::read_to_string(File::from(input))?)?;
     let linked: LinkedJobs = Arc::new(handover.linked.drain(..).map(|job| (job.id.clone(), job)).collect());

@@ -4,6 +4,7 @@
 pub mod account;
 mod child;
 pub mod exec;
+pub mod heap;
 pub mod init;
 pub mod linux;
 pub mod mark;
