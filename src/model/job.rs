@@ -25,7 +25,7 @@ use crate::model::secret::Secret;
 use crate::model::sharing::{Route, Shard, Sharing, named_labels};
 use crate::model::size::Size;
 use crate::output::Pattern;
-use crate::sys::account::Account;
+use crate::sys::account::{self, Account};
 use crate::timing::{Rule, Zone};
 
 /// Shell commands, run one after another.
@@ -336,7 +336,7 @@ impl ExecOptions {
 
     /// What `~` stands for.
     pub fn home(&self) -> Option<PathBuf> {
-        self.user.as_deref().map_or_else(std::env::home_dir, |user| Some(Account::named(user).ok()?.home))
+        self.user.as_deref().map_or_else(account::own_home, |user| Some(Account::named(user).ok()?.home))
     }
 
     pub fn folder(&self, home: Option<&Path>) -> PathBuf {

@@ -1,8 +1,9 @@
 //! User accounts.
 
 use std::ffi::CString;
-use std::io;
 use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::{env, io};
 
 use nix::unistd::{User, getgrouplist};
 use rustix::process::{Gid, Uid, geteuid};
@@ -37,6 +38,12 @@ pub fn is_root() -> bool {
 
 pub fn own_id() -> u32 {
     geteuid().as_raw()
+}
+
+/// `$HOME`, or else the home in the user database, which is asked only once.
+pub fn own_home() -> Option<PathBuf> {
+    static IN_DATABASE: LazyLock<Option<PathBuf>> = LazyLock::new(env::home_dir);
+    env::var_os("HOME").filter(|home| !home.is_empty()).map(PathBuf::from).or_else(|| IN_DATABASE.clone())
 }
 
 #[derive(Clone, Debug)]
