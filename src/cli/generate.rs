@@ -38,7 +38,10 @@ pub fn man(definition: Command, bare: Command) -> CommandResult {
     writeln!(page, ".SH COMMANDS")?;
     for command in bare.get_subcommands() {
         let name = format!("sched {}", command.get_name());
-        let manual = Man::new(command.clone().bin_name(&name).disable_help_flag(true));
+        let mut command = command.clone().bin_name(&name).disable_help_flag(true);
+        // Only now does it have its flags.
+        command.build();
+        let manual = Man::new(command.clone());
         let mut section = Vec::new();
         manual.render_synopsis_section(&mut section)?;
         manual.render_description_section(&mut section)?;

@@ -74,7 +74,9 @@ struct Cli {
     command: Command,
 }
 
+// Only the command that is called has its flags declared.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run the events that are due this minute
     #[command(alias = "schedule:run", after_help = "Example:\n  sched run --dry-run --at '2027-03-14 02:30'")]
@@ -203,7 +205,7 @@ fn definition() -> clap::Command {
 fn definition_for(is_wanted: impl Fn(&str) -> bool) -> clap::Command {
     flags::Flags::augment_args(Cli::command()).mut_subcommands(|command| {
         let is_wanted = is_wanted(command.get_name()) || command.get_all_aliases().any(&is_wanted);
-        if is_wanted { flags::Flags::augment_args(command) } else { command }
+        if is_wanted { flags::Flags::augment_args(command).next_help_heading(None) } else { command }
     })
 }
 

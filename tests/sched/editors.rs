@@ -101,6 +101,7 @@ fn the_shells_and_groff_read_what_is_generated_for_them() {
         .shell("$SCHED man | groff -man -Tascii -ww -P-cbou")
         .ok()
         .says("sched finish")
+        .says("--keep-going")
         .says("without_overlapping");
     assert_eq!(page.err, "");
 }
