@@ -45,7 +45,7 @@ pub use kill::kill_run;
 pub use parent::{Child, parent_state};
 pub use recover::close_lost_runs;
 pub use report::{Observer, Report};
-pub use start::{Request, retry_interrupted, start_due, start_requested, trigger};
+pub use start::{Request, retry_interrupted, start_due, start_due_at, start_requested, trigger};
 pub use supervisor::{Background, Supervisor, SupervisorOptions};
 
 use crate::model::event::LinkedJobs;

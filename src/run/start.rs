@@ -26,10 +26,21 @@ use crate::state::{self, Backend};
 pub(super) const START_LIMIT: Duration = Duration::from_secs(45);
 
 /// Claims these slots and starts the runs.
+pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, dues: Vec<Due>, mode: TickMode) {
+    start_due_at(supervisor, schedule, dues, mode, Instant::now());
+}
+
+/// Claims them now, and starts the runs no sooner than `start`.
 ///
 /// Foreground events share one lane, in file order. Background and sub-minute events each have
 /// their own, so that nothing else delays them.
-pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Vec<Due>, mode: TickMode) {
+pub fn start_due_at(
+    supervisor: &Arc<Supervisor>,
+    schedule: &Schedule,
+    mut dues: Vec<Due>,
+    mode: TickMode,
+    start: Instant,
+) {
     dues.sort_by_key(|due| (due.position, due.slot));
     let mutex_order = MutexOrder::among(&dues);
     let wanted = dues.iter().map(|due| WantedRun {
@@ -42,6 +53,7 @@ pub fn start_due(supervisor: &Arc<Supervisor>, schedule: &Schedule, mut dues: Ve
     for (Due { event, position, .. }, run) in dues.into_iter().zip(admitted) {
         lanes.entry(event.has_own_lane().then_some(position)).or_default().runs.extend(run);
     }
+    std::thread::sleep(start.saturating_duration_since(Instant::now()));
     launch_in_file_order(supervisor, join_by_pool(lanes.into_values()), &mutex_order);
 }
 

@@ -18,11 +18,16 @@ use crate::scheduler::engine::Engine;
 use crate::scheduler::plan::{self, Minute, SECOND};
 use crate::scheduler::upkeep::{self, TickSpan};
 use crate::text::counted;
+use crate::timing::Slot;
 pub use executor::start_executor;
 pub use watch::{Change, OnError, WatchedSchedule};
 
 /// A file that a program writes anew may be blank or broken for this long without an alert.
 const REWRITE_GRACE: Duration = Duration::from_secs(2);
+
+/// A slot is claimed this early, so that its job need not wait for the claim to reach the disk. It also covers
+/// the thousandth by which the kernel lets a sleep run over.
+const CLAIM_AHEAD: Duration = Duration::from_millis(3);
 
 /// Starts each slot as it comes, until the supervisor closes. `reload` asks for the schedule to
 /// be read again.
@@ -39,14 +44,17 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
     let (mut last_upkeep, mut suspect_since) = (None, None);
     loop {
         // Slots first: nothing else that is done here should make them late.
-        let now = Utc::now();
+        let clock = Utc::now();
+        let is_near = |slot: &Slot| (clock..=clock + CLAIM_AHEAD).contains(slot) && !watched.is_behind(*slot);
+        let now = engine.next().filter(is_near).unwrap_or(clock);
+        let start = Instant::now() + (now - clock).to_std().unwrap_or_default();
         // Until a generator has given this minute's events, the engine and the upkeep keep their last time.
         let is_behind = watched.is_behind(now);
         let now = if is_behind { engine.cursor() } else { now };
         let dues = engine.advance(now).into_iter();
         let dues =
             dues.filter_map(|(position, slot)| Some(Due::at(position, schedule.events.get(position)?, slot)));
-        run::start_due(supervisor, &schedule, dues.collect(), TickMode::Live);
+        run::start_due_at(supervisor, &schedule, dues.collect(), TickMode::Live, start);
 
         let change = watched.refresh(reload.swap(false, Ordering::Relaxed));
         if !matches!(change, Change::None) {
@@ -89,9 +97,8 @@ pub fn work(supervisor: &Arc<Supervisor>, watched: &WatchedSchedule, reload: &At
         } else if watched.is_settling() {
             sleep = sleep.min(watch::SETTLE);
         }
-        // The kernel lets a sleep run over by a thousandth, so a long one stops short of its slot.
-        if sleep > Duration::from_millis(50) && engine.next().is_some_and(|slot| slot <= Utc::now() + sleep) {
-            sleep -= Duration::from_millis(3);
+        if sleep > CLAIM_AHEAD && engine.next().is_some_and(|slot| slot <= Utc::now() + sleep) {
+            sleep -= CLAIM_AHEAD;
         }
         if supervisor.closing.sleep_unless_requested(sleep) {
             return;
