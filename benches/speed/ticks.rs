@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use serde_json::json;
 
 use crate::counts::{instructions, system_calls};
@@ -49,6 +50,20 @@ fn due_tick(project: &Project) -> f64 {
     time(project.sched(&["run", "--at", &project.fresh_minute()]))
 }
 
+/// There it also reports each run. `setsid` makes the terminal its own, and counts in the time.
+fn due_tick_on_terminal(project: &Project) -> f64 {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let screen = openpt(flags).unwrap();
+    unlockpt(&screen).unwrap();
+    let terminal = ioctl_tiocgptpeer(&screen, flags).unwrap();
+    let tick = project.sched(&["run", "--at", &project.fresh_minute()]);
+    let mut tick = project.wrap(&["setsid", "--ctty", "--wait"], &tick);
+    tick.stdin(terminal.try_clone().unwrap()).stdout(terminal);
+    // The reading ends in an error, once the tick has closed the terminal.
+    std::thread::spawn(move || std::io::copy(&mut fs::File::from(screen), &mut std::io::sink()));
+    time(tick)
+}
+
 fn floor(project: &Project) -> f64 {
     let shell = |_| {
         let mut command = project.program("/bin/sh");
@@ -78,11 +93,11 @@ fn idle(table: &mut Table) {
     let [small, medium, large] = [100, 1000, 10_000].map(|count| project(count, Work::Idle));
     let tick = |project: &Project| time(project.sched(&["run"]));
     let [ours, theirs, floor] =
-        interleaved(40, [&|| tick(&small), &|| time(laravel(&small)), &|| time(small.program("true"))]);
+        interleaved(200, [&|| tick(&small), &|| time(laravel(&small)), &|| time(small.program("true"))]);
     table.figure("Tick, 100 events, none due", ours, "ms");
     table.figure("  Laravel", theirs, "ms");
     table.figure("  floor (true)", floor, "ms");
-    table.check("  faster than Laravel", theirs / ours, "times", AtLeast(25.0));
+    table.check("  faster than Laravel", theirs / ours, "times", AtLeast(35.0));
     // It varies with the addresses that the binary is loaded at.
     let [memory] = interleaved(15, [&|| peak_memory(&small, &small.sched(&["run"]))]);
     table.check("  peak memory", memory, "MiB", AtMost(8.0));
@@ -92,14 +107,14 @@ fn idle(table: &mut Table) {
         interleaved(15, [&|| tick(&large), &|| time(laravel(&large)), &|| tick(&medium)]);
     table.figure("Tick, 10,000 events, none due", ours, "ms");
     table.figure("  Laravel", theirs, "ms");
-    table.check("  faster than Laravel", theirs / ours, "times", AtLeast(3.0));
+    table.check("  faster than Laravel", theirs / ours, "times", AtLeast(10.0));
     table.check("  the cost of 1,000 events", ours / tenth, "times", AtMost(12.0));
 }
 
 fn due(table: &mut Table) {
-    for (what, work, rounds, faster, of_floor) in [
-        ("100 due, foreground", Work::Foreground, 15, 2.0, 2.0),
-        ("100 due, background and locked, until all have finished", Work::BackgroundLocked, 5, 20.0, 3.0),
+    for (what, work, rounds, faster) in [
+        ("100 due, foreground", Work::Foreground, 30, 2.0),
+        ("100 due, background and locked, until all have finished", Work::BackgroundLocked, 15, 20.0),
     ] {
         let project = project(100, work);
         let [ours, theirs, floor] =
@@ -109,8 +124,15 @@ fn due(table: &mut Table) {
         table.figure("  Laravel", theirs, "ms");
         table.figure("  floor (100 x sh -c true)", floor, "ms");
         table.check("  faster than Laravel", theirs / ours, "times", AtLeast(faster));
-        table.check("  the floor", ours / floor, "times", AtMost(of_floor));
+        table.check("  the floor", ours / floor, "times", AtMost(1.5));
     }
+
+    let watched = project(100, Work::Foreground);
+    let [ours, floor] = interleaved(30, [&|| due_tick_on_terminal(&watched), &|| floor(&watched)]);
+    assert_eq!(watched.successes(), 3100);
+    table.figure("100 due, foreground, on a terminal", ours, "ms");
+    table.figure("  floor (100 x sh -c true)", floor, "ms");
+    table.check("  the floor", ours / floor, "times", AtMost(1.5));
 
     let [hundred, thousand] = [100, 1000].map(|count| project(count, Work::BackgroundLocked));
     let limited = |project: &Project| {

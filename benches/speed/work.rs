@@ -5,11 +5,11 @@ use std::process::Child;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use chrono::DateTime;
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::measure::Target::AtMost;
-use crate::measure::{Project, Table, idle_cron, median};
+use crate::measure::{Project, Table, idle_cron, median, succeed};
 
 /// A `sched` that stays running until it is dropped.
 pub struct Daemon(Child);
@@ -49,27 +49,44 @@ impl Drop for Daemon {
     }
 }
 
+const DELAY_PROBE: &str = "date \"+$SCHED_SLOT %s.%N\" >> starts";
+
+/// Starts the same job with no scheduler, at the half seconds so that the two do not meet.
+fn bare_timer(project: &Project, slots: i64) {
+    let first = Utc::now().trunc_subsecs(0) + TimeDelta::milliseconds(1500);
+    for slot in (0..slots).map(|number| first + TimeDelta::seconds(number)) {
+        let mut job = project.program("/bin/sh");
+        job.args(["-c", DELAY_PROBE]).env("SCHED_SLOT", slot.to_rfc3339());
+        sleep((slot - Utc::now()).to_std().unwrap_or_default());
+        succeed(job);
+    }
+}
+
 /// An event that notes each second's slot and the moment at which its own `date` ran.
 pub fn delay_probe_keys() -> Vec<String> {
-    vec!["command: date \"+$SCHED_SLOT %s.%N\" >> starts".to_owned(), "frequency: everySecond".to_owned()]
+    vec![format!("command: {DELAY_PROBE}"), "frequency: everySecond".to_owned()]
 }
 
 /// The median of what that event noted, in milliseconds.
 pub fn median_delay(project: &Project) -> f64 {
     let delay = |line: &str| {
         let (slot, start) = line.split_once(' ').unwrap();
-        (start.parse::<f64>().unwrap() - DateTime::parse_from_rfc3339(slot).unwrap().timestamp() as f64)
+        (start.parse::<f64>().unwrap()
+            - DateTime::parse_from_rfc3339(slot).unwrap().timestamp_millis() as f64 / 1000.0)
             * 1000.0
     };
     median(fs::read_to_string(project.path("starts")).unwrap().lines().map(delay).collect())
 }
 
 pub fn run(table: &mut Table) {
-    let project = Project::new(1, |_| delay_probe_keys());
+    let [project, bare] = [1, 0].map(|count| Project::new(count, |_| delay_probe_keys()));
     let daemon = Daemon::start(project.sched(&["work"]));
-    sleep(Duration::from_secs(30));
+    bare_timer(&bare, 60);
     drop(daemon);
-    table.check("From the slot to the job's own clock reading", median_delay(&project), "ms", AtMost(5.0));
+    let [ours, floor] = [&project, &bare].map(median_delay);
+    table.check("From the slot to the job's own clock reading", ours, "ms", AtMost(5.0));
+    table.figure("  a bare timer", floor, "ms");
+    table.check("  the bare timer", ours / floor, "times", AtMost(1.5));
 
     let project = Project::new(1000, |number| vec![format!("cron: \"{}\"", idle_cron(number))]);
     let daemon = Daemon::start(project.sched(&["work"]));
