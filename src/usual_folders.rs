@@ -17,9 +17,10 @@ pub enum UsualFolders<'a> {
 
 impl UsualFolders<'_> {
     /// In the order in which they are tried. The first is relative to the working folder.
-    pub fn schedules(self) -> Vec<PathBuf> {
-        let personal = self.config_home().map(|home| home.join("sched"));
-        [Some("schedules".into()), personal, Some("/etc/sched".into())].into_iter().flatten().collect()
+    pub fn schedules(self) -> impl Iterator<Item = PathBuf> {
+        // Finding the home may read the user database.
+        let personal = std::iter::once_with(move || Some(self.config_home()?.join("sched"))).flatten();
+        ["schedules".into()].into_iter().chain(personal).chain(["/etc/sched".into()])
     }
 
     pub fn state(self) -> Option<PathBuf> {

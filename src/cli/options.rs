@@ -49,9 +49,9 @@ pub struct GlobalOptions {
 }
 
 fn usual_source() -> Result<Source, Diagnostic> {
-    let usual = UsualFolders::Own.schedules();
-    usual.iter().find(|path| path.exists()).map(|path| Source::yaml(path)).ok_or_else(|| {
-        let others: Vec<_> = usual[1..].iter().map(|path| path.to_string_lossy()).collect();
+    let usual = || UsualFolders::Own.schedules();
+    usual().find(|path| path.exists()).map(|path| Source::yaml(&path)).ok_or_else(|| {
+        let others: Vec<_> = usual().skip(1).map(|path| path.display().to_string()).collect();
         let installed = installed::all().into_iter().map(|(_, named)| named.typed.join(" "));
         let installed: String = installed.map(|flags| format!("; one is installed with `{flags}`")).collect();
         let message = format!(
@@ -138,10 +138,8 @@ impl GlobalOptions {
 
     /// The usual folder that the schedule was last found in, so that its addresses hear that it has gone.
     fn vanished_folder(&self) -> Vec<String> {
-        let mut sources = UsualFolders::Own
-            .schedules()
-            .into_iter()
-            .map(|folder| Vec::from_iter(Source::yaml(&folder).lasting_path()));
+        let mut sources =
+            UsualFolders::Own.schedules().map(|folder| Vec::from_iter(Source::yaml(&folder).lasting_path()));
         let state = self.state().ok();
         let is_known = |sources: &Vec<String>| {
             state

@@ -177,7 +177,7 @@ fn with_defaults(named: Named, variables: &BTreeMap<String, String>, folder: &Pa
     let mut named = named.or_variables(|name| variables.get(name).map(Into::into), folder);
     let usual = UsualFolders::Of(variables);
     if named.sources.is_empty() {
-        let found = usual.schedules().into_iter().map(|path| folder.join(path)).find(|path| path.exists());
+        let found = usual.schedules().map(|path| folder.join(path)).find(|path| path.exists());
         named.sources.extend(found.map(|path| Source::yaml(&path)));
     }
     Named { state_dir: named.state_dir.or_else(|| usual.state()), ..named }

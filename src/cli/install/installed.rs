@@ -45,7 +45,7 @@ pub fn forget(label: &str, sources: &[Source], of_units: bool) {
 /// Where no schedule is named or found, this takes the flags of the one that `install` recorded, if there is just
 /// one, and says so.
 pub fn as_fallback(named: Named) -> Named {
-    if !named.sources.is_empty() || UsualFolders::Own.schedules().iter().any(|path| path.exists()) {
+    if !named.sources.is_empty() || UsualFolders::Own.schedules().any(|path| path.exists()) {
         return named;
     }
     let is_same = |one: &Path, other: &Path| {
