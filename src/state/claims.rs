@@ -3,7 +3,7 @@
 //! Claims are kept for ever, so no clock step or pruning reopens a slot. That is cheap because
 //! evenly spaced slots share one row.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -140,7 +140,8 @@ impl Store {
 struct JournalClaims {
     /// Each with whether it is a rehearsal's.
     series: HashMap<EventId, Vec<(bool, Series)>>,
-    started: HashSet<(EventId, i64)>,
+    /// The latest slot that has started.
+    started: HashMap<EventId, i64>,
 }
 
 impl JournalClaims {
@@ -151,19 +152,33 @@ impl JournalClaims {
                 Entry::Slots(slots) | Entry::Unrecorded(slots) => {
                     claims.series.entry(slots.event).or_default().push((slots.rehearsal, slots.series))
                 }
-                Entry::Started { event, slot } => _ = claims.started.insert((event, slot)),
+                Entry::Started { event, slot } => {
+                    claims
+                        .started
+                        .entry(event)
+                        .and_modify(|latest| *latest = slot.max(*latest))
+                        .or_insert(slot);
+                }
                 Entry::Boot { .. } | Entry::Ended { .. } => {}
             }
         }
         claims
     }
 
-    /// Whether they rule out this claim. `catch_up` may take a slot that was claimed and never started.
+    /// Whether they rule out this claim. That holds even for a damaged database that drops what it is given.
     fn forbid(&self, attempt: &Attempt, claim: ClaimKind, mode: TickMode) -> bool {
-        attempt.slot.filter(|_| claim == ClaimKind::Slot).is_some_and(|slot| match attempt.trigger {
-            Trigger::CatchUp => self.started.contains(&(attempt.event.clone(), slot.timestamp())),
-            _ => self.has(&attempt.event, slot, mode),
-        })
+        let Some(slot) = attempt.slot.filter(|slot| self.has(&attempt.event, *slot, mode)) else {
+            return false;
+        };
+        match claim {
+            // It may take a slot that was claimed and never started, until a later one starts.
+            ClaimKind::Slot if attempt.trigger == Trigger::CatchUp => {
+                self.started.get(&attempt.event).is_some_and(|latest| *latest >= slot.timestamp())
+            }
+            ClaimKind::Slot => true,
+            ClaimKind::PastSlot(seen) => seen.stored.is_none() && !seen.is_claimed,
+            _ => false,
+        }
     }
 
     /// Whether they have a claim or a start of one of these slots that the database lacks.

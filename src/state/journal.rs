@@ -43,7 +43,8 @@ pub(super) enum Entry {
     Slots(Slots),
     /// Claimed while the database could not be written.
     Unrecorded(Slots),
-    /// The slot's run has started, so `catch_up` must not serve it, whatever the database says.
+    /// The slot's run has started, so `catch_up` must serve neither it nor an earlier claim, whatever the
+    /// database says.
     Started {
         event: EventId,
         slot: i64,

@@ -141,7 +141,7 @@ fn apply(db: Db, entry: &Entry, is_later: bool) -> Sql<bool> {
             }
             db.claim_series(event, slots.rehearsal, slots.series)
         }
-        Entry::Started { event, slot } => db.forget_abandoned(db.event(event)?, *slot),
+        Entry::Started { event, slot } => db.forget_abandoned_until(db.event(event)?, *slot).map(|()| false),
         Entry::Boot { event, boot, instance } => {
             let event = db.event(event)?;
             if db.knows_boot(event, boot, instance)? {

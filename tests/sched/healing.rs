@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::world::{Ran, Running, SCHED, World, column, event, eventually, minute, within};
+use crate::world::{Ran, Running, SCHED, World, column, event, eventually, minute, unix_seconds, within};
 
 const NOTE_SLOT: &str = "echo $SCHED_SLOT | tee -a ran";
 const LOCKED: &str = "without_overlapping: true";
@@ -43,6 +43,25 @@ fn notes(world: &World) -> String {
 fn assert_no_slot_twice(world: &World, file: &str) {
     let slots = world.lines(file);
     assert_eq!(slots.iter().collect::<HashSet<_>>().len(), slots.len(), "{slots:?}");
+}
+
+/// As in a database whose pages are of different ages. SQLite's integrity check can pass such a one.
+#[test]
+fn no_slot_is_served_again_for_a_database_that_is_wrong_unnoticed() {
+    let offers_6 = format!("UPDATE events SET abandoned_slot = {}", unix_seconds(&minute(6)));
+    let forgets = "DELETE FROM claims; DELETE FROM slot_results; DELETE FROM runs;
+        CREATE TRIGGER forget AFTER INSERT ON claims BEGIN DELETE FROM claims; END";
+    for (damage, has_backfill) in [(&*offers_6, false), (forgets, false), (forgets, true)] {
+        let world = served_until_8();
+        // The journal is rewritten, and then knows only of the latest start.
+        world.shell("echo >> state/claims; $SCHED history").ok();
+        world.database().execute_batch(damage).unwrap();
+        match has_backfill {
+            true => world.sched(&["backfill", "job", "--since", &minute(0), "--until", &minute(8)]).ok(),
+            false => world.tick(7).ok(),
+        };
+        assert_eq!(world.lines("ran"), [0, 2, 4, 6, 8].map(minute), "{damage}");
+    }
 }
 
 #[test]

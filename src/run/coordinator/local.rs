@@ -165,7 +165,7 @@ impl Coordinator for Local {
 pub(super) fn store_start(run: &Run, record: &Record) -> Result<(), NotStarted> {
     let Run { supervisor, job, .. } = run;
     let begun = supervisor.own_runs.begin(run, record);
-    let is_own_slot = job.catches_up && record.trigger.is_timed() && !record.shared;
+    let is_own_slot = job.catches_up && record.kind.gives_result(record.trigger) && !record.shared;
     if let (Ok(true), Some(slot)) = (&begun, record.slot.filter(|_| is_own_slot)) {
         // This copy in the journal matters only if the database loses the start.
         let _ = supervisor.state.store().note_start(&job.id, slot);
