@@ -269,6 +269,11 @@ pub fn unix_seconds(time: &str) -> i64 {
     chrono::DateTime::parse_from_rfc3339(time).unwrap().timestamp()
 }
 
+/// The reverse of [`unix_seconds`].
+pub fn rfc3339(seconds: i64) -> String {
+    chrono::DateTime::from_timestamp_secs(seconds).unwrap().to_rfc3339()
+}
+
 /// Newest first.
 pub fn outcomes_of(world: &World, event: &str) -> String {
     column(&world.json(&["history", event]), "outcome").join(" ")

@@ -12,7 +12,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use rustix::process::{Signal, kill_process, kill_process_group};
 use serde_json::Value;
 
-use super::storm::{isolated, number_from_env, processes};
+use super::long_runs::number_from_env;
+use super::namespaces::{isolated, processes};
 use crate::clock::with_clock;
 use crate::servers::HttpServer;
 use crate::upgrade::RELEASED;

@@ -4,14 +4,13 @@ mod daily_storm;
 mod doctor;
 mod fleet_storm;
 mod generators;
-mod graph_storm;
 mod host;
+mod long_runs;
+mod namespaces;
 mod processes;
 mod real_crons;
 mod state;
 mod storm;
-mod storm_audit;
-mod storm_verdict;
 
 use std::os::unix::fs::MetadataExt;
 
