@@ -1,27 +1,14 @@
-//! The schedule that the storm serves, and the trace that its jobs write.
+//! What the storm serves: a schedule file, and the generator that it names.
 
-use std::fs;
+use fastrand::Rng;
 
-use crate::world::{World, event, schedule_file, unix_seconds};
+use super::trace::JOB;
+use crate::world::{World, event, schedule_file};
 
-/// Its arguments are what it must have to itself, or `-`, and how long it works. A kill can cut a write short, so
-/// each entry is marked at both ends.
-const JOB: &str = r#"
-note() { read -r now _ < /proc/uptime; echo "@ $now $* ." >> trace; }
-note begin "$SCHED_RUN_ID $HOST $SCHED_EVENT $SCHED_SLOT $SCHED_ATTEMPT ${SCHED_SHARD_INDEX:-0} ${SCHED_SHARD_TOTAL:-1}"
-if [ "$1" != - ]; then
-    exec 9>> "busy-$1"
-    if flock -n 9; then echo "$SCHED_RUN_ID $HOST" > "holder-$1"; else note overlap "$SCHED_RUN_ID $HOST $(cat "holder-$1")"; fi
-fi
-[ "$SCHED_EVENT" != chatty ] || head -c 45000 /dev/zero | base64 -w 0
-sleep "$2"
-note end "$SCHED_RUN_ID $HOST"
-"#;
-
-pub struct Task {
-    pub name: &'static str,
+struct Task {
+    name: &'static str,
     /// The seconds between its slots.
-    pub interval: i64,
+    interval: i64,
     arguments: &'static str,
     keys: &'static [&'static str],
 }
@@ -52,90 +39,95 @@ const TASKS: &[Task] = &[
 
 const NEWER_TASKS: &[Task] = &[
     task("labelled", 3, "- 0.2", &["route: least_recent", "labels: gpu"]),
-    task("parent", 4, "- 0.5", &["route: consistent_hash"]),
     task("child", 4, "- 0.1", &[ONE_SERVER, "needs: parent"]),
     task("pooled", 3, "pool 1", &["route: round_robin", "pool: one"]),
+];
+
+/// These are in each good answer of the generator, and so are the families.
+const GENERATED_TASKS: &[Task] = &[
+    task("parent", 4, "- 0.5 5", &["route: consistent_hash"]),
     task("pooled-own", 4, "pool 1", &[ONE_SERVER, "pool: one"]),
 ];
 
-pub fn write_schedule(world: &World, is_for_release: bool) -> Vec<&'static Task> {
-    let tasks: Vec<_> = TASKS.iter().chain(NEWER_TASKS.iter().filter(|_| !is_for_release)).collect();
-    let declare = |Task { name, interval, arguments, keys }: &&Task| {
-        let cron = format!("cron: '*/{interval} * * * * *'");
-        event(name, &format!("exec sh job {arguments}"), &[keys, &[&cron, "timezone: UTC"][..]].concat())
-    };
-    let head = format!("keep_runs: 1000000\n{}", if is_for_release { "" } else { "pools: {one: 1}" });
-    world.schedule(&schedule_file(&head, &tasks.iter().map(declare).collect::<Vec<_>>()));
-    world.write("job", JOB);
-    tasks
+/// Each has a copy for each tenant.
+const FAMILIES: &[Task] =
+    &[task("export", 1, "- 0 10", &["route: random"]), task("report", 1, "- 0 10", &[ONE_SERVER])];
+
+/// It is in some answers only, so it has no slots that the audit must show.
+const GUEST: Task = task("guest", 1, "- 0 10", &["route: round_robin"]);
+
+/// It is only in answers that must not count.
+pub const UNWANTED: &str = "unwanted";
+
+pub struct Workload {
+    /// `None` for a fleet with a host of the release, which knows no generators.
+    tenants: Option<usize>,
 }
 
-/// In seconds. No host's clock has a say in it.
-pub fn uptime() -> f64 {
-    fs::read_to_string("/proc/uptime").unwrap().split(' ').next().unwrap().parse().unwrap()
-}
-
-/// A run on a host. After a lost write, one id can be on two.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Placed {
-    pub id: String,
-    pub host: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Start {
-    pub run: Placed,
-    pub event: String,
-    pub slot: i64,
-    pub attempt: u32,
-    pub shard: u32,
-    pub shards: u32,
-    pub at: f64,
-    pub ended_at: Option<f64>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Overlap {
-    pub runs: [Placed; 2],
-    pub at: f64,
-}
-
-#[derive(Clone, Default)]
-pub struct Trace {
-    pub starts: Vec<Start>,
-    pub overlaps: Vec<Overlap>,
-}
-
-impl Trace {
-    pub fn read(world: &World) -> Self {
-        let (mut trace, text) = (Self::default(), world.read("trace"));
-        let placed = |id: &str, host: &str| Placed { id: id.to_owned(), host: host.to_owned() };
-        for entry in text.split('@').filter_map(|entry| entry.trim().strip_suffix(" .")) {
-            let words: Vec<&str> = entry.split(' ').collect();
-            let at = words[0].parse().unwrap();
-            match words[1..] {
-                ["begin", id, host, event, slot, attempt, shard, shards] => trace.starts.push(Start {
-                    run: placed(id, host),
-                    event: event.to_owned(),
-                    slot: unix_seconds(slot),
-                    attempt: attempt.parse().unwrap(),
-                    shard: shard.parse().unwrap(),
-                    shards: shards.parse().unwrap(),
-                    at,
-                    ended_at: None,
-                }),
-                ["end", id, host] => {
-                    let start = trace.starts.iter_mut().rfind(|start| start.run == placed(id, host));
-                    start.unwrap().ended_at = Some(at);
-                }
-                // The holder may not have written its name yet.
-                ["overlap", id, host, ref holder @ ..] => {
-                    let holder = placed(holder[0], holder.get(1).unwrap_or(&""));
-                    trace.overlaps.push(Overlap { runs: [placed(id, host), holder], at });
-                }
-                _ => panic!("the trace has {entry:?}"),
-            }
-        }
-        trace
+impl Workload {
+    pub fn for_release() -> Self {
+        Self { tenants: None }
     }
+
+    pub fn with_tenants(tenants: usize) -> Self {
+        Self { tenants: Some(tenants) }
+    }
+
+    fn declared(&self) -> impl Iterator<Item = &Task> {
+        TASKS.iter().chain(NEWER_TASKS.iter().filter(|_| self.tenants.is_some()))
+    }
+
+    /// The events that are there throughout, each with the seconds between its slots.
+    pub fn events(&self) -> Vec<(String, i64)> {
+        let single = self.declared().chain(GENERATED_TASKS.iter().filter(|_| self.tenants.is_some()));
+        let copies = FAMILIES.iter().flat_map(|Task { name, interval, .. }| {
+            (0..self.tenants.unwrap_or(0)).map(move |tenant| (format!("{name}:t{tenant}"), *interval))
+        });
+        single.map(|task| (task.name.to_owned(), task.interval)).chain(copies).collect()
+    }
+
+    /// The long jobs would take too long. A broadcast runs again as a whole if one shard has failed.
+    pub fn any_to_backfill(&self, random: &mut Rng) -> &'static str {
+        let all = [TASKS, NEWER_TASKS, GENERATED_TASKS, FAMILIES, FAMILIES, &[GUEST]].into_iter().flatten();
+        let names = all.map(|task| task.name).filter(|name| !name.starts_with("long") && *name != "shards");
+        random.choice(Vec::from_iter(names)).unwrap()
+    }
+
+    fn declare(&self, Task { name, interval, arguments, keys }: &Task, more: Option<&str>) -> String {
+        let cron = format!("cron: '*/{interval} * * * * *'");
+        let params = self.tenants.map(|_| "params: {by: [tick, backfill]}");
+        let keys = keys.iter().copied().chain([&cron, "timezone: UTC"]).chain(params).chain(more);
+        event(name, &format!("exec sh job {arguments}"), &Vec::from_iter(keys))
+    }
+
+    pub fn write_schedule(&self, world: &World) {
+        // The jobs go by no clock.
+        let mut head = "keep_runs: 1000000\ndefaults: {env: {LD_PRELOAD: ''}}".to_owned();
+        if self.tenants.is_some() {
+            head += "\npools: {one: 1}\nevents_from: {command: . ./generator, watch: generator}";
+        }
+        let events = Vec::from_iter(self.declared().map(|task| self.declare(task, None)));
+        world.schedule(&schedule_file(&head, &events));
+        world.write("job", JOB);
+        self.write_generator(world, true);
+    }
+
+    pub fn write_generator(&self, world: &World, has_guest: bool) {
+        let tenants = Vec::from_iter((0..self.tenants.unwrap_or(0)).map(|tenant| format!("t{tenant}")));
+        let copies = format!("for_each: {{TENANT: {tenants:?}}}");
+        let single = GENERATED_TASKS.iter().chain(has_guest.then_some(&GUEST));
+        let events = single.map(|task| self.declare(task, None));
+        let events = events.chain(FAMILIES.iter().map(|task| self.declare(task, Some(&copies))));
+        world.write("generator", print(&String::from_iter(events)));
+    }
+
+    pub fn break_generator(&self, world: &World, random: &mut Rng) {
+        let unwanted = print(&self.declare(&Task { name: UNWANTED, ..GUEST }, None));
+        let failures = [unwanted.clone() + "exit 1", unwanted + "kill -9 $$", String::new(), print("- [\n")];
+        world.write("generator", random.choice(failures).unwrap());
+    }
+}
+
+fn print(events: &str) -> String {
+    format!("cat <<'END'\nevents:\n{events}END\n")
 }
