@@ -36,8 +36,8 @@ impl Observer for Reporter {
         }
         let Some((schedule, event)) = self.narrated.as_ref().zip(report.event()) else { return };
         let (style, excerpt) = match report {
-            Report::Ended { record, excerpt, .. } => (style_of(record.outcome), excerpt.as_str()),
-            _ => (PLAIN, ""),
+            Report::Ended { record, tail, .. } => (style_of(record.outcome), tail.excerpt()),
+            _ => (PLAIN, String::new()),
         };
         let now = paint(DIM, time::show_here(Utc::now()));
         let mut lines =

@@ -266,14 +266,14 @@ impl Schedule {
         let mut ticked = Tick::default();
         for report in received.try_iter() {
             match report {
-                Report::Ended { record, excerpt, .. } => ticked.runs.push(Run {
+                Report::Ended { record, tail, .. } => ticked.runs.push(Run {
                     id: record.id.to_string(),
                     event: record.event.to_string(),
                     slot: record.slot,
                     outcome: record.outcome,
                     exit_code: record.exit_code,
                     reason: record.detail().filter(|_| record.outcome != Outcome::Succeeded),
-                    output: excerpt,
+                    output: tail.raw_excerpt(),
                 }),
                 other => ticked.problems.extend(other.is_trouble().then(|| other.message_for_cron())),
             }

@@ -9,10 +9,12 @@ pub use clean::{Cleaner, clean};
 pub use mask::Masker;
 pub use pattern::{LineMatcher, MatchedLine, Pattern};
 
+use serde::{Deserialize, Serialize};
+
 use crate::text::start_of;
 
 /// The last few kilobytes of some output.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tail(Vec<u8>);
 
 impl Tail {
@@ -47,10 +49,18 @@ impl Tail {
 
     /// The last lines without terminal codes, as many as suit a message.
     pub fn excerpt(&self) -> String {
-        let text = clean(&self.0);
-        let lines: Vec<&str> = end_of(text.trim_end(), 4000).lines().collect();
-        lines[lines.len().saturating_sub(20)..].join("\n")
+        last_lines(&clean(&self.0))
     }
+
+    /// As many lines, as they were printed.
+    pub fn raw_excerpt(&self) -> String {
+        last_lines(&String::from_utf8_lossy(&self.0))
+    }
+}
+
+fn last_lines(text: &str) -> String {
+    let lines: Vec<&str> = end_of(text.trim_end(), 4000).lines().collect();
+    lines[lines.len().saturating_sub(20)..].join("\n")
 }
 
 /// At most this many bytes from the end of the text.

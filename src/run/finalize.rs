@@ -30,7 +30,7 @@ impl End {
     }
 
     pub fn report(&self, retry_in: Option<Duration>) -> Report {
-        Report::Ended { record: self.record.clone().into(), excerpt: self.tail.excerpt(), retry_in }
+        Report::Ended { record: self.record.clone().into(), tail: self.tail.clone(), retry_in }
     }
 
     /// The log, or the tail if less than that could be stored.

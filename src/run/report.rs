@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::name::EventId;
 use crate::model::reason::Cause;
 use crate::model::record::{Attempt, Record, RunId};
+use crate::output::Tail;
 use crate::text::brief;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,7 +29,7 @@ pub enum Report {
     /// Every outcome, skips included.
     Ended {
         record: Box<Record>,
-        excerpt: String,
+        tail: Tail,
         retry_in: Option<Duration>,
     },
     /// Something went wrong that changes no outcome.
@@ -55,7 +56,7 @@ pub trait Observer: Send + Sync {
 
 impl Report {
     pub(super) fn ended_without_output(record: Record, retry_in: Option<Duration>) -> Self {
-        Self::Ended { record: record.into(), excerpt: String::new(), retry_in }
+        Self::Ended { record: record.into(), tail: Tail::default(), retry_in }
     }
 
     pub(super) fn served_already(attempt: &Attempt) -> Self {
@@ -126,9 +127,9 @@ impl Report {
     pub fn message_for_cron(&self) -> String {
         match (self, self.event()) {
             (Self::Earlier(messages), _) => messages.clone(),
-            (Self::Ended { record, excerpt, .. }, Some(event)) => {
+            (Self::Ended { record, tail, .. }, Some(event)) => {
                 let started = record.started_at.format("%Y-%m-%d %H:%M:%S UTC");
-                let lines: String = excerpt.lines().map(|line| format!("\n  | {line}")).collect();
+                let lines: String = tail.excerpt().lines().map(|line| format!("\n  | {line}")).collect();
                 format!("sched: {event} {} (run {}, {started}){lines}", self.headline(), record.id)
             }
             (_, Some(event)) => format!("sched: {event}: {}", self.headline()),
