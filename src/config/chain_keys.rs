@@ -119,7 +119,9 @@ impl ChainKeys {
             return call.finish();
         }
         let Some(&(method, mut key, shape)) = METHODS.iter().find(|(name, ..)| call.is(name)) else {
-            return Err(timing::unknown_method(call.method, METHODS.iter().map(|(name, ..)| *name)));
+            let unknown = timing::unknown_method(call.method, METHODS.iter().map(|(name, ..)| *name));
+            let stop = if unknown.ends_with('?') { "" } else { "." };
+            return Err(format!("{unknown}{stop} If it is a macro: {USE_LARAVEL}"));
         };
         let needs_php = || {
             format!(

@@ -211,14 +211,7 @@ impl Fields {
 /// `more` are the caller's own methods.
 pub fn unknown_method(written: &str, more: impl Iterator<Item = &'static str>) -> String {
     let names = METHODS.iter().map(|(name, ..)| *name).chain(OTHER_METHODS).chain(more);
-    format!(
-        "unknown frequency {}{} If it is a macro: {USE_LARAVEL}",
-        quoted(written),
-        match suggest(written, names) {
-            hint if hint.is_empty() => ".".to_owned(),
-            hint => hint,
-        }
-    )
+    format!("unknown frequency {}{}", quoted(written), suggest(written, names))
 }
 
 /// Where Laravel takes a valid chain to mean something else.
