@@ -26,12 +26,13 @@ const SEARCHED_AS_PRECAUTION: u64 = 32 << 20;
 pub(super) const NEWER_FORMATS: std::ops::Range<i64> = FORMAT as i64 + 1..256;
 
 /// What has been added to schema.sql, in order. Each has a word that the schema holds once it is applied.
-pub(super) const ADDITIONS: [(&str, &str); 5] = [
+pub(super) const ADDITIONS: [(&str, &str); 6] = [
     ("counters", include_str!("additions.sql")),
     ("streak", include_str!("health.sql")),
     ("params", include_str!("slots.sql")),
     ("occurrences", include_str!("business.sql")),
     ("first_id", include_str!("dashboard.sql")),
+    ("streak_until", include_str!("streak.sql")),
 ];
 
 impl Db<'_> {

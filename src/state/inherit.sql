@@ -12,6 +12,7 @@ UPDATE events AS e SET
     last_failure = coalesce(e.last_failure, o.last_failure),
     health_slot  = coalesce(e.health_slot, o.health_slot),
     streak       = coalesce(e.streak, o.streak),
+    streak_until = iif(e.streak IS NULL, o.streak_until, e.streak_until),
     alerts       = coalesce(e.alerts, o.alerts),
     alerted      = iif(e.alerts IS NULL, o.alerted, e.alerted),
     run_count    = e.run_count + o.run_count

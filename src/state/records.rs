@@ -75,7 +75,8 @@ impl Db<'_> {
         self.run(
             "UPDATE events SET last_result = iif(?3 OR ?4, ?2, last_result), last_success = iif(?3, ?2, last_success),
              last_failure = iif(?4, ?2, last_failure), cpu_ms = coalesce(cpu_ms, 0) + ?5,
-             streak = iif(?7, min(streak, 0), iif(streak * ?6 >= 0, streak + ?6, ?6)) WHERE id = ?1",
+             streak = iif(streak_until = last_result AND streak * ?6 >= 0, iif(?7, min(streak, 0), streak + ?6), ?6),
+             streak_until = iif(?3 OR ?4, ?2, last_result) WHERE id = ?1",
             (event, seq, succeeded, failed, cpu_ms.unwrap_or(0), step, *outcome == Outcome::Interrupted),
         )
         .map(drop)

@@ -15,7 +15,7 @@ use crate::model::summary::{Running, Summary, Waiting};
 impl Store {
     pub fn summary(&self, event: &EventId) -> Result<Summary> {
         let query = "SELECT id, run_count, last_run, last_result, last_success, abandoned_slot, made_up_at,
-            coalesce(first_seen, seen_since), coalesce(streak, 0), alerted,
+            coalesce(first_seen, seen_since), coalesce(iif(streak_until = last_result, streak, 0), 0), alerted,
             (SELECT max(seq) FROM runs WHERE event = e.id),
             (SELECT max(iif(phase = 'orphaned', 1, attempt)) FROM open_runs WHERE event = e.id AND kind IS NOT ?3),
             alerts FROM events e WHERE app = ?1 AND name = ?2";

@@ -95,9 +95,10 @@ end
 -- As state/summary.rs.
 function reads.summary()
     local last_run, last_result, last_success, has_skips, run_count, streak, first_seen, seen_since, abandoned_slot,
-        made_up_at, alerted, alerts, paused = unpack(call(
+        made_up_at, alerted, alerts, paused, streak_until = unpack(call(
         'HMGET', 'event:' .. args.event, 'last_run', 'last_result', 'last_success', 'runs:skipped', 'run_count',
-        'streak', 'first_seen', 'seen_since', 'abandoned_slot', 'made_up_at', 'alerted', 'alerts', 'paused'
+        'streak', 'first_seen', 'seen_since', 'abandoned_slot', 'made_up_at', 'alerted', 'alerts', 'paused',
+        'streak_until'
     ))
     local runs, is_open = {}, {}
     for _, id in ipairs(call('SMEMBERS', 'open:' .. args.event)) do
@@ -107,7 +108,7 @@ function reads.summary()
     local summary = {
         last_run = last_run or nil, last_result = last_result or nil, last_success = last_success or nil,
         records = records_of({ last_run, last_result, last_success }, is_open),
-        run_count = tonumber(run_count) or 0, streak = tonumber(streak),
+        run_count = tonumber(run_count) or 0, streak = current_streak(streak, streak_until, last_result),
         first_seen = tonumber(first_seen or seen_since),
         abandoned_slot = tonumber(abandoned_slot), made_up_at = tonumber(made_up_at),
         alerts = alerts or nil, alerted = alerted and true or nil, may_be_paused = paused and true or nil,

@@ -155,15 +155,14 @@ local function note_activity(run)
     end
 end
 
--- Successful runs in a row or, below zero, failed ones.
-local function count_in_streak(event, step)
-    local streak = tonumber(call('HGET', event, 'streak') or 0)
-    call('HSET', event, 'streak', streak * step >= 0 and streak + step or step)
+-- Successful runs in a row or, below zero, failed ones. As in state/streak.sql, a later result has ended it.
+local function current_streak(streak, streak_until, last_result)
+    return streak_until == last_result and tonumber(streak) or 0
 end
 
--- A broadcast has failed as soon as a shard has. It has succeeded only once it is over.
+-- A broadcast has failed as soon as a shard has. It has succeeded only once it is over. Gives its step in the streak.
 local function note_health_of_group(run, group)
-    local event = 'event:' .. run.event
+    local event, step = 'event:' .. run.event, group.failed and group.is_over and -1 or 0
     local function is_of_group(field)
         return (load(call('HGET', event, field)) or {}).group == run.group
     end
@@ -173,7 +172,7 @@ local function note_health_of_group(run, group)
         call('HSET', event, 'last_result', group.failed)
     elseif group.is_over and group.good and not group.fell_short then
         call('HSET', event, 'last_result', group.good, 'last_success', group.good)
-        count_in_streak(event, 1)
+        step = 1
     elseif run.outcome == 'succeeded' and group.result_before and is_of_group('last_result') then
         -- The shard that had failed has now succeeded.
         set_or_remove(event, 'last_result', group.result_before ~= '' and group.result_before)
@@ -182,24 +181,26 @@ local function note_health_of_group(run, group)
         -- A shard that started later must not stand for the whole.
         call('HSET', event, 'last_run', group.failed)
     end
-    if group.failed and group.is_over then
-        count_in_streak(event, -1)
-    end
+    return step
 end
 
 local function note_health(run, group)
-    local event = 'event:' .. run.event
+    if not group and run.outcome == 'skipped' then
+        return
+    end
+    local event, step = 'event:' .. run.event, 0
+    local stored, streak_until, last_result = unpack(call('HMGET', event, 'streak', 'streak_until', 'last_result'))
+    local streak = current_streak(stored, streak_until, last_result)
     if group then
-        note_health_of_group(run, group)
+        step = note_health_of_group(run, group)
+        last_result = call('HGET', event, 'last_result')
     elseif RESULTS[run.outcome] then
         call('HSET', event, 'last_result', run.id, RESULTS[run.outcome], run.id)
-        if not run.retry then
-            count_in_streak(event, run.outcome == 'succeeded' and 1 or -1)
-        end
+        step, last_result = run.retry and 0 or run.outcome == 'succeeded' and 1 or -1, run.id
     end
-    if run.outcome == 'interrupted' and tonumber(call('HGET', event, 'streak') or 0) > 0 then
-        call('HSET', event, 'streak', 0)
-    end
+    streak = streak * step >= 0 and streak + step or step
+    streak = run.outcome == 'interrupted' and math.min(streak, 0) or streak
+    call('HSET', event, 'streak', streak, 'streak_until', last_result or '')
 end
 
 -- Ends an open run, whose `outcome` is set. This also frees its lock.

@@ -31,7 +31,7 @@ end
 
 local INHERITED = {
     'first_seen', 'made_up_at', 'last_run', 'last_result', 'last_success', 'last_failure', 'health_slot', 'streak',
-    'alerts', 'alerted',
+    'streak_until', 'alerts', 'alerted',
 }
 
 -- As state/inherit.sql.
