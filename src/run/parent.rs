@@ -108,7 +108,7 @@ impl ParentQuery<'_> {
             let first = first - TimeDelta::days(KEPT_DAYS.into()).num_seconds();
             history = self.history(first, self.facts_since(first)?)?;
         }
-        if let Some((slot, SlotStatus::Unknown)) = last_of(&history) {
+        if let Some((slot, SlotStatus::Unknown | SlotStatus::Lost)) = last_of(&history) {
             history.add_records(&self.backend.runs_of_slot(&self.parent.id, slot)?.records);
         }
         Ok((last_of(&history), queued))

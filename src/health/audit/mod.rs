@@ -14,7 +14,7 @@ use crate::model::calendar_edits::CalendarEdits;
 use crate::model::claim::Seen;
 use crate::model::record::{Outcome, Record};
 use crate::model::slot_facts::{FactsByName, SlotFacts, SlotRange};
-use crate::model::slot_status::{SlotStatus, StoredStatus};
+use crate::model::slot_status::{SlotResult, SlotStatus, StoredStatus};
 use crate::timing::{Rule, Series, Slot};
 use overlay::{Layer, Part, overlay};
 pub use tally::{StatusRange, Tally};
@@ -93,7 +93,7 @@ impl SlotHistory {
 
     /// Whether [`SlotHistory::add_records`] could tell more.
     pub fn lacks_results(&self) -> bool {
-        self.parts().any(|(_, status)| status == SlotStatus::Unknown)
+        self.parts().any(|(_, status)| matches!(status, SlotStatus::Unknown | SlotStatus::Lost))
     }
 
     /// Takes the event's records, newest first.
@@ -107,9 +107,16 @@ impl SlotHistory {
                 by_slot.entry(slot.timestamp()).or_default().push((record, status));
             }
         }
-        by_slot.retain(|slot, _| self.lacks_result(*slot));
-        self.from_records =
-            by_slot.into_iter().map(|(slot, records)| (slot, status_of_records(&records))).collect();
+        let statuses = by_slot.into_iter().map(|(slot, records)| (slot, status_of_records(&records)));
+        self.from_records = statuses
+            .filter(|(slot, status)| self.lacks_result(*slot) || self.corrects_loss(*slot, *status))
+            .collect();
+    }
+
+    /// When release 92f9112 brings the real result of a run that was taken for lost, it changes only the record.
+    fn corrects_loss(&self, slot: i64, status: SlotStatus) -> bool {
+        matches!(status.result(), SlotResult::Succeeded | SlotResult::Failed)
+            && self.latest_stored(slot) == Some(StoredStatus::first(SlotStatus::Lost))
     }
 
     /// Of those in both storages and under all names.
