@@ -9,18 +9,21 @@ use serde_json::json;
 use crate::fleet::Fleet;
 use crate::world::{Ran, SCHED, World, assert_includes, column, eventually, minute};
 
-static SHOP: LazyLock<String> = LazyLock::new(|| {
+static SHOP: LazyLock<String> = LazyLock::new(|| build_example("shop"));
+
+/// Gives its path.
+pub fn build_example(name: &str) -> String {
     // `cargo test --test sched` alone builds no example. ring would be built again if it saw Cargo's variables.
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--quiet", "--locked", "--example", "shop"]).current_dir(env!("CARGO_MANIFEST_DIR"));
+    cargo.args(["build", "--quiet", "--locked", "--example", name]).current_dir(env!("CARGO_MANIFEST_DIR"));
     for (name, _) in std::env::vars()
         .filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
     {
         cargo.env_remove(name);
     }
     Ran::of(cargo.args(if cfg!(debug_assertions) { None } else { Some("--release") })).ok();
-    Path::new(SCHED).with_file_name("examples/shop").to_str().unwrap().to_owned()
-});
+    Path::new(SCHED).with_file_name("examples").join(name).to_str().unwrap().to_owned()
+}
 
 fn world_with(keys: &str) -> World {
     let world = World::empty();

@@ -235,7 +235,6 @@ fn a_built_schedule_shares_claims_and_records_with_the_command() {
     assert!(schedule.run_now("flakey").unwrap_err().to_string().contains("did you mean `flaky`?"));
 }
 
-/// Programs name these paths, and may move the values between threads.
 #[test]
 fn a_built_schedule_has_needs_pools_and_calendars() {
     let world = World::empty();
@@ -257,21 +256,4 @@ fn a_built_schedule_has_needs_pools_and_calendars() {
     assert!(schedule.tick_at(time("02-01T09:00:00")).unwrap().runs.is_empty());
     let runs = schedule.tick_at(time("02-04T09:00:00")).unwrap().runs;
     assert!(runs.len() == 3 && runs.iter().all(|run| run.outcome == Outcome::Succeeded), "{runs:?}");
-}
-
-#[test]
-fn every_released_path_is_still_there() {
-    fn is_thread_safe<T: Send + Sync>() {}
-    is_thread_safe::<(sched::Builder, sched::Entry, sched::EntryId, sched::Error, sched::Event)>();
-    is_thread_safe::<(sched::ManualClock, sched::Notice, sched::Outcome, sched::Overlap, sched::Rule)>();
-    is_thread_safe::<(sched::Run, sched::Schedule, sched::Scheduler, sched::Spec, sched::Tick)>();
-    is_thread_safe::<(Box<dyn sched::Job>, Box<dyn sched::Timing>, sched::chrono::Utc)>();
-    let _: fn() -> std::process::ExitCode = sched::cli::main;
-
-    use sched::Outcome::{Failed, Interrupted, Lost, Running, Skipped, Succeeded, TimedOut};
-    let outcomes = [Running, Succeeded, Failed, TimedOut, Interrupted, Lost, Skipped];
-    assert_eq!(
-        outcomes.map(|outcome| outcome.to_string()),
-        ["running", "succeeded", "failed", "timed out", "interrupted", "lost", "skipped"]
-    );
 }

@@ -1,5 +1,6 @@
 //! The last release beside this build.
 
+mod library;
 mod load;
 mod shared_state;
 mod turns;
