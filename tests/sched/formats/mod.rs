@@ -1,5 +1,7 @@
 //! What a release has stored opens, whole, in this one. `tests/fixtures/make` made the fixtures.
 
+mod everything;
+
 use serde_json::Value;
 
 use crate::fleet::Redis;
@@ -11,7 +13,7 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
 /// With the events whose lines pass the test.
 fn restored(wanted: fn(&str) -> bool) -> World {
-    let schedule = include_str!("../fixtures/format-1/schedule.yaml")
+    let schedule = include_str!("../../fixtures/format-1/schedule.yaml")
         .lines()
         .filter(|line| !line.contains("name:") || wanted(line));
     let world =
@@ -77,14 +79,14 @@ fn limits_pauses_retries_alerts_and_lost_runs_of_format_1_carry_over() {
     let fixture = format!("{FIXTURES}/format-1-full");
     let (redis, server) = (Redis::start(""), HttpServer::start());
     redis.ask(&format!("--pipe < '{fixture}/redis.resp'"));
-    let world = World::new(include_str!("../fixtures/format-1-full/schedule.yaml"))
+    let world = World::new(include_str!("../../fixtures/format-1-full/schedule.yaml"))
         .set("FIXTURE", &fixture)
         .set("SCHED_REDIS_URL", &redis.url())
         .set("HOOK", &server.url);
     world.shell("cp -R \"$FIXTURE/state\" state").ok();
 
     let released: Vec<Value> =
-        serde_json::from_str(include_str!("../fixtures/format-1-full/history.json")).unwrap();
+        serde_json::from_str(include_str!("../../fixtures/format-1-full/history.json")).unwrap();
     let history = world.history();
     for record in &released {
         assert_includes(history.iter().find(|own| own["id"] == record["id"]).unwrap(), record);
@@ -160,7 +162,7 @@ fn a_journal_of_format_1_gives_its_claims_and_records_with_or_without_its_databa
     for (fault, good, bad) in
         [("true", "succeeded succeeded", "failed failed"), ("rm state/state.db", "succeeded", "failed")]
     {
-        let world = World::new(include_str!("../fixtures/format-1-journal/schedule.yaml"))
+        let world = World::new(include_str!("../../fixtures/format-1-journal/schedule.yaml"))
             .set("FIXTURE", &format!("{FIXTURES}/format-1-journal"));
         world.shell(&format!("cp -R \"$FIXTURE/state\" state; {fault}")).ok();
         world.tick_at("2026-01-05T10:00Z").ok();
@@ -173,7 +175,7 @@ fn a_journal_of_format_1_gives_its_claims_and_records_with_or_without_its_databa
 #[test]
 fn alerts_that_were_stored_undelivered_reach_the_addresses_that_were_stored() {
     let server = HttpServer::start();
-    let world = World::new(include_str!("../fixtures/format-1-alerts/schedule.yaml"))
+    let world = World::new(include_str!("../../fixtures/format-1-alerts/schedule.yaml"))
         .set("FIXTURE", &format!("{FIXTURES}/format-1-alerts"))
         .set("HOOK", &server.url);
     world.shell("cp -R \"$FIXTURE/state\" state").ok();
@@ -188,7 +190,7 @@ fn alerts_that_were_stored_undelivered_reach_the_addresses_that_were_stored() {
 fn results_timings_renames_and_a_pause_with_a_reason_of_format_1_carry_over() {
     let (fixture, redis) = (format!("{FIXTURES}/format-1-results"), Redis::start(""));
     redis.ask(&format!("--pipe < '{fixture}/redis.resp'"));
-    let schedule = include_str!("../fixtures/format-1-results/schedule.yaml");
+    let schedule = include_str!("../../fixtures/format-1-results/schedule.yaml");
     let world = World::new(&schedule.replace("renamed_from", "description"))
         .set("FIXTURE", &fixture)
         .set("SCHED_REDIS_URL", &redis.url());
@@ -210,7 +212,7 @@ fn the_kept_answers_of_format_1_serve_and_their_tasks_keep_their_names_and_ids()
     let shop = Shop::new(
         "$schedule->command('say a')->dailyAt('17:00'); $schedule->command('say a')->dailyAt('09:00');",
     );
-    shop.schedule(include_str!("../fixtures/format-1-generators/schedule.yaml"));
+    shop.schedule(include_str!("../../fixtures/format-1-generators/schedule.yaml"));
     shop.shell(&format!("cp -R '{FIXTURES}/format-1-generators/state' state")).ok();
     shop.sched(&["status"]).exits(1).says("cat: list: No such file");
     assert_eq!(column(&shop.json(&["list"]), "name"), ["printed", "say:2", "say"]);
