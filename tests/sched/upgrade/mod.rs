@@ -2,6 +2,7 @@
 
 mod library;
 mod load;
+mod new_keys;
 mod shared_state;
 mod turns;
 
