@@ -10,7 +10,7 @@ use super::generator::DeclaredGenerator;
 use super::{limits, links};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Event, Schedule};
-use crate::model::generator::{Answers, GeneratorInputs, Generators, Unasked};
+use crate::model::generator::{Answers, Generator, GeneratorInputs, Generators, Unasked};
 use crate::model::key::TopKey;
 use crate::model::name::EventId;
 use crate::notify::side_by_side;
@@ -75,7 +75,11 @@ impl Files {
     }
 
     pub fn has_generators(&self) -> bool {
-        self.unfinished.iter().any(|file| !file.generators.is_empty())
+        self.generators().next().is_some()
+    }
+
+    pub fn generators(&self) -> impl Iterator<Item = &Generator> {
+        self.unfinished.iter().flat_map(|file| &file.generators).map(|declared| &declared.generator)
     }
 
     pub fn with_generated(mut self, generators: &dyn Generators) -> Schedule {

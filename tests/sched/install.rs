@@ -258,3 +258,45 @@ fn projects_that_only_lie_side_by_side_keep_their_lines() {
     world.shell("cd releases/blog; $SCHED uninstall").ok();
     assert_eq!(world.lines("table").len(), folders.len() - 1);
 }
+
+#[test]
+fn lines_that_were_imported_and_left_in_the_crontab_are_named() {
+    let world = with_crontab();
+    let old = "MAILTO=\"\"\n0 * * * * KEY=hunter2 echo 100\\% # hourly\n30 3 * * * cat%input\n";
+    world.write("table", old);
+    world.shell("cp table old; $SCHED import crontab old > schedules/main.yaml").ok();
+    for flags in [&[][..], &["--crontab", "old"]] {
+        let ran = world.sched(&[&["install"], flags].concat()).ok().hides("hunter2");
+        let ran =
+            ran.complains("line 2 of your crontab has the command of `echo").complains("would run twice");
+        let ran = ran.complains("line 3 of your crontab has the command of `cat");
+        assert_eq!(ran.err.contains("make a schedule file with `sched import crontab`"), !flags.is_empty());
+        world
+            .sched(&[&["doctor"], flags].concat())
+            .says("line 2 of your crontab has the command")
+            .hides("hunter2");
+    }
+    world.shell("sed -i '2,3s/^/#/' table; $SCHED install").ok().hides("has the command");
+    world.sched(&["doctor"]).hides("has the command");
+}
+
+#[test]
+fn a_line_that_does_other_work_with_an_events_command_is_not_named() {
+    let world = with_crontab();
+    world.write_program("shop/clean", "#!/bin/sh");
+    let events = [
+        event("off", "echo off", &["enabled: false"]),
+        event("staged", "echo staged", &["environments: staging"]),
+        event("longer", "echo a b", &[]),
+        event("fed", "cat", &["stdin: other"]),
+        event("tenant", "echo $TENANT", &["env: {TENANT: north}"]),
+        event("local", "./clean", &["cwd: shop"]),
+    ];
+    world.schedule(&schedule_file("", &events));
+    let lines = ["echo off", "echo staged", "echo a", "cat%input", "echo $TENANT", "./clean"];
+    let table = format!("TENANT=south\n{}", lines.map(|line| format!("* * * * * {line}\n")).concat());
+    world.write("table", &table);
+    world.sched(&["install"]).ok().hides("has the command");
+    world.write("table", table + "@daily echo a b\n");
+    world.sched(&["install"]).ok().complains("`longer`, so cron would run that job too").hides("twice");
+}

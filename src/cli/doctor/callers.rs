@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use chrono::{TimeDelta, Utc};
 
 use super::finding::{Check, Finding};
-use super::fix::{as_root, edit, edit_command, own_command, reinstall, word};
+use super::fix::{as_root, bare_command, edit_command, edit_line, own_command, reinstall, word};
 use super::{Installation, daemon};
-use crate::cli::install::{self, Caller, Location, caller, cron_line, crontab, installed, systemd};
+use crate::cli::install::{
+    self, Caller, Location, caller, crontab, installed, leftovers, other_callers, systemd,
+};
 use crate::cli::options::GlobalOptions;
 use crate::config::source::{Format, Source};
 use crate::health::app;
@@ -30,17 +32,12 @@ impl Callers {
     pub fn find(options: &GlobalOptions) -> Self {
         let sources = options.lasting_sources().unwrap_or_default();
         let own = crontab::read();
-        let recorded =
-            installed::all().into_iter().filter_map(|(install, _)| Some(install.unit?.parent()?.to_owned()));
-        let folders = recorded.chain(systemd::unit_folder()).chain([systemd::SYSTEM_FOLDER.into()]);
         let bytes = own.as_deref().unwrap_or_default();
         let is_other =
             |line: &str| line.split_whitespace().take(5).eq(["*"; 5]) && crontab::label_in(line).is_none();
         let has_other_line = crontab::with_systems(bytes).any(|(_, text)| text.lines().any(is_other));
-        let mut all = cron_line::in_crontabs(bytes);
-        all.extend(caller::in_units(folders.collect()));
         let (mut ours, others): (Vec<_>, Vec<_>) =
-            all.into_iter().partition(|caller| serves(caller, &sources));
+            caller::installed(bytes).into_iter().partition(|caller| serves(caller, &sources));
         // A unit's daemon is among the processes too.
         if !ours.iter().any(|caller| caller.is_daemon) {
             ours.extend(caller::in_processes().into_iter().filter(|caller| serves(caller, &sources)));
@@ -68,17 +65,7 @@ impl Callers {
             Some(Check::Install.fault(message, edit_command(caller)))
         });
         let mut findings: Vec<Finding> = refused.collect();
-        findings.extend(install::doubled_by_laravel(installation.schedule).into_iter().map(|line| {
-            let fix = line.file.as_ref().map_or_else(
-                || "crontab -e".to_owned(),
-                |file| format!("{}{}", as_root(), edit(file, Some(line.number))),
-            );
-            if line.is_sure {
-                Check::Install.fault(line.to_string(), fix)
-            } else {
-                Check::Install.warning(line.to_string(), fix)
-            }
-        }));
+        findings.extend(self.of_doubles(installation));
         let Some(main) = self.main() else {
             findings.push(self.absence(installation));
             return findings;
@@ -98,6 +85,39 @@ impl Callers {
         let mut findings = Check::Install
             .or_ok(findings, format!("{} names this binary, schedule and state", main.location));
         findings.push(daemon::check(main, installation));
+        findings
+    }
+
+    /// What else runs this schedule's jobs.
+    fn of_doubles(&self, installation: &Installation) -> Vec<Finding> {
+        let Installation { schedule, state, environment, .. } = installation;
+        let finding = |is_fault, message: String, fix: String| match is_fault {
+            true => Check::Install.fault(message, fix),
+            false => Check::Install.warning(message, fix),
+        };
+        let mut findings = Vec::new();
+        for line in install::doubled_by_laravel(schedule) {
+            findings.push(finding(
+                line.is_sure,
+                line.to_string(),
+                edit_line(line.file.as_deref(), line.number),
+            ));
+        }
+        for other in other_callers::of_same_tasks(&self.others, schedule, state.folder()) {
+            let fix = other
+                .uninstall_words()
+                .map_or_else(|| edit_command(other.caller), |words| bare_command(&words));
+            findings.push(finding(other.runs_twice, other.to_string(), fix));
+        }
+        // Where `sched work` has taken cron's place, nothing else reads the crontabs.
+        let is_under_cron = self.main().is_some_and(|main| matches!(main.location, Location::Crontab { .. }));
+        if is_under_cron || crontab::daemon_is_running() {
+            for line in leftovers::in_crontabs(schedule, environment) {
+                findings.push(
+                    Check::Install.warning(line.to_string(), edit_line(line.file.as_deref(), line.number)),
+                );
+            }
+        }
         findings
     }
 

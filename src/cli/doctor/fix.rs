@@ -10,17 +10,24 @@ use crate::sys::find_program;
 
 /// One of our commands. It gets those of this one's flags that `words` lack.
 pub fn own_command(options: &GlobalOptions, words: &str) -> String {
+    let is_lacking = |typed: &&str| !words.split(' ').any(|word| Some(word) == typed.split(' ').next());
+    let flags = options.typed.iter().map(String::as_str).filter(is_lacking);
+    bare_command(&[words].into_iter().chain(flags).collect::<Vec<_>>().join(" "))
+}
+
+/// One of our commands, with no further flags.
+pub fn bare_command(words: &str) -> String {
     let own = own_path().unwrap_or_default();
     let name = own.file_name().unwrap_or_default().to_string_lossy();
     let is_on_path =
         find_program(&name, &std::env::var("PATH").unwrap_or_default()).is_some_and(|found| found == own);
-    let is_lacking = |typed: &&str| !words.split(' ').any(|word| Some(word) == typed.split(' ').next());
     let program = if is_on_path { name } else { own.to_string_lossy() };
-    [&*shell_word(&program), words]
-        .into_iter()
-        .chain(options.typed.iter().map(String::as_str).filter(is_lacking))
-        .collect::<Vec<_>>()
-        .join(" ")
+    format!("{} {words}", shell_word(&program))
+}
+
+/// `file` is `None` for this account's crontab.
+pub fn edit_line(file: Option<&Path>, number: u32) -> String {
+    file.map_or_else(|| "crontab -e".to_owned(), |file| format!("{}{}", as_root(), edit(file, Some(number))))
 }
 
 pub fn edit_command(caller: &Caller) -> String {

@@ -89,7 +89,8 @@ pub fn of_alerts(installation: &Installation) -> Vec<Finding> {
         CronMail::To(address) if address.contains('@') => Check::Alerts.ok(format!("cron mails a failure of {subject} to {address}")),
         CronMail::To(address) => Check::Alerts.unknown(format!("a failure of {subject} is only mailed by cron, to the local mailbox of {address}; does anybody read that?")),
         unsent => {
-            let message = format!("nobody would hear of a failure of {subject}{unsent}; put `alert_webhook` or `alert_email` under `defaults`");
+            let advice = install::advice_on_alerts(installation.schedule, first);
+            let message = format!("nobody would hear of a failure of {subject}{unsent}; {advice}");
             let is_file = installation.schedule.files.iter().any(|file| !file.is_crontab && Path::new(&file.label) == &*first.origin.file) && first.origin.file.is_file();
             let fix = if is_file { edit(&first.origin.file, None) } else { convert_command(installation, &first.origin.file) };
             Check::Alerts.fault(message, fix)

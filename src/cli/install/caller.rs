@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use clap::error::ContextKind;
 
-use super::{own_path, systemd};
+use super::{cron_line, installed, own_path, systemd};
 use crate::cli::flags::Named;
 use crate::config::lint::Inherited;
 use crate::config::source::Source;
@@ -181,6 +181,16 @@ fn with_defaults(named: Named, variables: &BTreeMap<String, String>, folder: &Pa
         named.sources.extend(found.map(|path| Source::yaml(&path)));
     }
     Named { state_dir: named.state_dir.or_else(|| usual.state()), ..named }
+}
+
+/// Every crontab line and unit. The bytes are this account's crontab.
+pub fn installed(own_crontab: &[u8]) -> Vec<Caller> {
+    let recorded =
+        installed::all().into_iter().filter_map(|(install, _)| Some(install.unit?.parent()?.to_owned()));
+    let folders = recorded.chain(systemd::unit_folder()).chain([systemd::SYSTEM_FOLDER.into()]);
+    let mut all = cron_line::in_crontabs(own_crontab);
+    all.extend(in_units(folders.collect()));
+    all
 }
 
 /// The units in these folders.

@@ -1,11 +1,12 @@
 //! Who would hear of a failure.
 
 use std::fmt;
+use std::path::Path;
 
 use super::caller::{Caller, Location};
 use crate::config::lint::{Environments, Inherited};
 use crate::model::alerting::Target;
-use crate::model::event::Event;
+use crate::model::event::{Event, Schedule};
 use crate::model::notification::{Channel, When};
 use crate::notify::mail::Mailer;
 use crate::notify::url;
@@ -79,4 +80,17 @@ pub fn unreported<'a>(events: impl Iterator<Item = &'a Event>, inherited: &'a In
 
 pub fn names_of(events: &[&Event]) -> String {
     listed_up_to(3, events.iter().map(|event| format!("`{}`", event.id().name)))
+}
+
+/// How to give the event an address. A crontab and a Laravel application have no place for keys.
+pub fn advice_on_alerts(schedule: &Schedule, event: &Event) -> String {
+    let origin = &*event.origin.file;
+    let first = if schedule.files.iter().any(|file| file.is_crontab && Path::new(&file.label) == origin) {
+        "make a schedule file with `sched import crontab`, and ".to_owned()
+    } else if origin.is_dir() {
+        format!("make a schedule file with `laravel: {}`, and ", origin.display())
+    } else {
+        String::new()
+    };
+    format!("{first}put `alert_webhook` or `alert_email` under `defaults`")
 }

@@ -6,6 +6,8 @@ pub mod crontab;
 mod failure_reports;
 pub mod installed;
 mod invocation;
+pub mod leftovers;
+pub mod other_callers;
 mod path;
 mod schedule_run;
 pub mod systemd;
@@ -23,7 +25,7 @@ use crate::run::Purpose;
 use crate::sys::account;
 use crate::text::listed_up_to;
 pub use caller::{Caller, Location};
-pub use failure_reports::{CronMail, names_of, unreported};
+pub use failure_reports::{CronMail, advice_on_alerts, names_of, unreported};
 pub use invocation::own_path;
 use invocation::{Invocation, label};
 pub use schedule_run::doubled_by_laravel;
@@ -66,9 +68,14 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     }
     let doubles = doubled_by_laravel(&schedule);
     doubles.iter().for_each(warn);
-    if doubles.iter().any(|line| line.is_sure) && !arguments.print {
+    let mut callers = caller::installed(&crontab::read().unwrap_or_default());
+    callers.retain(|caller| !caller.has_same_schedule(&sources));
+    let others = other_callers::of_same_tasks(&callers, &schedule, &options.state_folder()?);
+    others.iter().for_each(warn);
+    let runs_twice = doubles.iter().any(|line| line.is_sure) || others.iter().any(|other| other.runs_twice);
+    if runs_twice && !arguments.print {
         return Err(CommandError::Other(
-            "nothing was installed; run this again once that line is gone".to_owned(),
+            "nothing was installed; run this again once that is gone".to_owned(),
         ));
     }
     let invocation = Invocation::of(options, &sources)?;
@@ -77,6 +84,9 @@ pub fn install(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         true => install_unit(&arguments, &invocation, &sources)?,
         false => install_line(&arguments, invocation, &sources, &schedule)?,
     };
+    if !arguments.target.systemd || crontab::daemon_is_running() {
+        leftovers::in_crontabs(&schedule, &options.environment).iter().for_each(warn);
+    }
     if let Some(caller) = installed {
         warnings::if_unreported(&caller, &schedule, &options.environment);
     }

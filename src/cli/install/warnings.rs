@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::caller::Caller;
-use super::failure_reports::{CronMail, names_of, unreported};
+use super::failure_reports::{CronMail, advice_on_alerts, names_of, unreported};
 use super::invocation::Invocation;
 use crate::cli::output::warn;
 use crate::config::releases;
@@ -41,10 +41,11 @@ pub fn if_unreported(caller: &Caller, schedule: &Schedule, environment: &str) {
     let unreported =
         unreported(schedule.events.iter().filter(|event| event.is_active(environment)), &inherited);
     let mail = caller.mail();
-    if !unreported.is_empty() && !matches!(mail, CronMail::To(_)) {
+    if let Some(first) = unreported.first().filter(|_| !matches!(mail, CronMail::To(_))) {
         warn(format_args!(
-            "nobody would hear of a failure of {}{mail}; put `alert_webhook` or `alert_email` under `defaults`",
-            names_of(&unreported)
+            "nobody would hear of a failure of {}{mail}; {}",
+            names_of(&unreported),
+            advice_on_alerts(schedule, first)
         ));
     }
 }

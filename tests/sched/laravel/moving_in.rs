@@ -91,3 +91,45 @@ fn the_manuals_schedule_file_works_inside_the_application() {
     shop.shell("cd shop && $SCHED check && $SCHED run").ok().says("1 valid event; all is well");
     assert_eq!(shop.trace(), ["reports to "]);
 }
+
+#[test]
+#[ignore = "needs php-laravel-framework"]
+fn two_schedules_of_one_application_are_not_both_installed() {
+    let shop = Shop::new("$schedule->command('reports:send');");
+    shop.write_program("bin/crontab", CRONTAB);
+    let (by_flag, root) = (["install", "--laravel", "shop"], shop.root().display());
+    let removal = format!("sched uninstall --laravel {root}/shop");
+    shop.write("table", "MAILTO=\"\"\n");
+    shop.sched(&by_flag).ok().complains("make a schedule file with `laravel: ");
+    shop.sched(&by_flag).ok().hides("twice");
+    let table = shop.read("table");
+    for install in [&["install"][..], &["install", "--systemd", "--unit-dir", "units"]] {
+        shop.sched(install)
+            .exits(1)
+            .complains("line 2 of your crontab")
+            .complains("twice")
+            .complains(&removal);
+    }
+    assert!(shop.read("table") == table && !shop.has("units"));
+
+    shop.shell("$SCHED install --print >> table").ok().complains("twice");
+    shop.sched(&["doctor"]).exits(1).says("line 2 of your crontab also runs the tasks").says(&removal);
+    shop.sched(&["doctor", "--laravel", "shop"]).exits(1).says("line 3 of your crontab also runs the tasks");
+    shop.sched(&["uninstall", "--laravel", "shop"]).ok();
+    shop.sched(&["doctor"]).hides("also runs");
+    shop.sched(&by_flag).exits(1).complains("sched uninstall --schedule ");
+    shop.shell("cp -r shop other && $SCHED install --laravel other").ok().hides("also runs");
+
+    // One app in one state has one set of claims.
+    let app = column(&shop.json(&["list", "--laravel", "shop"]), "app").remove(0);
+    shop.schedule(&format!("app: {app}\nlaravel: shop"));
+    shop.sched(&[&by_flag[..], &["--state-dir", "another"]].concat()).exits(1).complains("twice");
+    shop.sched(&by_flag).ok().complains("the settings of either").hides("twice");
+
+    shop.write("table", "");
+    for tenant in ["north", "south"] {
+        let file = format!("app: {tenant}\nlaravel: shop\ndefaults: {{env: {{TENANT: {tenant}}}}}");
+        shop.write(&format!("{tenant}.yaml"), file);
+        shop.sched(&["install", "-s", &format!("{tenant}.yaml")]).ok().hides("also runs");
+    }
+}
