@@ -33,6 +33,8 @@ impl Observer for Reporter {
         self.saw_run.fetch_or(report.run().is_some(), Ordering::Relaxed);
         if report.is_trouble() {
             return print_error(report.message_for_cron());
+        } else if matches!(report, Report::Elsewhere { reason: None, .. }) {
+            return;
         }
         let Some((schedule, event)) = self.narrated.as_ref().zip(report.event()) else { return };
         let (style, excerpt) = match report {

@@ -111,6 +111,7 @@ impl Observer for LiveOutput {
                 }
                 record.outcome == Outcome::Succeeded
             }
+            Report::Elsewhere { reason: None, .. } => return,
             Report::Elsewhere { attempt, .. } => attempt.slot.is_none(),
             _ => !report.is_trouble(),
         };

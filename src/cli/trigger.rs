@@ -34,7 +34,8 @@ impl Observer for StartPrinter {
     fn report(&self, report: &Report) {
         match report.event().zip(report.run()) {
             // An error has said why.
-            _ if matches!(report, Report::Elsewhere { attempt, .. } if attempt.slot.is_none()) => {}
+            _ if matches!(report, Report::Elsewhere { attempt, reason } if attempt.slot.is_none() || reason.is_none()) =>
+                {}
             Some((event, run)) if !report.is_trouble() && !matches!(report, Report::Elsewhere { .. }) => {
                 _ = print_line(format_args!("{event}: run {run} {}", report.headline()))
             }

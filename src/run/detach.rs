@@ -88,8 +88,7 @@ fn hand_over(supervisor: &Arc<Supervisor>, lanes: Vec<Lane>, stream: Option<OwnS
     for run in handover.runs().filter(|run| unanswered.contains(&run.attempt.id)) {
         let error = format!("{} got no answer from its supervisor: {cause}", run.job.id);
         supervisor.report(Report::Error(error));
-        let reason = "no news of it".to_owned();
-        supervisor.report(Report::Elsewhere { attempt: run.attempt.clone(), reason });
+        supervisor.report(Report::Elsewhere { attempt: run.attempt.clone(), reason: None });
     }
 }
 

@@ -20,7 +20,8 @@ pub enum Report {
     /// The run is not this host's after all.
     Elsewhere {
         attempt: Attempt,
-        reason: String,
+        /// `None` if an error has said why.
+        reason: Option<String>,
     },
     Started {
         attempt: Attempt,
@@ -60,7 +61,10 @@ impl Report {
     }
 
     pub(super) fn served_already(attempt: &Attempt) -> Self {
-        Self::Elsewhere { attempt: attempt.clone(), reason: "its slot has been served already".to_owned() }
+        Self::Elsewhere {
+            attempt: attempt.clone(),
+            reason: Some("its slot has been served already".to_owned()),
+        }
     }
 
     pub fn event(&self) -> Option<EventId> {
@@ -84,10 +88,14 @@ impl Report {
         }
     }
 
-    /// The record, if this is a failure that no retry will follow.
+    /// The record, if this is a failure that no retry will follow. An event that replaces its own run means to.
     pub fn failure(&self) -> Option<&Record> {
         match self {
-            Self::Ended { record, retry_in: None, .. } if record.outcome.is_failure() => Some(record),
+            Self::Ended { record, retry_in: None, .. }
+                if record.outcome.is_failure() && record.cause() != Cause::ReplacedByOwnEvent =>
+            {
+                Some(record)
+            }
             _ => None,
         }
     }
@@ -105,7 +113,8 @@ impl Report {
     pub fn headline(&self) -> String {
         match self {
             Self::Waiting { reason, .. } => format!("waiting: {reason}"),
-            Self::Elsewhere { reason, .. } => reason.clone(),
+            Self::Elsewhere { reason: Some(reason), .. } => format!("not run here: {reason}"),
+            Self::Elsewhere { reason: None, .. } => "no result here".to_owned(),
             Self::Started { attempt, pid } if attempt.number > 1 => {
                 format!("started attempt {} (pid {pid})", attempt.number)
             }

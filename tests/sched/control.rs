@@ -134,6 +134,19 @@ fn one_run_waits_for_a_shared_mutex() {
 }
 
 #[test]
+fn a_run_that_its_own_event_replaces_gives_cron_nothing_to_mail() {
+    for placement in ["run_in_background: false", "run_in_background: true"] {
+        let world =
+            World::with_job("if mkdir first; then $AWAIT_GO; fi", &["on_overlap: replace", placement]);
+        let mut first = world.start(&["run", "--wait", "--at", &minute(0)]);
+        world.await_file("first");
+        world.sched(&["run", "--wait", "--at", &minute(1)]).silent();
+        assert_eq!((first.code(), world.read("run.err")), (0, String::new()));
+        assert_eq!(world.outcomes(), ["interrupted", "succeeded"]);
+    }
+}
+
+#[test]
 fn replace_ends_the_old_run_before_the_new_one_starts() {
     let command = "if mkdir first; then (trap '' TERM; echo ready > ready; exec sleep 999) & echo $! > child; wait; \
         else ! grep -s 'State:.[^Z]' /proc/$(cat child)/status; fi";
@@ -147,6 +160,7 @@ fn replace_ends_the_old_run_before_the_new_one_starts() {
     world.tick(1).ok();
     world.await_outcomes(&["interrupted", "succeeded"]);
     assert!(column(&world.history(), "reason")[0].starts_with("replaced by run"));
+    world.tick(2).silent();
 }
 
 #[test]

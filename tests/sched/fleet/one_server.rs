@@ -341,7 +341,10 @@ fn without_redis_only_the_shared_events_do_not_run() {
         event("routed", "echo routed >> ran", &["route: first"]),
         event("own", "echo own >> ran", &[]),
     ]);
-    world.tick(0).exits(1).complains("set SCHED_REDIS_URL");
+    let ran = world.sched(&["run", "-v", "--at", &minute(0)]).exits(1).hides("other hosts");
+    assert_eq!(ran.err.matches("set SCHED_REDIS_URL").count(), 1, "{}", ran.err);
+    assert_eq!(ran.err.matches("did not run here").count(), 3, "{}", ran.err);
+    world.sched(&["trigger", "shared"]).complains("SCHED_REDIS_URL");
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for (number, port) in [(1, free_port()), (2, silent.local_addr().unwrap().port())] {
         let url = format!("redis://:hunter2@127.0.0.1:{port}");

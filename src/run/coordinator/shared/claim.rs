@@ -109,8 +109,7 @@ fn claim_request(run: &QueuedRun) -> ClaimRequest<'_> {
 
 pub(super) fn decline_run(supervisor: &Supervisor, attempt: &Attempt, cause: &str) {
     supervisor.report(Report::Error(format!("{} did not run here: {cause}", attempt.event)));
-    supervisor
-        .report(Report::Elsewhere { attempt: attempt.clone(), reason: "left to other hosts".to_owned() });
+    supervisor.report(Report::Elsewhere { attempt: attempt.clone(), reason: None });
 }
 
 /// Takes runs of one app, and returns those that this host is to run itself. `None` if none was granted.
@@ -120,7 +119,12 @@ fn claim_batch(supervisor: &Arc<Supervisor>, runs: &[QueuedRun]) -> Option<Vec<S
     let node = supervisor.node.as_ref().map(|node| &node.name);
     let results = supervisor.cluster.claim(app, node, &requests).unwrap_or_else(|error| {
         for run in runs {
-            decline_run(supervisor, &run.attempt, &error.to_string());
+            // The tick's upkeep says once what is wrong with the URL.
+            let cause = match run.attempt.trigger.is_timed() && supervisor.cluster.check_url().is_err() {
+                true => "this host has no valid Redis URL".to_owned(),
+                false => error.to_string(),
+            };
+            decline_run(supervisor, &run.attempt, &cause);
         }
         Vec::new()
     });

@@ -192,7 +192,7 @@ pub(in crate::run) fn keep_if_planner(
             Role::Done => Report::served_already(attempt),
             _ => Report::Elsewhere {
                 attempt: attempt.clone(),
-                reason: "another host is claiming its slot".into(),
+                reason: Some("another host is claiming its slot".into()),
             },
         });
     }
