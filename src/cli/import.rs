@@ -1,7 +1,7 @@
 //! `sched import`
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::exit::{CommandError, CommandResult, CommandStatus};
 use super::options::GlobalOptions;
@@ -43,6 +43,9 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     let text = || source::read(&arguments.file).map_err(invalid);
     let app = Source::laravel(&arguments.file).path;
     let is_app = matches!(arguments.kind, Kind::Laravel) && app.is_dir();
+    if let Some(cause) = cause_of_unreadable(&arguments.file).filter(|_| !is_app) {
+        return Err(invalid(Diagnostic::error(label, None, cause)));
+    }
     let dialect = options.dialect.unwrap_or_default();
     let imported = match (arguments.kind, arguments.system) {
         _ if arguments.php.is_some() && !is_app => {
@@ -66,7 +69,8 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
         (Kind::Laravel, true) => return Err(CommandError::Usage("--system is for a crontab".to_owned())),
     };
     // Show the result's errors and warnings now, while they have the line numbers of the input.
-    let schedule = config::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
+    let mut schedule = config::from_tree(&imported.tree("imported"), label, &std::env::current_dir()?);
+    schedule.is_converted = true;
     let mut diagnostics = [
         &imported.diagnostics[..],
         &schedule.errors,
@@ -83,4 +87,16 @@ pub fn run(options: &GlobalOptions, arguments: Arguments) -> CommandResult {
     } else {
         CommandStatus::Fine
     })
+}
+
+/// The loader's own messages speak of a schedule, which this is not yet.
+fn cause_of_unreadable(file: &Path) -> Option<String> {
+    match rustix::fs::access(file, rustix::fs::Access::READ_OK).map_err(io::Error::from) {
+        _ if file == Path::new(source::STDIN) => None,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Some("there is no such file or folder".to_owned())
+        }
+        Err(error) => Some(format!("cannot read it: {error}")),
+        Ok(()) => file.is_dir().then(|| "this is a folder; import each crontab in it by itself".to_owned()),
+    }
 }

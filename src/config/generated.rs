@@ -38,6 +38,9 @@ impl AnswerReader<'_> {
                     }
                     _ => generators.note_failure(generator, reply),
                 }
+                if kept.is_some() && invalid_names(&events).is_none() {
+                    generated.errors_with_fallback.extend(events.errors.iter().cloned());
+                }
                 if !events.errors.is_empty() {
                     fill_from(&mut events, self.read_kept(kept.as_deref(), generated), self.events_left);
                 }

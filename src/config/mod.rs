@@ -51,6 +51,7 @@ use source::{Format, Source};
 /// is valid.
 pub fn read(sources: &[Source]) -> Files {
     let (mut files, mut seen) = (Files::default(), HashSet::new());
+    files.schedule.is_converted = sources.iter().all(|source| source.format != Format::Yaml);
     for source in sources {
         let (paths, others) = source.files_and_others().unwrap_or_else(|error| {
             files.schedule.errors.push(error);

@@ -64,7 +64,10 @@ pub fn of_schedule(schedule: &Schedule, known: &KnownSchedule) -> Vec<AppProblem
         problems.extend(errors.iter().map(|error| AppProblem {
             app: app.clone(),
             fault: Fault::InvalidSchedule,
-            text: format!("the schedule is invalid: {error}"),
+            text: match schedule.generated.errors_with_fallback.contains(error) {
+                true => format!("a generator has failed, but its last good list still runs: {error}"),
+                false => format!("the schedule is invalid: {error}"),
+            },
         }));
     }
     for file in schedule.files.iter().filter(|file| !has_error(schedule, file)) {

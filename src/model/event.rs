@@ -132,6 +132,8 @@ pub struct Schedule {
     /// The alert addresses in a pipe that had errors, since it cannot be read again.
     pub salvaged: Vec<Job>,
     pub generated: Generated,
+    /// None of it was written as YAML.
+    pub is_converted: bool,
 }
 
 impl Schedule {

@@ -1,5 +1,6 @@
 //! What gives a file further events: `events_from` or `laravel`.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::diagnostic::Diagnostic;
 use super::job::Job;
 use super::key::TopKey;
 use super::laravel::LaravelApp;
@@ -80,6 +82,8 @@ pub struct Generated {
     pub generators: Vec<Generator>,
     /// How many of the schedule's errors are theirs.
     pub errors: usize,
+    /// Those of the generators whose last good answer serves in place of the new one.
+    pub errors_with_fallback: HashSet<Diagnostic>,
     /// Changes when their answers or their errors do.
     pub hash: u64,
     /// For `check`: why an application is listed at every tick.

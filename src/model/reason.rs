@@ -127,6 +127,7 @@ const SIGNALLED: &str = "sched was interrupted by ";
 const KILLED: &str = "stopped by ";
 const LEASE_NOT_RENEWED: &str = "stopped, because its host could not renew its lease in Redis";
 const REPLACED: &str = "replaced by run ";
+const TIMED_OUT: &str = "it ran past its timeout of ";
 
 /// What health and `audit` need to know of a stored reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,6 +180,11 @@ impl Cause {
             Self::Other
         }
     }
+}
+
+/// The limit that the sentence of a timeout names.
+pub fn timeout_in(sentence: &str) -> Option<&str> {
+    sentence.strip_prefix(TIMED_OUT)
 }
 
 /// The sentence of a skip, for someone who reads it later.
@@ -331,7 +337,7 @@ impl fmt::Display for Reason {
             Self::BeforeHookTimedOut(script, limit) => {
                 write!(f, "the `before` hook {} did not end in {}s", quoted(script), limit.as_secs())
             }
-            Self::TimedOut(limit) => write!(f, "it ran past its timeout of {}", brief(*limit)),
+            Self::TimedOut(limit) => write!(f, "{TIMED_OUT}{}", brief(*limit)),
             Self::OverMemoryLimit(limit) => write!(f, "it used more than its memory_limit of {limit}"),
             Self::CannotWriteOutput(path, error) => write!(f, "cannot write to {}: {error}", path.display()),
             Self::OutputMatched { pattern, line } => {

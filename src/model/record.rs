@@ -431,8 +431,13 @@ impl Record {
     /// "failed after 2s: exit code 3"
     pub fn summary(&self) -> String {
         let preposition = if self.outcome == Outcome::Succeeded { "in" } else { "after" };
-        let duration = self.duration().map(|length| format!(" {preposition} {}", brief(length)));
-        let detail = self.detail().map(|detail| format!(": {detail}"));
+        let length = self.duration().map(brief);
+        let detail = self.detail().map(|detail| match super::reason::timeout_in(&detail) {
+            Some(limit) if length.as_deref() == Some(limit) => String::new(),
+            Some(limit) => format!(" (the limit is {limit})"),
+            None => format!(": {detail}"),
+        });
+        let duration = length.map(|length| format!(" {preposition} {length}"));
         format!("{}{}{}", self.outcome, duration.unwrap_or_default(), detail.unwrap_or_default())
     }
 }

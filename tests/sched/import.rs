@@ -275,3 +275,14 @@ fn every_kind_of_line_end_gives_the_same_schedule() {
     });
     assert_eq!([&imported[1], &imported[2]], [&imported[0]; 2]);
 }
+
+#[test]
+fn messages_speak_of_what_is_imported_and_not_of_a_schedule_file() {
+    let (world, ran) = import("* * * * * echo \"open\n");
+    assert!(ran.err.contains("never closed") && !ran.err.contains("YAML"), "{}", ran.err);
+    world.shell("$SCHED check --crontab - < tab 2>&1").says("never closed").hides("YAML");
+    for kind in ["crontab", "laravel"] {
+        world.sched(&["import", kind, "missing"]).exits(2).complains("missing: error: there is no such file");
+    }
+    world.sched(&["import", "crontab", "."]).exits(2).complains("this is a folder");
+}

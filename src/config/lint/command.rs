@@ -38,7 +38,7 @@ pub fn about(Event { job, rule, .. }: &Event, written: Written) -> Vec<Finding> 
     } else if hides_failure(job, &script) {
         let advice = match written {
             Written::Crontab => "put `SHELL=/bin/bash` above it and `set -o pipefail;` before it",
-            Written::Yaml => "set `shell: bash -o pipefail`",
+            Written::Yaml | Written::Converted => "set `shell: bash -o pipefail`",
         };
         warn(
             Warning::Pipeline,

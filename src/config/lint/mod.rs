@@ -31,6 +31,8 @@ type Finding = (Warning, Key, String);
 enum Written {
     Yaml,
     Crontab,
+    /// Not in YAML, though that is where it can be mended, as after an import.
+    Converted,
 }
 
 pub fn warnings(schedule: &Schedule, inherited: &Inherited, now: DateTime<Utc>) -> Vec<Diagnostic> {
@@ -53,7 +55,11 @@ pub fn of_events<'a>(
     let (mut mutex_users, mut delivery) = (mutex::MutexUsers::default(), notify::DeliveryWarnings::default());
     let (mut warnings, mut files_seen, mut given) = (Vec::new(), HashSet::new(), HashSet::new());
     for event in &schedule.events {
-        let written = if crontabs.contains(&*event.origin.file) { Written::Crontab } else { Written::Yaml };
+        let written = match crontabs.contains(&*event.origin.file) {
+            true => Written::Crontab,
+            false if schedule.is_converted => Written::Converted,
+            false => Written::Yaml,
+        };
         let environment = environments.of(&event.job);
         let mut findings = timing::about(event, now);
         findings.extend(command::about(event, written));
@@ -67,7 +73,7 @@ pub fn of_events<'a>(
         findings.extend(notify::about_ping_rate(event, now));
         findings.extend(files_seen.insert(&event.origin.file).then(|| about_base(event, written)).flatten());
         // Reading a crontab has warned of its variables.
-        let has_own_env = written == Written::Yaml && !schedule.files.is_empty();
+        let has_own_env = written != Written::Crontab && !schedule.files.is_empty();
         findings.extend(has_own_env.then(|| variables::about_literal(&event.job)).flatten());
         findings.extend(variables::about(&event.job, &environment));
         findings.extend(environment.findings().iter().cloned());
@@ -138,8 +144,8 @@ fn about_base(event: &Event, written: Written) -> Option<Finding> {
     releases::folder_of(base)?;
     let advice = match written {
         Written::Crontab => "copy it to a folder that stays, or import it and add `app: NAME`",
-        Written::Yaml if event.id().app == Name::of_folder(base) => "add `app: NAME`",
-        Written::Yaml => return None,
+        _ if event.id().app == Name::of_folder(base) => "add `app: NAME`",
+        _ => return None,
     };
     let message = "this file lies in a release folder and has no `app`, so each deploy would start with new locks and no history";
     Some((Warning::ReleaseFolder, Key::Name, format!("{message}; {advice}")))

@@ -95,7 +95,8 @@ fn whatever_goes_wrong_the_last_good_answer_serves_and_the_app_is_unhealthy() {
 
         // What cron finds counts, even if it would work from here.
         world.write("generator", "cat list");
-        world.sched(&["status", "--at", &minute(1)]).exits(1).says(reason);
+        let status = world.sched(&["status", "--at", &minute(1)]).exits(1).says(reason);
+        status.says("its last good list still runs").hides("the schedule is invalid");
         world.tick(2).silent();
         world.sched(&["status", "--at", &minute(2)]).ok();
         let bodies = server.bodies();
@@ -127,6 +128,7 @@ fn one_that_has_never_worked_alerts_the_defaults_and_holds_back_nothing_else() {
     assert_eq!(world.lines("trace"), ["other"]);
     assert_eq!(column(&server.bodies(), "app"), ["shop"]);
     world.sched(&["check"]).exits(2).hides("matches no");
+    world.sched(&["status", "--at", &minute(0)]).says("bad ***").hides("still runs");
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_job_that_forks_as_fast_as_it_can_is_stopped() {
     let command =
         "trap '' TERM; exec 9> busy; flock 9; while [ -e schedules ]; do (env -i setsid sleep 5 &); done";
     let world = World::with_job(command, &["timeout: 300ms", "kill_after: 50ms"]);
-    world.tick(0).exits(1).complains("timed out");
+    world.tick(0).exits(1).complains("timed out after").hides("ran past");
     world.shell("flock -n busy true").ok();
 }
 
