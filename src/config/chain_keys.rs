@@ -184,9 +184,13 @@ impl ChainKeys {
         let sets_the_same = |old: &&mut ChainKey| old.key == new.key || old.key.is_alternative_to(new.key);
         match (self.0.iter_mut().find(sets_the_same), &new.value.value) {
             (None, _) => self.0.push(new),
-            (Some(old), Value::List(more))
-                if new.key != Key::Args && old.value.items().len() < MOST_CALLS =>
-            {
+            (Some(old), Value::List(more)) if new.key != Key::Args => {
+                if old.value.items().len() + more.len() > MOST_CALLS {
+                    return Err(format!(
+                        "its calls give `{}` more than {MOST_CALLS} values, which is the limit",
+                        new.key.name()
+                    ));
+                }
                 old.value = Node::of_list([old.value.items(), more].concat());
             }
             (Some(old), _) if old.agrees_with(new.key, &new.value) => {}

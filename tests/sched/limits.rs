@@ -68,3 +68,34 @@ fn a_small_file_cannot_multiply_into_much_memory() {
         within_256_mib(input, arguments.split(' ').map(String::from).collect()).says(message);
     }
 }
+
+#[test]
+fn a_single_value_past_its_limit_is_refused() {
+    let variables = each(51, |number| format!("V{number}: a,"));
+    let long_holiday =
+        "BEGIN:VEVENT\nDTSTART:20270101\nDURATION:P367D\nRRULE:FREQ=YEARLY\nEND:VEVENT".to_owned();
+    let large_variable = format!("A={}\n{}", "a".repeat(1 << 20), "@daily true\n".repeat(16));
+    for (input, arguments, message) in [
+        (event("", &format!("for_each: {{{variables}}}")), "check", "more than 50 variables"),
+        (
+            event("", &format!("frequency: daily(){}", "->when(true)".repeat(201))),
+            "check",
+            "more than 200 values",
+        ),
+        (event("", &format!("params: {{{}: a}}", "p".repeat(101))), "check", "name has up to 100"),
+        (event("", "timeout: 101y"), "check", "longer than 100 years"),
+        (event("", "starts_at: 1969-12-31"), "check", "the year must be 1970 to 9999"),
+        (
+            with_data(event("calendars: {c: {file: data}}", ""), long_holiday),
+            "check",
+            "may last at most a year",
+        ),
+        (
+            with_data(event("", ""), large_variable),
+            "check --crontab data",
+            "16 MiB with each job's written out",
+        ),
+    ] {
+        within_256_mib(input, arguments.split(' ').map(String::from).collect()).exits(2).says(message);
+    }
+}
