@@ -180,8 +180,9 @@ impl Evidence {
                 assert!(is_missed || failures.iter().any(|run| reason.contains(&run.id)), "{alert:#}");
             }
         }
+        // It says so of each run that it calls off, or leaves to another host.
         for error in &self.errors {
-            assert!(error.contains("sched was interrupted by SIGTERM"), "{error}");
+            assert!(error.contains("sched was interrupted"), "{error}");
         }
     }
 }
