@@ -55,7 +55,7 @@ impl<'a> Capture<'a> {
         {
             // Otherwise the state's trouble has been reported.
             if self.run.recorded {
-                supervisor.report_if_err::<()>(Err(error));
+                supervisor.report_error(error);
             }
             self.log = None;
         }

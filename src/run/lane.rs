@@ -39,11 +39,11 @@ impl Lane {
 
     /// Those that come to their gates without waiting for the end of another.
     pub fn first_runs(&self) -> impl Iterator<Item = RunId> {
-        let is_first = |place: usize| {
-            place == 0
-                || self.order == Order::SideBySide && self.runs[place - 1].job.id != self.runs[place].job.id
+        let is_first = |index: usize| {
+            index == 0
+                || self.order == Order::SideBySide && self.runs[index - 1].job.id != self.runs[index].job.id
         };
-        (0..self.runs.len()).filter(move |place| is_first(*place)).map(|place| self.runs[place].attempt.id)
+        (0..self.runs.len()).filter(move |index| is_first(*index)).map(|index| self.runs[index].attempt.id)
     }
 
     /// Returns at once.
@@ -56,22 +56,25 @@ impl Lane {
     /// Moves the remaining runs to a thread of their own, so that one that waits holds up no other. If there is
     /// no thread to be had, they stay. So do the later slots of an event that is catching up.
     pub fn yield_to_rest(&mut self, run: &Run) {
-        self.yield_all_but(if run.attempt.fills_gap() { self.own_runs(run) } else { 0 }, &run.supervisor);
+        self.yield_all_but(
+            if run.attempt.fills_gap() { self.runs_of_event(run) } else { 0 },
+            &run.supervisor,
+        );
     }
 
     pub fn yield_if_side_by_side(&mut self, run: &Run) {
         if self.order == Order::SideBySide {
-            self.yield_all_but(self.own_runs(run), &run.supervisor);
+            self.yield_all_but(self.runs_of_event(run), &run.supervisor);
         }
     }
 
     /// Takes out the later slots of an event that is catching up.
     pub fn take_backlog(&mut self, run: &Run) -> Vec<QueuedRun> {
-        self.runs.drain(..if run.attempt.fills_gap() { self.own_runs(run) } else { 0 }).collect()
+        self.runs.drain(..if run.attempt.fills_gap() { self.runs_of_event(run) } else { 0 }).collect()
     }
 
     /// How many of the next runs are of this one's event, and yet to come to their gates.
-    fn own_runs(&self, run: &Run) -> usize {
+    fn runs_of_event(&self, run: &Run) -> usize {
         let is_own = |later: &&QueuedRun| {
             later.attempt.event == run.attempt.event && !matches!(later.claim, ClaimState::Resumed(_))
         };

@@ -161,7 +161,7 @@ impl<'a> Journal<'a> {
         let file = folder.create(&path, File::options().read(true).write(true))?;
         let found = file.metadata().map_err(at(&path))?;
         let last = Trailer::last_in(&file, found.len());
-        let names = fs::read_dir(&**folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let names = super::entries_in(folder).map(|entry| entry.file_name());
         let markers = names.filter_map(|name| name.to_str()?.strip_prefix(MARKER)?.parse().ok()).collect();
         Ok(Self { folder, file, length: found.len(), birth: birth_of(&found), last, markers, _lock: lock })
     }
@@ -195,7 +195,7 @@ impl<'a> Journal<'a> {
 
     /// Each with its batch. What cannot be read is left out. It needs no lock.
     pub fn entries(folder: &Folder) -> Vec<(i64, Entry)> {
-        entries_in(&fs::read(path_in(folder)).unwrap_or_default())
+        parse_entries(&fs::read(path_in(folder)).unwrap_or_default())
     }
 
     /// The entries that may have this slot or a later one. For a new slot that is none.
@@ -281,7 +281,7 @@ fn latest_slot(entries: &[Entry]) -> i64 {
     slots.map(|slots| slots.series.last).filter(|last| *last < soon).max().unwrap_or(0)
 }
 
-fn entries_in(bytes: &[u8]) -> Vec<(i64, Entry)> {
+fn parse_entries(bytes: &[u8]) -> Vec<(i64, Entry)> {
     let (mut entries, mut batch) = (Vec::new(), i64::MAX);
     for line in bytes.split_inclusive(|byte| *byte == b'\n').rev() {
         match serde_json::from_slice(line) {
@@ -296,7 +296,7 @@ fn entries_in(bytes: &[u8]) -> Vec<(i64, Entry)> {
 /// The entries that a file of these bytes gives, written out again.
 #[cfg(any(test, fuzzing))]
 pub fn readable_in_journal(bytes: &[u8]) -> Vec<u8> {
-    lines_of(&entries_in(bytes).into_iter().map(|(_, entry)| entry).collect::<Vec<_>>())
+    lines_of(&parse_entries(bytes).into_iter().map(|(_, entry)| entry).collect::<Vec<_>>())
 }
 
 fn lines_of(entries: &[Entry]) -> Vec<u8> {

@@ -153,12 +153,7 @@ struct Search {
 impl Search {
     fn make(folder: &Path) -> Self {
         let folder_birth = birth_of(folder);
-        let files = fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|file| (file.path(), file.ino()))
-            .collect();
+        let files = super::entries_in(folder).map(|file| (file.path(), file.ino())).collect();
         let notes = procfs::all_descriptors().filter_map(|descriptor| descriptor.held_lock());
         let notes = notes.map(|(inode, text)| (inode, LockNote::parse(text.as_bytes())));
         // A copy is locked only by whoever is checking it.
