@@ -159,5 +159,5 @@ fn split_zone(text: &str) -> (Option<&str>, &str) {
 }
 
 pub(super) fn looks_like_frequency(text: &str) -> bool {
-    matches!(split_zone(text), (None, rest) if rest.starts_with(|first: char| first.is_alphabetic() || first == '-'))
+    matches!(split_zone(text), (None, rest) if rest.starts_with(|first: char| first.is_alphabetic() || "-_".contains(first)))
 }
