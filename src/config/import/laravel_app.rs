@@ -73,5 +73,5 @@ fn event(app: &LaravelApp, task: &ListedTask) -> Result<ImportedEvent, String> {
     if !task.environments.is_empty() {
         event.set_list(Key::Environments, &task.environments);
     }
-    Ok(event)
+    event.checked()
 }

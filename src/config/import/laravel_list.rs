@@ -96,5 +96,5 @@ fn event(listed: ListEntry, names: &mut Names) -> Result<ImportedEvent, String> 
     if let Some(environments) = listed.environments.filter(|environments| !environments.is_empty()) {
         event.set_list(Key::Environments, environments);
     }
-    Ok(event)
+    event.checked()
 }

@@ -6,7 +6,11 @@ pub mod laravel_list;
 pub(super) mod naming;
 mod print;
 
-use crate::config::node::{Node, Value};
+use std::path::Path;
+
+use crate::config::event_builder::EventBuilder;
+use crate::config::keys;
+use crate::config::node::{KeyError, Node, Value};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::key::{Key, TopKey};
 
@@ -36,6 +40,16 @@ impl ImportedEvent {
 
     fn set_list(&mut self, key: Key, items: impl IntoIterator<Item = impl Into<String>>) {
         self.keys.push((key, Node::of_list(items.into_iter().map(Node::of_text).collect())));
+    }
+
+    /// Refuses a value that the schedule would refuse.
+    fn checked(self) -> Result<Self, String> {
+        let mut problems = Vec::new();
+        keys::apply(&mut EventBuilder::new(None, Path::new("").into()), &self.node(), &mut problems);
+        match problems.into_iter().next() {
+            Some(KeyError { key, message, .. }) => Err(format!("`{}`: {message}", key.unwrap_or_default())),
+            None => Ok(self),
+        }
     }
 
     /// Its keys all count as written on its line.
