@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::journal::{Entry, Journal, Slots};
+use super::journal::{Entry, Journal, Slots, joined};
 use super::replay::{Replay, reconcile};
 use super::sql::{Counter, Db, EventRow, Sql, from_seconds};
 use super::store::Access;
@@ -59,7 +59,7 @@ impl Store {
             db.durable_transaction(claim_all).map_err(self.folder.records_error())?;
             if !entries.is_empty() {
                 // The database has them. If the journal does not, it is rewritten at the next claim.
-                let _ = journal.append(batch, &entries);
+                let _ = journal.append(batch, &joined(entries));
             }
             Ok(())
         })
@@ -86,7 +86,7 @@ impl Store {
             let free = attempt.claimed_as().filter(|_| !**taken);
             entries.extend(free.map(|event| Entry::Unrecorded(Slots { event, rehearsal, series })));
         }
-        if entries.is_empty() { Ok(()) } else { journal?.append_durably(&entries) }
+        if entries.is_empty() { Ok(()) } else { journal?.append_durably(&joined(entries)) }
     }
 
     /// For an event with `catch_up`. A database that lost the start would offer the slot again.

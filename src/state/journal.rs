@@ -4,7 +4,7 @@
 //! The file is a sequence of batches. Each is a line of JSON for each [`Entry`], and then a [`Trailer`].
 
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
@@ -73,6 +73,22 @@ impl Entry {
     }
 }
 
+/// Joins the entries of each event's slots, which come in order. An event with a former name has two in turn.
+pub(super) fn joined(entries: Vec<Entry>) -> Vec<Entry> {
+    let mut joined: Vec<Entry> = Vec::with_capacity(entries.len());
+    for entry in entries {
+        let takes_it = |earlier: &mut Entry| match (earlier, &entry) {
+            (Entry::Slots(earlier), Entry::Slots(later))
+            | (Entry::Unrecorded(earlier), Entry::Unrecorded(later)) => earlier.extend(later),
+            _ => false,
+        };
+        if !joined.iter_mut().rev().take(2).any(takes_it) {
+            joined.push(entry);
+        }
+    }
+    joined
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Slots {
     #[serde(flatten)]
@@ -80,6 +96,19 @@ pub(super) struct Slots {
     pub rehearsal: bool,
     #[serde(flatten)]
     pub series: Series,
+}
+
+impl Slots {
+    /// `false` if one series cannot hold both.
+    fn extend(&mut self, later: &Self) -> bool {
+        if (&self.event, self.rehearsal) != (&later.event, later.rehearsal) {
+            return false;
+        }
+        let covering = Some(later.series).filter(|later| later.covers(self.series));
+        let Some(both) = covering.or_else(|| self.series.joined(later.series)) else { return false };
+        self.series = both;
+        true
+    }
 }
 
 /// A line of fixed length, so that the last one can be read alone.
@@ -238,6 +267,17 @@ impl<'a> Journal<'a> {
     pub fn append_durably(&mut self, entries: &[Entry]) -> Result<()> {
         self.append(self.next_batch(0), entries)?;
         self.file.sync_data().map_err(at(&path_in(self.folder)))
+    }
+
+    /// Drops those of these entries that would leave too little of the reserve for claims.
+    pub fn fit_into_reserve(&self, entries: &mut Vec<Entry>) {
+        let allocated = self.file.metadata().map_or(0, |file| file.blocks() * 512);
+        let mut room = allocated.saturating_sub(self.length + RESERVE / 2);
+        entries.retain(|entry| {
+            let left = room.checked_sub(lines_of(std::slice::from_ref(entry)).len() as u64);
+            room = left.unwrap_or(room);
+            left.is_some()
+        });
     }
 
     pub fn rewrite(&mut self, batch: i64, entries: &[Entry]) -> Result<()> {

@@ -46,10 +46,17 @@ impl Store {
 impl State {
     /// Leaves in the journal the ends that the database would not take.
     pub fn record_later(&self, records: impl Iterator<Item = Record>) -> Result<()> {
-        let entries: Vec<_> = records
+        let mut entries: Vec<_> = records
             .map(|record| Entry::Ended { shared: record.shared, kind: record.kind, record: record.into() })
             .collect();
-        if entries.is_empty() { Ok(()) } else { Journal::wait_for(&self.folder)?.append_durably(&entries) }
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let mut journal = Journal::wait_for(&self.folder)?;
+        if self.is_full() {
+            journal.fit_into_reserve(&mut entries);
+        }
+        if entries.is_empty() { Ok(()) } else { journal.append_durably(&entries) }
     }
 }
 

@@ -93,6 +93,23 @@ fn a_slot_that_ran_on_a_full_volume_does_not_run_again() {
 
 #[test]
 #[ignore = "needs root"]
+fn neither_many_slots_nor_many_failures_use_up_the_room_for_claims_on_a_full_volume() {
+    let job = |number| {
+        event(
+            &format!("job-{number}"),
+            "echo $SCHED_EVENT $SCHED_SLOT >> ran; test ! -e state/filler",
+            &["frequency: everyTwoSeconds"],
+        )
+    };
+    let world = World::with_events(&Vec::from_iter((0..10).map(job)));
+    let script = "tick 0; cat /dev/zero 2>/dev/null > state/filler; for n in 1 2 3 1 2 3; do tick $n; done";
+    on_small_volume(&world, "8m", script).complains("No space left");
+    let ran = world.lines("ran");
+    assert_eq!((ran.len(), ran.iter().collect::<std::collections::HashSet<_>>().len()), (1200, 1200));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_damaged_database_that_is_too_large_to_copy_is_still_replaced() {
     let world = World::with_job("echo $SCHED_SLOT | tee -a ran", &["without_overlapping: true"]);
     let script = "tick 0; tick 1; head -c 2500000 /dev/zero >> state/state.db
