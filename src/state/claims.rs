@@ -72,7 +72,12 @@ impl Store {
             return Ok(());
         }
         let journal = Journal::wait_for(&self.folder);
-        let (claimed, mut entries) = (JournalClaims::after(self, 0), Vec::new());
+        let earliest = wanted.iter().filter_map(|(attempt, _)| attempt.slot).min().unwrap_or_default();
+        let claimed = match &journal {
+            Ok(journal) => JournalClaims::among(journal.entries_reaching(earliest.timestamp())),
+            Err(_) => JournalClaims::after(self, 0),
+        };
+        let mut entries = Vec::new();
         for (attempt, taken) in wanted {
             let Some(slot) = attempt.slot else { continue };
             // Only the database has those of the last release.

@@ -30,8 +30,11 @@ const SLACK: u64 = 256 << 10;
 /// An empty file is named after the last batch. A backup that is copied over the folder leaves it there.
 const MARKER: &str = "claims.at-";
 
-/// How much of its end is read for a recent slot, before all of it is.
-const TAIL: u64 = 64 << 10;
+/// How much of its end is read first for a recent slot.
+const TAIL: u64 = 16 << 10;
+
+/// A rewritten file has a trailer after so many entries, so that a reader can stop there.
+const ENTRIES_PER_TRAILER: usize = 100;
 
 /// A replay, or a claim on a stalled disk, holds the lock for seconds. Only a suspended process outlasts this.
 const LONG_WAIT: Duration = Duration::from_secs(30);
@@ -65,6 +68,13 @@ pub(super) enum Entry {
 }
 
 impl Entry {
+    fn last_slot(&self) -> Option<i64> {
+        match self {
+            Self::Started { slot, .. } => Some(*slot),
+            _ => Some(self.slots()?.series.last),
+        }
+    }
+
     pub fn slots(&self) -> Option<&Slots> {
         match self {
             Self::Slots(slots) | Self::Unrecorded(slots) => Some(slots),
@@ -233,14 +243,18 @@ impl<'a> Journal<'a> {
         if self.last.is_some_and(is_earlier) {
             return Vec::new();
         }
-        let (mut entries, mut tail) = (Vec::new(), vec![0; self.length.min(TAIL) as usize]);
-        if self.file.read_exact_at(&mut tail, self.length.saturating_sub(TAIL)).is_ok() {
-            for line in tail.split_inclusive(|byte| *byte == b'\n').rev() {
-                if Trailer::parse(line).is_some_and(is_earlier) {
-                    return entries;
+        let mut length = TAIL;
+        while length < self.length {
+            let (mut entries, mut tail) = (Vec::new(), vec![0; length as usize]);
+            if self.file.read_exact_at(&mut tail, self.length - length).is_ok() {
+                for line in tail.split_inclusive(|byte| *byte == b'\n').rev() {
+                    if Trailer::parse(line).is_some_and(is_earlier) {
+                        return entries;
+                    }
+                    entries.extend(serde_json::from_slice::<Entry>(line));
                 }
-                entries.extend(serde_json::from_slice::<Entry>(line));
             }
+            length *= 4;
         }
         Self::entries(self.folder).into_iter().map(|(_, entry)| entry).collect()
     }
@@ -280,14 +294,20 @@ impl<'a> Journal<'a> {
         });
     }
 
-    pub fn rewrite(&mut self, batch: i64, entries: &[Entry]) -> Result<()> {
-        let (path, mut bytes) = (path_in(self.folder), lines_of(entries));
+    /// The latest slots come last, so that a claim reads only the end, however long the past is.
+    pub fn rewrite(&mut self, batch: i64, mut entries: Vec<Entry>) -> Result<()> {
+        entries.sort_by_key(Entry::last_slot);
+        let (path, mut bytes) = (path_in(self.folder), Vec::new());
         let draft = tempfile::TempPath::try_from_path(path.with_extension("new")).map_err(at(&path))?;
         let file = self.folder.create(&draft, File::options().read(true).write(true).truncate(true))?;
         let birth = birth_of(&file.metadata().map_err(at(&draft))?);
-        let trailer =
-            Trailer { batch, rewritten_length: bytes.len() as u64, birth, latest_slot: latest_slot(entries) };
-        bytes.extend(trailer.line().bytes());
+        let mut trailer = Trailer { batch, rewritten_length: 0, birth, latest_slot: 0 };
+        for entries in entries.chunks(ENTRIES_PER_TRAILER).chain(entries.is_empty().then_some(&[][..])) {
+            bytes.extend(lines_of(entries));
+            trailer.rewritten_length = bytes.len() as u64;
+            trailer.latest_slot = trailer.latest_slot.max(latest_slot(entries));
+            bytes.extend(trailer.line().bytes());
+        }
         self.folder.with_room(&path, || file.write_all_at(&bytes, 0))?;
         draft.persist(&path).map_err(|error| at(&path)(error.error))?;
         (self.file, self.length, self.birth, self.last) = (file, bytes.len() as u64, birth, Some(trailer));
@@ -317,8 +337,7 @@ impl<'a> Journal<'a> {
 /// A slot that is far in the future would have every later claim read the whole file.
 fn latest_slot(entries: &[Entry]) -> i64 {
     let soon = Utc::now().timestamp() + 86_400;
-    let slots = entries.iter().filter_map(Entry::slots);
-    slots.map(|slots| slots.series.last).filter(|last| *last < soon).max().unwrap_or(0)
+    entries.iter().filter_map(Entry::last_slot).filter(|last| *last < soon).max().unwrap_or(0)
 }
 
 fn parse_entries(bytes: &[u8]) -> Vec<(i64, Entry)> {

@@ -69,7 +69,7 @@ pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result
         .filter(|(happened, _)| *happened)
         .for_each(|(_, incident)| folder.note_incident(incident));
     // If this fails the old file stays, and the next call tries again.
-    let _ = journal.rewrite(batch, &merge(claims, entries));
+    let _ = journal.rewrite(batch, merge(claims, entries));
     Ok(batch)
 }
 

@@ -7,7 +7,9 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::world::{Ran, Running, SCHED, World, column, event, eventually, minute, unix_seconds, within};
+use crate::world::{
+    Ran, Running, SCHED, World, column, event, eventually, minute, rfc3339, unix_seconds, within,
+};
 
 const NOTE_SLOT: &str = "echo $SCHED_SLOT | tee -a ran";
 const LOCKED: &str = "without_overlapping: true";
@@ -342,6 +344,26 @@ fn a_claim_that_the_database_has_lost_unnoticed_still_holds() {
     let world = served_until_8();
     world.database().execute("UPDATE claims SET last = first", []).unwrap();
     assert_goes_on_at_10(&world, "an old page of claims");
+}
+
+#[test]
+fn the_journal_of_a_long_past_is_found_to_have_each_of_its_slots() {
+    let world = World::with_job(NOTE_SLOT, &[]);
+    world.tick(0).silent();
+    // Pairs of minutes, as an uneven timing leaves them, over the 3,000 hours before.
+    let past = format!(
+        "WITH RECURSIVE hours(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM hours WHERE n < 3000)
+         INSERT INTO claims SELECT id, 0, {start} - n * 3600, {start} - n * 3600 + 60, 60 FROM hours, events",
+        start = unix_seconds(&minute(0))
+    );
+    world.database().execute_batch(&past).unwrap();
+    world.tick(1).silent();
+    for hours in [1, 99, 100, 101, 200, 1500, 3000] {
+        let slot = unix_seconds(&minute(1)) - hours * 3600;
+        world.database().execute("DELETE FROM claims WHERE last = ?", [slot]).unwrap();
+        world.tick_at(&rfc3339(slot)).ok();
+    }
+    assert_eq!(world.lines("ran"), [minute(0), minute(1)]);
 }
 
 #[test]
