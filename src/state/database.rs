@@ -15,7 +15,7 @@ use super::file_lock::FileLock;
 use super::folder::Folder;
 use super::incident::Incident;
 use super::journal::Journal;
-use super::replay::{Replay, reconcile};
+use super::replay::{Replay, is_behind_journal, reconcile};
 use super::sql::{Db, Sql};
 use super::{Error, FORMAT, Result, absent_as_none, at, remove, repair};
 
@@ -153,6 +153,11 @@ impl Database {
         let database =
             Self { connection: connect(folder)?, inodes: inodes(&path), changed_at: changed_at(&path) };
         drop(lock);
+        if replay == Replay::Always
+            && is_behind_journal(database.db(), folder).is_ok_and(|is_behind| !is_behind)
+        {
+            replay = Replay::IfBehind;
+        }
         match Journal::lock(folder, Duration::ZERO)
             .and_then(|mut journal| reconcile(database.db(), &mut journal, replay))
         {
@@ -193,13 +198,15 @@ impl Database {
         }
     }
 
-    /// A checkpoint changes the file too, and then the replay finds nothing to add.
+    /// A checkpoint changes the file too, and then it lacks nothing.
     pub fn replay_if_overwritten(&mut self, folder: &Folder) -> Result<()> {
         let changed_at = changed_at(&folder.database());
         if changed_at != self.changed_at {
             // Its cache would hide what the file lacks.
             self.connection.execute_batch("PRAGMA shrink_memory").map_err(folder.records_error())?;
-            reconcile(self.db(), &mut Journal::lock(folder, Duration::ZERO)?, Replay::Always)?;
+            if is_behind_journal(self.db(), folder)? {
+                reconcile(self.db(), &mut Journal::lock(folder, Duration::ZERO)?, Replay::Always)?;
+            }
             self.changed_at = changed_at;
         }
         Ok(())

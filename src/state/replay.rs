@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::Ordering;
 
 use super::Result;
+use super::folder::Folder;
 use super::incident::Incident;
 use super::journal::{Entry, Journal, Slots};
-use super::sql::{Counter, Db, Sql};
+use super::sql::{Counter, Db, EventRow, Sql};
 use crate::model::name::EventId;
 use crate::model::record::Record;
 use crate::timing::Series;
@@ -17,6 +18,23 @@ pub(super) enum Replay {
     IfBehind,
     /// The database may be made of pages of different ages, so its note proves nothing.
     Always,
+}
+
+/// Whether the journal has something that the database lacks. It takes no lock, so however long the past is,
+/// it holds up no other process.
+pub(super) fn is_behind_journal(db: Db, folder: &Folder) -> Result<bool> {
+    // First, since a claim reaches the database before the journal.
+    let entries = Journal::entries(folder);
+    let lacks_any = |db: Db| {
+        let noted = db.counter(Counter::Journal)?;
+        for (batch, entry) in &entries {
+            if *batch > noted || !db.has_entry(entry)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    db.snapshot(lacks_any).map_err(folder.records_error())
 }
 
 /// Gives the last batch, which both then have.
@@ -74,6 +92,24 @@ pub(super) fn reconcile(db: Db, journal: &mut Journal, replay: Replay) -> Result
 }
 
 impl Db<'_> {
+    fn has_entry(self, entry: &Entry) -> Sql<bool> {
+        let of_event =
+            |event, has: &dyn Fn(EventRow) -> Sql<bool>| self.find_event(event)?.map_or(Ok(false), has);
+        match entry {
+            Entry::Slots(slots) | Entry::Unrecorded(slots) => {
+                of_event(&slots.event, &|event| self.has_series(event, slots.rehearsal, slots.series))
+            }
+            Entry::Started { event, slot } => of_event(event, &|event| {
+                let offered = "SELECT 1 FROM events WHERE id = ? AND abandoned_slot <= ?";
+                Ok(self.value::<bool>(offered, (event, slot))?.is_none())
+            }),
+            Entry::Boot { event, boot, instance } => {
+                of_event(event, &|event| self.knows_boot(event, boot, instance))
+            }
+            Entry::Ended { .. } => Ok(true),
+        }
+    }
+
     /// The journal has, or is about to get, all of this database's claims up to this batch.
     pub(super) fn note_batch(self, batch: i64) -> Sql<()> {
         self.set_counter(Counter::Journal, batch)?;

@@ -45,6 +45,19 @@ impl Db<'_> {
         Ok(own)
     }
 
+    /// Whether all its slots are claimed.
+    pub(super) fn has_series(self, event: EventRow, rehearsal: bool, wanted: Series) -> Sql<bool> {
+        let mut slot = wanted.first;
+        while wanted.contains(slot) {
+            let Some(row) = self.series_at(event, rehearsal, slot)?.filter(|row| row.contains(slot)) else {
+                return Ok(false);
+            };
+            slot =
+                wanted.step + if wanted.step % row.step == 0 { wanted.at_or_before(row.last) } else { slot };
+        }
+        Ok(true)
+    }
+
     /// Claims those of its slots that are free, and says whether there were any. It takes a step for
     /// each row that it meets, not for each slot.
     pub(super) fn claim_series(self, event: EventRow, rehearsal: bool, wanted: Series) -> Sql<bool> {
@@ -126,6 +139,7 @@ mod tests {
                     (random.i64(1..7), if random.u8(..4) == 0 { random.i64(1..20) } else { 1 });
                 let any_free = (0..count).filter(|index| model.insert(first + index * step)).count() > 0;
                 let series = Series { first, last: first + (count - 1) * step, step };
+                assert_eq!(db.has_series(1, false, series), Ok(!any_free), "seed {seed}, {series:?}");
                 assert_eq!(db.claim_series(1, false, series), Ok(any_free), "seed {seed}, {series:?}");
             }
             let has =
