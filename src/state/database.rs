@@ -4,7 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
@@ -106,6 +106,10 @@ impl ErrorClass {
 impl Folder {
     pub(super) fn database(&self) -> PathBuf {
         self.join("state.db")
+    }
+
+    pub(super) fn log_changed_at(&self) -> Option<SystemTime> {
+        fs::metadata(side_file(&self.database(), "wal")).and_then(|log| log.modified()).ok()
     }
 
     pub(super) fn is_quick_to_search(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use chrono::{DateTime, Utc};
 
@@ -15,6 +15,9 @@ use crate::sys::lock_unpoisoned;
 /// How long a daemon, or `status`, waits for another process's write lock.
 pub const SHORT_BUSY_LIMIT: Duration = Duration::from_secs(3);
 const BUSY_LIMIT: Duration = Duration::from_secs(10);
+
+/// The wait begins anew each time that another process has written, but only for this long.
+const TURN_LIMIT: Duration = Duration::from_secs(30);
 
 /// Between two looks at whether the database's files are still the ones that are open.
 const IDENTITY_INTERVAL: Duration = Duration::from_millis(50);
@@ -40,7 +43,10 @@ struct Session {
 
 #[derive(Clone, Copy)]
 struct BusySpell {
+    first_try: Instant,
+    /// Since when nobody has written.
     since: Instant,
+    log_changed_at: Option<SystemTime>,
     last_try: Instant,
 }
 
@@ -156,7 +162,7 @@ impl Store {
             };
             match ErrorClass::of(&error, &self.folder) {
                 ErrorClass::Busy => {
-                    let since = if access == Access::Write { session.note_busy() } else { began };
+                    let since = if access == Access::Write { session.note_busy(&self.folder) } else { began };
                     if since.elapsed() > busy_limit {
                         return Err(busy());
                     }
@@ -205,11 +211,17 @@ impl Session {
         }
     }
 
-    /// Gives the time since which no write has succeeded.
-    fn note_busy(&mut self) -> Instant {
-        let now = Instant::now();
-        let ongoing = self.busy.filter(|spell| now - spell.last_try < Duration::from_secs(2));
-        self.busy.insert(BusySpell { since: ongoing.map_or(now, |spell| spell.since), last_try: now }).since
+    /// Gives the time since which no write has succeeded. A database that others keep writing to is not stuck.
+    fn note_busy(&mut self, folder: &Folder) -> Instant {
+        let (now, log_changed_at) = (Instant::now(), folder.log_changed_at());
+        self.busy.take_if(|spell| now - spell.last_try >= Duration::from_secs(2));
+        let spell =
+            self.busy.get_or_insert(BusySpell { first_try: now, since: now, log_changed_at, last_try: now });
+        if spell.log_changed_at != log_changed_at && now - spell.first_try < TURN_LIMIT {
+            spell.since = now;
+        }
+        (spell.log_changed_at, spell.last_try) = (log_changed_at, now);
+        spell.since
     }
 
     fn may_search(&self) -> bool {

@@ -292,6 +292,27 @@ fn ticks_under_a_foreign_write_lock_run_a_slot_once_and_leave_its_record() {
     status(&world).ok();
 }
 
+#[test]
+fn a_database_that_others_keep_writing_to_is_waited_for() {
+    let world = World::with_job(NOTE_SLOT, &[EVERY_SECOND]);
+    let _work = world.start(&["work"]);
+    world.await_lines("ran", 1);
+    let other = world.database();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    // For longer than `work` waits for a holder that writes nothing.
+    for number in 0..10 {
+        std::thread::sleep(Duration::from_millis(500));
+        other
+            .execute_batch(&format!(
+                "REPLACE INTO counters VALUES ('other', {number}); COMMIT; BEGIN IMMEDIATE"
+            ))
+            .unwrap();
+    }
+    drop(other);
+    world.await_lines("ran", world.lines("ran").len() + 2);
+    assert!(!world.read("work.err").contains("write lock"), "{}", world.read("work.err"));
+}
+
 /// As another `sched` does while it writes a claim or replays the journal.
 fn hold_journal(world: &World, script: &str) -> Running {
     let script = format!("touch held; {script}");
