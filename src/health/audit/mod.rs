@@ -102,8 +102,11 @@ impl SlotHistory {
         for (record, (slot, status)) in
             records.iter().filter_map(|record| Some((record, SlotStatus::of(record)?)))
         {
-            // Release 92f9112 does not say which of its runs were rehearsals.
-            if self.range.contains(&slot.timestamp()) && slot <= record.started_at {
+            // Release 92f9112 does not say which of its runs were rehearsals. But a lost run may have been
+            // closed under a clock that was set back.
+            if self.range.contains(&slot.timestamp())
+                && (slot <= record.started_at || self.is_lost(slot.timestamp()))
+            {
                 by_slot.entry(slot.timestamp()).or_default().push((record, status));
             }
         }
@@ -115,8 +118,11 @@ impl SlotHistory {
 
     /// When release 92f9112 brings the real result of a run that was taken for lost, it changes only the record.
     fn corrects_loss(&self, slot: i64, status: SlotStatus) -> bool {
-        matches!(status.result(), SlotResult::Succeeded | SlotResult::Failed)
-            && self.latest_stored(slot) == Some(StoredStatus::first(SlotStatus::Lost))
+        matches!(status.result(), SlotResult::Succeeded | SlotResult::Failed) && self.is_lost(slot)
+    }
+
+    fn is_lost(&self, slot: i64) -> bool {
+        self.latest_stored(slot) == Some(StoredStatus::first(SlotStatus::Lost))
     }
 
     /// Of those in both storages and under all names.

@@ -4,12 +4,15 @@ mod property;
 
 use std::fs;
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::fleet::Fleet;
 use crate::scenarios::{JOB, Kind};
 use crate::upgrade::RELEASED;
-use crate::world::{PAST, Ran, SCHED, World, assert_includes, event, eventually, minute, schedule_file};
+use crate::world::{
+    ONCE, PAST, Ran, SCHED, World, assert_includes, event, eventually, minute, schedule_file,
+};
 
 fn at_time(world: &World, time: &str, arguments: &[&str]) -> Ran {
     world.set_clock(time);
@@ -140,6 +143,20 @@ fn a_clock_that_was_far_off_for_a_while_invents_no_missed_slots() {
         at_time(&world, time, &["run"]).silent();
     }
     assert_includes(&world.audit("2025-12-01", &minute(0)), &json!({ "succeeded": 1, "missed": 0 }));
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn a_retry_that_was_lost_stays_lost_when_the_clock_was_set_back() {
+    let world = World::with_job("false", &[ONCE, "retries: 1", "retry_delay: 1h"]);
+    let mut tick = world.start_tick(0);
+    world.await_outcomes(&["failed"]);
+    tick.signal(Signal::KILL);
+    tick.code();
+    world.set_clock("2026-01-05T09:30:00Z");
+    world.run_with_clock(SCHED, &["clear-cache"]);
+    assert_eq!(world.outcomes(), ["failed", "lost"]);
+    assert_eq!(world.results(0..1), ["lost"]);
 }
 
 #[test]
