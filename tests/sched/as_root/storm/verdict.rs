@@ -56,9 +56,13 @@ impl Verdict {
                 let is_harmed = *time < evidence.excuses.harmed_until;
                 let may_be_unrecorded =
                     is_unlocked && evidence.excuses.full_disk_minutes.contains(&(time / 60));
+                if may_be_unrecorded && !is_harmed {
+                    verdict.unrecorded_on_full_disk +=
+                        slot.real_starts().filter(|start| slot.record_of(start).is_none()).count();
+                }
                 let found = [
                     check_records(slot, is_harmed, may_be_unrecorded),
-                    verdict.check_repeats(slot, evidence, may_be_unrecorded),
+                    verdict.check_repeats(slot, evidence),
                     check_backfills_records(slot).filter(|_| !is_harmed),
                 ];
                 for kind in found.into_iter().flatten() {
@@ -94,17 +98,8 @@ impl Verdict {
     }
 
     /// Ticks start a slot once. A backfill may start it again, once every earlier job of it has failed.
-    fn check_repeats(
-        &mut self,
-        slot: &Slot,
-        evidence: &Evidence,
-        may_be_unrecorded: bool,
-    ) -> Option<Violation> {
-        let mut starts = Vec::from_iter(slot.real_starts());
-        let all = starts.len();
-        // Not even its claim may have been written.
-        starts.retain(|start| !may_be_unrecorded || slot.record_of(start).is_some());
-        self.unrecorded_on_full_disk += all - starts.len();
+    fn check_repeats(&mut self, slot: &Slot, evidence: &Evidence) -> Option<Violation> {
+        let starts = Vec::from_iter(slot.real_starts());
         let has_failed = |start: &Start| {
             let is_retried = || {
                 let mut later = slot.records.iter().skip_while(|record| record.id != start.id).skip(1);
