@@ -22,6 +22,8 @@ use super::{Error, FORMAT, Result, absent_as_none, at, remove, repair};
 /// A larger database is searched for damage only after an error, since the search reads all of it.
 const SEARCHED_AS_PRECAUTION: u64 = 32 << 20;
 
+const DRAFT: &str = "state.db.new";
+
 /// Any other version but ours is damage.
 pub(super) const NEWER_FORMATS: std::ops::Range<i64> = FORMAT as i64 + 1..256;
 
@@ -108,8 +110,10 @@ impl Folder {
         self.join("state.db")
     }
 
-    pub(super) fn log_changed_at(&self) -> Option<SystemTime> {
-        fs::metadata(side_file(&self.database(), "wal")).and_then(|log| log.modified()).ok()
+    /// When anyone last wrote to the database, or to one that is being rebuilt to replace it.
+    pub(super) fn written_at(&self) -> Option<SystemTime> {
+        let files = [side_file(&self.database(), "wal"), self.join(DRAFT)];
+        files.iter().filter_map(|file| fs::metadata(file).ok()?.modified().ok()).max()
     }
 
     pub(super) fn is_quick_to_search(&self) -> bool {
@@ -258,7 +262,7 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn new(folder: &Folder) -> Result<Self> {
-        let path = folder.join("state.db.new");
+        let path = folder.join(DRAFT);
         // SQLite would make it readable by everyone.
         folder.write_file(&path, b"")?;
         let path = tempfile::TempPath::try_from_path(&path).map_err(at(&path))?;

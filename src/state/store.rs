@@ -46,7 +46,7 @@ struct BusySpell {
     first_try: Instant,
     /// Since when nobody has written.
     since: Instant,
-    log_changed_at: Option<SystemTime>,
+    written_at: Option<SystemTime>,
     last_try: Instant,
 }
 
@@ -213,14 +213,14 @@ impl Session {
 
     /// Gives the time since which no write has succeeded. A database that others keep writing to is not stuck.
     fn note_busy(&mut self, folder: &Folder) -> Instant {
-        let (now, log_changed_at) = (Instant::now(), folder.log_changed_at());
+        let (now, written_at) = (Instant::now(), folder.written_at());
         self.busy.take_if(|spell| now - spell.last_try >= Duration::from_secs(2));
         let spell =
-            self.busy.get_or_insert(BusySpell { first_try: now, since: now, log_changed_at, last_try: now });
-        if spell.log_changed_at != log_changed_at && now - spell.first_try < TURN_LIMIT {
+            self.busy.get_or_insert(BusySpell { first_try: now, since: now, written_at, last_try: now });
+        if spell.written_at != written_at && now - spell.first_try < TURN_LIMIT {
             spell.since = now;
         }
-        (spell.log_changed_at, spell.last_try) = (log_changed_at, now);
+        (spell.written_at, spell.last_try) = (written_at, now);
         spell.since
     }
 

@@ -122,11 +122,13 @@ impl Host {
     /// wait must end.
     pub fn check_locks_come_free(&self, has_ps: bool) {
         self.ask(&["pause"]).ok();
+        // It fails while the database is being rebuilt.
+        let listed = || serde_json::from_str::<Vec<Value>>(&self.ask(&["list", "--json"]).out).ok();
         let is_locked = |event: &Value| event["locked"] == true;
         eventually(
             || {
                 [BEGIN, "\0backfill\0"].iter().all(|text| processes(text).is_empty())
-                    && !self.ask(&["list", "--json"]).json::<Vec<Value>>().iter().any(is_locked)
+                    && listed().is_some_and(|events| !events.iter().any(is_locked))
             },
             || format!("a lock outlived its job: {}{}", self.ask(&["list"]).out, self.ask(&["ps"]).out),
         );
