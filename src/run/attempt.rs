@@ -11,6 +11,7 @@ use super::capture::Capture;
 use super::finalize::{End, StartNotifications, notify_start};
 use super::gate::Held;
 use super::lane::Lane;
+use super::own_runs::note_unrecorded;
 use super::{Cancel, NotStarted, Report, Run, coordinator, hooks};
 use crate::model::job::RunPolicy;
 use crate::model::reason::Reason;
@@ -77,6 +78,7 @@ impl Attempts {
             let _ = run.supervisor.own_runs.write_missing(&run.supervisor, false);
             match coordinator::enqueue(run) {
                 Err(error) if run.job.excludes_others() && !error.is_busy() => return Err(error.into()),
+                Err(_) if !run.attempt.shared => note_unrecorded(&run.supervisor, &[&run.attempt]),
                 queued => run.recorded = queued.is_ok(),
             }
         }

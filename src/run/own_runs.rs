@@ -32,6 +32,14 @@ struct UnwrittenEnd {
     is_needed: bool,
 }
 
+/// For the runs that this process is about to supervise without the database.
+pub(super) fn note_unrecorded(supervisor: &Supervisor, attempts: &[&Attempt]) {
+    if !attempts.is_empty() {
+        // What is wrong with the state has been reported.
+        let _ = supervisor.owner().and_then(|owner| supervisor.state.enqueue_later(attempts, owner));
+    }
+}
+
 impl OwnRuns {
     /// `false` if someone else has closed the run.
     pub fn begin(&self, run: &Run, record: &Record) -> Result<bool> {

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
-use super::coordinator::{self, WantedRun};
+use super::coordinator::{self, ClaimState, WantedRun};
 use super::detach::detach;
 use super::lane::{Lane, Order};
 use super::mutex_order::{MutexOrder, launch_in_file_order};
+use super::own_runs::note_unrecorded;
 use super::{AlertHold, Background, Report, Run, Supervisor};
 use crate::health;
 use crate::model::claim::{ClaimKind, Due, TickMode};
@@ -213,6 +214,9 @@ pub(super) fn launch(supervisor: &Arc<Supervisor>, mut lanes: Vec<Lane>) {
     });
     coordinator::form_sets(attached.iter_mut().flat_map(|lane| &mut lane.runs));
     detach(supervisor, detached);
+    let unrecorded =
+        attached.iter().flat_map(|lane| &lane.runs).filter(|run| matches!(run.claim, ClaimState::Unrecorded));
+    note_unrecorded(supervisor, &unrecorded.map(|run| &run.attempt).collect::<Vec<_>>());
     for lane in attached {
         coordinator::note_queued_parents(supervisor, &lane);
         lane.start(supervisor);

@@ -164,7 +164,7 @@ impl JournalClaims {
                         .and_modify(|latest| *latest = slot.max(*latest))
                         .or_insert(slot);
                 }
-                Entry::Boot { .. } | Entry::Ended { .. } => {}
+                Entry::Boot { .. } | Entry::Queued { .. } | Entry::Ended { .. } => {}
             }
         }
         claims

@@ -15,9 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use super::file_lock::FileLock;
 use super::folder::Folder;
-use super::{Error, Result, at};
+use super::{Error, Owner, Result, at};
 use crate::model::name::EventId;
-use crate::model::record::Record;
+use crate::model::record::{Attempt, Record};
 use crate::model::run_kind::RunKind;
 use crate::timing::Series;
 
@@ -58,6 +58,11 @@ pub(super) enum Entry {
         boot: String,
         instance: String,
     },
+    /// A run that goes ahead although the database could not take it.
+    Queued {
+        attempt: Box<Attempt>,
+        owner: Owner,
+    },
     /// The end of a run, which the database could not take.
     Ended {
         record: Box<Record>,
@@ -78,7 +83,7 @@ impl Entry {
     pub fn slots(&self) -> Option<&Slots> {
         match self {
             Self::Slots(slots) | Self::Unrecorded(slots) => Some(slots),
-            Self::Started { .. } | Self::Boot { .. } | Self::Ended { .. } => None,
+            Self::Started { .. } | Self::Boot { .. } | Self::Queued { .. } | Self::Ended { .. } => None,
         }
     }
 }

@@ -322,7 +322,7 @@ impl Db<'_> {
     }
 
     /// Whoever closes a run leaves a record. So one that is not open either was never written to this database.
-    fn is_unknown(self, id: RunId) -> Sql<bool> {
+    pub(super) fn is_unknown(self, id: RunId) -> Sql<bool> {
         let query = "SELECT 1 FROM runs WHERE id = ?1 UNION ALL SELECT 1 FROM open_runs WHERE id = ?1";
         Ok(self.value::<bool>(query, [id])?.is_none())
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use fs2::FileExt;
+use serde::{Deserialize, Serialize};
 
 use super::file_lock::FileLock;
 use super::folder::Folder;
@@ -14,7 +15,7 @@ use crate::model::record::RunId;
 use crate::sys::lock_unpoisoned;
 
 /// Names the process that is responsible for an open run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Owner(pub(super) RunId);
 
 /// Dropping it leaves its file behind, so that the next tick looks for lost runs.

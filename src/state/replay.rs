@@ -106,7 +106,7 @@ impl Db<'_> {
             Entry::Boot { event, boot, instance } => {
                 of_event(event, &|event| self.knows_boot(event, boot, instance))
             }
-            Entry::Ended { .. } => Ok(true),
+            Entry::Queued { .. } | Entry::Ended { .. } => Ok(true),
         }
     }
 
@@ -156,7 +156,7 @@ fn merge(mut claims: Vec<Entry>, journal: Vec<(i64, Entry)>) -> Vec<Entry> {
             (!is_covered(&slots)).then_some(Entry::Slots(slots))
         }
         Entry::Started { .. } => Some(entry),
-        Entry::Boot { .. } | Entry::Ended { .. } => None,
+        Entry::Boot { .. } | Entry::Queued { .. } | Entry::Ended { .. } => None,
     });
     let uncovered: Vec<_> = uncovered.collect();
     claims.extend(uncovered);
@@ -187,7 +187,11 @@ fn apply(db: Db, entry: &Entry, is_later: bool) -> Sql<bool> {
             }
         }
         // Its record may have been pruned since.
-        Entry::Ended { .. } if !is_later => Ok(false),
+        Entry::Queued { .. } | Entry::Ended { .. } if !is_later => Ok(false),
+        Entry::Queued { attempt, .. } if !db.is_unknown(attempt.id)? => Ok(false),
+        Entry::Queued { attempt, owner } => {
+            db.queue(db.event(&attempt.event)?, attempt, *owner).map(|()| true)
+        }
         Entry::Ended { record, shared, kind } => {
             db.close(&Record { shared: *shared, kind: *kind, ..*record.clone() }, None)
         }

@@ -1,6 +1,7 @@
 //! The open runs of a database that has lost some of what was written to it.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
 use super::folder::Folder;
 use super::journal::{Entry, Journal};
@@ -44,6 +45,18 @@ impl Store {
 }
 
 impl State {
+    /// Leaves in the journal the runs that go ahead without the database, so that they count as lost if their
+    /// supervisor dies. On a full volume, the journal's reserve is for claims.
+    pub fn enqueue_later(&self, attempts: &[&Attempt], owner: Owner) -> Result<()> {
+        if self.is_full() || self.folder.is_journal_stuck.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        // The database will show them as queued, whether or not they have started.
+        self.mark_unreliable(owner);
+        let entry = |attempt: &&Attempt| Entry::Queued { attempt: (*attempt).clone().into(), owner };
+        Journal::wait_for(&self.folder)?.append_durably(&attempts.iter().map(entry).collect::<Vec<_>>())
+    }
+
     /// Leaves in the journal the ends that the database would not take.
     pub fn record_later(&self, records: impl Iterator<Item = Record>) -> Result<()> {
         let mut entries: Vec<_> = records

@@ -293,6 +293,24 @@ fn ticks_under_a_foreign_write_lock_run_a_slot_once_and_leave_its_record() {
 }
 
 #[test]
+fn a_run_that_dies_with_its_supervisor_under_a_foreign_write_lock_is_recorded_as_lost() {
+    let world =
+        World::with_job("$NOTE_PIDS; test $SCHED_SLOT = 2026-01-05T10:00:00Z || $AWAIT_GO", &[LOCKED]);
+    world.tick(0).silent();
+    let foreign = world.database();
+    foreign.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut tick = world.start_tick(1);
+    world.await_lines("pids", 2);
+    tick.signal(Signal::KILL);
+    tick.code();
+    world.go();
+    drop(foreign);
+    world.tick(1).complains("lost");
+    assert_eq!(world.outcomes(), ["succeeded", "lost"]);
+    assert_eq!(world.results(0..2), ["succeeded", "lost"]);
+}
+
+#[test]
 fn a_database_that_others_keep_writing_to_is_waited_for() {
     let world = World::with_job(NOTE_SLOT, &[EVERY_SECOND]);
     let _work = world.start(&["work"]);

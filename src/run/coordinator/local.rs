@@ -156,7 +156,11 @@ impl Coordinator for Local {
             return false;
         }
         let record = Record::begin(&run.attempt).ended(Outcome::Skipped, Some(reason));
-        run.update_store(|store| store.abandon(&record));
+        if run.recorded {
+            run.update_store(|store| store.abandon(&record));
+        } else {
+            run.supervisor.own_runs.close(run, &record, None);
+        }
         run.supervisor.report(Report::Error(format!("{} {}", run.job.id, record.summary())));
         true
     }
