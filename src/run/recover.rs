@@ -10,11 +10,13 @@ use super::context::Context;
 use super::finalize::{End, finalize};
 use super::kill::Stopping;
 use super::{Run, Supervisor};
+use crate::model::claim::TickMode;
 use crate::model::event::Schedule;
 use crate::model::job::Job;
 use crate::model::name::Name;
 use crate::model::reason::{LostJob, Reason};
 use crate::model::record::{Outcome, Record};
+use crate::model::run_kind::RunKind;
 use crate::output::Tail;
 use crate::state::{LogReader, OpenRun, Phase, Result, State, Store};
 use crate::sys::linux;
@@ -88,6 +90,16 @@ pub(super) fn unsupervised_runs(state: &State) -> Result<Vec<OpenRun>> {
     Ok(store.open_runs()?.into_iter().filter(|run| alive.get(&run.owner) == Some(&false)).collect())
 }
 
+/// Release 92f9112 does not say which of its runs are rehearsals, but their claims are not real.
+fn with_true_kind(store: &Store, record: Record) -> Result<Record> {
+    match record.slot.filter(|slot| *slot > record.started_at && record.kind.is_usual()) {
+        Some(slot) if !store.has_claim(&record.event_id(), slot, TickMode::Live)? => {
+            Ok(Record { kind: RunKind::Rehearsal, ..record })
+        }
+        _ => Ok(record),
+    }
+}
+
 /// The record, if this call was the one to close the run.
 pub(super) fn close_unsupervised(
     supervisor: &Arc<Supervisor>,
@@ -103,7 +115,7 @@ pub(super) fn close_unsupervised(
         return store.dequeue(attempt.id).map(|()| None);
     } else if state.never_started(open) {
         let reason = Reason::NeverStarted(Reason::TickDied.into());
-        let record = Record::begin(attempt).ended(Outcome::Skipped, Some(&reason));
+        let record = with_true_kind(store, Record::begin(attempt))?.ended(Outcome::Skipped, Some(&reason));
         if !store.abandon(&record)? {
             return Ok(None);
         }
@@ -116,7 +128,8 @@ pub(super) fn close_unsupervised(
     let was_relayed =
         members.as_ref().is_some_and(|members| relay_output(supervisor, open, job, members).is_some());
     let leader = open.process.as_ref().and_then(|process| process.tree.leader);
-    let mut record = store.record(attempt.id)?.unwrap_or_else(|| Record::begin(attempt));
+    let mut record =
+        with_true_kind(store, store.record(attempt.id)?.unwrap_or_else(|| Record::begin(attempt)))?;
     let (outcome, reason) = match code {
         Some(code) => {
             record.set_exit(Exit::Code(code.into()));

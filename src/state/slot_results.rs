@@ -5,12 +5,10 @@ use std::collections::HashSet;
 use chrono::{DateTime, Utc};
 use rusqlite::Row;
 
-use super::claims::is_claimed;
 use super::open_runs::{SELECT_OPEN, open_run};
 use super::registration::{SELECT_TIMINGS, timings};
 use super::sql::{Db, EventRow, Sql, from_seconds};
 use super::{OpenRun, Phase, Result, State, Store};
-use crate::model::claim::TickMode;
 use crate::model::name::EventId;
 use crate::model::record::{Record, Trigger};
 use crate::model::result_row::{KEPT_DAYS, ResultRow};
@@ -132,10 +130,6 @@ impl Db<'_> {
     /// For the end of a run's last attempt.
     pub(super) fn note_result(self, event: EventRow, record: &Record) -> Sql<()> {
         let Some((slot, status)) = SlotStatus::of(record) else { return Ok(()) };
-        // Release 92f9112 does not say which of its runs are rehearsals, but their claims are not real.
-        if slot > record.started_at && !is_claimed(self, event, slot.timestamp(), TickMode::Live)? {
-            return Ok(());
-        }
         // Any release's `catch_up` may yet serve it.
         if status == SlotStatus::Missed && self.is_abandoned(event, slot.timestamp())? {
             return Ok(());

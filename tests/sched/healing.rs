@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
+use crate::clock::with_clock;
 use crate::world::{
     Ran, Running, SCHED, World, column, event, eventually, minute, rfc3339, unix_seconds, within,
 };
@@ -308,6 +309,27 @@ fn a_run_that_dies_with_its_supervisor_under_a_foreign_write_lock_is_recorded_as
     world.tick(1).complains("lost");
     assert_eq!(world.outcomes(), ["succeeded", "lost"]);
     assert_eq!(world.results(0..2), ["succeeded", "lost"]);
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn a_run_that_ends_before_its_claim_has_reached_the_database_gives_its_slot_a_result() {
+    let world = World::with_job("touch began; $AWAIT_GO", &["cron: 59 1 10 * * *"]);
+    world.tick(0).silent();
+    let foreign = world.database();
+    foreign.execute_batch("BEGIN IMMEDIATE").unwrap();
+    // With `--at`, a tick does not wait for the later seconds of its minute.
+    world.set_clock("2026-01-05T10:01:02Z");
+    let mut tick = world.program(SCHED);
+    let mut tick = world.start_as(
+        "tick",
+        with_clock(&mut tick, &world.path("clock")).args(["run", "--at", "2026-01-05T10:01:00Z"]),
+    );
+    world.await_file("began");
+    drop(foreign);
+    world.go();
+    tick.code();
+    assert_eq!(world.audit(&minute(1), &minute(2))["succeeded"], 1);
 }
 
 #[test]

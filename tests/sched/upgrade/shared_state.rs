@@ -204,6 +204,21 @@ fn a_run_of_the_release_ends_the_runs_in_a_row_that_alerts_count() {
 }
 
 #[test]
+#[ignore = "needs git and libfaketime"]
+fn a_lost_rehearsal_of_the_release_gives_its_slot_no_result() {
+    let world = World::with_job("$NOTE_PIDS; $AWAIT_GO", &["cron: 0 0 10 5 jan ? 2099"]);
+    world.tick(0).silent();
+    let slot = "2099-01-05T10:00:00Z";
+    let _rehearsal = world.start_as("tick", world.program(&RELEASED).args(["run", "--at", slot]));
+    world.crash_first_run();
+    world.sched(&["clear-cache"]);
+    assert_eq!(world.outcomes(), ["lost"]);
+    world.set_clock("2099-01-05T11:00:00Z");
+    let audit = world.run_with_clock(SCHED, &["audit", "--json", "--since", slot]);
+    assert_eq!(audit.json::<Vec<Value>>()[0]["missed"], 1, "{}", audit.out);
+}
+
+#[test]
 #[ignore = "needs redis-server and git"]
 fn the_audit_has_the_real_result_that_the_release_brings_for_a_run_taken_for_lost() {
     for (end, result) in [("true", "succeeded"), ("false", "failed")] {
