@@ -143,14 +143,17 @@ local function worst_shard(run, letter)
         return
     end
     call('HSET', key, 'letter:' .. run.shard.index, letter)
-    local group, worst = hash(key), 1
+    local group, worst, has_success = hash(key), 's', false
     for index = 0, run.shard.total - 1 do
-        if not group['letter:' .. index] then
+        local other = group['letter:' .. index]
+        if not other then
             return
         end
-        worst = math.max(worst, (string.find(LETTERS, group['letter:' .. index])))
+        worst = string.find(LETTERS, other) > string.find(LETTERS, worst) and other or worst
+        has_success = has_success or other == 's'
     end
-    return string.sub(LETTERS, worst, worst)
+    -- "Skipped" or "missed" would say that none of the work was done, and that a backfill repeats none.
+    return has_success and string.match(worst, '[kopnm]') and 'i' or worst
 end
 
 local function is_abandoned(event, slot)

@@ -197,6 +197,22 @@ fn a_broadcast_has_the_result_of_its_worst_shard() {
     assert_eq!(fleet.results(0..1), ["succeeded"]);
 }
 
+#[test]
+#[ignore = "needs redis-server"]
+fn a_broadcast_that_a_pause_cuts_short_is_not_shown_as_skipped() {
+    let keys = ["route: broadcast", "timezone: UTC", "when: test $HOST = a || { $AWAIT_GO; }"];
+    let fleet = Fleet::new(&[event("job", "true", &keys)]);
+    let _executors = ["a", "b"].map(|name| fleet.executor(name));
+    fleet.tick(0).ok();
+    fleet.await_ends(1);
+    fleet.sched(&["pause"]).ok();
+    fleet.go();
+    fleet.await_ends(2);
+    fleet.tick(1).ok();
+    assert_eq!(fleet.results(0..2), ["failed", "paused"]);
+    fleet.sched(&["audit", "--since", &minute(0), "--until", &minute(0)]).exits(1).says("interrupted");
+}
+
 /// Redis keeps 2,000 claims. A pause makes the runs cheap, since Redis skips them itself.
 #[test]
 #[ignore = "needs redis-server and git"]
