@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::journal::{Entry, Journal, Slots, joined};
+use super::compaction::joined;
+use super::journal::{Entry, Journal, Slots};
 use super::replay::{Replay, reconcile};
 use super::sql::{Counter, Db, EventRow, Sql, from_seconds};
 use super::store::Access;

@@ -4,6 +4,7 @@
 //! The file is a sequence of batches. Each is a line of JSON for each [`Entry`], and then a [`Trailer`].
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -13,6 +14,7 @@ use chrono::Utc;
 use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
 
+use super::compaction::{with_unrecorded_joined, without_superseded};
 use super::file_lock::FileLock;
 use super::folder::Folder;
 use super::{Error, Owner, Result, at};
@@ -23,6 +25,9 @@ use crate::timing::Series;
 
 /// Kept allocated past the file's end, for a full volume.
 const RESERVE: u64 = 64 << 10;
+
+/// How much of its end is compacted in place once the reserve is used up.
+const COMPACTED: u64 = 256 << 10;
 
 /// It is rewritten when it has doubled, and grown by this much besides.
 const SLACK: u64 = 256 << 10;
@@ -88,22 +93,6 @@ impl Entry {
     }
 }
 
-/// Joins the entries of each event's slots, which come in order. An event with a former name has two in turn.
-pub(super) fn joined(entries: Vec<Entry>) -> Vec<Entry> {
-    let mut joined: Vec<Entry> = Vec::with_capacity(entries.len());
-    for entry in entries {
-        let takes_it = |earlier: &mut Entry| match (earlier, &entry) {
-            (Entry::Slots(earlier), Entry::Slots(later))
-            | (Entry::Unrecorded(earlier), Entry::Unrecorded(later)) => earlier.extend(later),
-            _ => false,
-        };
-        if !joined.iter_mut().rev().take(2).any(takes_it) {
-            joined.push(entry);
-        }
-    }
-    joined
-}
-
 #[derive(Serialize, Deserialize)]
 pub(super) struct Slots {
     #[serde(flatten)]
@@ -111,19 +100,6 @@ pub(super) struct Slots {
     pub rehearsal: bool,
     #[serde(flatten)]
     pub series: Series,
-}
-
-impl Slots {
-    /// `false` if one series cannot hold both.
-    fn extend(&mut self, later: &Self) -> bool {
-        if (&self.event, self.rehearsal) != (&later.event, later.rehearsal) {
-            return false;
-        }
-        let covering = Some(later.series).filter(|later| later.covers(self.series));
-        let Some(both) = covering.or_else(|| self.series.joined(later.series)) else { return false };
-        self.series = both;
-        true
-    }
 }
 
 /// A line of fixed length, so that the last one can be read alone.
@@ -275,11 +251,48 @@ impl<'a> Journal<'a> {
         let mut bytes = if self.last.is_none() && self.length > 0 { b"\n".to_vec() } else { Vec::new() };
         bytes.extend(lines_of(entries));
         bytes.extend(trailer.line().bytes());
-        self.folder.with_room(&path_in(self.folder), || self.file.write_all_at(&bytes, self.length))?;
-        (self.length, self.last) = (self.length + bytes.len() as u64, Some(trailer));
+        let path = path_in(self.folder);
+        self.length = match self.folder.with_room(&path, || self.file.write_all_at(&bytes, self.length)) {
+            Err(full @ Error::Full(_)) => {
+                self.compact_end(&bytes, trailer).map_err(at(&path))?.ok_or(full)?
+            }
+            written => written.map(|()| self.length + bytes.len() as u64)?,
+        };
+        self.last = Some(trailer);
         self.move_marker(batch);
         self.reserve();
         Ok(())
+    }
+
+    /// Fits a batch into the blocks that the file has, and gives the file's length. What is saved becomes a
+    /// blank line, since another process would take any block that was freed.
+    fn compact_end(&self, batch: &[u8], trailer: Trailer) -> io::Result<Option<u64>> {
+        let mut start = self.length.saturating_sub(COMPACTED);
+        let mut end = vec![0; (self.length - start) as usize];
+        self.file.read_exact_at(&mut end, start)?;
+        if start > 0 {
+            // A batch that begins earlier keeps its trailer.
+            let mut lines = end.split_inclusive(|byte| *byte == b'\n');
+            lines.find(|line| Trailer::parse(line).is_some());
+            let cut = end.len() - lines.map(<[u8]>::len).sum::<usize>();
+            start += end.drain(..cut).len() as u64;
+        }
+        end.extend(batch);
+        let entries = with_unrecorded_joined(without_superseded(parse_entries(&end)));
+        let mut bytes = Vec::new();
+        for entries in entries.chunk_by(|(one, _), (other, _)| one == other) {
+            bytes.extend(lines_of(entries.iter().map(|(_, entry)| entry)));
+            bytes.extend(Trailer { batch: entries[0].0, ..trailer }.line().bytes());
+        }
+        // The write that failed may have made it longer.
+        let length = self.file.metadata()?.len();
+        let last_line = format!("\n{}", trailer.line());
+        let Some(blank) = length.checked_sub(start + (bytes.len() + last_line.len()) as u64) else {
+            return Ok(None);
+        };
+        bytes.extend(std::iter::repeat_n(b' ', blank as usize).chain(last_line.bytes()));
+        self.file.write_all_at(&bytes, start)?;
+        self.file.sync_data().map(|()| Some(length))
     }
 
     /// For entries that the database does not have.
@@ -293,7 +306,7 @@ impl<'a> Journal<'a> {
         let allocated = self.file.metadata().map_or(0, |file| file.blocks() * 512);
         let mut room = allocated.saturating_sub(self.length + RESERVE / 2);
         entries.retain(|entry| {
-            let left = room.checked_sub(lines_of(std::slice::from_ref(entry)).len() as u64);
+            let left = room.checked_sub(lines_of([entry]).len() as u64);
             room = left.unwrap_or(room);
             left.is_some()
         });
@@ -360,10 +373,10 @@ fn parse_entries(bytes: &[u8]) -> Vec<(i64, Entry)> {
 /// The entries that a file of these bytes gives, written out again.
 #[cfg(any(test, fuzzing))]
 pub fn readable_in_journal(bytes: &[u8]) -> Vec<u8> {
-    lines_of(&parse_entries(bytes).into_iter().map(|(_, entry)| entry).collect::<Vec<_>>())
+    lines_of(parse_entries(bytes).iter().map(|(_, entry)| entry))
 }
 
-fn lines_of(entries: &[Entry]) -> Vec<u8> {
+fn lines_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<u8> {
     let mut bytes = Vec::new();
     for entry in entries {
         // Neither writing to memory nor these types can fail.

@@ -8,6 +8,7 @@ mod backend;
 mod boots;
 mod claims;
 mod clock;
+mod compaction;
 mod database;
 mod error;
 mod examine;

@@ -1,9 +1,10 @@
 //! Bringing the database and the journal into agreement. Each gets what only the other has.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use super::Result;
+use super::compaction::without_superseded;
 use super::folder::Folder;
 use super::incident::Incident;
 use super::journal::{Entry, Journal, Slots};
@@ -115,30 +116,6 @@ impl Db<'_> {
         self.set_counter(Counter::Journal, batch)?;
         self.set_counter(Counter::Unjournaled, 0)
     }
-}
-
-/// Keeps the longest of the series that begin alike, and each event's latest start.
-fn without_superseded(mut entries: Vec<(i64, Entry)>) -> Vec<(i64, Entry)> {
-    let mut furthest = HashMap::new();
-    let key_and_end = |entry: &Entry| match entry {
-        Entry::Slots(Slots { event, rehearsal, series }) => {
-            Some(((event.clone(), Some((*rehearsal, series.first, series.step))), series.last))
-        }
-        Entry::Started { event, slot } => Some(((event.clone(), None), *slot)),
-        _ => None,
-    };
-    for (place, (_, entry)) in entries.iter().enumerate() {
-        if let Some((key, end)) = key_and_end(entry) {
-            furthest.entry(key).and_modify(|best| *best = (end, place).max(*best)).or_insert((end, place));
-        }
-    }
-    let kept: HashSet<usize> = furthest.into_values().map(|(_, place)| place).collect();
-    let mut places = 0..;
-    entries.retain(|(_, entry)| {
-        places.next().is_some_and(|place| kept.contains(&place))
-            || !matches!(entry, Entry::Slots(_) | Entry::Started { .. })
-    });
-    entries
 }
 
 /// The database's claims, and the journal's entries that they do not cover. A database with damage

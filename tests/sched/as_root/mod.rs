@@ -26,7 +26,7 @@ const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 fn on_small_volume(world: &World, size: &str, script: &str) -> Ran {
     let script = format!(
         "mkdir state; mount -t tmpfs -o size={size} none state || exit
-        tick() {{ $SCHED run --at 2026-01-05T10:0$1Z; echo $? >> codes; }}
+        tick() {{ $SCHED run --at 2026-01-05T10:$(printf %02d $1)Z; echo $? >> codes; }}
         {script}"
     );
     Ran::of(world.program("unshare").args(["--mount", "sh", "-c", &script]))

@@ -108,6 +108,27 @@ fn neither_many_slots_nor_many_failures_use_up_the_room_for_claims_on_a_full_vol
     assert_eq!((ran.len(), ran.iter().collect::<std::collections::HashSet<_>>().len()), (1200, 1200));
 }
 
+/// Each tick's claims take a sixth of the journal's reserve.
+#[test]
+#[ignore = "needs root"]
+fn no_slot_repeats_however_long_the_volume_stays_full() {
+    let name = |number| format!("job-{number}-{}", "x".repeat(90));
+    let job =
+        |number| event(&name(number), &format!("echo {number} $SCHED_SLOT >> ran"), &["catch_up: true"]);
+    // A journal that is longer than the part that is compacted, and one that is not.
+    for copies in [40, 0] {
+        let world = World::with_events(&Vec::from_iter((0..50).map(job)));
+        let script = format!(
+            "tick 0; cp state/claims batch; for n in $(seq {copies}); do cat batch >> state/claims; done
+            cat /dev/zero 2>/dev/null > state/filler; for n in $(seq 12) 12 11 8 1 0; do tick $n; done
+            rm state/filler; for n in 12 11 13; do tick $n; done"
+        );
+        on_small_volume(&world, "8m", &script).complains("No space left");
+        let ran = world.lines("ran");
+        assert_eq!((ran.len(), ran.iter().collect::<std::collections::HashSet<_>>().len()), (700, 700));
+    }
+}
+
 #[test]
 #[ignore = "needs root"]
 fn a_damaged_database_that_is_too_large_to_copy_is_still_replaced() {
