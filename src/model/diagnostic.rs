@@ -51,6 +51,6 @@ impl fmt::Display for Diagnostic {
             (None, Some(key)) => write!(formatter, "key `{key}`: ")?,
             (None, None) => {}
         }
-        formatter.write_str(&self.message)
+        formatter.write_str(&one_line(&self.message))
     }
 }
