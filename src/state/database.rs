@@ -135,8 +135,9 @@ pub(super) fn side_file(database: &Path, kind: &str) -> PathBuf {
 impl Database {
     pub fn open(folder: &Folder, trust: Trust) -> Result<Self> {
         folder.prepare()?;
-        // Nobody may pair the old database with the new one's log while it is being replaced.
-        let lock_file = folder.create(&folder.join("locks/database"), File::options().read(true))?;
+        // Nobody may pair the old database with the new one's log while it is being replaced, or repair it
+        // too. The lock is not in locks/, which people clear out when something is wrong.
+        let lock_file = folder.create(&folder.join("format"), File::options().read(true))?;
         let path = folder.database();
         let lock = FileLock::take(lock_file).map_err(at(&path))?.ok_or_else(|| Error::Busy(path.clone()))?;
         // SQLite would not say why it cannot open it.

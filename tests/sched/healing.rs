@@ -97,6 +97,20 @@ fn a_damaged_database_is_set_aside_and_what_can_be_read_is_kept() {
 }
 
 #[test]
+fn several_processes_make_one_repair_even_while_the_locks_are_being_deleted() {
+    for _ in 0..5 {
+        let world = served_until_8();
+        let script = "dd if=/dev/zero of=state/state.db bs=100 count=1 conv=notrunc
+            while [ ! -e done ]; do rm -rf state/locks; done &
+            (for n in 1 2 3 4 5 6; do $SCHED history & done; wait); touch done; wait";
+        world.shell(script).ok();
+        assert_eq!(world.history().len(), 5);
+        assert_eq!(world.shell("ls state/state.db.damaged-*Z").out.lines().count(), 1);
+        assert!(!world.read("state/incidents").contains("deleted"));
+    }
+}
+
+#[test]
 fn no_damaged_page_stops_a_job_or_repeats_a_slot() {
     let pages = fs::read(served_until_8().path("state/state.db")).unwrap().len() as u64 / 4096;
     for page in 0..pages {
