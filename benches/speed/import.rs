@@ -1,5 +1,7 @@
 //! Importing a large crontab.
 
+use std::process::Stdio;
+
 use crate::measure::Target::AtMost;
 use crate::measure::{Project, Table, idle_cron, interleaved, time};
 
@@ -14,6 +16,12 @@ pub fn run(table: &mut Table) {
     let jobs: String = (0..9998).map(job).collect();
     std::fs::write(project.path("crontab"), format!("MAILTO=ops@example.com\nPATH=/usr/bin:/bin\n{jobs}"))
         .unwrap();
-    let [cost] = interleaved(9, [&|| time(project.sched(&["import", "crontab", "crontab"]))]);
+    let import = || {
+        let mut import = project.sched(&["import", "crontab", "crontab"]);
+        // It warns of each missing folder.
+        import.stderr(Stdio::null());
+        time(import)
+    };
+    let [cost] = interleaved(9, [&import]);
     table.check("Importing a crontab of 10,000 lines", cost, "ms", AtMost(500.0));
 }
