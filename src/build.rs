@@ -29,7 +29,7 @@ fn setting(name: &str) -> String {
     env::var(name).unwrap_or_default()
 }
 
-/// Puts the functions of an idle tick side by side. Linux maps code in pieces of 64 KiB or more, so scattered
+/// Puts the functions that are called most side by side. Linux maps code in pieces of 64 KiB or more, so scattered
 /// they would bring in most of the binary. A name that no longer exists does no harm.
 fn startup_script() -> String {
     let names = include_str!("startup-functions.txt").lines().filter(|line| !line.starts_with('#'));
