@@ -10,7 +10,7 @@ use super::node::Node;
 use super::syntax::line_at;
 use crate::config::import::crontab::Form;
 use crate::model::diagnostic::Diagnostic;
-use crate::sys::{account, heap};
+use crate::sys::account;
 
 /// The path that stands for standard input.
 pub const STDIN: &str = "-";
@@ -201,8 +201,6 @@ pub(super) fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
     }
     bytes.reserve(metadata.len().min(limit) as usize);
     file.take(limit).read_to_end(&mut bytes)?;
-    // What parsing it and building its events take, roughly.
-    heap::expect_allocations(bytes.len() * 24);
     Ok(bytes)
 }
 
